@@ -1,0 +1,66 @@
+#ifndef ADAPTPOOL_SPEC_H_
+#define ADAPTPOOL_SPEC_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "adaptpool/dtype.h"
+#include "adaptpool/tensor.h"
+
+namespace adaptpool {
+
+inline constexpr int kMaxPooledAxes = 3;
+
+// An output size that keeps the axis's length: PyTorch's `None`.
+inline constexpr int64_t kKeepSize = -1;
+
+enum class Reduction : uint8_t { kMax, kMin, kAvg };
+
+// A box for ROI pooling, before scaling. Both corners are inside it.
+struct Region {
+  int64_t batch = 0;
+  double x1 = 0;
+  double y1 = 0;
+  double x2 = 0;
+  double y2 = 0;
+};
+
+// What to pool, and how. Set either `output_size` or `kernel`: the number of entries is the number
+// of pooled axes. docs/results.md defines the results.
+struct Spec {
+  Reduction reduction = Reduction::kMax;
+  std::vector<int64_t> output_size = {};
+
+  // The first pooled axis; a negative one counts from the end. Unset, the last axes are pooled.
+  // Channels-last with N pooled axes is -(N + 1).
+  std::optional<int> axis = std::nullopt;
+
+  bool return_indices = false;
+  DType index_dtype = DType::kInt64;
+
+  // A fixed pool. `stride` defaults to the kernel and `padding` to 0; if given, each has as many
+  // entries as `kernel`.
+  std::vector<int64_t> kernel = {};
+  std::vector<int64_t> stride = {};
+  std::vector<int64_t> padding = {};
+  bool count_padding = false;
+
+  // For a padded batch: the valid length of the first pooled axis, for each item of axis 0.
+  std::optional<std::vector<int64_t>> lengths = std::nullopt;
+
+  // ROI pooling: each box, scaled by `spatial_scale`, is pooled to `output_size`.
+  std::optional<std::vector<Region>> regions = std::nullopt;
+  double spatial_scale = 1;
+};
+
+// Reads `Spec::lengths` from a tensor [N] of any dtype that holds whole numbers.
+absl::StatusOr<std::vector<int64_t>> LengthsFromTensor(const TensorView& tensor);
+
+// Reads `Spec::regions` from a tensor [K,5] of any dtype, whose rows are (batch, x1, y1, x2, y2).
+absl::StatusOr<std::vector<Region>> RegionsFromTensor(const TensorView& tensor);
+
+}  // namespace adaptpool
+
+#endif  // ADAPTPOOL_SPEC_H_
