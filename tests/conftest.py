@@ -1,0 +1,52 @@
+"""Fixtures for every Python suite: the two programs, real servers and outside tools."""
+
+import contextlib
+import os
+import shutil
+
+import pytest
+
+from tests.support.server_process import ADAPTPOOL_BIN, SERVER_BIN, ServerProcess
+
+
+def built(program):
+    if not program.exists():
+        pytest.fail(f"{program} is not there: run ./run build", pytrace=False)
+    return program
+
+
+@pytest.fixture(scope="session")
+def adaptpool_bin():
+    return built(ADAPTPOOL_BIN)
+
+
+@pytest.fixture(scope="session")
+def server_bin():
+    return built(SERVER_BIN)
+
+
+@pytest.fixture
+def start_server(server_bin):
+    """start_server(*flags, env=None) gives a ready ServerProcess, which ends with the test."""
+    with contextlib.ExitStack() as servers:
+        yield lambda *flags, env=None: servers.enter_context(ServerProcess(*flags, env=env))
+
+
+@pytest.fixture(scope="session")
+def server(server_bin):
+    """One server with default settings, for the tests that do not disturb it."""
+    with ServerProcess() as process:
+        yield process
+
+
+@pytest.fixture(scope="session")
+def require_tool():
+    """require_tool(name) gives a program's path. Without it the test skips, or in CI fails."""
+
+    def require(name):
+        if path := shutil.which(name):
+            return path
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        return give_up(f"{name} is not on PATH")
+
+    return require
