@@ -1,0 +1,40 @@
+# Current Protobuf needs its own CMake config, which brings in Abseil. Debian 12's has none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
+find_package(gRPC CONFIG REQUIRED)
+find_package(absl CONFIG REQUIRED)
+
+set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
+set(stem ${generated_dir}/adaptpool/v1/pooling)
+set(generated ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h)
+file(MAKE_DIRECTORY ${generated_dir})
+add_custom_command(
+  OUTPUT ${generated}
+  COMMAND
+    protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated_dir}
+    --grpc_out=${generated_dir} --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+    adaptpool/v1/pooling.proto
+  DEPENDS adaptpool/v1/pooling.proto
+  COMMENT "Generating the messages and stubs of adaptpool.v1"
+  VERBATIM)
+
+# The generated messages and stubs, and the codec between the wire and the engine's types.
+add_library(
+  adaptpool_proto STATIC
+  ${generated})
+add_library(adaptpool::proto ALIAS adaptpool_proto)
+set_target_properties(adaptpool_proto PROPERTIES EXPORT_NAME proto)
+target_include_directories(
+  adaptpool_proto
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(adaptpool_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_dir}>)
+target_link_libraries(
+  adaptpool_proto
+  PUBLIC adaptpool::core gRPC::grpc++ protobuf::libprotobuf absl::inlined_vector absl::statusor
+  PRIVATE absl::strings)
+adaptpool_warnings(adaptpool_proto)
+set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,23 @@
+# libFuzzer targets. Configure with Clang, -DADAPTPOOL_BUILD_FUZZERS=ON and
+# -DCMAKE_CXX_FLAGS=-fsanitize=fuzzer-no-link,address,undefined, so that the libraries under test
+# are instrumented too.
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR "The fuzzers need Clang: configure with -DCMAKE_CXX_COMPILER=clang++")
+endif()
+
+add_custom_target(fuzzers)
+
+# adaptpool_fuzzer(NAME SOURCES file... LIBRARIES target...)
+#
+# One fuzzer, built as fuzz/NAME and as part of the target `fuzzers`.
+function(adaptpool_fuzzer name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE ${ARG_LIBRARIES})
+  target_compile_options(${name} PRIVATE -fsanitize=fuzzer)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzz)
+  adaptpool_warnings(${name})
+  add_dependencies(fuzzers ${name})
+endfunction()

@@ -1,0 +1,67 @@
+// The bytes of a received message, left where the transport put them.
+
+#ifndef ADAPTPOOL_WIRE_FRAGMENTS_H_
+#define ADAPTPOOL_WIRE_FRAGMENTS_H_
+
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/slice.h>
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+
+namespace adaptpool::wire {
+
+// A run of borrowed bytes that may lie in several places, at any alignment. No span is empty.
+class Fragments {
+ public:
+  using Span = std::span<const std::byte>;
+
+  Fragments() = default;
+  explicit Fragments(Span bytes) { Append(bytes); }
+
+  void Append(Span bytes) {
+    if (bytes.empty()) return;
+    spans_.push_back(bytes);
+    size_ += bytes.size();
+  }
+
+  std::span<const Span> spans() const { return {spans_.data(), spans_.size()}; }
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+
+  // All of the bytes are `front()` if they are `contiguous()`.
+  bool contiguous() const { return spans_.size() <= 1; }
+  Span front() const { return spans_.empty() ? Span() : spans_.front(); }
+
+  // `out` has room for size() bytes.
+  void CopyTo(std::byte* out) const;
+
+ private:
+  absl::InlinedVector<Span, 2> spans_;
+  size_t size_ = 0;
+};
+
+// Keeps a received message's slices alive. What is decoded from `bytes()` points into them, and
+// stays valid when the message is moved.
+class Message {
+ public:
+  Message() = default;
+  // Shares the buffer's slices; the buffer itself may then be cleared or reused.
+  explicit Message(const grpc::ByteBuffer& buffer);
+
+  Message(Message&&) = default;
+  Message& operator=(Message&&) = default;
+
+  const Fragments& bytes() const { return bytes_; }
+
+ private:
+  std::vector<grpc::Slice> slices_;
+  Fragments bytes_;
+};
+
+}  // namespace adaptpool::wire
+
+#endif  // ADAPTPOOL_WIRE_FRAGMENTS_H_
