@@ -1,0 +1,19 @@
+# The benchmarks. After a single suite's name, options go to that suite.
+source "$(dirname "$0")/lib/prelude.sh"
+
+suites=()
+while (($#)) && [[ $1 != -* ]]; do
+  [[ -f tests/bench/$1.py ]] || die "bench: there is no suite '$1'"
+  suites+=("$1")
+  shift
+done
+((${#suites[@]})) || suites=(engine wire files clients)
+
+configure "$BUILD" -DADAPTPOOL_BUILD_BENCH=ON
+build "$BUILD" adaptpool adaptpool-server tests/bench/all
+use_environment peers
+mkdir -p "$BUILD/bench"
+for suite in "${suites[@]}"; do
+  say "bench $suite"
+  PYTHONPATH=client/python/src python -m "tests.bench.$suite" "$@"
+done

@@ -1,0 +1,36 @@
+# Pools the sample, or the given files, to 7x7 through a real server.
+source "$(dirname "$0")/lib/prelude.sh"
+
+inputs=("$@")
+if (($# == 0)); then
+  inputs=(samples/*.npy)
+else
+  cd "$CALLER_DIR"
+fi
+for input in "${inputs[@]}"; do
+  [[ -e $input ]] || die "demo: there is no file $input"
+done
+
+build_programs
+out=$BUILD/demo
+log=$BUILD/demo-server.log
+mkdir -p "$out"
+
+: >"$log"
+"$BUILD/bin/adaptpool-server" --listen 127.0.0.1:0 2>"$log" &
+server=$!
+trap 'kill "$server" 2>/dev/null && wait "$server" && say "Stopped the server"' EXIT
+until address=$(grep -oE 'listening on [0-9.:]+' "$log"); do
+  kill -0 "$server" 2>/dev/null || die "the server did not start: $(<"$log")"
+  sleep 0.02
+done
+address=${address##* }
+say "Started a server on $address"
+
+# One file goes to a file; several, or a folder, go to a folder.
+target=$out
+[[ ${#inputs[@]} -gt 1 || -d ${inputs[0]} ]] || target=$out/$(basename -- "${inputs[0]}")
+command=(pool --op max2d --size 7 --indices --server "$address" -o "$target" -- "${inputs[@]}")
+say "adaptpool ${command[*]}"
+"$BUILD/bin/adaptpool" "${command[@]}"
+say "The outputs are in $out"

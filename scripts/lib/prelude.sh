@@ -1,0 +1,58 @@
+# Sourced first by every script. Leaves the shell in the project's root; CALLER_DIR is where it was.
+# shellcheck disable=SC2034  # The scripts use these variables.
+set -euo pipefail
+
+CALLER_DIR=$PWD
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+ROOT=$PWD
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/adaptpool
+JOBS=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+BUILD=${ADAPTPOOL_BUILD_DIR:-build}
+[[ $BUILD == /* ]] || BUILD=$ROOT/$BUILD
+export ADAPTPOOL_BUILD_DIR=$BUILD
+
+say() { echo "==> $*" >&2; }
+
+die() {
+  echo "run: $*" >&2
+  exit 1
+}
+
+has() { command -v "$1" >/dev/null; }
+
+# Whether an optional toolchain is here. CI may skip nothing.
+has_or_skips() {
+  has "$1" && return
+  [[ ${CI:-} != true ]] || die "$1 is missing, and CI may not skip $2"
+  say "Skipping $2: $1 is not installed"
+  return 1
+}
+
+# run_parts PREFIX "DEFAULT..." [PART...]: calls the function PREFIX_PART for each part. A failure
+# ends its own part only, so that one run reports them all.
+run_parts() {
+  local prefix=$1 known=$2 part failed=()
+  shift 2
+  # shellcheck disable=SC2086  # A list of words.
+  (($#)) || set -- $known
+  for part; do
+    [[ " $known " == *" $part "* ]] || die "$prefix: there is no '$part'; choose from: $known"
+  done
+  for part; do
+    say "$prefix $part"
+    # Not `if` or `||`, which would turn errexit off inside the function.
+    set +e
+    (
+      set -e
+      "${prefix}_$part"
+    )
+    # shellcheck disable=SC2181
+    (($? == 0)) || failed+=("$part")
+    set -e
+  done
+  ((${#failed[@]} == 0)) || die "$prefix failed: ${failed[*]}"
+}
+
+source scripts/lib/packages.sh
+source scripts/lib/environments.sh
+source scripts/lib/cmake.sh

@@ -1,0 +1,49 @@
+# Every linter, on all code, tests included.
+source "$(dirname "$0")/lib/prelude.sh"
+
+source scripts/lib/sources.sh
+
+lint_format() {
+  require clang-format-22
+  sources '*.h' '*.cc' | xargs -0 clang-format-22 --dry-run --Werror
+}
+
+# Version 22 does not walk system headers, which makes it several times faster than older ones.
+lint_cpp() {
+  require clang-tidy-22
+  configure build-lint -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
+    -DADAPTPOOL_BUILD_BENCH=ON -DADAPTPOOL_BUILD_FUZZERS=ON
+  # These targets of Ninja's make the generated headers and compile nothing.
+  ninja -C build-lint -t targets all | grep -o '^cmake_object_order_depends_target_[^:]*' |
+    xargs ninja -C build-lint --quiet
+  run-clang-tidy-22 -p build-lint -j "$JOBS" -quiet -source-filter '^(?!.*\.pb\.cc$)' |
+    sed -E '/^$|warnings? generated|^Running clang-tidy/d; s/ [^ ]*clang-tidy-22 .* / /'
+}
+
+lint_proto() {
+  buf lint proto
+  buf format --diff --exit-code proto
+  buf breaking proto --against proto/released.binpb
+}
+
+lint_stubs() { bash scripts/generate.sh --check; }
+
+lint_python() {
+  ruff check
+  ruff format --check
+  mypy client/python/src client/python/examples samples
+}
+
+lint_go() { scripts/lint-go; }
+
+lint_node() { scripts/lint-node; }
+
+lint_shell() {
+  require shellcheck
+  sources run .ci/run scripts '*.sh' | xargs -0 shellcheck
+}
+
+lint_docker() { hadolint deploy/Dockerfile; }
+
+use_environment venv
+run_parts lint "format proto stubs python go node shell docker cpp" "$@"

@@ -1,0 +1,9 @@
+# Builds a Debian package of both programs, on Debian's own libraries.
+source "$(dirname "$0")/lib/prelude.sh"
+
+if ! on_debian_12 || in_conda_environment; then
+  die "the package is built on Debian 12, outside any conda environment"
+fi
+install_packages dpkg-dev file
+build_programs
+cpack --config "$BUILD/CPackConfig.cmake" -B "$BUILD/package"

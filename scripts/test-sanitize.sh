@@ -1,0 +1,17 @@
+# The C++ tests under the sanitizers.
+source "$(dirname "$0")/lib/prelude.sh"
+
+sanitize_address() {
+  configure_with_clang build-asan -fsanitize=address,undefined
+  build build-asan all
+  UBSAN_OPTIONS=print_stacktrace=1 run_ctest build-asan
+}
+
+# TSan cannot see into a prebuilt gRPC or oneTBB, so it runs the tests that need neither.
+sanitize_thread() {
+  configure_with_clang build-tsan -fsanitize=thread
+  build build-tsan core_test admission_test
+  run_ctest build-tsan --label-regex '^(core|admission)$'
+}
+
+run_parts sanitize "address thread" "$@"
