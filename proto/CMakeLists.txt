@@ -23,7 +23,19 @@ add_custom_command(
 # The generated messages and stubs, and the codec between the wire and the engine's types.
 add_library(
   adaptpool_proto STATIC
-  ${generated})
+  ${generated}
+  explanation.cc
+  fragments.cc
+  generated.cc
+  reader.cc
+  request_decoder.cc
+  request_encoder.cc
+  request_fields.cc
+  response_decoder.cc
+  response_encoder.cc
+  status.cc
+  utf8.cc
+  writer.cc)
 add_library(adaptpool::proto ALIAS adaptpool_proto)
 set_target_properties(adaptpool_proto PROPERTIES EXPORT_NAME proto)
 target_include_directories(
@@ -35,6 +47,6 @@ target_include_directories(adaptpool_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${gen
 target_link_libraries(
   adaptpool_proto
   PUBLIC adaptpool::core gRPC::grpc++ protobuf::libprotobuf absl::inlined_vector absl::statusor
-  PRIVATE absl::strings)
+  PRIVATE absl::str_format absl::strings)
 adaptpool_warnings(adaptpool_proto)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)

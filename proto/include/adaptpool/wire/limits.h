@@ -1,5 +1,5 @@
 // Limits of the protocol, which no flag changes. They bound what a message can make its decoder
-// allocate: about 80 MiB beyond the message's own size.
+// allocate: a list's entry takes 8 bytes, and a spec or an item a few hundred.
 
 #ifndef ADAPTPOOL_WIRE_LIMITS_H_
 #define ADAPTPOOL_WIRE_LIMITS_H_
@@ -15,7 +15,7 @@ inline constexpr int64_t kMaxSpecs = 256;
 inline constexpr int64_t kMaxBatchItems = 4096;
 inline constexpr int64_t kMaxBatchSpecs = 16384;
 
-// Entries of all the shapes, sizes, lengths and regions in one message. A region has five.
+// Entries of all the values, shapes, sizes, lengths and regions in one message. A region has five.
 inline constexpr int64_t kMaxListEntries = int64_t{1} << 22;
 
 // Bytes of a request's name.

@@ -1,0 +1,26 @@
+#include "adaptpool/wire/status.h"
+
+#include <string_view>
+
+#include "proto/utf8.h"
+
+namespace adaptpool::wire {
+
+std::string MessageToSend(const absl::Status& status) {
+  // Percent-encoding can triple this on the wire.
+  constexpr size_t kMaxMessageBytes = 2000;
+  const std::string_view message(status.message().data(), status.message().size());
+  return ToUtf8(message, kMaxMessageBytes) + (message.size() > kMaxMessageBytes ? "..." : "");
+}
+
+// Both libraries use the canonical codes.
+
+grpc::Status ToGrpcStatus(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code()), MessageToSend(status)};
+}
+
+absl::Status FromGrpcStatus(const grpc::Status& status) {
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+}  // namespace adaptpool::wire
