@@ -27,6 +27,7 @@ add_library(
   explanation.cc
   fragments.cc
   generated.cc
+  health.cc
   reader.cc
   request_decoder.cc
   request_encoder.cc

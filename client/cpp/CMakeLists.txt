@@ -1,0 +1,32 @@
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
+add_library(
+  adaptpool_client STATIC
+  batch.cc
+  channel_set.cc
+  client.cc
+  connection.cc
+  credentials.cc
+  limits_cache.cc
+  part.cc
+  receiver.cc
+  rpc.cc
+  sender.cc)
+add_library(adaptpool::client ALIAS adaptpool_client)
+set_target_properties(adaptpool_client PROPERTIES EXPORT_NAME client)
+target_include_directories(
+  adaptpool_client
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(adaptpool_client PUBLIC adaptpool::core PRIVATE adaptpool::proto
+                                                                      OpenSSL::Crypto)
+adaptpool_warnings(adaptpool_client)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_executable(batch_client examples/batch_client.cc)
+  target_link_libraries(batch_client PRIVATE adaptpool::client)
+  set_target_properties(batch_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                ${PROJECT_BINARY_DIR}/examples)
+  adaptpool_warnings(batch_client)
+endif()

@@ -1,0 +1,111 @@
+#include "adaptpool/client.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "adaptpool/status_macros.h"
+#include "adaptpool/wire/explanation.h"
+#include "adaptpool/wire/health.h"
+#include "client/cpp/batch.h"
+#include "client/cpp/channel_set.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/limits_cache.h"
+#include "client/cpp/rpc.h"
+#include "client/cpp/sender.h"
+
+namespace adaptpool {
+
+class Client::State {
+ public:
+  State(ClientOptions options, std::unique_ptr<client::ChannelSet> channels)
+      : options_(std::move(options)),
+        connection_(options_, std::move(channels)),
+        limits_(connection_) {}
+
+  // Starts the clock of one method call.
+  client::Session Begin(const CallOptions& call) {
+    client::Bounds bounds = {.stop = call.stop};
+    if (const auto timeout = call.timeout ? call.timeout : options_.timeout) {
+      bounds.deadline = client::FromNow(*timeout);
+    }
+    return {options_, connection_, limits_, std::move(bounds)};
+  }
+
+ private:
+  const ClientOptions options_;
+  client::Connection connection_;
+  client::LimitsCache limits_;
+};
+
+Client::Client(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+absl::StatusOr<Client> Client::Create(ClientOptions options) {
+  if (options.chunk_bytes < 1) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("chunk_bytes is ", options.chunk_bytes, ", but must be at least 1"));
+  }
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::unique_ptr<client::ChannelSet> channels,
+                             client::ChannelSet::Create(options));
+  return Client(std::make_shared<State>(std::move(options), std::move(channels)));
+}
+
+absl::StatusOr<Result> Client::Pool(const TensorView& input, const Spec& spec,
+                                    const CallOptions& options) const {
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> results,
+                             Pool(input, std::span(&spec, 1), options));
+  return std::move(results.front());
+}
+
+absl::StatusOr<std::vector<Result>> Client::Pool(const TensorView& input,
+                                                 std::span<const Spec> specs,
+                                                 const CallOptions& options) const {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const client::Job job, client::MakeJob(input, specs, options.name));
+  return client::SendJob(state_->Begin(options), job);
+}
+
+absl::StatusOr<std::vector<Result>> Client::PoolFrom(const TensorSource& input,
+                                                     std::span<const Spec> specs,
+                                                     const CallOptions& options) const {
+  if (!input.read) return absl::InvalidArgumentError("input.read is not set");
+  client::Job job = {.source = &input, .name = options.name};
+  ADAPTPOOL_ASSIGN_OR_RETURN(job.whole,
+                             client::Part::Create(input.info, {specs.begin(), specs.end()}));
+  return client::SendJob(state_->Begin(options), job);
+}
+
+absl::StatusOr<std::vector<BatchOutcome>> Client::PoolBatch(std::span<const BatchJob> jobs,
+                                                            const CallOptions& options) const {
+  return client::SendBatch(state_->Begin(options), jobs);
+}
+
+absl::StatusOr<std::vector<AxisExplanation>> Client::Explain(std::span<const int64_t> input_size,
+                                                             std::span<const int64_t> output_size,
+                                                             const CallOptions& options) const {
+  const client::Session session = state_->Begin(options);
+  absl::StatusOr<wire::Message> reply;
+  ADAPTPOOL_RETURN_IF_ERROR(
+      session.connection.Retry(session.bounds, [&](const client::Channel& channel) {
+        reply = client::CallUnary(channel, session.bounds, client::kExplainMethod,
+                                  wire::EncodeExplainRequest(input_size, output_size));
+        return reply.status();
+      }));
+  return wire::DecodeExplainResponse(reply->bytes());
+}
+
+absl::StatusOr<ServerInfo> Client::GetInfo(const CallOptions& options) const {
+  const client::Session session = state_->Begin(options);
+  return client::FetchInfo(session.connection, session.bounds);
+}
+
+absl::Status Client::Health(const CallOptions& options) const {
+  const client::Session session = state_->Begin(options);
+  return session.connection.TryEach(session.bounds, [&](const client::Channel& channel) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const wire::Message reply,
+                               client::CallUnary(channel, session.bounds, client::kHealthMethod,
+                                                 wire::EncodeHealthRequest()));
+    return wire::IsServing(reply.bytes()) ? absl::OkStatus()
+                                          : absl::UnavailableError("it reports NOT_SERVING");
+  });
+}
+
+}  // namespace adaptpool

@@ -1,0 +1,119 @@
+#include "client/cpp/part.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "adaptpool/status_macros.h"
+#include "adaptpool/wire/limits.h"
+
+namespace adaptpool::client {
+namespace {
+
+// Only for axes of a valid, non-empty tensor, whose product cannot overflow.
+int64_t CountElements(std::span<const int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+// The leading axes that every spec keeps. Regions pick from all of axis 0, so they keep none.
+int SharedOuterAxes(const Part& part) {
+  int axes = kMaxRank;
+  for (size_t i = 0; i < part.plans.size(); ++i) {
+    axes = std::min(axes, part.specs[i].regions ? 0 : part.plans[i].first_axis());
+  }
+  return axes;
+}
+
+// The shared outer axes, taken as one, count rows.
+int64_t CountRows(const Part& part) {
+  return CountElements(std::span(part.input().shape).first(SharedOuterAxes(part)));
+}
+
+absl::StatusOr<Part> TakeRows(const Part& whole, int64_t begin, int64_t end) {
+  const int outer_axes = SharedOuterAxes(whole);
+  const int64_t rows = CountRows(whole);
+  TensorInfo input = whole.input();
+  const int64_t rows_per_item = rows / input.shape[0];
+  input.shape.erase(input.shape.begin() + 1, input.shape.begin() + outer_axes);
+  input.shape[0] = end - begin;
+
+  std::vector<Spec> specs = whole.specs;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    specs[i].axis = whole.plans[i].first_axis() - (outer_axes - 1);
+    if (!specs[i].lengths) continue;
+    std::vector<int64_t> lengths(end - begin);
+    for (int64_t row = begin; row < end; ++row) {
+      lengths[row - begin] = (*specs[i].lengths)[row / rows_per_item];
+    }
+    specs[i].lengths = std::move(lengths);
+  }
+
+  ADAPTPOOL_ASSIGN_OR_RETURN(Part part, Part::Create(input, std::move(specs)));
+  part.input_offset = whole.input_offset + begin * (whole.input_bytes / rows);
+  part.first_result = whole.first_result;
+  for (size_t i = 0; i < part.plans.size(); ++i) {
+    const int64_t row_elements = CountElements(std::span(part.plans[i].output().shape).subspan(1));
+    part.output_offsets.push_back(whole.output_offset(i) + begin * row_elements);
+  }
+  return part;
+}
+
+absl::StatusOr<Part> TakeSpecs(const Part& whole, int64_t begin, int64_t end) {
+  Part part = {.specs = {whole.specs.begin() + begin, whole.specs.begin() + end},
+               .plans = {whole.plans.begin() + begin, whole.plans.begin() + end},
+               .input_offset = whole.input_offset,
+               .input_bytes = whole.input_bytes,
+               .first_result = whole.first_result + begin};
+  for (int64_t i = begin; i < end; ++i) part.output_offsets.push_back(whole.output_offset(i));
+  return part;
+}
+
+// Of a part with one spec. Its input shrinks to the items that its boxes lie in.
+absl::StatusOr<Part> TakeRegions(const Part& whole, int64_t begin, int64_t end) {
+  std::vector<Spec> specs = whole.specs;
+  std::vector<Region>& boxes = *specs.front().regions;
+  boxes = std::vector(boxes.begin() + begin, boxes.begin() + end);
+  const auto [first, last] = std::ranges::minmax(boxes, {}, &Region::batch);
+  for (Region& box : boxes) box.batch -= first.batch;
+  TensorInfo input = whole.input();
+  input.shape[0] = last.batch - first.batch + 1;
+
+  ADAPTPOOL_ASSIGN_OR_RETURN(Part part, Part::Create(input, std::move(specs)));
+  part.input_offset =
+      whole.input_offset + first.batch * (whole.input_bytes / whole.input().shape[0]);
+  part.first_result = whole.first_result;
+  const int64_t box_elements = CountElements(std::span(part.plans[0].output().shape).subspan(1));
+  part.output_offsets = {whole.output_offset(0) + begin * box_elements};
+  return part;
+}
+
+absl::StatusOr<std::vector<Part>> TakeHalves(const Part& whole, int64_t count,
+                                             absl::StatusOr<Part> (*take)(const Part&, int64_t,
+                                                                          int64_t)) {
+  std::vector<Part> halves(2);
+  ADAPTPOOL_ASSIGN_OR_RETURN(halves[0], take(whole, 0, count / 2));
+  ADAPTPOOL_ASSIGN_OR_RETURN(halves[1], take(whole, count / 2, count));
+  return halves;
+}
+
+}  // namespace
+
+absl::StatusOr<Part> Part::Create(const TensorInfo& input, std::vector<Spec> specs) {
+  Part part = {.specs = std::move(specs)};
+  ADAPTPOOL_ASSIGN_OR_RETURN(part.plans, CreatePlans(input, part.specs));
+  ADAPTPOOL_ASSIGN_OR_RETURN(part.input_bytes, ByteSize(input));
+  return part;
+}
+
+absl::StatusOr<std::vector<Part>> Halve(const Part& part) {
+  const int64_t specs = std::ssize(part.specs);
+  const int64_t rows = part.input_bytes > 0 ? CountRows(part) : 0;
+  if (rows > 1 && specs <= wire::kMaxSpecs) return TakeHalves(part, rows, TakeRows);
+  if (specs > 1) return TakeHalves(part, specs, TakeSpecs);
+  const std::optional<std::vector<Region>>& regions = part.specs.front().regions;
+  if (regions && regions->size() > 1) return TakeHalves(part, std::ssize(*regions), TakeRegions);
+  return std::vector<Part>();
+}
+
+}  // namespace adaptpool::client

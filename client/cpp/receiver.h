@@ -1,0 +1,47 @@
+#ifndef ADAPTPOOL_CLIENT_CPP_RECEIVER_H_
+#define ADAPTPOOL_CLIENT_CPP_RECEIVER_H_
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "adaptpool/pool.h"
+#include "adaptpool/wire/fragments.h"
+#include "adaptpool/wire/response.h"
+#include "client/cpp/part.h"
+
+namespace adaptpool::client {
+
+// Copies the reply to one part into its job's results. A reply that is not what the part's plans
+// give is INTERNAL, so a faulty server cannot make the client write out of bounds.
+class Receiver {
+ public:
+  // `results` are those of `job`, and are allocated if there are none yet. So a job that the server
+  // refuses has allocated nothing here either.
+  static absl::StatusOr<Receiver> Create(const Part& job, const Part& part,
+                                         const wire::Response& header,
+                                         std::vector<Result>& results);
+
+  // For a reply that holds its elements.
+  static absl::Status ReceiveWhole(const Part& job, const Part& part,
+                                   const wire::Response& response, std::vector<Result>& results);
+
+  // Takes the next bytes of the tensors, in the header's order.
+  absl::Status Append(const wire::Fragments& chunk);
+  absl::Status Finish() const;
+
+ private:
+  absl::Status Expect(const TensorInfo& info, const TensorInfo& received, Tensor& whole,
+                      int64_t first_element);
+
+  // The bytes still to come of each non-empty tensor.
+  absl::InlinedVector<std::span<std::byte>, 2> unfilled_;
+  size_t current_ = 0;
+};
+
+}  // namespace adaptpool::client
+
+#endif  // ADAPTPOOL_CLIENT_CPP_RECEIVER_H_

@@ -1,0 +1,168 @@
+#include "client/cpp/sender.h"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "adaptpool/buffer.h"
+#include "adaptpool/status_macros.h"
+#include "adaptpool/wire/limits.h"
+#include "adaptpool/wire/response.h"
+#include "client/cpp/loan.h"
+#include "client/cpp/receiver.h"
+#include "client/cpp/rpc.h"
+
+namespace adaptpool::client {
+namespace {
+
+// A chunk's tag and length.
+constexpr int64_t kChunkFramingBytes = 6;
+
+// Input bytes, and what keeps them alive while gRPC sends them.
+struct Piece {
+  std::span<const std::byte> bytes;
+  wire::Owner owner;
+};
+
+class JobSender {
+ public:
+  JobSender(const Session& session, const Job& job) : session_(session), job_(job) {}
+
+  absl::StatusOr<std::vector<Result>> Send() && {
+    ADAPTPOOL_RETURN_IF_ERROR(SendPart(job_.whole));
+    return std::move(results_);
+  }
+
+ private:
+  absl::Status SendPart(const Part& part) {
+    while (true) {
+      ADAPTPOOL_ASSIGN_OR_RETURN(const ServerLimits limits, session_.limits.Get(session_.bounds));
+      const Load load = Load::Of(part, job_.name);
+      // A job above the work limit goes whole, for the server to refuse: parts would evade it.
+      if ((!load.FitsStream(limits) || std::ssize(part.specs) > wire::kMaxSpecs) &&
+          TotalCost(part.plans).work <= limits.max_work) {
+        ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<Part> halves, Halve(part));
+        for (const Part& half : halves) ADAPTPOOL_RETURN_IF_ERROR(SendPart(half));
+        if (!halves.empty()) return absl::OkStatus();
+      }
+
+      const bool unary = load.FitsUnary(limits, session_.options);
+      absl::Status status = session_.connection.Retry(session_.bounds, [&](const Channel& channel) {
+        const absl::Status sent =
+            unary ? SendUnary(channel, part) : SendStream(channel, part, limits);
+        // Whatever its code, a source's error says nothing about the server, and is not retried.
+        return source_status_.ok() ? sent : absl::OkStatus();
+      });
+      ADAPTPOOL_RETURN_IF_ERROR(source_status_);
+      if (!absl::IsResourceExhausted(status) || !session_.limits.Tighten(session_.bounds, limits)) {
+        return status;
+      }
+    }
+  }
+
+  absl::Status SendUnary(const Channel& channel, const Part& part) {
+    const Loan loan;
+    ADAPTPOOL_ASSIGN_OR_RETURN(Piece input, ReadInput(part.input_offset, part.input_bytes, loan));
+    ADAPTPOOL_ASSIGN_OR_RETURN(
+        const wire::Message reply,
+        CallUnary(channel, session_.bounds, kPoolMethod,
+                  wire::EncodeRequest({&part.input(), input.bytes, part.specs, job_.name},
+                                      std::move(input.owner))));
+    ADAPTPOOL_ASSIGN_OR_RETURN(const wire::Response response, wire::DecodeResponse(reply.bytes()));
+    return Receiver::ReceiveWhole(job_.whole, part, response, results_);
+  }
+
+  absl::Status SendStream(const Channel& channel, const Part& part, const ServerLimits& limits) {
+    const int64_t chunk_bytes = std::clamp<int64_t>(limits.max_message_size - kChunkFramingBytes, 1,
+                                                    session_.options.chunk_bytes);
+    const Loan loan;
+    StreamRpc rpc(channel, session_.bounds, kPoolStreamMethod);
+    bool open =
+        rpc.Write(wire::EncodeStreamRequestHeader({&part.input(), {}, part.specs, job_.name}));
+    for (int64_t sent = 0; open && sent < part.input_bytes; sent += chunk_bytes) {
+      ADAPTPOOL_ASSIGN_OR_RETURN(Piece chunk,
+                                 ReadInput(part.input_offset + sent,
+                                           std::min(chunk_bytes, part.input_bytes - sent), loan));
+      open = rpc.Write(wire::EncodeStreamRequestChunk(chunk.bytes, std::move(chunk.owner)));
+    }
+    if (open) rpc.CloseWrites();
+    return ReceiveStream(rpc, part);
+  }
+
+  absl::Status ReceiveStream(StreamRpc& rpc, const Part& part) {
+    std::optional<Receiver> receiver;
+    while (const std::optional<wire::Message> message = rpc.Read()) {
+      ADAPTPOOL_ASSIGN_OR_RETURN(const wire::StreamResponse response,
+                                 wire::DecodeStreamResponse(message->bytes()));
+      if (response.header.has_value() == receiver.has_value()) {
+        return absl::InternalError("the server's reply does not start with one header");
+      }
+      if (response.header) {
+        ADAPTPOOL_ASSIGN_OR_RETURN(receiver,
+                                   Receiver::Create(job_.whole, part, *response.header, results_));
+      } else {
+        ADAPTPOOL_RETURN_IF_ERROR(receiver->Append(response.chunk));
+      }
+    }
+    ADAPTPOOL_RETURN_IF_ERROR(rpc.Finish());
+    return receiver ? receiver->Finish() : absl::InternalError("the server's reply is empty");
+  }
+
+  absl::StatusOr<Piece> ReadInput(int64_t offset, int64_t size, const Loan& loan) {
+    if (size == 0) return Piece();
+    if (job_.source == nullptr) return Piece{job_.data.subspan(offset, size), loan.owner()};
+
+    ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(size));
+    source_status_ = job_.source->read(offset, buffer.span());
+    ADAPTPOOL_RETURN_IF_ERROR(source_status_);
+    auto owner = std::make_shared<const Buffer>(std::move(buffer));
+    return Piece{owner->span(), owner};
+  }
+
+  const Session& session_;
+  const Job& job_;
+  std::vector<Result> results_;
+  absl::Status source_status_;
+};
+
+}  // namespace
+
+absl::StatusOr<Job> MakeJob(const TensorView& input, std::span<const Spec> specs,
+                            std::string_view name) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(input.info, input.data.size()));
+  ADAPTPOOL_ASSIGN_OR_RETURN(Part whole, Part::Create(input.info, {specs.begin(), specs.end()}));
+  return Job{.whole = std::move(whole), .data = input.data, .name = name};
+}
+
+Load Load::Of(const Part& part, std::string_view name) {
+  return {.header = wire::MeasureRequest({&part.input(), {}, part.specs, name}),
+          .input_bytes = part.input_bytes,
+          .output_bytes = TotalCost(part.plans).output_bytes};
+}
+
+Load& Load::operator+=(const Load& other) {
+  header.bytes += other.header.bytes;
+  header.list_entries += other.header.list_entries;
+  input_bytes += other.input_bytes;
+  output_bytes += other.output_bytes;
+  return *this;
+}
+
+bool Load::FitsStream(const ServerLimits& limits) const {
+  // A job that needs most of the budget is only admitted while the server has nothing else to do.
+  return output_bytes <= limits.memory_budget / 2 && header.bytes <= limits.max_message_size &&
+         header.list_entries <= wire::kMaxListEntries;
+}
+
+bool Load::FitsUnary(const ServerLimits& limits, const ClientOptions& options) const {
+  return FitsStream(limits) && input_bytes <= limits.max_message_size - header.bytes &&
+         std::max(input_bytes, output_bytes) <=
+             std::min(options.stream_above_bytes, wire::kMaxReplyBytes);
+}
+
+absl::StatusOr<std::vector<Result>> SendJob(const Session& session, const Job& job) {
+  return JobSender(session, job).Send();
+}
+
+}  // namespace adaptpool::client

@@ -1,0 +1,60 @@
+#ifndef ADAPTPOOL_CLIENT_CPP_SENDER_H_
+#define ADAPTPOOL_CLIENT_CPP_SENDER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "adaptpool/client.h"
+#include "adaptpool/wire/request.h"
+#include "client/cpp/bounds.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/limits_cache.h"
+#include "client/cpp/part.h"
+
+namespace adaptpool::client {
+
+// What all the RPCs of one method call share.
+struct Session {
+  const ClientOptions& options;
+  Connection& connection;
+  LimitsCache& limits;
+  Bounds bounds;
+};
+
+// A validated job, whose bytes are in `data` or else come from `source`.
+struct Job {
+  Part whole;
+  std::span<const std::byte> data;
+  const TensorSource* source = nullptr;
+  std::string_view name;
+};
+
+// Validates in the engine's order, so that the errors are the engine's.
+absl::StatusOr<Job> MakeJob(const TensorView& input, std::span<const Spec> specs,
+                            std::string_view name);
+
+// What one or more requests put into a call.
+struct Load {
+  static Load Of(const Part& part, std::string_view name);
+
+  Load& operator+=(const Load& other);
+
+  // Whether a server takes it in one stream, and in one unary call that is not better streamed.
+  bool FitsStream(const ServerLimits& limits) const;
+  bool FitsUnary(const ServerLimits& limits, const ClientOptions& options) const;
+
+  wire::RequestSize header;
+  int64_t input_bytes = 0;
+  int64_t output_bytes = 0;
+};
+
+// Pools a job of any size: in one unary call, in one stream, or in parts.
+absl::StatusOr<std::vector<Result>> SendJob(const Session& session, const Job& job);
+
+}  // namespace adaptpool::client
+
+#endif  // ADAPTPOOL_CLIENT_CPP_SENDER_H_
