@@ -3,6 +3,7 @@
 name: adaptpool
 channels: [conda-forge]
 dependencies:
+  - binutils
   - c-compiler
   - cxx-compiler
   - ccache
