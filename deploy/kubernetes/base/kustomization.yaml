@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - deployment.yaml
+  - disruption-budget.yaml
+  - service.yaml
+labels:
+  - pairs:
+      app.kubernetes.io/name: adaptpool
+      app.kubernetes.io/component: server
+    includeSelectors: true

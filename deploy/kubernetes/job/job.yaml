@@ -1,0 +1,58 @@
+# Pools features/ into pooled/, on the PersistentVolumeClaim adaptpool-data, through the replicas.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: adaptpool-batch
+spec:
+  backoffLimit: 3
+  # Status 2 is wrong usage, which no retry mends.
+  podFailurePolicy:
+    rules:
+      - action: FailJob
+        onExitCodes:
+          operator: In
+          values: [2]
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: pool
+          image: adaptpool:0.1.0
+          workingDir: /data
+          command: [adaptpool, pool]
+          # With --skip-existing, a second try goes on where the first one stopped.
+          args:
+            - --op=avg2d
+            - --size=7
+            - --server=dns:///adaptpool:50051
+            - --skip-existing
+            - features
+            - -o
+            - pooled
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: "1"
+              memory: 1Gi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: data
+              mountPath: /data
+      volumes:
+        - name: data
+          persistentVolumeClaim:
+            claimName: adaptpool-data

@@ -1,0 +1,26 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: adaptpool
+spec:
+  template:
+    spec:
+      containers:
+        - name: server
+          env:
+            - name: ADAPTPOOL_TLS_CERT
+              value: /tls/tls.crt
+            - name: ADAPTPOOL_TLS_KEY
+              value: /tls/tls.key
+            - name: ADAPTPOOL_TLS_CLIENT_CA
+              value: /tls/ca.crt
+          volumeMounts:
+            # The whole Secret: files mounted with subPath would never be renewed.
+            - name: tls
+              mountPath: /tls
+              readOnly: true
+      volumes:
+        - name: tls
+          secret:
+            secretName: adaptpool-tls
+            defaultMode: 0440

@@ -1,0 +1,141 @@
+"""The manifests, against a real kube-apiserver on loopback. No node runs their pods."""
+
+import json
+import secrets
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.processes import eventually, free_port, run, running
+from tests.support.sample import SAMPLE, assert_holds_sample_avg
+from tests.support.server_process import ROOT
+
+MANIFESTS = ROOT / "deploy" / "kubernetes"
+NAMESPACE = """
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: restricted
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: default
+"""
+
+
+@pytest.fixture(scope="module")
+def kubectl(tmp_path_factory):
+    """The start of a kubectl command, for a namespace at the restricted Pod Security level."""
+    home = tmp_path_factory.mktemp("cluster")
+    token, port = secrets.token_hex(), free_port()
+    (home / "tokens.csv").write_text(f"{token},test,test,system:masters\n")
+    (home / "kubeconfig").touch()
+    run("openssl", "genrsa", "-out", home / "accounts.key", "2048")
+    clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    etcd = [
+        "etcd",
+        f"--listen-client-urls={clients}",
+        f"--advertise-client-urls={clients}",
+        f"--listen-peer-urls={peers}",
+        f"--initial-advertise-peer-urls={peers}",
+        f"--initial-cluster=default={peers}",
+    ]
+    apiserver = [
+        "kube-apiserver",
+        f"--etcd-servers={clients}",
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        f"--secure-port={port}",
+        "--cert-dir=.",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=test",
+        "--service-account-key-file=accounts.key",
+        "--service-account-signing-key-file=accounts.key",
+    ]
+    command = [
+        "kubectl",
+        f"--kubeconfig={home / 'kubeconfig'}",
+        f"--cache-dir={home / 'cache'}",
+        f"--server=https://127.0.0.1:{port}",
+        f"--certificate-authority={home / 'apiserver.crt'}",
+        f"--token={token}",
+        "--namespace=restricted",
+        "--warnings-as-errors",
+    ]
+    with running(*etcd, cwd=home), running(*apiserver, cwd=home):
+        eventually(lambda: subprocess.call([*command, "get", "--raw=/readyz"]) == 0, "the API")
+        run(*command, "apply", "--filename=-", input=NAMESPACE)
+        yield command
+
+
+def objects(folder):
+    return {
+        o["kind"]: o for o in yaml.safe_load_all(run("kubectl", "kustomize", MANIFESTS / folder))
+    }
+
+
+def pod_of(workload):
+    template = workload["spec"]["template"]
+    metadata = template["metadata"] | {"name": "pod"}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+
+
+def container_of(workload):
+    (container,) = pod_of(workload)["spec"]["containers"]
+    return container
+
+
+CREATE = ["create", "--dry-run=server", "--filename=-"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "kind"), [("base", "Deployment"), ("mutual-tls", "Deployment"), ("job", "Job")]
+)
+def test_the_restricted_level_admits_the_manifests_and_their_pods(kubectl, folder, kind):
+    run(*kubectl, "apply", "--validate=strict", "--kustomize", MANIFESTS / folder)
+    # The level is enforced on pods alone, and no controller is here to make them.
+    assert "created" in run(*kubectl, *CREATE, input=json.dumps(pod_of(objects(folder)[kind])))
+
+
+def test_the_restricted_level_refuses_the_pod_without_its_security_context(kubectl):
+    pod = pod_of(objects("base")["Deployment"])
+    del pod["spec"]["securityContext"]
+    with pytest.raises(AssertionError, match="violates PodSecurity"):
+        run(*kubectl, *CREATE, input=json.dumps(pod))
+
+
+def test_the_service_and_the_budget_select_servers_and_not_the_job():
+    base = objects("base")
+    server = pod_of(base["Deployment"])["metadata"]["labels"].items()
+    job = pod_of(objects("job")["Job"])["metadata"]["labels"].items()
+    assert base["Service"]["spec"]["clusterIP"] == "None"
+    for selector in (
+        base["Service"]["spec"]["selector"],
+        base["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"],
+    ):
+        assert selector.items() <= server
+        assert not selector.items() <= job
+
+
+def test_the_jobs_command_runs_against_the_deployments_settings(
+    start_server, adaptpool_bin, tmp_path
+):
+    env = {v["name"]: v["value"] for v in container_of(objects("base")["Deployment"])["env"]}
+    server = start_server(env=env | {"ADAPTPOOL_METRICS_LISTEN": "127.0.0.1:0"})
+    # Enough to fill batches, which have to fit the deployment's message limit.
+    for copy in range(100):
+        shutil.copytree(SAMPLE[0].parent, tmp_path / "features" / str(copy))
+    job = container_of(objects("job")["Job"])
+    args = [arg.replace("adaptpool:50051", server.address) for arg in job["args"]]
+
+    run(adaptpool_bin, *job["command"][1:], *args, cwd=tmp_path)
+
+    assert_holds_sample_avg(tmp_path / "pooled" / "99")
