@@ -1,0 +1,196 @@
+// Times calls to adaptpool-server beside their baselines, for wire.py. It checks each result
+// against the embedded engine, and prints the contenders' median seconds as a JSON object.
+//
+//   wire_calls tensor SERVER SOCKET_PORT DTYPE SHAPE max|avg SIZE first|last yes|no
+//   wire_calls unary|tiny|batch SERVER PLAIN_SERVICE
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <iostream>
+#include <random>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_split.h"
+#include "adaptpool/client.h"
+#include "adaptpool/v1/pooling.grpc.pb.h"
+#include "tests/bench/bare_socket.h"
+
+namespace adaptpool::bench {
+namespace {
+
+using Arguments = std::vector<std::string>;
+
+template <typename T>
+T ValueOf(absl::StatusOr<T> result) {
+  if (!result.ok()) throw std::runtime_error(result.status().ToString());
+  return *std::move(result);
+}
+
+void RequireOk(const grpc::Status& status) {
+  if (!status.ok()) throw std::runtime_error(status.error_message());
+}
+
+void RequireSame(std::span<const std::byte> remote, const Tensor& embedded) {
+  if (!std::ranges::equal(remote, embedded.data.span())) {
+    throw std::runtime_error("the server's result is not the embedded engine's");
+  }
+}
+
+void RequireSame(const Result& remote, const Result& embedded) {
+  RequireSame(remote.output.data.span(), embedded.output);
+  if (embedded.indices) RequireSame(remote.indices.value().data.span(), *embedded.indices);
+}
+
+std::vector<int64_t> ParseLengths(const std::string& text) {
+  std::vector<int64_t> lengths;
+  for (const absl::string_view entry : absl::StrSplit(text, ',')) {
+    lengths.push_back(std::stoll(std::string(entry)));
+  }
+  return lengths;
+}
+
+Tensor RandomTensor(const TensorInfo& info) {
+  Tensor tensor = ValueOf(Tensor::Allocate(info));
+  std::minstd_rand random(1);
+  const size_t element_bytes = SizeOf(info.dtype);
+  for (size_t offset = 0; offset < tensor.data.size(); offset += element_bytes) {
+    const auto bits = static_cast<int32_t>(random());
+    const double value = IsFloat(info.dtype) ? bits * 0x1p-31 : bits % 128;
+    if (!StoreFromDouble(info.dtype, value, tensor.data.data() + offset)) {
+      throw std::logic_error("every dtype holds 0 to 127");
+    }
+  }
+  return tensor;
+}
+
+struct Contender {
+  const char* name;
+  std::function<void()> call;
+};
+
+// The contenders take turns, so that the machine's noise falls on all alike. A turn is `calls`
+// calls, each timed; the first two rounds only warm up.
+void Race(int rounds, int calls, const std::vector<Contender>& contenders) {
+  std::vector<std::vector<double>> seconds(contenders.size());
+  for (int round = -2; round < rounds; ++round) {
+    for (size_t i = 0; i < contenders.size(); ++i) {
+      for (int call = 0; call < calls; ++call) {
+        const auto start = std::chrono::steady_clock::now();
+        contenders[i].call();
+        const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+        if (round >= 0) seconds[i].push_back(took.count());
+      }
+    }
+  }
+  for (size_t i = 0; i < contenders.size(); ++i) {
+    std::ranges::sort(seconds[i]);
+    std::cout << (i == 0 ? "{\"" : ", \"") << contenders[i].name
+              << "\": " << seconds[i][seconds[i].size() / 2];
+  }
+  std::cout << "}\n";
+}
+
+std::unique_ptr<v1::PoolingService::Stub> GeneratedStub(const std::string& address) {
+  return v1::PoolingService::NewStub(
+      grpc::CreateChannel(address, grpc::InsecureChannelCredentials()));
+}
+
+void TimeTensor(const Arguments& args) {
+  const Client client = ValueOf(Client::Create({.target = args.at(0)}));
+  const SocketSender socket(std::stoi(args.at(1)));
+  const Tensor input = RandomTensor({ParseDType(args.at(2)).value(), ParseLengths(args.at(3))});
+  Spec spec = {.reduction = args.at(4) == "max" ? Reduction::kMax : Reduction::kAvg,
+               .output_size = ParseLengths(args.at(5)),
+               .return_indices = args.at(7) == "yes"};
+  if (args.at(6) == "last") spec.axis = -static_cast<int>(spec.output_size.size()) - 1;
+
+  RequireSame(ValueOf(client.Pool(input.view(), spec)), ValueOf(Pool(input.view(), spec)));
+  Race(15, 1,
+       {{"adaptpool", [&] { ValueOf(client.Pool(input.view(), spec)); }},
+        {"socket", [&] { socket.Send(input.data.span()); }}});
+}
+
+void TimeUnary(const Arguments& args) {
+  const Tensor input = RandomTensor({DType::kFloat32, {8, 256, 64, 64}});  // 32 MiB.
+  const Result embedded =
+      ValueOf(Pool(input.view(), Spec{.reduction = Reduction::kAvg, .output_size = {7, 7}}));
+  v1::PoolRequest request;
+  request.mutable_input()->set_dtype(v1::DTYPE_FLOAT32);
+  for (const int64_t length : input.info.shape) request.mutable_input()->add_shape(length);
+  request.mutable_input()->set_data(input.data.data(), input.data.size());
+  v1::Spec& spec = *request.add_specs();
+  spec.set_reduction(v1::REDUCTION_AVG);
+  spec.add_output_size(7);
+  spec.add_output_size(7);
+
+  const auto call = [&](v1::PoolingService::Stub& stub) {
+    grpc::ClientContext context;
+    v1::PoolResponse response;
+    RequireOk(stub.Pool(&context, request, &response));
+    return response;
+  };
+  const auto server = GeneratedStub(args.at(0));
+  const auto plain = GeneratedStub(args.at(1));
+  for (v1::PoolingService::Stub* stub : {server.get(), plain.get()}) {
+    const v1::PoolResponse response = call(*stub);
+    RequireSame(std::as_bytes(std::span(response.results(0).output().data())), embedded.output);
+  }
+  Race(21, 1, {{"adaptpool", [&] { call(*server); }}, {"plain", [&] { call(*plain); }}});
+}
+
+void TimeTiny(const Arguments& args, bool batched) {
+  const Client client = ValueOf(Client::Create({.target = args.at(0)}));
+  const Tensor input = RandomTensor({DType::kFloat32, {1, 3, 32}});
+  const BatchJob job = {.input = input.view(),
+                        .specs = {{.output_size = {16}, .return_indices = true}}};
+  const Result embedded = ValueOf(Pool(job.input, job.specs.front()));
+  const auto call = [&] { return ValueOf(client.Pool(job.input, job.specs.front())); };
+  RequireSame(call(), embedded);
+
+  if (batched) {
+    const std::vector<BatchJob> jobs(1000, job);
+    for (BatchOutcome& outcome : ValueOf(client.PoolBatch(jobs))) {
+      RequireSame(ValueOf(std::move(outcome)).front(), embedded);
+    }
+    Race(15, 1,
+         {{"adaptpool", [&] { ValueOf(client.PoolBatch(jobs)); }},
+          {"calls", [&] { std::ranges::for_each(jobs, [&](const BatchJob&) { call(); }); }}});
+    return;
+  }
+  const auto plain = GeneratedStub(args.at(1));
+  const auto empty_call = [&] {
+    grpc::ClientContext context;
+    v1::GetInfoResponse response;
+    RequireOk(plain->GetInfo(&context, {}, &response));
+  };
+  Race(100, 100, {{"adaptpool", call}, {"empty", empty_call}});
+}
+
+void RunPart(const std::string& part, const Arguments& args) {
+  if (part == "tensor") {
+    TimeTensor(args);
+  } else if (part == "unary") {
+    TimeUnary(args);
+  } else if (part == "tiny" || part == "batch") {
+    TimeTiny(args, part == "batch");
+  } else {
+    throw std::invalid_argument("expected tensor, unary, tiny or batch");
+  }
+}
+
+}  // namespace
+}  // namespace adaptpool::bench
+
+int main(int argc, char** argv) try {
+  adaptpool::bench::RunPart(argc > 1 ? argv[1] : "", {argv + std::min(argc, 2), argv + argc});
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "wire_calls: " << error.what() << '\n';
+  return 1;
+}
