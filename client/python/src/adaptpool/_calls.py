@@ -1,0 +1,232 @@
+"""Which RPCs a call takes: first contact, retries, streaming and the splitting of batches.
+
+Nothing here does I/O. A call is a generator that yields steps; the blocking client or the asyncio
+client performs each one, and sends its reply or throws its error back in.
+"""
+
+import itertools
+import random
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import grpc
+
+from adaptpool import _errors
+from adaptpool._reports import AxisExplanation, ServerInfo, decode_axis, decode_info
+from adaptpool._request import FRAMING_BYTES, Job, Reply, Request, Result, encode_batch
+from adaptpool._spec import Size, encode_sizes
+from adaptpool.v1 import pooling_pb2 as pb
+
+_STREAM_ABOVE_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20
+_BATCH_ITEMS = 1024
+_FIRST_CONTACT_SECONDS = 4.0
+_FIRST_BACKOFF_SECONDS = 0.02
+_LONGEST_BACKOFF_SECONDS = 1.0
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+
+
+@dataclass
+class Pause:
+    seconds: float
+
+
+@dataclass
+class Unary:
+    """Its reply is the response's bytes."""
+
+    method: str
+    message: bytes
+
+
+@dataclass
+class Stream:
+    """Its reply is a `Reply` that has read every message."""
+
+    job: Job
+    chunk_bytes: int
+    method = "PoolStream"
+
+
+@dataclass
+class Attempt:
+    rpc: Unary | Stream
+    replica: int
+    timeout: float | None
+
+    @property
+    def path(self) -> str:
+        return f"/adaptpool.v1.PoolingService/{self.rpc.method}"
+
+
+_T = TypeVar("_T")
+Steps: TypeAlias = Generator[Pause | Attempt, Any, _T]
+Outcome: TypeAlias = list[Result[_T]] | _errors.Error
+
+
+class Session:
+    """What the calls of one client share."""
+
+    def __init__(self, targets: list[str], retry_for: float) -> None:
+        self.targets = targets
+        self.retry_for = retry_for
+        # The server's limit on a request. Known once a server has answered.
+        self.max_message_size: int | None = None
+        # Processes that make one call each must not all pick the first replica.
+        self.turns = itertools.count(random.randrange(len(targets)))
+
+
+class Call:
+    """One method call of a client, whose deadline covers all of its RPCs."""
+
+    def __init__(self, session: Session, timeout: float | None) -> None:
+        self._session = session
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+
+    def pool(self, request: Request[Any]) -> Steps[list[Result[Any]]]:
+        job = Job(request)
+        return (yield from self._within_limit(lambda limit: self._pool(job, limit)))
+
+    def pool_batch(self, requests: Iterable[Request[Any]]) -> Steps[list[Outcome[Any]]]:
+        outcomes: list[Outcome[Any]] = []
+        jobs: dict[int, Job] = {}
+        for i, request in enumerate(requests):
+            outcomes.append([])
+            try:
+                jobs[i] = Job(request)
+            except _errors.InvalidArgumentError as error:
+                outcomes[i] = error
+        for group in _groups(jobs, _STREAM_ABOVE_BYTES):
+            done = yield from self._pool_group([jobs[i] for i in group])
+            for i, outcome in zip(group, done, strict=True):
+                outcomes[i] = outcome
+        return outcomes
+
+    def explain(self, input_size: Size, output_size: Size) -> Steps[list[AxisExplanation]]:
+        lengths = encode_sizes(input_size, "input_size")
+        request = pb.ExplainRequest(
+            input_size=lengths, output_size=encode_sizes(output_size, "output_size", len(lengths))
+        )
+        yield from self._connect()
+        reply = yield from self._send(Unary("Explain", request.SerializeToString()))
+        return [decode_axis(axis) for axis in pb.ExplainResponse.FromString(reply).axes]
+
+    def get_info(self) -> Steps[ServerInfo]:
+        reply = yield from self._send(Unary("GetInfo", b""))
+        info = decode_info(pb.GetInfoResponse.FromString(reply))
+        self._session.max_message_size = info.limits.max_message_size
+        return info
+
+    def _connect(self) -> Steps[int]:
+        """Returns the server's message limit."""
+        return (
+            self._session.max_message_size or (yield from self.get_info()).limits.max_message_size
+        )
+
+    def _within_limit(self, send: Callable[[int], Steps[_T]]) -> Steps[_T]:
+        """Runs `send(message limit)`, and again if a restart has lowered the limit meanwhile."""
+        limit = yield from self._connect()
+        try:
+            return (yield from send(limit))
+        except _errors.ResourceExhaustedError:
+            lowered = (yield from self.get_info()).limits.max_message_size
+            if lowered >= limit:
+                raise
+        return (yield from send(lowered))
+
+    def _pool(self, job: Job, limit: int) -> Steps[list[Result[Any]]]:
+        if job.input.nbytes > _STREAM_ABOVE_BYTES or job.message_bytes > limit:
+            chunk_bytes = min(_CHUNK_BYTES, limit - FRAMING_BYTES)
+            streamed: Reply = yield from self._send(Stream(job, chunk_bytes))
+            return streamed.results()
+        reply = yield from self._send(Unary("Pool", b"".join(job.parts())))
+        return Reply(job).read_response(pb.PoolResponse.FromString(reply)).results()
+
+    def _pool_group(self, jobs: list[Job]) -> Steps[list[Outcome[Any]]]:
+        """Pools jobs in one batch, or in halves if the server cannot take them together."""
+        limit = yield from self._connect()
+        if len(jobs) == 1:
+            try:
+                return [(yield from self._within_limit(lambda limit: self._pool(jobs[0], limit)))]
+            except (_errors.InvalidArgumentError, _errors.ResourceExhaustedError) as error:
+                return [error]
+        if sum(job.message_bytes for job in jobs) <= limit:
+            try:
+                reply = yield from self._send(Unary("PoolBatch", encode_batch(jobs)))
+            except _errors.ResourceExhaustedError:
+                pass
+            else:
+                items = pb.PoolBatchResponse.FromString(reply).items
+                return [_outcome(job, item) for job, item in zip(jobs, items, strict=True)]
+        half = len(jobs) // 2
+        first = yield from self._pool_group(jobs[:half])
+        return first + (yield from self._pool_group(jobs[half:]))
+
+    def _send(self, rpc: Unary | Stream) -> Steps[Any]:
+        """Tries each replica in turn, with a pause after each round, while all are UNAVAILABLE."""
+        session = self._session
+        replicas = len(session.targets)
+        first_contact = session.max_message_size is None
+        give_up = time.monotonic() + _FIRST_CONTACT_SECONDS if first_contact else None
+        backoff = _FIRST_BACKOFF_SECONDS
+        turn = next(session.turns)
+        while True:
+            for tried in range(replicas):
+                timeout = self._time_left()
+                share = None
+                if first_contact and give_up is not None:
+                    share = max(0.25, give_up - time.monotonic()) / (replicas - tried)
+                    timeout = share if timeout is None else min(timeout, share)
+                try:
+                    return (yield Attempt(rpc, (turn + tried) % replicas, timeout))
+                except _errors.UnavailableError as error:
+                    cause = str(error)
+                except _errors.DeadlineExceededError:
+                    if timeout != share:
+                        raise
+                    cause = "it does not answer"
+            now = time.monotonic()
+            give_up = now + session.retry_for if give_up is None else give_up
+            if now >= give_up:
+                raise _errors.UnavailableError(
+                    f"{','.join(session.targets)} is unavailable: {cause}"
+                )
+            pause = min(backoff * random.uniform(0.5, 1), give_up - now)
+            left = self._time_left()
+            if left is not None and left <= pause:
+                yield Pause(left)
+                raise _errors.DeadlineExceededError(
+                    f"the timeout passed while {','.join(session.targets)} was unavailable: {cause}"
+                )
+            yield Pause(pause)
+            backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS)
+
+    def _time_left(self) -> float | None:
+        if self._deadline is None:
+            return None
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise _errors.DeadlineExceededError("the timeout passed")
+        return left
+
+
+def _outcome(job: Job, item: pb.BatchItem) -> Outcome[Any]:
+    if item.code:
+        return _errors.from_status(_CODES.get(item.code, grpc.StatusCode.UNKNOWN), item.message)
+    return Reply(job).read_response(item.response).results()
+
+
+def _groups(jobs: dict[int, Job], capacity: int) -> Iterator[list[int]]:
+    """Runs of keys whose jobs fit `capacity` bytes together. A larger job is a run of its own."""
+    group: list[int] = []
+    used = 0
+    for key, job in jobs.items():
+        if group and (used + job.message_bytes > capacity or len(group) == _BATCH_ITEMS):
+            yield group
+            group, used = [], 0
+        group.append(key)
+        used += job.message_bytes
+    if group:
+        yield group

@@ -1,0 +1,229 @@
+"""The blocking client and the asyncio client."""
+
+import asyncio
+import functools
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+import grpc
+
+from adaptpool import _errors, _operators
+from adaptpool._calls import Attempt, Call, Outcome, Pause, Session, Steps, Unary
+from adaptpool._replicas import FilePath, Replicas, TlsFiles
+from adaptpool._reports import AxisExplanation, ServerInfo
+from adaptpool._request import ArrayT, Reply, Request, Result
+from adaptpool._spec import Size, Spec
+
+_T = TypeVar("_T")
+
+
+def default_target() -> str:
+    return os.environ.get("ADAPTPOOL_SERVER") or "127.0.0.1:50051"
+
+
+class _BaseClient:
+    def __init__(
+        self,
+        target: str | None = None,
+        *,
+        timeout: float | None = None,
+        retry_for: float = 60.0,
+        tls: bool = False,
+        tls_ca: FilePath | None = None,
+        tls_cert: FilePath | None = None,
+        tls_key: FilePath | None = None,
+    ) -> None:
+        """Checks the options and the TLS files. Connecting is left to the first call.
+
+        Args:
+            target: Any gRPC target, or `A,B` for replicas. Calls go round-robin over all of their
+                addresses. The default is $ADAPTPOOL_SERVER, or else 127.0.0.1:50051.
+            timeout: Seconds allowed for one call, retries included. None is no deadline.
+            retry_for: Seconds for which a call is retried while the servers are busy or gone. A
+                client that has never reached one gives up within 5 s instead.
+            tls: Use TLS with the default authorities. Any of the files implies TLS.
+            tls_ca: A PEM file of the authorities to trust.
+            tls_cert: A PEM certificate for mutual TLS.
+            tls_key: Its key. All three files are read again when they change.
+        """
+        self.target = default_target() if target is None else target
+        files = [
+            None if path is None else os.path.abspath(path) for path in (tls_ca, tls_cert, tls_key)
+        ]
+        self._timeout = timeout
+        self._options: dict[str, Any] = {"timeout": timeout, "retry_for": retry_for, "tls": tls}
+        self._options.update(zip(("tls_ca", "tls_cert", "tls_key"), files, strict=True))
+        self._replicas = Replicas(self.target, TlsFiles(*files) if tls or any(files) else None)
+        self._session = Session(self._replicas.targets, retry_for)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._options), (self.target,)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.target!r})"
+
+    def _call(self, timeout: float | None) -> Call:
+        return Call(self._session, self._timeout if timeout is None else timeout)
+
+
+class Client(_BaseClient):
+    """A client of an adaptpool server. Threads may share it, and a pickle holds its options."""
+
+    adaptive_max_pool1d: _operators.MaxPool = _operators.method("max", 1)
+    adaptive_max_pool2d: _operators.MaxPool = _operators.method("max", 2)
+    adaptive_max_pool3d: _operators.MaxPool = _operators.method("max", 3)
+    adaptive_avg_pool1d: _operators.AvgPool = _operators.method("avg", 1)
+    adaptive_avg_pool2d: _operators.AvgPool = _operators.method("avg", 2)
+    adaptive_avg_pool3d: _operators.AvgPool = _operators.method("avg", 3)
+
+    def pool(
+        self,
+        input: ArrayT,
+        specs: Spec | Sequence[Spec],
+        *,
+        name: str | None = None,
+        timeout: float | None = None,
+    ) -> list[Result[ArrayT]]:
+        """Returns one result per spec. The input may have any size, and is sent once."""
+        return self._run(self._call(timeout).pool(Request(input, specs, name)))
+
+    def pool_batch(
+        self, requests: Iterable[Request[ArrayT]], *, timeout: float | None = None
+    ) -> list[Outcome[ArrayT]]:
+        """Returns, for each request, its results or the error that it alone failed with.
+
+        Small requests travel together. A failure of the whole batch, such as a timeout, is raised.
+        """
+        return self._run(self._call(timeout).pool_batch(requests))
+
+    def explain(
+        self, input_size: Size, output_size: Size, *, timeout: float | None = None
+    ) -> list[AxisExplanation]:
+        """Returns each axis's windows, and the fixed pool that equals them if there is one."""
+        return self._run(self._call(timeout).explain(input_size, output_size))
+
+    def get_info(self, *, timeout: float | None = None) -> ServerInfo:
+        """Returns the server's version and limits."""
+        return self._run(self._call(timeout).get_info())
+
+    def close(self) -> None:
+        """Closes the connections, and so cancels calls in flight. A later call connects again."""
+        for channel in self._replicas.take_channels():
+            channel.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, steps: Steps[_T]) -> _T:
+        outcome: Any = None
+        while True:
+            try:
+                step = _advance(steps, outcome)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            try:
+                outcome = self._perform(step)
+            except grpc.RpcError as error:
+                outcome = _errors.from_status(error.code(), error.details())
+
+    def _perform(self, step: Pause | Attempt) -> Any:
+        if isinstance(step, Pause):
+            return time.sleep(step.seconds)
+        channel, rpc = self._replicas.channel(step.replica, None), step.rpc
+        if isinstance(rpc, Unary):
+            return channel.unary_unary(step.path)(rpc.message, timeout=step.timeout)
+        reply = Reply(rpc.job)
+        call = channel.stream_stream(step.path)(rpc.job.stream(rpc.chunk_bytes), step.timeout)
+        try:
+            for message in call:
+                reply.read_message(message)
+        finally:
+            call.cancel()
+        return reply
+
+
+class AsyncClient(_BaseClient):
+    """`Client` for asyncio. Cancelling a task cancels its call. Use it on one loop at a time."""
+
+    adaptive_max_pool1d: _operators.AsyncMaxPool = _operators.method("max", 1)
+    adaptive_max_pool2d: _operators.AsyncMaxPool = _operators.method("max", 2)
+    adaptive_max_pool3d: _operators.AsyncMaxPool = _operators.method("max", 3)
+    adaptive_avg_pool1d: _operators.AsyncAvgPool = _operators.method("avg", 1)
+    adaptive_avg_pool2d: _operators.AsyncAvgPool = _operators.method("avg", 2)
+    adaptive_avg_pool3d: _operators.AsyncAvgPool = _operators.method("avg", 3)
+
+    async def pool(
+        self,
+        input: ArrayT,
+        specs: Spec | Sequence[Spec],
+        *,
+        name: str | None = None,
+        timeout: float | None = None,
+    ) -> list[Result[ArrayT]]:
+        """As `Client.pool`."""
+        return await self._run(self._call(timeout).pool(Request(input, specs, name)))
+
+    async def pool_batch(
+        self, requests: Iterable[Request[ArrayT]], *, timeout: float | None = None
+    ) -> list[Outcome[ArrayT]]:
+        """As `Client.pool_batch`."""
+        return await self._run(self._call(timeout).pool_batch(requests))
+
+    async def explain(
+        self, input_size: Size, output_size: Size, *, timeout: float | None = None
+    ) -> list[AxisExplanation]:
+        """As `Client.explain`."""
+        return await self._run(self._call(timeout).explain(input_size, output_size))
+
+    async def get_info(self, *, timeout: float | None = None) -> ServerInfo:
+        """As `Client.get_info`."""
+        return await self._run(self._call(timeout).get_info())
+
+    async def close(self) -> None:
+        """As `Client.close`."""
+        for channel in self._replicas.take_channels():
+            await channel.close()
+
+    async def __aenter__(self) -> "AsyncClient":
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _run(self, steps: Steps[_T]) -> _T:
+        outcome: Any = None
+        while True:
+            try:
+                step = _advance(steps, outcome)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            try:
+                outcome = await self._perform(step)
+            except grpc.aio.AioRpcError as error:
+                outcome = _errors.from_status(error.code(), error.details())
+
+    async def _perform(self, step: Pause | Attempt) -> Any:
+        if isinstance(step, Pause):
+            return await asyncio.sleep(step.seconds)
+        channel, rpc = self._replicas.channel(step.replica, asyncio.get_running_loop()), step.rpc
+        if isinstance(rpc, Unary):
+            return await channel.unary_unary(step.path)(rpc.message, timeout=step.timeout)
+        reply = Reply(rpc.job)
+        call = channel.stream_stream(step.path)(
+            rpc.job.stream(rpc.chunk_bytes), timeout=step.timeout
+        )
+        try:
+            async for message in call:
+                reply.read_message(message)
+        finally:
+            call.cancel()
+        return reply
+
+
+def _advance(steps: Steps[Any], outcome: Any) -> Pause | Attempt:
+    return steps.throw(outcome) if isinstance(outcome, _errors.Error) else steps.send(outcome)

@@ -1,0 +1,135 @@
+"""The channels to a target's servers."""
+
+import json
+import os
+import ssl
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import grpc
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+_CHANNEL_OPTIONS = [
+    ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
+    ("grpc.max_receive_message_length", -1),
+    # Retries are ours, so gRPC need not keep what it has sent.
+    ("grpc.enable_retries", 0),
+    # A restarted or added server gets calls within seconds, and a silent one holds none for long.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.min_reconnect_backoff_ms", 4000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    # A call with no deadline must not wait for ever on a server whose machine is gone.
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    # Otherwise a new client inherits the backoff of any other with the same target.
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+# The process that first opened a channel. A fork inherits the value, and gRPC's broken state.
+_grpc_pid: int | None = None
+
+
+def _refuse_fork() -> None:
+    global _grpc_pid
+    _grpc_pid = _grpc_pid or os.getpid()
+    if _grpc_pid != os.getpid():
+        raise RuntimeError(
+            "grpcio is not safe in a fork of a process that has used it. Start workers with "
+            "spawn, as in DataLoader(..., multiprocessing_context='spawn'), or make no call "
+            "before forking."
+        )
+
+
+@dataclass(frozen=True)
+class TlsFiles:
+    ca: FilePath | None
+    cert: FilePath | None
+    key: FilePath | None
+
+    def check(self) -> None:
+        """Raises ValueError for files that gRPC would only report as a failed connection."""
+        if (self.cert is None) != (self.key is None):
+            raise ValueError("tls_cert and tls_key must be given together")
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            if self.ca is not None:
+                context.load_verify_locations(self.ca)
+        except OSError as error:
+            raise ValueError(f"cannot use tls_ca {self.ca}: {error}") from None
+        try:
+            if self.cert is not None:
+                # Without a password, OpenSSL would prompt for that of an encrypted key.
+                context.load_cert_chain(self.cert, self.key, password="")
+        except OSError as error:
+            raise ValueError(
+                f"cannot use tls_cert {self.cert} with tls_key {self.key}: {error}"
+            ) from None
+
+    def read(self) -> list[bytes | None]:
+        """The files in the order of `grpc.ssl_channel_credentials`."""
+        paths = (self.ca, self.key, self.cert)
+        return [None if path is None else Path(path).read_bytes() for path in paths]
+
+
+class Replicas:
+    """One channel for each part of the target `A,B`, opened on first use. Safe across threads."""
+
+    def __init__(self, target: str, tls: TlsFiles | None) -> None:
+        # gRPC's own address lists hold commas too.
+        parts = [target] if target.startswith(("ipv4:", "ipv6:")) else target.split(",")
+        self.targets = [part.strip() for part in parts]
+        if not all(self.targets):
+            raise ValueError(f"target is {target!r}, but must be an address or a list such as A,B")
+        if tls:
+            tls.check()
+        self._tls = tls
+        self._lock = threading.Lock()
+        self._channels: list[Any] = []
+        self._pems: list[bytes | None] = []
+        self._loop: object = None
+
+    def channel(self, index: int, loop: object) -> Any:
+        """A blocking channel, or an asyncio one if `loop` is the running event loop."""
+        _refuse_fork()
+        with self._lock:
+            if self._reload_tls() or loop is not self._loop or not self._channels:
+                # Calls in flight keep the old channels, which close when the last one ends.
+                self._channels = list(map(self._opener(grpc.aio if loop else grpc), self.targets))
+                self._loop = loop
+            return self._channels[index]
+
+    def take_channels(self) -> list[Any]:
+        """Hands the open channels over to be closed."""
+        if _grpc_pid != os.getpid():
+            return []
+        with self._lock:
+            channels, self._channels = self._channels, []
+            return channels
+
+    def _opener(self, module: Any) -> Callable[[str], Any]:
+        if not self._tls:
+            return lambda target: module.insecure_channel(target, _CHANNEL_OPTIONS)
+        credentials = grpc.ssl_channel_credentials(*self._pems)
+        return lambda target: module.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+
+    def _reload_tls(self) -> bool:
+        """Returns whether the files have changed. Those caught half replaced are passed over."""
+        if not self._tls:
+            return False
+        try:
+            pems = self._tls.read()
+            if pems == self._pems:
+                return False
+            self._tls.check()
+        except (OSError, ValueError):
+            if self._pems:
+                return False
+            raise
+        self._pems = pems
+        return True

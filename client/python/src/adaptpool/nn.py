@@ -1,0 +1,118 @@
+"""PyTorch's six adaptive pooling layers, computed by a server.
+
+They are plain callables with no parameters and no gradients, and need no PyTorch.
+"""
+
+import functools
+from typing import Any, ClassVar
+
+from adaptpool._client import Client, default_target
+from adaptpool._errors import InvalidArgumentError
+from adaptpool._operators import sizes_for
+from adaptpool._spec import Size
+
+__all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
+]
+
+# Layers without a client of their own share one for each target.
+_shared_client = functools.cache(Client)
+
+
+class _AdaptivePool:
+    _reduction: ClassVar[str] = "avg"
+    _axes: ClassVar[int]
+    return_indices = False
+
+    def __init__(
+        self,
+        output_size: Size,
+        name: str | None = None,
+        *,
+        axis: int | None = None,
+        channels_last: bool = False,
+        client: Client | None = None,
+    ) -> None:
+        """Without `client`, calls go to $ADAPTPOOL_SERVER, or else to 127.0.0.1:50051."""
+        sizes_for(output_size, self._axes)
+        if channels_last and axis is not None:
+            raise InvalidArgumentError("a layer may have axis or channels_last, but not both")
+        self.output_size = output_size
+        self.name = name
+        self.axis = axis
+        self.channels_last = channels_last
+        self.client = client
+
+    def __call__(self, input: Any, *, lengths: Any = None) -> Any:
+        client = self.client or _shared_client(default_target())
+        return getattr(client, f"adaptive_{self._reduction}_pool{self._axes}d")(
+            input,
+            self.output_size,
+            self.return_indices,
+            name=self.name,
+            axis=self.axis,
+            channels_last=self.channels_last,
+            lengths=lengths,
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(output_size={self.output_size!r})"
+
+
+class _AdaptiveMaxPool(_AdaptivePool):
+    _reduction = "max"
+
+    def __init__(
+        self,
+        output_size: Size,
+        return_indices: bool = False,
+        name: str | None = None,
+        *,
+        axis: int | None = None,
+        channels_last: bool = False,
+        client: Client | None = None,
+    ) -> None:
+        """With `return_indices`, a call returns the pair (output, indices)."""
+        super().__init__(output_size, name, axis=axis, channels_last=channels_last, client=client)
+        self.return_indices = return_indices
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
+    """As `torch.nn.AdaptiveMaxPool1d`."""
+
+    _axes = 1
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
+    """As `torch.nn.AdaptiveMaxPool2d`."""
+
+    _axes = 2
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """As `torch.nn.AdaptiveMaxPool3d`."""
+
+    _axes = 3
+
+
+class AdaptiveAvgPool1d(_AdaptivePool):
+    """As `torch.nn.AdaptiveAvgPool1d`."""
+
+    _axes = 1
+
+
+class AdaptiveAvgPool2d(_AdaptivePool):
+    """As `torch.nn.AdaptiveAvgPool2d`."""
+
+    _axes = 2
+
+
+class AdaptiveAvgPool3d(_AdaptivePool):
+    """As `torch.nn.AdaptiveAvgPool3d`."""
+
+    _axes = 3

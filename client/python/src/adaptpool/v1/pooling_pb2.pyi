@@ -1,0 +1,222 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+DTYPE_BFLOAT16: Dtype
+DTYPE_FLOAT16: Dtype
+DTYPE_FLOAT32: Dtype
+DTYPE_FLOAT64: Dtype
+DTYPE_INT16: Dtype
+DTYPE_INT32: Dtype
+DTYPE_INT64: Dtype
+DTYPE_INT8: Dtype
+DTYPE_UINT16: Dtype
+DTYPE_UINT32: Dtype
+DTYPE_UINT64: Dtype
+DTYPE_UINT8: Dtype
+DTYPE_UNSPECIFIED: Dtype
+REDUCTION_AVG: Reduction
+REDUCTION_MAX: Reduction
+REDUCTION_MIN: Reduction
+REDUCTION_UNSPECIFIED: Reduction
+
+class AxisExplanation(_message.Message):
+    __slots__ = ["fixed", "input_size", "output_size", "recipe", "truncated", "windows"]
+    FIXED_FIELD_NUMBER: _ClassVar[int]
+    INPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    fixed: FixedPool
+    input_size: int
+    output_size: int
+    recipe: Recipe
+    truncated: bool
+    windows: _containers.RepeatedCompositeFieldContainer[Window]
+    def __init__(self, input_size: _Optional[int] = ..., output_size: _Optional[int] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., truncated: bool = ..., fixed: _Optional[_Union[FixedPool, _Mapping]] = ..., recipe: _Optional[_Union[Recipe, _Mapping]] = ...) -> None: ...
+
+class BatchItem(_message.Message):
+    __slots__ = ["code", "message", "response"]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    response: PoolResponse
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., response: _Optional[_Union[PoolResponse, _Mapping]] = ...) -> None: ...
+
+class ExplainRequest(_message.Message):
+    __slots__ = ["input_size", "output_size"]
+    INPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    input_size: _containers.RepeatedScalarFieldContainer[int]
+    output_size: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, input_size: _Optional[_Iterable[int]] = ..., output_size: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class ExplainResponse(_message.Message):
+    __slots__ = ["axes"]
+    AXES_FIELD_NUMBER: _ClassVar[int]
+    axes: _containers.RepeatedCompositeFieldContainer[AxisExplanation]
+    def __init__(self, axes: _Optional[_Iterable[_Union[AxisExplanation, _Mapping]]] = ...) -> None: ...
+
+class FixedPool(_message.Message):
+    __slots__ = ["kernel", "padding", "stride"]
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    kernel: int
+    padding: int
+    stride: int
+    def __init__(self, kernel: _Optional[int] = ..., stride: _Optional[int] = ..., padding: _Optional[int] = ...) -> None: ...
+
+class GetInfoRequest(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class GetInfoResponse(_message.Message):
+    __slots__ = ["limits", "simd_target", "version"]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    SIMD_TARGET_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    limits: Limits
+    simd_target: str
+    version: str
+    def __init__(self, version: _Optional[str] = ..., simd_target: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
+
+class Limits(_message.Message):
+    __slots__ = ["max_calls", "max_message_size", "max_work", "memory_budget", "threads"]
+    MAX_CALLS_FIELD_NUMBER: _ClassVar[int]
+    MAX_MESSAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    MAX_WORK_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    max_calls: int
+    max_message_size: int
+    max_work: int
+    memory_budget: int
+    threads: int
+    def __init__(self, threads: _Optional[int] = ..., memory_budget: _Optional[int] = ..., max_message_size: _Optional[int] = ..., max_calls: _Optional[int] = ..., max_work: _Optional[int] = ...) -> None: ...
+
+class PoolBatchRequest(_message.Message):
+    __slots__ = ["requests"]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[PoolRequest]
+    def __init__(self, requests: _Optional[_Iterable[_Union[PoolRequest, _Mapping]]] = ...) -> None: ...
+
+class PoolBatchResponse(_message.Message):
+    __slots__ = ["items"]
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    items: _containers.RepeatedCompositeFieldContainer[BatchItem]
+    def __init__(self, items: _Optional[_Iterable[_Union[BatchItem, _Mapping]]] = ...) -> None: ...
+
+class PoolRequest(_message.Message):
+    __slots__ = ["input", "name", "specs"]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SPECS_FIELD_NUMBER: _ClassVar[int]
+    input: Tensor
+    name: str
+    specs: _containers.RepeatedCompositeFieldContainer[Spec]
+    def __init__(self, input: _Optional[_Union[Tensor, _Mapping]] = ..., specs: _Optional[_Iterable[_Union[Spec, _Mapping]]] = ..., name: _Optional[str] = ...) -> None: ...
+
+class PoolResponse(_message.Message):
+    __slots__ = ["name", "results"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    results: _containers.RepeatedCompositeFieldContainer[Result]
+    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., name: _Optional[str] = ...) -> None: ...
+
+class PoolStreamRequest(_message.Message):
+    __slots__ = ["chunk", "header"]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    header: PoolRequest
+    def __init__(self, header: _Optional[_Union[PoolRequest, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class PoolStreamResponse(_message.Message):
+    __slots__ = ["chunk", "header"]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    chunk: bytes
+    header: PoolResponse
+    def __init__(self, header: _Optional[_Union[PoolResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class Recipe(_message.Message):
+    __slots__ = ["exact", "first_wrong", "kernel", "stride"]
+    EXACT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_WRONG_FIELD_NUMBER: _ClassVar[int]
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    exact: bool
+    first_wrong: int
+    kernel: int
+    stride: int
+    def __init__(self, kernel: _Optional[int] = ..., stride: _Optional[int] = ..., exact: bool = ..., first_wrong: _Optional[int] = ...) -> None: ...
+
+class Result(_message.Message):
+    __slots__ = ["indices", "output"]
+    INDICES_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    indices: Tensor
+    output: Tensor
+    def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., indices: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class Spec(_message.Message):
+    __slots__ = ["axis", "count_padding", "index_dtype", "kernel", "lengths", "output_size", "padding", "reduction", "regions", "return_indices", "spatial_scale", "stride"]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    COUNT_PADDING_FIELD_NUMBER: _ClassVar[int]
+    INDEX_DTYPE_FIELD_NUMBER: _ClassVar[int]
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
+    LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
+    REDUCTION_FIELD_NUMBER: _ClassVar[int]
+    REGIONS_FIELD_NUMBER: _ClassVar[int]
+    RETURN_INDICES_FIELD_NUMBER: _ClassVar[int]
+    SPATIAL_SCALE_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    axis: int
+    count_padding: bool
+    index_dtype: Dtype
+    kernel: _containers.RepeatedScalarFieldContainer[int]
+    lengths: _containers.RepeatedScalarFieldContainer[int]
+    output_size: _containers.RepeatedScalarFieldContainer[int]
+    padding: _containers.RepeatedScalarFieldContainer[int]
+    reduction: Reduction
+    regions: Tensor
+    return_indices: bool
+    spatial_scale: float
+    stride: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ...) -> None: ...
+
+class Tensor(_message.Message):
+    __slots__ = ["data", "dtype", "shape", "values"]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    dtype: Dtype
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, dtype: _Optional[_Union[Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Window(_message.Message):
+    __slots__ = ["end", "start"]
+    END_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    end: int
+    start: int
+    def __init__(self, start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
+
+class Dtype(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
+
+class Reduction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []
