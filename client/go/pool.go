@@ -1,0 +1,139 @@
+package adaptpool
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "adaptpool/client/go/adaptpoolv1"
+)
+
+const (
+	streamAboveBytes = 4 << 20
+	// With its framing a chunk fills the largest of the buffers that gRPC keeps for reuse.
+	chunkMessageBytes = 1 << 20
+)
+
+// AdaptiveMaxPool pools the last axes of input to outputSize, as PyTorch's adaptive_max_pool does.
+func AdaptiveMaxPool[T Element](
+	ctx context.Context, c *Client, input Tensor[T], outputSize ...int,
+) (Tensor[T], error) {
+	output, _, err := poolOne(ctx, c, input, Spec{Reduction: Max, OutputSize: outputSize})
+	return output, err
+}
+
+// AdaptiveMaxPoolWithIndices also returns each maximum's position inside the pooled axes.
+func AdaptiveMaxPoolWithIndices[T Element](
+	ctx context.Context, c *Client, input Tensor[T], outputSize ...int,
+) (Tensor[T], Tensor[int64], error) {
+	return poolOne(ctx, c, input, Spec{Reduction: Max, OutputSize: outputSize, ReturnIndices: true})
+}
+
+// AdaptiveAvgPool pools the last axes of input to outputSize, as PyTorch's adaptive_avg_pool does.
+// For integers, whose average has another type, use [Client.Pool].
+func AdaptiveAvgPool[T Float](
+	ctx context.Context, c *Client, input Tensor[T], outputSize ...int,
+) (Tensor[T], error) {
+	output, _, err := poolOne(ctx, c, input, Spec{Reduction: Avg, OutputSize: outputSize})
+	return output, err
+}
+
+func poolOne[T Element](
+	ctx context.Context, c *Client, input Tensor[T], spec Spec,
+) (output Tensor[T], indices Tensor[int64], err error) {
+	results, err := c.Pool(ctx, Request{Input: input, Specs: []Spec{spec}})
+	if err != nil {
+		return output, indices, err
+	}
+	output, ok := results[0].Output.(Tensor[T])
+	if !ok {
+		return output, indices, errorf(codes.Internal, "the reply holds a %T", results[0].Output)
+	}
+	indices, _ = results[0].Indices.(Tensor[int64])
+	return output, indices, nil
+}
+
+// Pool returns one result per spec. The input may have any size, and is sent once.
+func (c *Client) Pool(ctx context.Context, request Request) ([]Result, error) {
+	j, err := request.encode()
+	if err != nil {
+		return nil, err
+	}
+	return c.poolJob(ctx, j)
+}
+
+func (c *Client) poolJob(ctx context.Context, j job) ([]Result, error) {
+	limit, err := c.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	results, err := send(ctx, c, j.within(limit))
+	if status.Code(err) != codes.ResourceExhausted {
+		return results, err
+	}
+	// A restart may have lowered the limit.
+	info, infoErr := c.GetInfo(ctx)
+	if lowered := info.GetLimits().GetMaxMessageSize(); infoErr == nil && lowered < limit {
+		return send(ctx, c, j.within(lowered))
+	}
+	return nil, err
+}
+
+// within returns the RPC that sends the job in messages of at most limit bytes.
+func (j job) within(limit int64) rpc[[]Result] {
+	return func(ctx context.Context, service pb.PoolingServiceClient) ([]Result, error) {
+		if len(j.message.Input.Data) > streamAboveBytes || int64(j.size) > limit {
+			return j.stream(ctx, service, max(1, int(min(limit, chunkMessageBytes))-framingBytes))
+		}
+		response, err := service.Pool(ctx, j.message)
+		if err != nil {
+			return nil, err
+		}
+		return decodeResponse(response)
+	}
+}
+
+func (j job) stream(ctx context.Context, service pb.PoolingServiceClient, chunkBytes int) ([]Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := service.PoolStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// io.EOF means that the server has ended the call, and Recv says why.
+	if err := j.upload(stream, chunkBytes); err != nil && err != io.EOF {
+		return nil, err
+	}
+	var r reply
+	for {
+		part, err := stream.Recv()
+		switch {
+		case err == io.EOF:
+			return r.finish()
+		case part.GetHeader() != nil:
+			err = r.readResponse(part.GetHeader())
+		case err == nil:
+			err = r.fill(part.GetChunk())
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (j job) upload(stream pb.PoolingService_PoolStreamClient, chunkBytes int) error {
+	header := &pb.PoolStreamRequest_Header{Header: j.header()}
+	if err := stream.Send(&pb.PoolStreamRequest{Part: header}); err != nil {
+		return err
+	}
+	for data := range slices.Chunk(j.message.Input.Data, chunkBytes) {
+		chunk := &pb.PoolStreamRequest_Chunk{Chunk: data}
+		if err := stream.Send(&pb.PoolStreamRequest{Part: chunk}); err != nil {
+			return err
+		}
+	}
+	return stream.CloseSend()
+}

@@ -1,0 +1,116 @@
+package adaptpool
+
+import (
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	pb "adaptpool/client/go/adaptpoolv1"
+)
+
+// Request is an input and one or more ways to pool it.
+type Request struct {
+	Input AnyTensor
+	Specs []Spec
+	// Name labels the job in the server's log.
+	Name string
+}
+
+// Result is what one spec gives. Indices is nil unless the spec asks for them.
+type Result struct {
+	Output, Indices AnyTensor
+}
+
+// framingBytes is more than the tag and length that go around a chunk or an item of a batch.
+const framingBytes = 16
+
+// job is an encoded request. Its input's data is the caller's memory.
+type job struct {
+	message *pb.PoolRequest
+	size    int
+}
+
+func (r Request) encode() (job, error) {
+	if r.Input == nil {
+		return job{}, errorf(codes.InvalidArgument, "input is missing")
+	}
+	message := &pb.PoolRequest{Input: r.Input.header(), Name: strings.ToValidUTF8(r.Name, "\uFFFD")}
+	message.Input.Data = r.Input.bytes()
+	for i, spec := range r.Specs {
+		encoded, err := spec.encode(i, message.Input.Shape)
+		if err != nil {
+			return job{}, err
+		}
+		message.Specs = append(message.Specs, encoded)
+	}
+	return job{message: message, size: proto.Size(message) + framingBytes}, nil
+}
+
+// header returns the request without its input's elements.
+func (j job) header() *pb.PoolRequest {
+	input := &pb.Tensor{Dtype: j.message.Input.Dtype, Shape: j.message.Input.Shape}
+	return &pb.PoolRequest{Input: input, Specs: j.message.Specs, Name: j.message.Name}
+}
+
+// reply fills a job's results from one response, or from a stream's header and chunks.
+type reply struct {
+	results  []Result
+	unfilled [][]byte
+}
+
+func decodeResponse(response *pb.PoolResponse) ([]Result, error) {
+	var r reply
+	if err := r.readResponse(response); err != nil {
+		return nil, err
+	}
+	return r.finish()
+}
+
+func (r *reply) readResponse(response *pb.PoolResponse) (err error) {
+	r.results = make([]Result, len(response.GetResults()))
+	for i, result := range response.GetResults() {
+		if r.results[i].Output, err = r.readTensor(result.Output); err != nil {
+			return err
+		}
+		if result.Indices == nil {
+			continue
+		}
+		if r.results[i].Indices, err = r.readTensor(result.Indices); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reply) readTensor(message *pb.Tensor) (AnyTensor, error) {
+	tensor, err := allocateFor(message)
+	if err != nil {
+		return nil, err
+	}
+	if memory := tensor.bytes(); len(memory) > 0 {
+		r.unfilled = append(r.unfilled, memory)
+	}
+	return tensor, r.fill(message.Data)
+}
+
+func (r *reply) fill(chunk []byte) error {
+	if len(chunk) == 0 {
+		return nil
+	}
+	if len(r.unfilled) == 0 || len(chunk) > len(r.unfilled[0]) {
+		return errorf(codes.Internal, "the reply overruns its shapes")
+	}
+	r.unfilled[0] = r.unfilled[0][copy(r.unfilled[0], chunk):]
+	if len(r.unfilled[0]) == 0 {
+		r.unfilled = r.unfilled[1:]
+	}
+	return nil
+}
+
+func (r *reply) finish() ([]Result, error) {
+	if len(r.unfilled) > 0 || len(r.results) == 0 {
+		return nil, errorf(codes.Internal, "the reply is short of its shapes")
+	}
+	return r.results, nil
+}
