@@ -1,0 +1,32 @@
+import { status } from "@grpc/grpc-js";
+
+/** The name of a gRPC status, such as "INVALID_ARGUMENT". */
+export type StatusCode = keyof typeof status;
+
+/** A call failed. The message is the server's. */
+export class AdaptpoolError extends Error {
+  override readonly name = "AdaptpoolError";
+
+  /**
+   * @param code INVALID_ARGUMENT for a wrong request, RESOURCE_EXHAUSTED for a job above a limit,
+   *   UNAVAILABLE if the retries ran out, and DEADLINE_EXCEEDED if the timeout passed.
+   */
+  constructor(
+    readonly code: StatusCode,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function fromStatus(code: number, message: string): AdaptpoolError {
+  return new AdaptpoolError((status[code] ?? "UNKNOWN") as StatusCode, message);
+}
+
+export function invalid(message: string): AdaptpoolError {
+  return new AdaptpoolError("INVALID_ARGUMENT", message);
+}
+
+export function hasCode(error: unknown, ...codes: StatusCode[]): error is AdaptpoolError {
+  return error instanceof AdaptpoolError && codes.includes(error.code);
+}

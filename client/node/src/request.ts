@@ -1,0 +1,98 @@
+import { create, toBinary } from "@bufbuild/protobuf";
+
+import { AdaptpoolError } from "./errors.js";
+import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
+import { encodeSpec, type Spec } from "./spec.js";
+import { allocateFor, bytesOf, encodeTensor } from "./tensor.js";
+import type { Tensor, TensorInput, TypedArray } from "./tensor.js";
+
+/** One item of a batch. `name` labels it in the server's log. */
+export interface Request {
+  input: TensorInput;
+  specs: readonly Spec[];
+  name?: string;
+}
+
+/** What one spec gives. It has `indices` only if the spec asks for them. */
+export interface Result<T extends TypedArray = TypedArray> {
+  output: Tensor<T>;
+  indices?: Tensor<BigInt64Array | Int32Array>;
+}
+
+/** The results of one request of a batch, or the error that it alone failed with. */
+export type Outcome = Result[] | AdaptpoolError;
+
+/** More than the tags and lengths that go around one input. */
+export const FRAMING_BYTES = 32;
+
+/** An encoded request. Its input is the caller's memory, and is read each time that it is sent. */
+export class Job {
+  readonly message: pb.PoolRequest;
+  readonly data: Uint8Array;
+  readonly messageBytes: number;
+  readonly #header: pb.PoolRequest;
+
+  constructor({ input, specs, name }: Request) {
+    const tensor = encodeTensor(input, "input");
+    this.#header = create(pb.PoolRequestSchema, {
+      input: { dtype: tensor.dtype, shape: tensor.shape },
+      specs: specs.map((spec, i) => encodeSpec(spec, input.shape, `specs[${i}]`)),
+      name,
+    });
+    this.message = { ...this.#header, input: tensor };
+    this.data = tensor.data;
+    this.messageBytes =
+      toBinary(pb.PoolRequestSchema, this.#header).length + this.data.length + FRAMING_BYTES;
+  }
+
+  *stream(chunkBytes: number): Generator<pb.PoolStreamRequest> {
+    yield create(pb.PoolStreamRequestSchema, { part: { case: "header", value: this.#header } });
+    for (let start = 0; start < this.data.length; start += chunkBytes) {
+      const value = this.data.subarray(start, start + chunkBytes);
+      yield create(pb.PoolStreamRequestSchema, { part: { case: "chunk", value } });
+    }
+  }
+}
+
+/** A job's results, filled from one response or from a stream's messages. */
+export class Reply {
+  #results: Result[] = [];
+  readonly #unfilled: Uint8Array[] = [];
+
+  readResponse(response?: pb.PoolResponse): this {
+    this.#results = (response?.results ?? []).map(({ output, indices }) => ({
+      output: this.#readTensor(output ?? create(pb.TensorSchema)),
+      ...(indices && { indices: this.#readTensor(indices) as Result["indices"] }),
+    }));
+    return this;
+  }
+
+  readMessage({ part }: pb.PoolStreamResponse): void {
+    if (part.case === "header") this.readResponse(part.value);
+    if (part.case === "chunk") this.#fill(part.value);
+  }
+
+  results(): Result[] {
+    if (this.#unfilled.length > 0 || this.#results.length === 0) {
+      throw new AdaptpoolError("INTERNAL", "the reply is short of its shapes");
+    }
+    return this.#results;
+  }
+
+  #readTensor(message: pb.Tensor): Tensor {
+    const tensor = allocateFor(message);
+    if (tensor.data.length > 0) this.#unfilled.push(bytesOf(tensor.data));
+    this.#fill(message.data);
+    return tensor;
+  }
+
+  #fill(chunk: Uint8Array): void {
+    if (chunk.length === 0) return;
+    const memory = this.#unfilled.shift();
+    if (memory === undefined || chunk.length > memory.length) {
+      throw new AdaptpoolError("INTERNAL", "the reply overruns its shapes");
+    }
+    memory.set(chunk);
+    if (chunk.length < memory.length) this.#unfilled.unshift(memory.subarray(chunk.length));
+  }
+}

@@ -1,0 +1,116 @@
+import { create } from "@bufbuild/protobuf";
+
+import { invalid } from "./errors.js";
+import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
+import { encodeIntegers, encodeTensor } from "./tensor.js";
+
+/** One size per pooled axis. `null` keeps the axis's length. */
+export type OutputSize = readonly (number | null)[];
+
+/** A box for ROI pooling, before scaling. Both corners are inside it. */
+export type Region = readonly [batch: number, x1: number, y1: number, x2: number, y2: number];
+
+/** What to pool, and how. Set `outputSize` or `kernel`: each entry stands for one pooled axis. */
+export interface Spec {
+  reduction: "max" | "min" | "avg";
+  outputSize?: OutputSize;
+  /** The first pooled axis; a negative one counts from the end. By default the last are pooled. */
+  axis?: number;
+  /** Pool the axes before the last one. */
+  channelsLast?: boolean;
+  returnIndices?: boolean;
+  /** The default, int64, comes as a BigInt64Array. */
+  indexDtype?: "int64" | "int32";
+  /** A fixed pool's window. `stride` defaults to it, and `padding` to 0. */
+  kernel?: readonly number[];
+  stride?: readonly number[];
+  padding?: readonly number[];
+  /** Count padding in avg's divisor, as PyTorch does by default. */
+  countPadding?: boolean;
+  /** For each item of a padded batch, the valid length of the first pooled axis. */
+  lengths?: Iterable<number | bigint>;
+  /** Boxes that are each pooled to `outputSize`. `spatialScale` multiplies their corners. */
+  regions?: readonly Region[];
+  spatialScale?: number;
+}
+
+const KEEP_SIZE = -1;
+const REDUCTIONS = { max: pb.Reduction.MAX, min: pb.Reduction.MIN, avg: pb.Reduction.AVG };
+const INDEX_DTYPES = { int64: pb.Dtype.INT64, int32: pb.Dtype.INT32 };
+
+export function encodeSizes(sizes: OutputSize, field: string): bigint[] {
+  const given: unknown = sizes;
+  if (!Array.isArray(given) || sizes.includes(KEEP_SIZE)) {
+    throw invalid(`${field} is ${String(given)}, but must be an array of sizes or nulls`);
+  }
+  return encodeIntegers(
+    sizes.map((size) => size ?? KEEP_SIZE),
+    field,
+  );
+}
+
+/** Checks only what the message cannot carry to the server. */
+export function encodeSpec(spec: Spec, shape: readonly number[], field: string): pb.Spec {
+  const {
+    reduction,
+    outputSize = [],
+    axis,
+    channelsLast,
+    returnIndices,
+    indexDtype = "int64",
+    kernel = [],
+    stride = [],
+    padding = [],
+    countPadding,
+    lengths,
+    regions,
+    spatialScale,
+    ...unknown
+  } = spec;
+  for (const key of Object.keys(unknown)) {
+    throw invalid(`${field} has the unknown field ${key}`);
+  }
+  if (axis !== undefined && channelsLast) {
+    throw invalid(`${field} has both axis and channelsLast, but may have one`);
+  }
+  if (axis !== undefined && axis !== (axis | 0)) {
+    throw invalid(`${field}.axis is ${axis}, which no input has`);
+  }
+  const message = create(pb.SpecSchema, {
+    reduction: choose(REDUCTIONS, reduction, `${field}.reduction`),
+    outputSize: encodeSizes(outputSize, `${field}.output_size`),
+    axis: channelsLast ? -(outputSize.length || kernel.length) - 1 : axis,
+    returnIndices,
+    indexDtype: choose(INDEX_DTYPES, indexDtype, `${field}.index_dtype`),
+    kernel: encodeSizes(kernel, `${field}.kernel`),
+    stride: encodeSizes(stride, `${field}.stride`),
+    padding: encodeSizes(padding, `${field}.padding`),
+    countPadding,
+    lengths: encodeIntegers(lengths ?? [], `${field}.lengths`),
+    regions: regions && encodeRegions(regions, `${field}.regions`),
+    spatialScale,
+  });
+  // On the wire an empty list is no list, and would pool the padding too.
+  if (lengths && message.lengths.length === 0 && shape[0] > 0) {
+    throw invalid(`${field}.lengths has 0 entries, but the input has ${shape[0]} items`);
+  }
+  return message;
+}
+
+function choose<T>(choices: Record<string, T>, name: string, field: string): T {
+  if (!Object.hasOwn(choices, name)) {
+    throw invalid(`${field} is ${name}, but must be one of ${Object.keys(choices).join(", ")}`);
+  }
+  return choices[name];
+}
+
+function encodeRegions(regions: readonly Region[], field: string): pb.Tensor {
+  const data = new Float64Array(regions.length * 5);
+  regions.forEach((region, i) => {
+    if (region.length !== 5) {
+      throw invalid(`${field}[${i}] must be [batch, x1, y1, x2, y2]`);
+    }
+    data.set(region, i * 5);
+  });
+  return encodeTensor({ data, shape: [regions.length, 5] }, field);
+}
