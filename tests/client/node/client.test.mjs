@@ -1,0 +1,79 @@
+// What is particular to the TypeScript client, against the server at $ADAPTPOOL_SERVER.
+
+import assert from "node:assert/strict";
+import { getEventListeners } from "node:events";
+import { after, test } from "node:test";
+import { runInNewContext } from "node:vm";
+
+import { Client } from "../../../client/node/dist/index.js";
+
+assert.ok(process.env.ADAPTPOOL_SERVER, "set ADAPTPOOL_SERVER to a running server");
+const client = new Client(process.env.ADAPTPOOL_SERVER);
+after(() => client.close());
+
+const small = { data: Float32Array.of(1, 8, 4, 2), shape: [1, 2, 2] };
+const large = { data: new Float32Array(1 << 24), shape: [1 << 24] };
+
+for (const [kind, data, dtype] of [
+  ["a view into a larger buffer", Int16Array.of(99, 1, 5, 99).subarray(1, 3), "int16"],
+  ["a Buffer", Buffer.from([1, 5]), "uint8"],
+  ["a canvas's pixels", Uint8ClampedArray.of(1, 5), "uint8"],
+  ["an array of another realm", runInNewContext("Uint16Array.of(1, 5)"), "uint16"],
+]) {
+  test(`the dtype follows from ${kind}`, async () => {
+    const { output } = await client.adaptiveMaxPool({ data, shape: [2] }, [1]);
+    assert.deepEqual([output.dtype, ...output.data], [dtype, 5]);
+  });
+}
+
+test("channelsLast keeps the last axis", async () => {
+  const { output } = await client.adaptiveAvgPool(small, [1], { channelsLast: true });
+  assert.deepEqual(output, { data: Float32Array.of(2.5, 5), shape: [1, 1, 2], dtype: "float32" });
+});
+
+for (const [input, spec, message] of [
+  [{ data: [1, 2] }, {}, /input.data must be a typed array/],
+  [{ dtype: "float16" }, {}, /Float32Array holds float32/],
+  [{ shape: [5] }, {}, /input/],
+  [{ ...large, shape: [1 << 23] }, {}, /input/],
+  [{ ...large, shape: [1 << 25] }, {}, /input/],
+  [{}, { reduction: "sum" }, /reduction is sum/],
+  [{}, { outputSize: 1 }, /must be an array/],
+  [{}, { outputSize: [-1] }, /output_size is -1/],
+  [{}, { outputSize: [1.5] }, /output_size\[0\] is 1.5/],
+  [{}, { return_indices: true }, /unknown field return_indices/],
+  [{}, { axis: 2 ** 32 }, /axis is 4294967296/],
+  [{}, { axis: 1, channelsLast: true }, /both axis and channelsLast/],
+  [{}, { regions: [[0, 0, 1, 1]] }, /regions\[0\]/],
+]) {
+  test(`a wrong request is refused with ${message}`, async () => {
+    const specs = [{ reduction: "max", outputSize: [1], ...spec }];
+    const expected = { code: "INVALID_ARGUMENT", message };
+    await assert.rejects(client.pool({ ...small, ...input }, specs), expected);
+  });
+}
+
+test("a misspelt option is refused", () => {
+  assert.throws(() => new Client(process.env.ADAPTPOOL_SERVER, { tlsCa: "ca.pem" }), /tlsCa/);
+});
+
+for (const [rpc, input] of Object.entries({ unary: small, stream: large })) {
+  test(`aborting a ${rpc} call rejects with the reason, and leaves the client usable`, async () => {
+    await client.getInfo();
+    const controller = new AbortController();
+    const { signal } = controller;
+    const call = client.adaptiveMaxPool(input, [1], { signal });
+    while (getEventListeners(signal, "abort").length === 0) await Promise.resolve();
+    controller.abort(new Error("enough"));
+    await assert.rejects(call, /enough/);
+    await assert.rejects(client.getInfo({ signal }), /enough/);
+    assert.deepEqual(getEventListeners(signal, "abort"), []);
+    assert.equal((await client.adaptiveMaxPool(small, [1, 1])).output.data[0], 8);
+  });
+}
+
+test("a closed client makes no more calls", async () => {
+  const closed = new Client(process.env.ADAPTPOOL_SERVER);
+  closed.close();
+  await assert.rejects(closed.getInfo(), { code: "CANCELLED" });
+});

@@ -1,0 +1,101 @@
+// Runs tests/conformance against the server at $ADAPTPOOL_SERVER.
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { after, test } from "node:test";
+
+import { AdaptpoolError, Client } from "../../../client/node/dist/index.js";
+
+const ARRAYS = {
+  float32: Float32Array,
+  float64: Float64Array,
+  float16: Uint16Array,
+  bfloat16: Uint16Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+};
+
+assert.ok(process.env.ADAPTPOOL_SERVER, "set ADAPTPOOL_SERVER to a running server");
+const client = new Client(process.env.ADAPTPOOL_SERVER);
+after(() => client.close());
+
+function readCases(file) {
+  const text = readFileSync(new URL(`../../conformance/${file}`, import.meta.url), "utf8");
+  const camelCase = (key) => key.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
+  return JSON.parse(text.replace(/"\w+":/g, camelCase));
+}
+
+function tensorOf({ dtype, shape, values, ramp }) {
+  const parse = dtype.endsWith("int64")
+    ? BigInt
+    : (value) => (typeof value === "string" ? Number(value.replace("inf", "Infinity")) : value);
+  const data = new ARRAYS[dtype](shape.reduce((a, b) => a * b, 1));
+  for (let i = 0; i < data.length; i++) {
+    data[i] = parse(ramp ? (ramp.start + i * ramp.step) % ramp.modulus : values[i]);
+  }
+  return { data, shape, dtype };
+}
+
+function assertTensor(actual, tensor, tolerance = 0) {
+  const expected = tensorOf(tensor);
+  const describe = ({ data, shape, dtype }) => [data.constructor, data.length, shape, dtype];
+  assert.deepEqual(describe(actual), describe(expected));
+  const wrong = expected.data.findIndex(
+    (value, i) =>
+      !Object.is(value, actual.data[i]) && !(Math.abs(Number(value - actual.data[i])) <= tolerance),
+  );
+  assert.equal(wrong, -1, `[${wrong}] is ${actual.data[wrong]}, not ${expected.data[wrong]}`);
+}
+
+function assertError(outcome, { code, mentions }) {
+  assert.ok(outcome instanceof AdaptpoolError, outcome.stack);
+  assert.equal(outcome.code, code);
+  assert.ok(outcome.message.includes(mentions), outcome.message);
+}
+
+function assertOutcome(outcome, { results, tolerance, error }) {
+  if (error) return assertError(outcome, error);
+  assert.equal(outcome.length, results.length, outcome.stack);
+  results.forEach(({ output, indices }, i) => {
+    assertTensor(outcome[i].output, output, tolerance);
+    if (indices) assertTensor(outcome[i].indices, indices);
+    else assert.equal(outcome[i].indices, undefined);
+  });
+}
+
+const poolCases = readCases("pool.json");
+const requests = poolCases.map(({ input, specs, name }) => ({
+  input: tensorOf(input),
+  specs,
+  name,
+}));
+
+requests.forEach(({ input, specs, name }, i) => {
+  test(`pool: ${name}`, async () => {
+    assertOutcome(await client.pool(input, specs, { name }).catch((error) => error), poolCases[i]);
+  });
+});
+
+test("each item of a batch has its own outcome", async () => {
+  const outcomes = await client.poolBatch(requests);
+  assert.equal(outcomes.length, poolCases.length);
+  outcomes.forEach((outcome, i) => assertOutcome(outcome, poolCases[i]));
+});
+
+for (const { name, inputSize, outputSize, axes, error } of readCases("explain.json")) {
+  test(`explain: ${name}`, async () => {
+    const outcome = await client.explain(inputSize, outputSize).catch((error) => error);
+    if (error) return assertError(outcome, error);
+    const sizes = (i) => ({ inputSize: inputSize[i], outputSize: outputSize[i] ?? inputSize[i] });
+    assert.deepEqual(
+      outcome,
+      axes.map((axis, i) => ({ ...axis, ...sizes(i) })),
+    );
+  });
+}
