@@ -1,0 +1,91 @@
+#include "server/admission.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+
+namespace adaptpool::server {
+
+Lease& Lease::operator=(Lease&& other) noexcept {
+  ShrinkTo(0);
+  in_use_ = std::move(other.in_use_);
+  amount_ = other.amount_;
+  return *this;
+}
+
+void Lease::ShrinkTo(int64_t amount) {
+  if (in_use_ == nullptr || amount >= amount_) return;
+  *in_use_ -= amount_ - amount;
+  amount_ = amount;
+}
+
+absl::StatusOr<Lease> Admission::AdmitCall() {
+  Lease place;
+  const bool admitted = !draining_ && TryTake(calls_, 1, limits_.max_calls, place);
+  // Read again after taking the place: either a drain sees this call, or this call sees the drain.
+  if (draining_) {
+    return Refuse(Refusal::kDraining, absl::UnavailableError("the server is stopping; retry"));
+  }
+  if (!admitted) {
+    return Refuse(Refusal::kCalls, absl::UnavailableError(absl::StrCat(
+                                       "the server is busy: it is at its limit of calls in "
+                                       "progress (--max-calls is ",
+                                       limits_.max_calls, "); retry")));
+  }
+  return place;
+}
+
+absl::Status Admission::CheckMessageSize(size_t bytes) {
+  if (std::cmp_less_equal(bytes, limits_.max_message_size)) return absl::OkStatus();
+  return Refuse(Refusal::kMessageSize,
+                absl::ResourceExhaustedError(
+                    absl::StrCat("the message has ", bytes, " bytes, but --max-message-size is ",
+                                 FormatSize(limits_.max_message_size),
+                                 "; send the tensor through PoolStream, in smaller chunks")));
+}
+
+absl::Status Admission::CheckCost(const Cost& cost, const char* subject) {
+  if (cost.output_bytes > limits_.memory_budget) {
+    return Refuse(Refusal::kOutputSize, absl::ResourceExhaustedError(absl::StrCat(
+                                            "the outputs of ", subject, " take ", cost.output_bytes,
+                                            " bytes, but --memory-budget is ",
+                                            FormatSize(limits_.memory_budget), "; split it")));
+  }
+  if (cost.work > limits_.max_work) {
+    return Refuse(Refusal::kWork,
+                  absl::ResourceExhaustedError(absl::StrCat(
+                      subject, " reads and writes ", cost.work, " elements, but --max-work is ",
+                      limits_.max_work, "; split it")));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Lease> Admission::Reserve(int64_t bytes) {
+  const int64_t budget = limits_.memory_budget;
+  const int64_t limit = bytes <= kSmallJobBytes ? std::numeric_limits<int64_t>::max() : budget;
+  Lease reservation;
+  if (TryTake(bytes_, std::min(bytes, budget), limit, reservation)) return reservation;
+  return Refuse(Refusal::kBudget, absl::UnavailableError(absl::StrCat(
+                                      "the server is busy: the job needs ", std::min(bytes, budget),
+                                      " bytes, and others hold ", bytes_in_use(),
+                                      " (--memory-budget is ", FormatSize(budget), "); retry")));
+}
+
+bool Admission::TryTake(const Counter& in_use, int64_t amount, int64_t limit, Lease& lease) {
+  int64_t seen = *in_use;
+  do {
+    if (seen > limit - amount) return false;
+  } while (!in_use->compare_exchange_weak(seen, seen + amount));
+  lease.in_use_ = in_use;
+  lease.amount_ = amount;
+  return true;
+}
+
+absl::Status Admission::Refuse(Refusal reason, absl::Status status) {
+  ++refusals_[static_cast<size_t>(reason)];
+  return status;
+}
+
+}  // namespace adaptpool::server

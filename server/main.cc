@@ -1,0 +1,44 @@
+#include <cstdio>
+#include <string>
+
+#include "server/flags.h"
+#include "server/log.h"
+#include "server/process.h"
+#include "server/server.h"
+
+namespace {
+
+void PrintError(const absl::Status& status) {
+  const std::string line = adaptpool::server::EscapeForLog(std::string(status.message()));
+  std::fprintf(stderr, "adaptpool-server: %s\n", line.c_str());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  namespace server = adaptpool::server;
+
+  const auto parsed = server::ReadSettings(argc, argv);
+  if (!parsed.ok()) {
+    PrintError(parsed.status());
+    return 2;
+  }
+  if (!parsed->has_value()) return 0;
+  const server::Settings& settings = **parsed;
+
+  server::ConfigureLog(settings.log_level, settings.log_format);
+  server::PrepareProcess(settings.limits);
+  const auto running = server::Server::Start(settings);
+  if (!running.ok()) {
+    if (settings.log_format == server::LogFormat::kJson &&
+        server::ShouldLog(server::LogLevel::kError)) {
+      server::Log(server::LogLevel::kError, std::string(running.status().message()));
+    } else {
+      PrintError(running.status());
+    }
+    return 1;
+  }
+  server::AwaitStopSignal();
+  (*running)->Drain(server::TakeStopSignal);
+  return 0;
+}

@@ -1,0 +1,44 @@
+#ifndef ADAPTPOOL_SERVER_OUTPUTS_H_
+#define ADAPTPOOL_SERVER_OUTPUTS_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "adaptpool/buffer.h"
+#include "adaptpool/plan.h"
+#include "adaptpool/pool.h"
+#include "server/admission.h"
+
+namespace adaptpool::server {
+
+// The memory of a call's results, with the share of the budget that pays for it. Reply messages
+// point into it and share its ownership, so the budget is free when the bytes really are.
+class Outputs {
+ public:
+  // Takes one allocation for all of the plans.
+  static absl::StatusOr<std::shared_ptr<Outputs>> Allocate(std::span<const Plan> plans,
+                                                           Lease reservation);
+
+  // One per plan.
+  std::span<const OutputBuffers> buffers() const { return buffers_; }
+
+  Lease& reservation() { return reservation_; }
+
+ private:
+  Lease reservation_;  // First, so that it is given back last.
+  Buffer memory_;
+  std::vector<OutputBuffers> buffers_;
+};
+
+// The sum of two sizes or amounts of work, or INT64_MAX if that is less.
+inline int64_t AddSaturating(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
+}  // namespace adaptpool::server
+
+#endif  // ADAPTPOOL_SERVER_OUTPUTS_H_

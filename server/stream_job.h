@@ -1,0 +1,85 @@
+#ifndef ADAPTPOOL_SERVER_STREAM_JOB_H_
+#define ADAPTPOOL_SERVER_STREAM_JOB_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "adaptpool/cancellation.h"
+#include "adaptpool/executor.h"
+#include "adaptpool/plan.h"
+#include "adaptpool/stream.h"
+#include "adaptpool/wire/fragments.h"
+#include "adaptpool/wire/request.h"
+#include "server/admission.h"
+#include "server/outputs.h"
+
+namespace adaptpool::server {
+
+// The state machine of a PoolStream call, free of sockets and threads:
+//
+//   Receive(header), Receive(chunk)..., EndInput(), then NextReply() until it gives nothing.
+//
+// An error frees all that the job holds, and every later step repeats it. One thread at a time may
+// use a job. Each step may have a different executor, or none.
+class StreamJob {
+ public:
+  // Both must outlive the job.
+  StreamJob(Admission& admission, const CancellationToken& cancellation)
+      : admission_(admission), cancellation_(cancellation) {}
+
+  absl::Status Receive(const wire::Fragments& message, Executor* executor);
+
+  // The client has closed its side.
+  absl::Status EndInput(Executor* executor);
+
+  // The reply's header, then its chunks. The budget is free once this has given nothing, and the
+  // messages are gone.
+  std::optional<grpc::ByteBuffer> NextReply();
+
+  // Roughly the elements that the next step takes, for LaneFor. EndInput has a size of 0.
+  int64_t WorkOfStep(size_t message_size) const;
+
+  bool has_header() const { return !plans_.empty(); }
+  const std::string& name() const { return name_; }
+
+ private:
+  // Stands in for the executor of the step in progress, since a Stream keeps one for life.
+  class StepExecutor : public Executor {
+   public:
+    int concurrency() const override { return current != nullptr ? current->concurrency() : 1; }
+    void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) override;
+
+    Executor* current = nullptr;
+  };
+
+  absl::Status Consume(const wire::Fragments& message);
+  absl::Status Begin(const wire::Request& header);
+  absl::Status Complete();
+  absl::Status Settle(absl::Status status);
+
+  Admission& admission_;
+  const CancellationToken& cancellation_;
+  StepExecutor executor_;
+  absl::Status status_;
+
+  std::string name_;
+  std::vector<Plan> plans_;
+  Cost cost_;
+  int64_t input_bytes_ = 0;
+  int64_t working_bytes_ = 0;
+  std::shared_ptr<Outputs> outputs_;
+  std::optional<Stream> stream_;  // Set from the header to the end of the input.
+
+  bool header_to_send_ = false;
+  std::vector<std::span<const std::byte>> unsent_;  // The next tensor is the last.
+};
+
+}  // namespace adaptpool::server
+
+#endif  // ADAPTPOOL_SERVER_STREAM_JOB_H_
