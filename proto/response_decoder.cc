@@ -1,6 +1,7 @@
 // Each Merge function adds a message's fields to what is there, and returns false on bad bytes.
 
 #include <algorithm>
+#include <utility>
 
 #include "adaptpool/v1/pooling.pb.h"
 #include "adaptpool/wire/limits.h"
@@ -104,18 +105,21 @@ absl::StatusOr<std::vector<BatchItem>> DecodeBatchResponse(const Fragments& mess
 }
 
 absl::StatusOr<StreamResponse> DecodeStreamResponse(const Fragments& message) {
-  StreamResponse response;
+  std::optional<Response> header;
+  Reader chunk;
   Reader reader(message);
   for (Field field; reader.ReadField(field);) {
     if (field.tag == DelimitedTag(v1::PoolStreamResponse::kHeaderFieldNumber)) {
-      if (!response.header) response = {.header = Response()};
-      if (!MergeResponse(field.payload, *response.header)) return MalformedReplyError();
+      if (!header) header.emplace();
+      if (!MergeResponse(field.payload, *header)) return MalformedReplyError();
     } else if (field.tag == DelimitedTag(v1::PoolStreamResponse::kChunkFieldNumber)) {
-      response = {.chunk = field.payload.ToFragments()};
+      header.reset();  // Of a oneof's members, the last wins.
+      chunk = field.payload;
     }
   }
   if (reader.malformed()) return MalformedReplyError();
-  return response;
+  if (header) return StreamResponse{.header = std::move(header)};
+  return StreamResponse{.chunk = chunk.ToFragments()};
 }
 
 }  // namespace adaptpool::wire

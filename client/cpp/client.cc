@@ -51,8 +51,15 @@ absl::StatusOr<Client> Client::Create(ClientOptions options) {
 
 absl::StatusOr<Result> Client::Pool(const TensorView& input, const Spec& spec,
                                     const CallOptions& options) const {
+  const absl::StatusOr<client::Job> job = client::MakeJob(input, {&spec, 1}, options.name);
+  if (!job.ok()) {
+    // The engine's error for a lone spec does not call it "specs[0]".
+    ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(input.info, input.data.size()));
+    ADAPTPOOL_RETURN_IF_ERROR(Plan::Create(input.info, spec).status());
+    return job.status();
+  }
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> results,
-                             Pool(input, std::span(&spec, 1), options));
+                             client::SendJob(state_->Begin(options), *job));
   return std::move(results.front());
 }
 
