@@ -47,7 +47,7 @@ target_include_directories(
 target_include_directories(adaptpool_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_dir}>)
 target_link_libraries(
   adaptpool_proto
-  PUBLIC adaptpool::core gRPC::grpc++ protobuf::libprotobuf absl::inlined_vector absl::statusor
-  PRIVATE absl::str_format absl::strings)
+  PUBLIC adaptpool::core gRPC::grpc++ protobuf::libprotobuf absl::statusor
+  PRIVATE absl::inlined_vector absl::str_format absl::strings)
 adaptpool_warnings(adaptpool_proto)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)

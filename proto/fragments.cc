@@ -5,7 +5,7 @@
 namespace adaptpool::wire {
 
 void Fragments::CopyTo(std::byte* out) const {
-  for (const Span span : spans_) {
+  for (const Span span : spans()) {
     std::memcpy(out, span.data(), span.size());
     out += span.size();
   }

@@ -22,6 +22,7 @@ absl::StatusOr<Receiver> Receiver::Create(const Part& job, const Part& part,
     ADAPTPOOL_ASSIGN_OR_RETURN(results, AllocateResults(job.plans));
   }
   Receiver receiver;
+  receiver.unfilled_.reserve(2 * part.plans.size());
   for (size_t i = 0; i < part.plans.size(); ++i) {
     const Plan& plan = part.plans[i];
     const wire::ResponseResult& received = header.results[i];

@@ -5,7 +5,6 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/pool.h"
@@ -38,7 +37,7 @@ class Receiver {
                       int64_t first_element);
 
   // The bytes still to come of each non-empty tensor.
-  absl::InlinedVector<std::span<std::byte>, 2> unfilled_;
+  std::vector<std::span<std::byte>> unfilled_;
   size_t current_ = 0;
 };
 

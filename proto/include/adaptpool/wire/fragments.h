@@ -10,8 +10,6 @@
 #include <span>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
-
 namespace adaptpool::wire {
 
 // A run of borrowed bytes that may lie in several places, at any alignment. No span is empty.
@@ -24,23 +22,31 @@ class Fragments {
 
   void Append(Span bytes) {
     if (bytes.empty()) return;
-    spans_.push_back(bytes);
+    if (empty()) {
+      first_ = bytes;
+    } else {
+      if (contiguous()) several_.push_back(first_);
+      several_.push_back(bytes);
+    }
     size_ += bytes.size();
   }
 
-  std::span<const Span> spans() const { return {spans_.data(), spans_.size()}; }
+  std::span<const Span> spans() const {
+    return contiguous() ? std::span(&first_, empty() ? 0 : 1) : std::span(several_);
+  }
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 
   // All of the bytes are `front()` if they are `contiguous()`.
-  bool contiguous() const { return spans_.size() <= 1; }
-  Span front() const { return spans_.empty() ? Span() : spans_.front(); }
+  bool contiguous() const { return several_.empty(); }
+  Span front() const { return first_; }
 
   // `out` has room for size() bytes.
   void CopyTo(std::byte* out) const;
 
  private:
-  absl::InlinedVector<Span, 2> spans_;
+  Span first_;
+  std::vector<Span> several_;  // All of the spans, unless there is only one.
   size_t size_ = 0;
 };
 
