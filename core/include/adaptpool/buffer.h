@@ -34,6 +34,8 @@ class Buffer {
   std::span<const std::byte> span() const { return {data_, size_}; }
 
  private:
+  void Release();
+
   std::byte* data_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;

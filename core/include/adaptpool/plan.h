@@ -44,11 +44,11 @@ class Plan {
 
   Cost cost() const;
 
+  // For the engine's own use.
+  explicit Plan(std::shared_ptr<const internal::PlanState> state);
   const internal::PlanState& state() const { return *state_; }
 
  private:
-  explicit Plan(std::shared_ptr<const internal::PlanState> state);
-
   std::shared_ptr<const internal::PlanState> state_;
 };
 

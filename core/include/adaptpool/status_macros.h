@@ -13,8 +13,8 @@
     }                                                                             \
   } while (false)
 
-// Moves the value of the StatusOr `expression` into `target`, which may be a declaration, or returns
-// its error from the enclosing function.
+// Moves the value of the StatusOr `expression` into `target`, which may be a declaration, or
+// returns its error from the enclosing function.
 #define ADAPTPOOL_ASSIGN_OR_RETURN(target, expression) \
   ADAPTPOOL_ASSIGN_OR_RETURN_AS(ADAPTPOOL_JOIN(adaptpool_result_, __LINE__), target, expression)
 

@@ -1,0 +1,36 @@
+#ifndef ADAPTPOOL_CORE_CARRY_H_
+#define ADAPTPOOL_CORE_CARRY_H_
+
+#include <cstdint>
+
+#include "core/scratch.h"
+#include "core/tile_reducer.h"
+
+namespace adaptpool::internal {
+
+// The results so far of a tile whose windows cross blocks. Its indices are int64 positions in the
+// whole plane.
+class Carry {
+ public:
+  // The memory that one result takes, at most.
+  static constexpr int64_t kBytesPerResult = 16;
+
+  // Takes in one more block. `first` starts afresh.
+  void AddBlock(const TileRef& ref, const Box& block, const InputView& input, bool first,
+                TileReducer& reducer);
+
+  // Takes in a carry that holds just the next block, exactly as AddBlock would have.
+  void Add(const TileRef& ref, const Carry& next);
+
+  ResultRows results(const TileRef& ref) const {
+    return {{0, ref.rows()}, values_.data(), indices_.data(), 0};
+  }
+
+ private:
+  Scratch<> values_;
+  Scratch<> indices_;  // For avg, the sums' rounding errors.
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_CARRY_H_

@@ -1,0 +1,134 @@
+#include "core/jobs.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+namespace adaptpool::internal {
+namespace {
+
+// A run costs about as much in fixed overhead as transposing this many elements.
+constexpr int64_t kNarrowWindowElements = 64;
+
+// Rows shorter than this leave the first pass mostly overhead, so the axis before them joins the
+// second pass, as long as a vector of such planes fits in the L1 cache.
+constexpr int64_t kShortRow = 32;
+constexpr int64_t kSmallPlane = 512;
+
+// Reducing a repeated window again is cheaper than copying its result, unless each repeat also
+// reduces long windows of another axis. Along the last axis the copies are tiny, and the first pass
+// is not repeated, so there it pays much later.
+void DeduplicateUpsampling(Job& job, bool wide_channels) {
+  // An upsampling's own windows are 2 wide at most, unless its axis was merged with a global one.
+  const auto is_long = [](const Windows& windows) { return windows.widest() > 2; };
+  if (std::ranges::none_of(job.windows, is_long)) return;
+  for (int axis = 0; axis <= kLastPooled; ++axis) {
+    Windows& windows = job.windows[axis];
+    const bool tiny_copies = axis == kLastPooled && !wide_channels && !is_long(windows);
+    if (!windows.Repeats(tiny_copies ? 32 : 3)) continue;
+    windows = windows.Deduplicated();
+    job.expands = true;
+  }
+}
+
+void ChoosePasses(Job& job, const Layout& layout, bool crops) {
+  const int64_t channels = layout.input.length[kChannels];
+  int64_t window = job.windows[kLastPooled].widest();
+  job.first_trailing = kLastPooled;
+  if (window > kMaxNarrowWindow || window * channels > kNarrowWindowElements) {
+    job.second_pass = SecondPass::kRuns;
+    return;
+  }
+  job.second_pass = SecondPass::kNarrow;
+  int64_t results = job.windows[kLastPooled].cells() * channels;
+  for (int axis = kLastPooled - 1; !crops && axis >= layout.first_axis; --axis) {
+    const int64_t row = layout.input.stride[axis];
+    window = SaturatingMul(window, job.windows[axis].widest());
+    results = SaturatingMul(results, job.windows[axis].cells());
+    if (row > kShortRow || row * layout.input.length[axis] > kSmallPlane ||
+        window > kMaxNarrowWindow || results > 2 * kSmallPlane) {
+      return;
+    }
+    job.first_trailing = axis;
+  }
+}
+
+// Completes a job whose items and windows are set. With `crops`, they cover only part of an item.
+Job Complete(Job job, const Layout& layout, int64_t lanes, bool crops) {
+  const bool wide_channels = layout.input.length[kChannels] > lanes / 2;
+  DeduplicateUpsampling(job, wide_channels);
+  if (!wide_channels) ChoosePasses(job, layout, crops);
+  for (int axis = 0; axis < kAxes; ++axis) {
+    const Windows& windows = job.windows[axis];
+    job.cells[axis] = {0, windows.cells()};
+    if (!crops || axis == kChannels) continue;
+    job.cells[axis] = windows.CellsOverlapping({0, windows.length()});
+    job.has_gaps |= job.cells[axis].size() < windows.cells();
+  }
+  return job;
+}
+
+}  // namespace
+
+Jobs Jobs::Uniform(const Layout& layout, const Kernels& kernels) {
+  Jobs jobs;
+  jobs.layout_ = layout;
+  jobs.lanes_ = kernels.lanes;
+  jobs.size_ = 1;
+  jobs.items_per_job_ = layout.items;
+  jobs.uniform_ = Complete({.items = {0, layout.items}, .windows = layout.windows}, layout,
+                           kernels.lanes, /*crops=*/false);
+  return jobs;
+}
+
+Jobs Jobs::WithLengths(const Layout& layout, const Kernels& kernels, std::vector<int64_t> lengths) {
+  Jobs jobs = Uniform(layout, kernels);
+  jobs.size_ = std::ssize(lengths);
+  jobs.items_per_job_ = layout.items / jobs.size_;
+  jobs.lengths_ = std::move(lengths);
+  return jobs;
+}
+
+Jobs Jobs::WithRegions(const Layout& layout, const Kernels& kernels, int64_t batch_size,
+                       std::vector<ScaledRegion> regions, bool wide) {
+  Jobs jobs = Uniform(layout, kernels);
+  jobs.size_ = std::ssize(regions);
+  jobs.items_per_job_ = layout.items / batch_size;
+  jobs.regions_ = std::move(regions);
+  jobs.wide_bins_ = wide;
+  return jobs;
+}
+
+Job Jobs::operator[](int64_t index) const {
+  if (!has_lengths() && !has_regions()) return uniform_;
+  Job job{.windows = layout_.windows};
+  int64_t batch = index;
+  int64_t output = index;
+  if (has_lengths()) {
+    Windows& cut = job.windows[layout_.first_axis];
+    cut = Windows::Adaptive(lengths_[index], cut.outputs()).Scaled(layout_.first_scale);
+  } else {
+    const ScaledRegion& region = regions_[index];
+    Windows& rows = job.windows[kLastPooled - 1];
+    Windows& columns = job.windows[kLastPooled];
+    rows = Windows::Bins(rows.length(), region.rows, rows.outputs(), wide_bins_);
+    columns = Windows::Bins(columns.length(), region.columns, columns.outputs(), wide_bins_);
+    batch = region.batch;
+    output = region.number;
+  }
+  job.items = {batch * items_per_job_, (batch + 1) * items_per_job_};
+  job.first_output_item = output * items_per_job_;
+  return Complete(job, layout_, lanes_, has_regions());
+}
+
+Range Jobs::Reading(Range items) const {
+  const Range batches = {items.begin / items_per_job_, CeilDiv(items.end, items_per_job_)};
+  if (!has_regions()) return batches;
+  const auto first_from = [&](int64_t batch) {
+    return FirstWhere({0, size_}, [&](int64_t i) { return regions_[i].batch >= batch; });
+  };
+  return {first_from(batches.begin), first_from(batches.end)};
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,85 @@
+// How the elements of each dtype become lanes, and back. An element type has:
+//
+//   Lane    the type that is computed in
+//   kSize   bytes per element
+//   Load    one vector of lanes from elements at any alignment
+//   Store   the reverse, if results have this type
+
+#if defined(ADAPTPOOL_CORE_KERNELS_ELEMENTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_KERNELS_ELEMENTS_INL_H_
+#undef ADAPTPOOL_CORE_KERNELS_ELEMENTS_INL_H_
+#else
+#define ADAPTPOOL_CORE_KERNELS_ELEMENTS_INL_H_
+#endif
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/kernels/float16-inl.h"
+#include "core/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+template <typename T>
+struct Native {
+  using Lane = T;
+  static constexpr int64_t kSize = sizeof(T);
+  static HWY_INLINE Vec<T> Load(const std::byte* from) { return LoadBytes(Tag<T>(), from); }
+  static HWY_INLINE void Store(Vec<T> v, std::byte* to) { StoreBytes(v, Tag<T>(), to); }
+};
+
+struct Float16 {
+  using Lane = float;
+  static constexpr int64_t kSize = 2;
+  static HWY_INLINE Vec<float> Load(const std::byte* from) { return LoadFloat16(from); }
+  static HWY_INLINE void Store(Vec<float> v, std::byte* to) { StoreFloat16(v, to); }
+};
+
+struct BFloat16 {
+  using Lane = float;
+  static constexpr int64_t kSize = 2;
+  static HWY_INLINE Vec<float> Load(const std::byte* from) { return LoadBFloat16(from); }
+  static HWY_INLINE void Store(Vec<float> v, std::byte* to) { StoreBFloat16(v, to); }
+};
+
+// An 8- or 16-bit integer.
+template <typename T>
+struct Widened {
+  using Lane = int32_t;
+  using Narrow = hn::Rebind<T, Tag<Lane>>;
+  static constexpr int64_t kSize = sizeof(T);
+  static HWY_INLINE Vec<Lane> Load(const std::byte* from) {
+    return hn::PromoteTo(Tag<Lane>(), LoadBytes(Narrow(), from));
+  }
+  static HWY_INLINE void Store(Vec<Lane> v, std::byte* to) {
+    StoreBytes(hn::DemoteTo(Narrow(), v), Narrow(), to);
+  }
+};
+
+// An integer to be averaged. Summing in floats cannot wrap, and meets the same error bound.
+template <typename T>
+struct AsFloat {
+  using Lane = std::conditional_t<sizeof(T) <= 2, float, double>;
+  static constexpr int64_t kSize = sizeof(T);
+  static HWY_INLINE Vec<Lane> Load(const std::byte* from) {
+    const Tag<Lane> d;
+    const hn::Rebind<int32_t, Tag<Lane>> d32;
+    if constexpr (sizeof(T) <= 2) {
+      return hn::ConvertTo(d, Widened<T>::Load(from));
+    } else if constexpr (std::is_same_v<T, int32_t>) {
+      return hn::PromoteTo(d, LoadBytes(d32, from));
+    } else if constexpr (std::is_same_v<T, uint32_t>) {
+      const auto centered = hn::Xor(LoadBytes(d32, from), hn::Set(d32, INT32_MIN));
+      return hn::Add(hn::PromoteTo(d, centered), hn::Set(d, 0x1p31));
+    } else {
+      return hn::ConvertTo(d, LoadBytes(Tag<T>(), from));
+    }
+  }
+};
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

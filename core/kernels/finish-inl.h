@@ -1,0 +1,135 @@
+// Turns partial results into outputs: merging blocks, dividing, narrowing and storing.
+
+#if defined(ADAPTPOOL_CORE_KERNELS_FINISH_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_KERNELS_FINISH_INL_H_
+#undef ADAPTPOOL_CORE_KERNELS_FINISH_INL_H_
+#else
+#define ADAPTPOOL_CORE_KERNELS_FINISH_INL_H_
+#endif
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "core/kernels/kernels.h"
+#include "core/kernels/lanes-inl.h"
+#include "core/kernels/reductions-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+template <class R, typename T>
+void MergeBlock(const std::byte* values, const std::byte* indices, int64_t count, Partials total) {
+  const Tag<T> d;
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    const Partials at = total + i * kBytes<T>;
+    const Partial<T> before = LoadPartial<R::kAverages, T>(at);
+    // An index of 1 comes out where the later block wins.
+    const Partial<T> later = {LoadBytes(d, values + i * kBytes<T>), SetIndex<T>(1)};
+    const auto inside = hn::FirstN(d, HWY_MIN(count - i, kLanes<T>));
+    const Partial<T> after = Select(inside, R::Carry(before, later), before);
+    StorePartial<R::kAverages>(after, at);
+    if constexpr (R::kIndexed) {
+      const Tag<int64_t> d64;
+      HWY_ALIGN Index<T> wins[kLanes<T>];
+      hn::Store(after.index, Tag<Index<T>>(), wins);
+      for (int64_t lane = 0; lane < kLanes<T>; lane += kLanes<int64_t>) {
+        const int64_t offset = (i + lane) * kBytes<int64_t>;
+        const auto won = hn::Eq(LoadAsInt64(wins + lane), hn::Set(d64, 1));
+        StoreBytes(hn::IfThenElse(won, LoadBytes(d64, indices + offset),
+                                  LoadBytes(d64, total.indices + offset)),
+                   d64, total.indices + offset);
+      }
+    }
+  }
+}
+
+template <typename T>
+void Divisors(const double* row_sizes, int64_t rows, const double* column_sizes, int64_t columns,
+              std::byte* out) {
+  const Tag<double> d;
+  const hn::Rebind<T, Tag<double>> lanes;
+  for (int64_t row = 0; row < rows; ++row, out += columns * kBytes<T>) {
+    const auto row_size = hn::Set(d, row_sizes[row]);
+    for (int64_t column = 0; column < columns; column += kLanes<double>) {
+      const auto size = hn::Mul(row_size, hn::LoadU(d, column_sizes + column));
+      if constexpr (sizeof(T) == sizeof(double)) {
+        StoreBytes(size, lanes, out + column * kBytes<T>);
+      } else {
+        StoreBytes(hn::DemoteTo(lanes, size), lanes, out + column * kBytes<T>);
+      }
+    }
+  }
+}
+
+// Has `writer` write exactly `count` outputs of `kSize` bytes, `kStep` at a time.
+template <int64_t kStep, int64_t kSize, class Writer>
+HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, std::byte* out) {
+  if (count < kStep) {
+    std::byte vector[kStep * kSize];
+    writer.Write(0, vector);
+    std::memcpy(out, vector, count * kSize);
+    return;
+  }
+  for (int64_t i = 0; i < count - kStep; i += kStep) writer.Write(i, out + i * kSize);
+  writer.Write(count - kStep, out + (count - kStep) * kSize);
+}
+
+template <class Element, bool kAverages>
+struct ValueWriter {
+  using T = typename Element::Lane;
+
+  HWY_INLINE void Write(int64_t i, std::byte* out) const {
+    const Tag<T> d;
+    const auto lane = LoadBytes(d, lanes + i * kBytes<T>);
+    if constexpr (kAverages) {
+      // A true division, so that the mean of equal values is that value. Which NaN an addition
+      // passes on is up to the compiler, so all become one.
+      const auto mean = hn::Div(lane, LoadBytes(d, divisors + i * kBytes<T>));
+      const auto nan = hn::Set(d, std::numeric_limits<T>::quiet_NaN());
+      Element::Store(hn::IfThenElse(hn::IsNaN(mean), nan, mean), out);
+    } else {
+      Element::Store(hn::Xor(lane, SetBits<T>(flip)), out);
+    }
+  }
+
+  const std::byte* lanes;
+  const std::byte* divisors;
+  uint64_t flip;
+};
+
+template <class Element, bool kAverages>
+void StoreValues(const std::byte* lanes, const std::byte* divisors, uint64_t flip, int64_t count,
+                 std::byte* out) {
+  WriteExactly<kLanes<typename Element::Lane>, Element::kSize>(
+      ValueWriter<Element, kAverages>{lanes, divisors, flip}, count, out);
+}
+
+template <typename From, typename To>
+struct IndexWriter {
+  HWY_INLINE void Write(int64_t i, std::byte* out) const {
+    const auto index = hn::Add(LoadAsInt64(lanes + i), hn::Set(Tag<int64_t>(), base));
+    if constexpr (sizeof(To) == sizeof(int64_t)) {
+      StoreBytes(index, Tag<int64_t>(), out);
+    } else {
+      const hn::Rebind<uint32_t, Tag<uint64_t>> d32;
+      StoreBytes(hn::TruncateTo(d32, hn::BitCast(Tag<uint64_t>(), index)), d32, out);
+    }
+  }
+
+  const From* lanes;
+  int64_t base;
+};
+
+template <typename From, typename To>
+void StoreIndices(const std::byte* lanes, int64_t count, int64_t base, std::byte* out) {
+  WriteExactly<kLanes<int64_t>, sizeof(To)>(
+      IndexWriter<From, To>{reinterpret_cast<const From*>(lanes), base}, count, out);
+}
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,30 @@
+#include "core/kernels/kernels.h"
+
+#include <cstdint>
+
+#include "adaptpool/version.h"
+#include "core/kernels/targets.h"
+#include "hwy/targets.h"
+
+namespace adaptpool {
+
+const char* SimdTarget() {
+  // Highway gives better targets lower bits.
+  const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  return hwy::TargetName(usable & -usable);
+}
+
+namespace internal {
+
+Kernels SelectKernels(DType input, const Spec& spec) {
+  if (spec.reduction == Reduction::kAvg) return SumKernels(input);
+  Kernels kernels =
+      spec.return_indices ? ArgMaxKernels(input, spec.index_dtype) : MaxKernels(input);
+  const uint64_t sign = uint64_t{1} << (8 * kernels.lane_bytes - 1);
+  if (IsUnsigned(input)) kernels.flip = sign;
+  if (spec.reduction == Reduction::kMin) kernels.flip ^= IsFloat(input) ? sign : ~uint64_t{0};
+  return kernels;
+}
+
+}  // namespace internal
+}  // namespace adaptpool

@@ -1,0 +1,192 @@
+// The SIMD kernels, with their types erased. They know windows and nothing else: no rank, layout or
+// operator. They never allocate, log or fail.
+//
+// Kernels compute in *lanes* of 4 or 8 bytes, whatever the input's dtype. A *position* counts cells
+// of the pooled axes from the start of what is being read, and always fits 32 bits because a kernel
+// sees one block at most.
+//
+// Unless it says otherwise, a kernel may read and write up to kSlackBytes past the end of a scratch
+// array. It writes in ascending order, so rows may be packed without gaps.
+
+#ifndef ADAPTPOOL_CORE_KERNELS_KERNELS_H_
+#define ADAPTPOOL_CORE_KERNELS_KERNELS_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "adaptpool/dtype.h"
+#include "adaptpool/spec.h"
+
+namespace adaptpool::internal {
+
+inline constexpr int64_t kMaxVectorBytes = 64;
+inline constexpr int64_t kSlackBytes = 4 * kMaxVectorBytes;
+
+// The most cells in a window of `across` or `gather`, which add them one after another. With 16 in
+// `fold`, and the compensated merges after it, a sum stays within 60 roundings.
+inline constexpr int64_t kMaxNarrowWindow = 32;
+
+// Lets a kernel load a whole vector at any element of the input, by serving loads near the input's
+// end from a padded copy.
+class InputTail {
+ public:
+  // For scratch memory, which has slack of its own.
+  InputTail() = default;
+
+  explicit InputTail(std::span<const std::byte> input) {
+    const auto last = input.last(std::min<size_t>(input.size(), kMaxVectorBytes));
+    begin_ = reinterpret_cast<uintptr_t>(last.data());
+    std::copy(last.begin(), last.end(), copy_);
+  }
+
+  // Whether a vector loaded `offset` bytes after `base` lies inside the input.
+  bool IsClear(const std::byte* base, int64_t offset) const {
+    return reinterpret_cast<uintptr_t>(base) + offset < begin_;
+  }
+
+  const std::byte* Redirect(const std::byte* element) const {
+    const auto address = reinterpret_cast<uintptr_t>(element);
+    return address < begin_ ? element : copy_ + (address - begin_);
+  }
+
+ private:
+  uintptr_t begin_ = UINTPTR_MAX;
+  std::byte copy_[2 * kMaxVectorBytes] = {};
+};
+
+// Partial results in scratch memory: two parallel arrays of lanes. `indices` holds the position of
+// each maximum, or the rounding error of each long sum.
+struct Partials {
+  Partials operator+(int64_t bytes) const { return {values + bytes, indices + bytes}; }
+
+  std::byte* values = nullptr;
+  std::byte* indices = nullptr;
+};
+
+// What a kernel reads: the input, or the partial results of an earlier pass.
+struct Source {
+  const std::byte* values = nullptr;
+  // The positions that an earlier pass found, to which this pass adds its own. May be null.
+  const std::byte* indices = nullptr;
+  // Kernels::flip, or 0 if an earlier pass has applied it.
+  uint64_t flip = 0;
+  const InputTail* tail = nullptr;
+};
+
+// Windows of any rank as lists: window i is positions[bounds[i]] to positions[bounds[i + 1] - 1],
+// which ascend. No window is empty.
+struct Taps {
+  const int32_t* positions = nullptr;
+  const int32_t* bounds = nullptr;
+  int64_t count = 0;
+};
+
+// Windows of one axis as ranges: window i is [starts[i], ends[i]).
+struct Spans {
+  const int32_t* starts = nullptr;
+  const int32_t* ends = nullptr;
+  int64_t count = 0;
+};
+
+// Reduces whole rows of the input, element by element. There is one result row for each window of
+// each item; this call makes `rows` of them, starting from window `first_window` of the first item.
+struct FoldArgs {
+  Source source;
+  Taps windows;
+  int64_t first_window = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;         // Elements in a row.
+  int64_t position_bytes = 0;  // From one position to the next.
+  int64_t item_bytes = 0;
+  int64_t prefetch_bytes = 0;  // From a load to one that follows soon.
+  Partials out;
+  int64_t out_row_bytes = 0;
+};
+
+// Reduces wide windows along each row of [position][channel], into [row][window][channel].
+struct RunArgs {
+  Source source;
+  Spans windows;
+  int64_t channels = 0;  // Half a vector at most.
+  int64_t rows = 0;
+  int64_t row_bytes = 0;
+  Partials out;
+};
+
+// Reduces narrow windows of one row per lane: [position][channel][lane] to [window][channel][lane].
+struct AcrossArgs {
+  Source source;
+  Taps windows;
+  int64_t first_position = 0;  // The one at the start of `source`.
+  int64_t channels = 0;
+  Partials out;
+};
+
+// Reduces narrow windows of a single row, one result per lane. It gives the very bytes of `across`.
+struct GatherArgs {
+  Source source;
+  Spans windows;                     // One entry per result, so repeated for each channel.
+  const int32_t* offsets = nullptr;  // Each result's first element.
+  int64_t widest = 0;
+  int64_t channels = 0;
+  Partials out;
+};
+
+// Writes exactly `count` indices, each a lane plus `base`.
+using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t base,
+                                std::byte* out);
+
+// The kernels of one dtype and reduction, for the best instruction set that the machine has.
+struct Kernels {
+  int64_t lanes = 0;  // In a vector.
+  int64_t lane_bytes = 0;
+  // Whether the input's elements are lanes as they stand.
+  bool native = false;
+  // XORed into each lane that is loaded or stored. It turns min into max and unsigned into signed.
+  uint64_t flip = 0;
+
+  // These read the input.
+  void (*fold)(const FoldArgs&) = nullptr;
+  void (*runs_of_input)(const RunArgs&) = nullptr;
+
+  // These read lanes.
+  void (*runs)(const RunArgs&) = nullptr;
+  void (*across)(const AcrossArgs&) = nullptr;
+  void (*gather)(const GatherArgs&) = nullptr;
+
+  // From `lanes` rows to [column][lane]. Reads up to 12 bytes past each row.
+  void (*rows_to_lanes)(const std::byte* rows, int64_t row_bytes, int64_t columns,
+                        int64_t prefetch_bytes, std::byte* out) = nullptr;
+  // From [column][lane] to `lanes` packed rows.
+  void (*lanes_to_rows)(const std::byte* in, int64_t columns, std::byte* rows) = nullptr;
+
+  // Merges exactly `count` results of a later block into `total`. Here the indices of both are
+  // int64, since they count from the start of the plane.
+  void (*merge)(const std::byte* values, const std::byte* indices, int64_t count,
+                Partials total) = nullptr;
+
+  // For avg: out[row][column] = row_sizes[row] * column_sizes[column], as lanes.
+  void (*divisors)(const double* row_sizes, int64_t rows, const double* column_sizes,
+                   int64_t columns, std::byte* out) = nullptr;
+  // Writes exactly `count` outputs. Only avg reads `divisors`.
+  void (*store_values)(const std::byte* lanes, const std::byte* divisors, uint64_t flip,
+                       int64_t count, std::byte* out) = nullptr;
+
+  StoreIndicesFn store_indices = nullptr;       // From lanes to the index dtype.
+  StoreIndicesFn widen_indices = nullptr;       // From lanes to int64.
+  StoreIndicesFn store_wide_indices = nullptr;  // From int64 to the index dtype.
+};
+
+Kernels SelectKernels(DType input, const Spec& spec);
+
+// One per kind of reduction, each in a file of its own so that they compile side by side.
+Kernels SumKernels(DType input);
+Kernels MaxKernels(DType input);
+Kernels ArgMaxKernels(DType input, DType index_dtype);
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_KERNELS_KERNELS_H_

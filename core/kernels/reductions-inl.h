@@ -1,0 +1,155 @@
+// The reductions. Each is a policy over vectors of partial results:
+//
+//   Start(index)    the result of no cells; `index` stands if no cell beats it
+//   Next(a, cell)   takes in a cell that comes after all of a's in row-major order
+//   Carry(a, b)     the same for a partial result, losing no accuracy however often it is done
+//   Merge(a, b)     joins two partial results whose cells are in no particular order
+//
+// There is no min: Source::flip makes it a max.
+
+#if defined(ADAPTPOOL_CORE_KERNELS_REDUCTIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_KERNELS_REDUCTIONS_INL_H_
+#undef ADAPTPOOL_CORE_KERNELS_REDUCTIONS_INL_H_
+#else
+#define ADAPTPOOL_CORE_KERNELS_REDUCTIONS_INL_H_
+#endif
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+
+#include "core/kernels/kernels.h"
+#include "core/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+// A vector of Partials. The compiler drops `index` where it is not used.
+template <typename T>
+struct Partial {
+  Vec<T> value;
+  IndexVec<T> index;
+};
+
+template <typename T, class Mask>
+HWY_INLINE Partial<T> Select(Mask mask, Partial<T> yes, Partial<T> no) {
+  return {hn::IfThenElse(hn::RebindMask(Tag<T>(), mask), yes.value, no.value),
+          hn::IfThenElse(hn::RebindMask(Tag<Index<T>>(), mask), yes.index, no.index)};
+}
+
+template <bool kWithIndex, typename T>
+HWY_INLINE Partial<T> LoadPartial(Partials from) {
+  const Tag<Index<T>> di;
+  return {LoadBytes(Tag<T>(), from.values),
+          kWithIndex ? LoadBytes(di, from.indices) : hn::Zero(di)};
+}
+
+template <bool kWithIndex, typename T>
+HWY_INLINE void StorePartial(Partial<T> partial, Partials to) {
+  StoreBytes(partial.value, Tag<T>(), to.values);
+  if constexpr (kWithIndex) StoreBytes(partial.index, Tag<Index<T>>(), to.indices);
+}
+
+// `index` holds the bits of the rounding error that Carry has yet to add.
+template <typename T>
+struct Sum {
+  static constexpr bool kAverages = true;
+  static constexpr bool kIndexed = false;
+
+  static HWY_INLINE Partial<T> Start(IndexVec<T> /*index*/) {
+    return {hn::Zero(Tag<T>()), hn::Zero(Tag<Index<T>>())};
+  }
+  static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
+    return {hn::Add(a.value, cell.value), a.index};
+  }
+  // Kahan's summation. The error is dropped once the sum is inf, or it would turn that into NaN.
+  static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) {
+    const auto addend = hn::Add(b.value, hn::BitCast(Tag<T>(), a.index));
+    const auto sum = hn::Add(a.value, addend);
+    const auto error = hn::Add(hn::Sub(a.value, sum), addend);
+    return {sum, hn::BitCast(Tag<Index<T>>(), hn::IfThenElseZero(hn::IsFinite(error), error))};
+  }
+  static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Next(a, b); }
+};
+
+// The first of equal values wins, but the last NaN.
+template <typename T>
+struct ArgMax {
+  static constexpr bool kAverages = false;
+  static constexpr bool kIndexed = true;
+
+  static HWY_INLINE Partial<T> Start(IndexVec<T> index) {
+    using Limits = std::numeric_limits<T>;
+    return {hn::Set(Tag<T>(), Limits::has_infinity ? -Limits::infinity() : Limits::min()), index};
+  }
+  static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
+    auto wins = hn::Gt(cell.value, a.value);
+    if constexpr (hwy::IsFloat<T>()) wins = hn::Or(wins, hn::IsNaN(cell.value));
+    return Select(wins, cell, a);
+  }
+  static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) { return Next(a, b); }
+  static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) {
+    const auto earlier = hn::RebindMask(Tag<T>(), hn::Lt(b.index, a.index));
+    auto wins = hn::Or(hn::Gt(b.value, a.value), hn::And(hn::Eq(b.value, a.value), earlier));
+    if constexpr (hwy::IsFloat<T>()) {
+      wins = hn::Or(wins, hn::AndNot(hn::And(hn::IsNaN(a.value), earlier), hn::IsNaN(b.value)));
+    }
+    return Select(wins, b, a);
+  }
+};
+
+template <typename T>
+struct Max {
+  static constexpr bool kAverages = false;
+  static constexpr bool kIndexed = false;
+
+  static HWY_INLINE Partial<T> Start(IndexVec<T> index) { return ArgMax<T>::Start(index); }
+  static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
+    if constexpr (hwy::IsFloat<T>()) {
+      // Not hn::Max, which treats NaN differently on each target.
+      return {ArgMax<T>::Next(a, cell).value, a.index};
+    } else {
+      return {hn::Max(a.value, cell.value), a.index};
+    }
+  }
+  static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) { return Next(a, b); }
+  static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Next(a, b); }
+};
+
+// Feeds the cells of a Source to the reduction `R`. With `kSecondPass` each cell brings an index
+// from the first pass, and so cells that are visited in order may not be in row-major order.
+template <class R, typename T, bool kSecondPass>
+class Feeder {
+ public:
+  HWY_INLINE explicit Feeder(const Source& source) : flip_(SetBits<T>(source.flip)) {}
+
+  HWY_INLINE Partial<T> Start(IndexVec<T> first_position) const {
+    return R::Start(kSecondPass ? SetIndex<T>(INT32_MAX) : first_position);
+  }
+
+  HWY_INLINE Partial<T> Feed(Partial<T> partial, Vec<T> value, IndexVec<T> index) const {
+    if constexpr (kSecondPass) {
+      return R::Merge(partial, {value, index});
+    } else {
+      return R::Next(partial, {R::kAverages ? value : hn::Xor(value, flip_), index});
+    }
+  }
+
+  // The index of the cells at `position`, whose lanes start `offset` bytes into the source.
+  static HWY_INLINE IndexVec<T> IndexAt(const std::byte* indices, int64_t offset,
+                                        IndexVec<T> position) {
+    if constexpr (kSecondPass) {
+      return hn::Add(position, LoadBytes(Tag<Index<T>>(), indices + offset));
+    } else {
+      return position;
+    }
+  }
+
+ private:
+  Vec<T> flip_;
+};
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,69 @@
+// Puts the kernels of an element type and a reduction into a table.
+
+#if defined(ADAPTPOOL_CORE_KERNELS_TABLE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_KERNELS_TABLE_INL_H_
+#undef ADAPTPOOL_CORE_KERNELS_TABLE_INL_H_
+#else
+#define ADAPTPOOL_CORE_KERNELS_TABLE_INL_H_
+#endif
+
+#include <cstdint>
+#include <type_traits>
+
+#include "adaptpool/dtype.h"
+#include "core/kernels/elements-inl.h"
+#include "core/kernels/finish-inl.h"
+#include "core/kernels/fold-inl.h"
+#include "core/kernels/kernels.h"
+#include "core/kernels/narrow-inl.h"
+#include "core/kernels/reductions-inl.h"
+#include "core/kernels/runs-inl.h"
+#include "core/kernels/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+template <template <typename> class Reduction, class Element, class Output = Element>
+Kernels KernelsOf() {
+  using T = typename Element::Lane;
+  using R = Reduction<T>;
+  Kernels kernels;
+  kernels.lanes = kLanes<T>;
+  kernels.lane_bytes = sizeof(T);
+  kernels.native = std::is_same_v<Element, Native<T>>;
+  kernels.fold = Folder<Element, R>::Fold;
+  kernels.runs_of_input = Runs<Element, R>;
+  kernels.runs = Runs<Native<T>, R>;
+  kernels.across = Across<R, T>;
+  kernels.gather = Gather<R, T>;
+  kernels.rows_to_lanes = RowsToLanes<hwy::MakeFloat<T>>;
+  kernels.lanes_to_rows = LanesToRows<hwy::MakeFloat<T>>;
+  kernels.merge = MergeBlock<R, T>;
+  kernels.store_values = StoreValues<Output, R::kAverages>;
+  if constexpr (R::kAverages) kernels.divisors = Divisors<T>;
+  return kernels;
+}
+
+// For reductions that only compare. They read unsigned integers as signed: see Kernels::flip.
+template <template <typename> class Reduction>
+Kernels ComparingKernels(DType input) {
+  if (input == DType::kFloat32) return KernelsOf<Reduction, Native<float>>();
+  if (input == DType::kFloat64) return KernelsOf<Reduction, Native<double>>();
+  if (input == DType::kFloat16) return KernelsOf<Reduction, Float16>();
+  if (input == DType::kBFloat16) return KernelsOf<Reduction, BFloat16>();
+  switch (SizeOf(input)) {
+    case 1:
+      return KernelsOf<Reduction, Widened<int8_t>>();
+    case 2:
+      return KernelsOf<Reduction, Widened<int16_t>>();
+    case 4:
+      return KernelsOf<Reduction, Native<int32_t>>();
+    default:
+      return KernelsOf<Reduction, Native<int64_t>>();
+  }
+}
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,239 @@
+#include "core/scheduler.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/tile_writer.h"
+
+namespace adaptpool::internal {
+namespace {
+
+// Bounds the queue at about 2 MiB, which is the tiles of about 2 GiB of input.
+constexpr size_t kMaxTasks = 1 << 13;
+// With fewer tiles than this for each thread, threads share the blocks of a tile.
+constexpr int64_t kTasksPerThread = 4;
+// Waking a thread takes longer than this much work.
+constexpr int64_t kMinParallelWork = 1 << 17;
+
+struct Workspace {
+  TileReducer reducer;
+  TileWriter writer;
+  Carry carry;
+};
+
+Workspace& ThisThreadsWorkspace() {
+  thread_local Workspace workspace;
+  return workspace;
+}
+
+PerAxis<int64_t> FirstPoint(const Box& box) {
+  return {box[0].begin, box[1].begin, box[2].begin, box[3].begin};
+}
+
+PerAxis<int64_t> LastPoint(const Box& box) {
+  return {box[0].end - 1, box[1].end - 1, box[2].end - 1, box[3].end - 1};
+}
+
+absl::Status CheckBuffer(size_t plan, const char* name, size_t size, int64_t expected) {
+  if (static_cast<int64_t>(size) == expected) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("outputs[", plan, "].", name, " has ", size,
+                                                 " bytes, but the plan writes ", expected));
+}
+
+}  // namespace
+
+absl::Status Scheduler::Check(std::span<const Plan> plans, std::span<const OutputBuffers> outputs) {
+  if (plans.empty() || plans.size() != outputs.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there are ", plans.size(), " plans and ", outputs.size(),
+                     " outputs; expected the same number, and at least one"));
+  }
+  absl::Status status;
+  for (size_t i = 0; status.ok() && i < plans.size(); ++i) {
+    const PlanState& plan = plans[i].state();
+    if (plan.input != plans[0].input()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("plans[", i, "] was made for another input than plans[0]"));
+    }
+    status.Update(CheckBuffer(i, "output", outputs[i].output.size(), plan.output_bytes));
+    status.Update(CheckBuffer(i, "indices", outputs[i].indices.size(), plan.index_bytes));
+  }
+  return status;
+}
+
+int64_t Scheduler::CarryBytes(const PlanState& plan) {
+  const Layout& layout = plan.layout();
+  if (plan.jobs.size() == 0 || !layout.blocks.splits()) return 0;
+  // Blocks advance along the first axis, so only the windows over one point of it are unfinished,
+  // with those that start in the block being read.
+  const int axis = layout.first_axis;
+  const Windows& windows = layout.windows[axis];
+  const bool regular = !plan.jobs.has_lengths() && !plan.jobs.has_regions();
+  const int64_t overlapping =
+      CeilDiv(windows.widest(), windows.advance()) + CeilDiv(windows.cells(), windows.length());
+  const int64_t open =
+      regular ? std::min(windows.cells(), SaturatingMul(overlapping, 4)) : windows.cells();
+  const int64_t jobs = plan.jobs.has_regions() ? plan.jobs.size() : 1;
+  // A tile's two arrays each have slack, and windows thinner than a block make one tile each.
+  const int64_t row_bytes = SaturatingAdd(
+      SaturatingMul(layout.output.stride[axis], Carry::kBytesPerResult), 4 * kSlackBytes);
+  return SaturatingMul(SaturatingMul(open, jobs), row_bytes);
+}
+
+Scheduler::Scheduler(std::span<const Plan> plans, std::span<const OutputBuffers> outputs,
+                     const RunOptions& options)
+    : plans_(plans), outputs_(outputs), options_(options) {
+  if (TotalCost(plans).work < kMinParallelWork) options_.executor = nullptr;
+  for (size_t i = 0; i < plans.size(); ++i) FillGaps(plans[i].state(), outputs[i]);
+}
+
+void Scheduler::SetInput(std::span<const std::byte> bytes, int64_t first_byte) {
+  input_ = {bytes.data(), first_byte, InputTail(bytes)};
+}
+
+bool Scheduler::Queue(Task task, const Job& job) {
+  if (plans_.size() > 1 || plans_[0].state().jobs.has_regions()) {
+    const Shape& item = plans_[task.plan].state().layout().input;
+    task.first_element = task.tile.items.begin * item.elements;
+    for (int axis = 0; axis < kAxes; ++axis) {
+      task.first_element +=
+          job.windows[axis][task.tile.cells[axis].begin].begin * item.stride[axis];
+    }
+  }
+  tasks_.push_back(task);
+  return tasks_.size() < kMaxTasks || Flush().ok();
+}
+
+void Scheduler::AddItems(size_t plan, Range items) {
+  const PlanState& state = plans_[plan].state();
+  const Range jobs = state.jobs.Reading(items);
+  for (int64_t index = jobs.begin; status_.ok() && index < jobs.end; ++index) {
+    const Job job = state.jobs[index];
+    ForEachTile(job, state.layout(), state.kernels.lanes, Intersect(items, job.items), job.cells,
+                [&](const Tile& tile) { return Queue({plan, index, tile, tile.blocks}, job); });
+  }
+}
+
+void Scheduler::AddBlock(size_t plan, int64_t element) {
+  const PlanState& state = plans_[plan].state();
+  const Layout& layout = state.layout();
+  const int64_t item = element / layout.input.elements;
+  const PerAxis<int64_t> coordinates = layout.blocks.BlockHolding(element);
+  const Box block = layout.blocks.Block(coordinates);
+  const Range jobs = state.jobs.Reading({item, item + 1});
+  for (int64_t index = jobs.begin; status_.ok() && index < jobs.end; ++index) {
+    const Job job = state.jobs[index];
+    Box cells;
+    Box blocks;
+    for (int axis = 0; axis < kAxes; ++axis) {
+      cells[axis] = job.windows[axis].CellsOverlapping(block[axis]);
+      blocks[axis] = {coordinates[axis], coordinates[axis] + 1};
+    }
+    ForEachTile(job, layout, state.kernels.lanes, {item, item + 1}, cells, [&](const Tile& tile) {
+      Task task = {plan, index, tile, blocks};
+      if (tile.blocks != blocks) {
+        const auto [c0, c1, c2, c3] = FirstPoint(tile.cells);
+        const CarryKey key = {static_cast<int64_t>(plan), index, item, c0, c1, c2, c3};
+        task.carry = &carries_[key];
+        if (coordinates == LastPoint(tile.blocks)) completed_.push_back(key);
+      }
+      return Queue(task, job);
+    });
+  }
+}
+
+bool Scheduler::Cancelled() const {
+  return options_.cancellation != nullptr && !options_.cancellation->status().ok();
+}
+
+void Scheduler::WriteCarry(const TileRef& ref, size_t plan, const Carry& carry) const {
+  TileWriter& writer = ThisThreadsWorkspace().writer;
+  writer.Begin(ref, outputs_[plan]);
+  writer.Write(carry.results(ref), ref.plan.kernels.store_wide_indices, sizeof(int64_t));
+  writer.End();
+}
+
+void Scheduler::RunTask(const Task& task) const {
+  if (Cancelled()) return;
+  const PlanState& plan = plans_[task.plan].state();
+  const BlockGrid& grid = plan.layout().blocks;
+  const Job job = plan.jobs[task.job];
+  const TileRef ref = {plan, task.job, job, task.tile};
+  Workspace& workspace = ThisThreadsWorkspace();
+
+  if (Volume(task.tile.blocks) == 1) {
+    workspace.writer.Begin(ref, outputs_[task.plan]);
+    workspace.reducer.Reduce(
+        ref, grid.Block(FirstPoint(task.blocks)), input_, [&](const ResultRows& rows) {
+          workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
+        });
+    workspace.writer.End();
+    return;
+  }
+  Carry& carry = task.carry != nullptr ? *task.carry : workspace.carry;
+  ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
+    carry.AddBlock(ref, grid.Block(block), input_, block == FirstPoint(task.tile.blocks),
+                   workspace.reducer);
+    if (block == LastPoint(task.tile.blocks)) WriteCarry(ref, task.plan, carry);
+    return !Cancelled();
+  });
+}
+
+// Reduces a few blocks for each thread at a time, and merges them in order.
+void Scheduler::RunTaskOnAllThreads(const Task& task) const {
+  const PlanState& plan = plans_[task.plan].state();
+  const Job job = plan.jobs[task.job];
+  const TileRef ref = {plan, task.job, job, task.tile};
+  const auto width = static_cast<size_t>(kTasksPerThread * options_.executor->concurrency());
+  std::vector<Box> wave;
+  // The first holds the total, into which the very first block goes directly.
+  std::vector<Carry> carries(width + 1);
+  size_t first_free = 0;
+  ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
+    wave.push_back(plan.layout().blocks.Block(block));
+    const bool last = block == LastPoint(task.blocks);
+    if (wave.size() < width && !last) return true;
+    options_.executor->ParallelFor(std::ssize(wave), [&](int64_t i) {
+      carries[first_free + i].AddBlock(ref, wave[i], input_, /*first=*/true,
+                                       ThisThreadsWorkspace().reducer);
+    });
+    for (size_t i = 1; i < first_free + wave.size(); ++i) carries[0].Add(ref, carries[i]);
+    first_free = 1;
+    wave.clear();
+    if (last) WriteCarry(ref, task.plan, carries[0]);
+    return !Cancelled();
+  });
+}
+
+absl::Status Scheduler::Flush() {
+  if (!std::ranges::is_sorted(tasks_, {}, &Task::first_element)) {
+    std::ranges::stable_sort(tasks_, {}, &Task::first_element);
+  }
+  const int threads = options_.executor != nullptr ? options_.executor->concurrency() : 1;
+  if (threads > 1) {
+    // A tile of many blocks is a large share of the work if there are few such tiles.
+    const auto is_long = [](const Task& task) { return Volume(task.blocks) > 2; };
+    if (std::ranges::count_if(tasks_, is_long) < kTasksPerThread * threads) {
+      for (const Task& task : tasks_) {
+        if (is_long(task)) RunTaskOnAllThreads(task);
+      }
+      std::erase_if(tasks_, is_long);
+    }
+  }
+  if (threads > 1 && tasks_.size() > 1) {
+    options_.executor->ParallelFor(std::ssize(tasks_), [&](int64_t i) { RunTask(tasks_[i]); });
+  } else {
+    for (const Task& task : tasks_) RunTask(task);
+  }
+  tasks_.clear();
+  for (const CarryKey& key : completed_) carries_.erase(key);
+  completed_.clear();
+  if (options_.cancellation != nullptr) status_.Update(options_.cancellation->status());
+  return status_;
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,209 @@
+#include "core/tile_writer.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace adaptpool::internal {
+namespace {
+
+// The divisor of each cell of the axes [first, last), in row-major order.
+void ListDivisors(const TileRef& ref, int first, int last, Scratch<double>& axis_scratch,
+                  Scratch<double>& list) {
+  double* sizes = list.Reserve(Volume(ref.tile.cells, first, last));
+  int64_t count = 1;
+  sizes[0] = 1;
+  for (int axis = last - 1; axis >= first; --axis) {
+    const Windows& windows = ref.job.windows[axis];
+    const int64_t cells = ref.tile.cells[axis].size();
+    if (axis == kChannels) {
+      std::fill_n(sizes, cells, 1);
+    } else {
+      double* const factors = count == 1 ? sizes : axis_scratch.Reserve(cells);
+      const double unit = count == 1 ? sizes[0] : 1;
+      double* factor = factors;
+      windows.ForEach(ref.tile.cells[axis],
+                      [&](Range w) { *factor++ = unit * windows.Divisor(w); });
+      // Backwards, since the first cell's entries are read to make the others'.
+      for (int64_t cell = cells - 1; count > 1 && cell >= 0; --cell) {
+        for (int64_t i = 0; i < count; ++i) sizes[cell * count + i] = sizes[i] * factors[cell];
+      }
+    }
+    count *= cells;
+  }
+}
+
+// Fills `total` bytes with copies of the first `filled`.
+void Replicate(std::byte* bytes, int64_t filled, int64_t total) {
+  for (; filled < total; filled *= 2) {
+    std::memcpy(bytes + filled, bytes, std::min(filled, total - filled));
+  }
+}
+
+}  // namespace
+
+void TileWriter::Prepare() {
+  key_ = {};
+  const TileRef& ref = *ref_;
+  const Box& cells = ref.tile.cells;
+  const int trailing = ref.job.first_trailing;
+  row_results_ = ref.row_results();
+  item_rows_ = Volume(cells, 0, trailing);
+  target_shape_ =
+      ref.job.expands
+          ? Shape::Of({cells[0].size(), cells[1].size(), cells[2].size(), cells[3].size()})
+          : ref.plan.layout().output;
+
+  // An axis continues the run of those after it only if the tile has all of their cells.
+  int partial = kAxes - 1;
+  while (partial >= 0 && cells[partial].size() == target_shape_.length[partial]) --partial;
+  contiguous_rows_ = partial < 0 ? INT64_MAX : Volume(cells, partial, trailing);
+
+  if (ref.plan.averages()) {
+    ListDivisors(ref, 0, trailing, axis_sizes_, leading_sizes_);
+    ListDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
+    const double* sizes = leading_sizes_.data();
+    equal_rows_ = std::equal(sizes + 1, sizes + item_rows_, sizes);
+    divisor_rows_ = 0;
+  }
+  for (int axis = 0; ref.job.expands && axis < kChannels; ++axis) {
+    int64_t* first = first_outputs_[axis].Reserve(cells[axis].size() + 1);
+    for (int64_t cell = cells[axis].begin; cell <= cells[axis].end; ++cell) {
+      *first++ = ref.job.windows[axis].FirstOutput(cell);
+    }
+  }
+  key_ = TileKey::Of(ref);
+}
+
+void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
+  ref_ = &ref;
+  outputs_ = outputs;
+  if (key_ != TileKey::Of(ref)) Prepare();
+  target_ = {outputs.output.data(), outputs.indices.data()};
+  if (ref.job.expands) {
+    const int64_t results = ref.rows() * row_results_;
+    target_.values = staged_values_.Reserve(results * SizeOf(ref.plan.output.dtype));
+    if (ref.plan.indices) {
+      target_.indices = staged_indices_.Reserve(results * SizeOf(ref.plan.indices->dtype));
+    }
+  }
+}
+
+const std::byte* TileWriter::Divisors(Range rows) {
+  const int64_t phase = equal_rows_ ? 0 : rows.begin % item_rows_;
+  if (phase == divisor_phase_ && rows.size() <= divisor_rows_) return divisors_.data();
+  double* sizes = row_sizes_.Reserve(rows.size());
+  for (int64_t row = 0, cell = phase; row < rows.size(); ++row) {
+    sizes[row] = leading_sizes_.data()[cell];
+    if (++cell == item_rows_) cell = 0;
+  }
+  const Kernels& kernels = ref_->plan.kernels;
+  kernels.divisors(sizes, rows.size(), trailing_sizes_.data(), row_results_,
+                   divisors_.Reserve(rows.size() * row_results_ * kernels.lane_bytes));
+  divisor_phase_ = phase;
+  divisor_rows_ = rows.size();
+  return divisors_.data();
+}
+
+int64_t TileWriter::OffsetOfRow(int64_t row) const {
+  const TileRef& ref = *ref_;
+  if (ref.job.expands) return row * row_results_;
+  const Box& cells = ref.tile.cells;
+  const int64_t item = ref.job.first_output_item + ref.tile.items.begin - ref.job.items.begin;
+  int64_t offset =
+      item * target_shape_.elements +
+      target_shape_.Offset({cells[0].begin, cells[1].begin, cells[2].begin, cells[3].begin});
+  if (row < contiguous_rows_) return offset + row * row_results_;
+  for (int axis = ref.job.first_trailing - 1; axis >= 0; --axis) {
+    if (cells[axis].size() == 1) continue;
+    offset += row % cells[axis].size() * target_shape_.stride[axis];
+    row /= cells[axis].size();
+  }
+  return offset + row * target_shape_.elements;
+}
+
+void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
+                       int64_t index_bytes) {
+  const PlanState& plan = ref_->plan;
+  const Kernels& kernels = plan.kernels;
+  const std::byte* divisors = plan.averages() ? Divisors(results.rows) : results.values;
+  const int64_t first = results.rows.begin;
+  int64_t run = contiguous_rows_ - (first < contiguous_rows_ ? first : first % contiguous_rows_);
+  for (int64_t row = first; row < results.rows.end; row += run, run = contiguous_rows_) {
+    run = std::min(run, results.rows.end - row);
+    const int64_t from = (row - first) * row_results_;
+    const int64_t to = OffsetOfRow(row);
+    kernels.store_values(results.values + from * kernels.lane_bytes,
+                         divisors + from * kernels.lane_bytes, kernels.flip, run * row_results_,
+                         target_.values + to * SizeOf(plan.output.dtype));
+    if (!plan.indices) continue;
+    store_indices(results.indices + from * index_bytes, run * row_results_, results.index_base,
+                  target_.indices + to * SizeOf(plan.indices->dtype));
+  }
+}
+
+// Copies the staged cells of one item, from `axis` on, to all of their outputs.
+void TileWriter::Expand(int axis, int64_t element_bytes, const std::byte* from,
+                        std::byte* to) const {
+  const Box& cells = ref_->tile.cells;
+  const Shape& output = ref_->plan.layout().output;
+  const int64_t staged_bytes = target_shape_.stride[axis] * element_bytes;
+  const int64_t output_bytes = output.stride[axis] * element_bytes;
+  // Whether the tile has every cell after this axis, and whether those need no expanding.
+  bool whole = true;
+  bool verbatim = true;
+  for (int later = axis + 1; later < kAxes; ++later) {
+    whole &= cells[later].size() == ref_->job.windows[later].cells();
+    verbatim &= !ref_->job.windows[later].deduplicated();
+  }
+
+  const int64_t* first = first_outputs_[axis].data();
+  for (int64_t cell = 0; cell < cells[axis].size(); ++cell, from += staged_bytes) {
+    for (int64_t i = first[cell]; i < first[cell + 1]; ++i) {
+      std::byte* const place = to + i * output_bytes;
+      if (axis == kLastPooled || (whole && verbatim)) {
+        std::memcpy(place + cells[kChannels].begin * element_bytes, from, staged_bytes);
+      } else {
+        Expand(axis + 1, element_bytes, from, place);
+      }
+      if (whole) {
+        Replicate(place, output_bytes, (first[cell + 1] - i) * output_bytes);
+        break;
+      }
+    }
+  }
+}
+
+void TileWriter::End() {
+  const TileRef& ref = *ref_;
+  if (!ref.job.expands) return;
+  const auto expand = [&](DType dtype, const std::byte* staged, std::byte* output) {
+    const int64_t bytes = SizeOf(dtype);
+    const int64_t first = ref.job.first_output_item + ref.tile.items.begin - ref.job.items.begin;
+    for (int64_t item = 0; item < ref.tile.items.size(); ++item) {
+      Expand(0, bytes, staged + item * target_shape_.elements * bytes,
+             output + (first + item) * ref.plan.layout().output.elements * bytes);
+    }
+  };
+  expand(ref.plan.output.dtype, target_.values, outputs_.output.data());
+  if (ref.plan.indices) expand(ref.plan.indices->dtype, target_.indices, outputs_.indices.data());
+}
+
+void FillGaps(const PlanState& plan, OutputBuffers outputs) {
+  if (!plan.jobs.has_regions()) return;
+  for (int64_t index = 0; index < plan.jobs.size(); ++index) {
+    const Job job = plan.jobs[index];
+    if (!job.has_gaps) continue;
+    // The job's other outputs are written over later.
+    const auto fill = [&](std::span<std::byte> output, DType dtype, std::byte value) {
+      const int64_t item_bytes = plan.layout().output.elements * SizeOf(dtype);
+      std::ranges::fill(
+          output.subspan(job.first_output_item * item_bytes, job.items.size() * item_bytes), value);
+    };
+    fill(outputs.output, plan.output.dtype, std::byte{0});
+    if (plan.indices) fill(outputs.indices, plan.indices->dtype, std::byte{0xFF});
+  }
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,64 @@
+#ifndef ADAPTPOOL_CORE_TILE_WRITER_H_
+#define ADAPTPOOL_CORE_TILE_WRITER_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "adaptpool/pool.h"
+#include "core/scratch.h"
+#include "core/tile_reducer.h"
+
+namespace adaptpool::internal {
+
+// Puts a tile's results in their places in the output. One thread keeps one for all its tiles.
+//
+//   writer.Begin(ref, outputs);
+//   writer.Write(...);  // Each row once.
+//   writer.End();
+class TileWriter {
+ public:
+  // `ref` must outlive the call of End.
+  void Begin(const TileRef& ref, OutputBuffers outputs);
+  // `store_indices` reads the type that `results.indices` has.
+  void Write(const ResultRows& results, StoreIndicesFn store_indices, int64_t index_bytes);
+  void End();
+
+ private:
+  void Prepare();
+  const std::byte* Divisors(Range rows);
+  int64_t OffsetOfRow(int64_t row) const;
+  void Expand(int axis, int64_t element_bytes, const std::byte* from, std::byte* to) const;
+
+  const TileRef* ref_ = nullptr;
+  OutputBuffers outputs_;
+  // Where rows go: the outputs, or a dense copy of the tile if its cells must be expanded.
+  Partials target_;
+  Shape target_shape_;
+  int64_t row_results_ = 0;
+  int64_t item_rows_ = 0;
+  // Rows are contiguous in the target, except at multiples of this.
+  int64_t contiguous_rows_ = 0;
+
+  TileKey key_;  // What the tables below describe.
+  Scratch<double> axis_sizes_;
+  Scratch<double> leading_sizes_;
+  Scratch<double> trailing_sizes_;
+  Scratch<int64_t> first_outputs_[kChannels];
+
+  // Divisors of `divisor_rows_` rows, from row `divisor_phase_` of an item on.
+  Scratch<> divisors_;
+  Scratch<double> row_sizes_;
+  int64_t divisor_phase_ = 0;
+  int64_t divisor_rows_ = 0;
+  bool equal_rows_ = false;
+
+  Scratch<> staged_values_;
+  Scratch<> staged_indices_;
+};
+
+// Gives the empty bins of regions their value of 0 and index of -1.
+void FillGaps(const PlanState& plan, OutputBuffers outputs);
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_TILE_WRITER_H_

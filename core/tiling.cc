@@ -1,0 +1,133 @@
+#include "core/tiling.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace adaptpool::internal {
+namespace {
+
+// About 25 microseconds of work, which hides the cost of setting a tile up. Its input stays in the
+// L2 cache for the tiles of other specs.
+constexpr int64_t kTileElements = 1 << 16;
+// The longest row of a tile that has many, and of one that has few.
+constexpr int64_t kRowElements = 1 << 12;
+constexpr int64_t kLongRowElements = 1 << 15;
+// Bounds the lists of taps where windows are large and overlap.
+constexpr int64_t kTileTaps = 1 << 18;
+
+struct TileSize {
+  int64_t items = 1;
+  PerAxis<int64_t> cells = {};
+};
+
+// The size of equal parts of `total` that are no larger than `most`.
+int64_t EvenPart(int64_t total, int64_t most) {
+  return most >= total ? total : CeilDiv(total, CeilDiv(total, std::max<int64_t>(most, 1)));
+}
+
+class Tiler {
+ public:
+  Tiler(const Job& job, const Layout& layout, int64_t lanes, Range items,
+        absl::FunctionRef<bool(const Tile&)> visit)
+      : job_(job), layout_(layout), lanes_(lanes), items_(items), visit_(visit) {}
+
+  // Splits `cells`, from `axis` on, into groups whose windows lie in the same blocks.
+  bool TileGroups(Box cells, Box blocks, int axis) const {
+    if (axis == kAxes) return TileGroup(cells, blocks);
+    const Range all = cells[axis];
+    for (int64_t first = all.begin; first < all.end; first = cells[axis].end) {
+      blocks[axis] = BlocksOf(axis, first);
+      const auto differs = [&](int64_t cell) { return BlocksOf(axis, cell) != blocks[axis]; };
+      cells[axis] = {first, differs(all.end - 1) ? FirstWhere({first, all.end}, differs) : all.end};
+      if (!TileGroups(cells, blocks, axis + 1)) return false;
+    }
+    return true;
+  }
+
+ private:
+  Range BlocksOf(int axis, int64_t cell) const {
+    const int64_t thickness = layout_.blocks.thickness(axis);
+    if (thickness == layout_.input.length[axis]) return {0, 1};
+    const Range window = job_.windows[axis][cell];
+    return {window.begin / thickness, CeilDiv(window.end, thickness)};
+  }
+
+  // The widest that a window of `axis` can be within one block.
+  int64_t Widest(int axis) const {
+    return std::min(job_.windows[axis].widest(), layout_.blocks.thickness(axis));
+  }
+
+  TileSize ChooseSize(const Box& cells) const {
+    const int trailing = job_.first_trailing;
+    int64_t taps = 1;
+    for (int axis = 0; axis < trailing; ++axis) taps *= Widest(axis);
+
+    TileSize size;
+    for (int axis = trailing; axis < kAxes; ++axis) size.cells[axis] = cells[axis].size();
+    const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kRowElements);
+    int64_t row_work = channels * taps;
+    if (trailing == kLastPooled) {
+      const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
+      const int64_t row_limit =
+          std::clamp(kTileElements / taps / all_rows, kRowElements, kLongRowElements);
+      // Overlapping windows cost more than the span that they cover.
+      const int64_t advance = std::max(job_.windows[trailing].advance(), Widest(trailing) / 8);
+      size.cells[trailing] = EvenPart(size.cells[trailing], row_limit / channels / advance);
+      row_work *= (size.cells[trailing] - 1) * advance + Widest(trailing);
+    } else if (trailing < kLastPooled) {
+      row_work = std::max(taps * layout_.input.stride[trailing] * layout_.input.length[trailing],
+                          Volume(cells, trailing));
+    }
+
+    int64_t rows = std::max<int64_t>(kTileElements / row_work, 1);
+    if (job_.second_pass == SecondPass::kNarrow) rows = RoundUp(rows, lanes_);
+    rows = std::clamp<int64_t>(kTileTaps / taps, 1, rows);
+    for (int axis = trailing - 1; axis >= 0; --axis) {
+      size.cells[axis] = std::min(cells[axis].size(), rows);
+      rows = CeilDiv(rows, size.cells[axis]);
+    }
+    size.items = rows;
+    return size;
+  }
+
+  bool TileGroup(const Box& cells, const Box& blocks) const {
+    const TileSize size = ChooseSize(cells);
+    Box grid;
+    for (int axis = 0; axis < kAxes; ++axis) {
+      const int64_t count = cells[axis].size();
+      grid[axis] = {0, count == size.cells[axis] ? 1 : CeilDiv(count, size.cells[axis])};
+    }
+    bool more = true;
+    for (int64_t item = items_.begin; more && item < items_.end; item += size.items) {
+      Tile tile{.items = Intersect({item, item + size.items}, items_), .blocks = blocks};
+      ForEachPoint(grid, [&](const PerAxis<int64_t>& point) {
+        for (int axis = 0; axis < kAxes; ++axis) {
+          const int64_t first = cells[axis].begin + point[axis] * size.cells[axis];
+          tile.cells[axis] = Intersect({first, first + size.cells[axis]}, cells[axis]);
+        }
+        return more = visit_(tile);
+      });
+    }
+    return more;
+  }
+
+  const Job& job_;
+  const Layout& layout_;
+  int64_t lanes_;
+  Range items_;
+  absl::FunctionRef<bool(const Tile&)> visit_;
+};
+
+}  // namespace
+
+void ForEachTile(const Job& job, const Layout& layout, int64_t lanes, Range items, const Box& cells,
+                 absl::FunctionRef<bool(const Tile&)> visit) {
+  if (items.empty() || std::ranges::any_of(cells, &Range::empty)) return;
+  // An item of several blocks is tiled by itself, so that a stream can tile it as it arrives.
+  const int64_t step = layout.blocks.splits() ? 1 : items.size();
+  for (int64_t item = items.begin; item < items.end; item += step) {
+    if (!Tiler(job, layout, lanes, {item, item + step}, visit).TileGroups(cells, {}, 0)) return;
+  }
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,149 @@
+#include "core/windows.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+namespace adaptpool::internal {
+namespace {
+
+// How many cells windows lose at one end, if the outermost loses `overhang`.
+int64_t ClippedCells(int64_t overhang, int64_t stride, int64_t windows) {
+  if (overhang <= 0) return 0;
+  const int64_t clipped = std::min(windows, CeilDiv(overhang, stride));
+  return clipped * overhang - clipped * (clipped - 1) / 2 * stride;
+}
+
+}  // namespace
+
+Windows Windows::Adaptive(int64_t length, int64_t outputs) {
+  Windows windows;
+  windows.length_ = length;
+  windows.cells_ = windows.outputs_ = outputs;
+  return windows;
+}
+
+Windows Windows::Fixed(int64_t length, int64_t kernel, int64_t stride, int64_t padding,
+                       bool count_padding) {
+  Windows windows = Adaptive(length, SaturatingAdd((length - (kernel - 2 * padding)) / stride, 1));
+  windows.kind_ = Kind::kFixed;
+  windows.kernel_ = kernel;
+  windows.stride_ = stride;
+  windows.padding_ = padding;
+  windows.count_padding_ = count_padding && padding > 0;
+  return windows;
+}
+
+Windows Windows::Bins(int64_t length, Range box, int64_t outputs, bool wide) {
+  Windows windows = Adaptive(length, outputs);
+  windows.kind_ = wide ? Kind::kWideBins : Kind::kBins;
+  windows.box_ = box;
+  return windows;
+}
+
+Windows Windows::Scaled(int64_t factor) const {
+  Windows windows = *this;
+  windows.scale_ *= factor;
+  return windows;
+}
+
+// An upsampling has two sorts of window: cell 2j is [j, j + 1), and cell 2j + 1 is [j, j + 2).
+Windows Windows::Deduplicated() const {
+  Windows windows = *this;
+  windows.kind_ = Kind::kDistinct;
+  windows.cells_ = 2 * length_ - 1;
+  return windows;
+}
+
+int64_t Windows::FirstOutput(int64_t cell) const {
+  if (!deduplicated()) return cell;
+  const Quotient edge = MulDiv((cell + 1) / 2, outputs_, length_);
+  return cell % 2 == 0 ? edge.ceil() : edge.floor;
+}
+
+bool Windows::is_identity() const {
+  if (kind_ == Kind::kFixed) return kernel_ == 1 && stride_ == 1 && scale_ == 1;
+  return kind_ == Kind::kAdaptive && outputs_ == length_ && scale_ == 1;
+}
+
+bool Windows::is_global() const {
+  if (outputs_ != 1 || count_padding_) return false;
+  return kind_ == Kind::kAdaptive || (kind_ == Kind::kFixed && FixedWindow(0).size() == length_);
+}
+
+template <typename Float>
+Range Windows::Bin(int64_t cell) const {
+  const Float size = static_cast<Float>(box_.size()) / static_cast<Float>(outputs_);
+  const auto start = static_cast<int64_t>(std::floor(static_cast<Float>(cell) * size));
+  const auto end = static_cast<int64_t>(std::ceil(static_cast<Float>(cell + 1) * size));
+  // Past 2^24 bins, float32 may give a bin the same bound twice.
+  return {std::clamp<int64_t>(box_.begin + start, 0, length_),
+          std::clamp<int64_t>(box_.begin + std::max(end, start + 1), 0, length_)};
+}
+
+Range Windows::operator[](int64_t cell) const {
+  Range window;
+  switch (kind_) {
+    case Kind::kAdaptive:
+      window = {MulDiv(cell, length_, outputs_).floor, MulDiv(cell + 1, length_, outputs_).ceil()};
+      break;
+    case Kind::kDistinct:
+      window = {cell / 2, (cell + 1) / 2 + 1};
+      break;
+    case Kind::kFixed:
+      window = FixedWindow(cell);
+      break;
+    case Kind::kBins:
+      window = Bin<float>(cell);
+      break;
+    case Kind::kWideBins:
+      window = Bin<double>(cell);
+      break;
+  }
+  return {window.begin * scale_, window.end * scale_};
+}
+
+Range Windows::CellsOverlapping(Range range) const {
+  const Windows& self = *this;
+  const int64_t first =
+      FirstWhere({0, cells_}, [&](int64_t c) { return self[c].end > range.begin; });
+  return {first,
+          FirstWhere({first, cells_}, [&](int64_t c) { return self[c].begin >= range.end; })};
+}
+
+int64_t Windows::widest() const {
+  int64_t width = 2;
+  if (kind_ == Kind::kAdaptive) {
+    width = length_ / outputs_ + std::min<int64_t>(length_ % outputs_, 2);
+  } else if (kind_ == Kind::kFixed) {
+    width = kernel_;
+  } else if (kind_ != Kind::kDistinct) {
+    // Each bound is rounded outwards, after float32 has moved it by up to 2^-22 of the box.
+    width = CeilDiv(box_.size(), outputs_) + 2 + (box_.size() >> 21);
+  }
+  return std::min(width, length_) * scale_;
+}
+
+int64_t Windows::advance() const {
+  if (kind_ == Kind::kFixed) return std::min(stride_, length_) * scale_;
+  const int64_t covered = box_.empty() ? length_ : box_.size();
+  return CeilDiv(covered, cells_) * scale_;
+}
+
+int64_t Windows::TotalWidth() const {
+  if (kind_ == Kind::kFixed) {
+    const int64_t unclipped = SaturatingMul(cells_, kernel_);
+    if (unclipped == INT64_MAX) return unclipped;
+    const int64_t last_overhang = (cells_ - 1) * stride_ - length_ + (kernel_ - padding_);
+    return SaturatingMul(unclipped - ClippedCells(padding_, stride_, cells_) -
+                             ClippedCells(last_overhang, stride_, cells_),
+                         scale_);
+  }
+  // Neighbours share one cell at most.
+  const Range cells = CellsOverlapping({0, length()});
+  if (cells.empty()) return 0;
+  const int64_t covered = (*this)[cells.end - 1].end - (*this)[cells.begin].begin;
+  return SaturatingAdd(covered, SaturatingMul(cells.size() - 1, scale_));
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,117 @@
+#ifndef ADAPTPOOL_CORE_WINDOWS_H_
+#define ADAPTPOOL_CORE_WINDOWS_H_
+
+#include <cstdint>
+
+#include "core/arithmetic.h"
+#include "core/range.h"
+
+namespace adaptpool::internal {
+
+// The windows of one axis, computed on demand. Their starts and their ends never decrease.
+//
+// A *cell* is a window that gets reduced. Each output has its own, except after Deduplicated().
+class Windows {
+ public:
+  // One window on an axis of length 1.
+  Windows() = default;
+
+  static Windows Adaptive(int64_t length, int64_t outputs);
+  static Windows Identity(int64_t length) { return Adaptive(length, length); }
+  static Windows Fixed(int64_t length, int64_t kernel, int64_t stride, int64_t padding,
+                       bool count_padding);
+  // The bins of ROI pooling over `box`, which may reach outside the axis. Their bounds are computed
+  // in float32 unless `wide`. Bins at either end may be empty.
+  static Windows Bins(int64_t length, Range box, int64_t outputs, bool wide);
+
+  // The same windows on an axis merged with the next, whose `factor` cells they all cover.
+  Windows Scaled(int64_t factor) const;
+
+  // Whether Deduplicated() applies, and would divide the number of cells by about `factor` / 2.
+  bool Repeats(int64_t factor) const {
+    return kind_ == Kind::kAdaptive && outputs_ / factor >= length_;
+  }
+  // The windows of an upsampling with each distinct one listed once.
+  Windows Deduplicated() const;
+  bool deduplicated() const { return kind_ == Kind::kDistinct; }
+  // Cell c gives the outputs [FirstOutput(c), FirstOutput(c + 1)), of which there may be none.
+  int64_t FirstOutput(int64_t cell) const;
+
+  int64_t length() const { return length_ * scale_; }
+  int64_t cells() const { return cells_; }
+  int64_t outputs() const { return outputs_; }
+  bool is_identity() const;
+  // One window, which covers the axis and counts no padding.
+  bool is_global() const;
+
+  Range operator[](int64_t cell) const;
+
+  // The cells that overlap `range` of the axis.
+  Range CellsOverlapping(Range range) const;
+
+  // No window is wider.
+  int64_t widest() const;
+  // About how far one window starts after the one before; at least 1.
+  int64_t advance() const;
+  // The sum of the windows' widths, saturating. For bins it is an upper bound.
+  int64_t TotalWidth() const;
+
+  // What avg divides a window by.
+  double Divisor(Range window) const {
+    return count_padding_ ? static_cast<double>(kernel_) * static_cast<double>(scale_)
+                          : static_cast<double>(window.size());
+  }
+
+  // Calls `visit(window)` for each of `cells`, in order, much faster than operator[] would.
+  template <class Visit>
+  void ForEach(Range cells, Visit visit) const;
+
+ private:
+  enum class Kind : uint8_t { kAdaptive, kDistinct, kFixed, kBins, kWideBins };
+
+  Range FixedWindow(int64_t cell) const {
+    const int64_t start = cell * stride_ - padding_;
+    return {std::max<int64_t>(start, 0), start + std::min(kernel_, length_ - start)};
+  }
+  template <typename Float>
+  Range Bin(int64_t cell) const;
+
+  Kind kind_ = Kind::kAdaptive;
+  bool count_padding_ = false;
+  int64_t length_ = 1;  // Before scaling, as are all the sizes here.
+  int64_t cells_ = 1;
+  int64_t outputs_ = 1;
+  int64_t scale_ = 1;
+  int64_t kernel_ = 0;
+  int64_t stride_ = 0;
+  int64_t padding_ = 0;
+  Range box_;
+};
+
+template <class Visit>
+void Windows::ForEach(Range cells, Visit visit) const {
+  const int64_t scale = scale_;
+  if (kind_ == Kind::kAdaptive) {
+    const int64_t whole = length_ / outputs_;
+    const int64_t part = length_ % outputs_;
+    const int64_t room = outputs_ - part;
+    Quotient bound = MulDiv(cells.begin, length_, outputs_);
+    for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
+      const int64_t start = bound.floor;
+      const bool carry = bound.remainder >= room;
+      bound = {start + whole + (carry ? 1 : 0), bound.remainder + (carry ? -room : part)};
+      visit(Range{start * scale, bound.ceil() * scale});
+    }
+  } else if (kind_ == Kind::kFixed) {
+    for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
+      const Range window = FixedWindow(cell);
+      visit(Range{window.begin * scale, window.end * scale});
+    }
+  } else {
+    for (int64_t cell = cells.begin; cell < cells.end; ++cell) visit((*this)[cell]);
+  }
+}
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_WINDOWS_H_
