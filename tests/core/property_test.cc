@@ -1,0 +1,264 @@
+// Seeded properties of the engine, on every instruction set that the machine has.
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "adaptpool/pool.h"
+#include "adaptpool/stream.h"
+#include "adaptpool/version.h"
+#include "core/kernels/targets.h"
+#include "core/plan_state.h"
+#include "gtest/gtest.h"
+#include "hwy/targets.h"
+#include "tests/core/random_jobs.h"
+#include "tests/core/reference.h"
+
+namespace adaptpool::testing {
+namespace {
+
+// Plain threads, which ThreadSanitizer can see into.
+class PlainThreads : public Executor {
+ public:
+  explicit PlainThreads(int threads) : threads_(threads) {}
+  int concurrency() const override { return threads_; }
+  void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) override {
+    std::atomic<int64_t> next = 0;
+    std::vector<std::jthread> threads(threads_);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (int64_t i = next++; i < count; i = next++) task(i);
+      });
+    }
+  }
+
+ private:
+  int threads_;
+};
+
+bool SameBytes(std::span<const std::byte> a, std::span<const std::byte> b) {
+  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
+}
+
+bool SameBytes(Result& a, Result& b) {
+  return SameBytes(a.buffers().output, b.buffers().output) &&
+         SameBytes(a.buffers().indices, b.buffers().indices);
+}
+
+void CopyBytes(std::span<const std::byte> from, std::span<std::byte> to) {
+  if (!from.empty()) std::memcpy(to.data(), from.data(), from.size());
+}
+
+// Results that show any output which is never written.
+std::vector<Result> PoisonedResults(std::span<const Plan> plans, int poison) {
+  std::vector<Result> results = AllocateResults(plans).value();
+  for (const OutputBuffers& buffers : BuffersOf(results)) {
+    for (const auto bytes : {buffers.output, buffers.indices}) {
+      if (!bytes.empty()) std::memset(bytes.data(), poison, bytes.size());
+    }
+  }
+  return results;
+}
+
+Result RunPlan(const Plan& plan, std::span<const std::byte> input, Executor* executor = nullptr) {
+  std::vector<Result> results = PoisonedResults({&plan, 1}, 0x5A);
+  EXPECT_EQ(Run({&plan, 1}, input, BuffersOf(results), {executor}), absl::OkStatus());
+  return std::move(results[0]);
+}
+
+class EngineProperty : public ::testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override {
+    hwy::SetSupportedTargetsForTest(GetParam());
+    ASSERT_STREQ(SimdTarget(), hwy::TargetName(GetParam()));
+  }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  // With blocks of a few elements, a small job has cuts on every axis.
+  Plan PlanWithTinyBlocks(const TensorInfo& input, const Spec& spec) {
+    const int64_t elements = std::max<int64_t>(*ByteSize(input) / SizeOf(input.dtype) / 200, 1);
+    const int64_t block = elements * generator_.OneOf({1, 3, 10, 40, 100}) * SizeOf(input.dtype);
+    return internal::CreatePlan(input, spec, block).value();
+  }
+
+  // Runs with the input and the outputs against guard pages, at any alignment.
+  Result RunGuarded(const Plan& plan, std::span<const std::byte> input) {
+    const auto gap = [&] { return generator_.OneOf({0, 0, -1, generator_.Between(1, 7)}); };
+    Result result = std::move(PoisonedResults({&plan, 1}, 0x5A)[0]);
+    const GuardedBytes in(input.size(), gap());
+    const GuardedBytes output(result.buffers().output.size(), gap());
+    const GuardedBytes indices(result.buffers().indices.size(), gap());
+    CopyBytes(input, in.span());
+    CopyBytes(result.buffers().output, output.span());
+    CopyBytes(result.buffers().indices, indices.span());
+    const OutputBuffers buffers = {output.span(), indices.span()};
+    EXPECT_EQ(adaptpool::Run({&plan, 1}, in.span(), {&buffers, 1}), absl::OkStatus());
+    CopyBytes(output.span(), result.buffers().output);
+    CopyBytes(indices.span(), result.buffers().indices);
+    return result;
+  }
+
+  // Each chunk is a copy that lasts only for its call.
+  std::vector<Result> RunAsStream(std::span<const Plan> plans, std::span<const std::byte> input,
+                                  Executor* executor = nullptr) {
+    std::vector<Result> results = PoisonedResults(plans, 0xC3);
+    Stream stream = Stream::Create(plans, BuffersOf(results), {executor}).value();
+    const int64_t longest = std::ssize(input) / generator_.OneOf({1, 4, 30}) + 1;
+    while (!input.empty()) {
+      const int64_t size = generator_.Between(0, generator_.OneIn(4) ? 9 : longest);
+      const GuardedBytes chunk(std::min<size_t>(size, input.size()), 0);
+      CopyBytes(input.first(chunk.span().size()), chunk.span());
+      EXPECT_EQ(stream.Append(chunk.span()), absl::OkStatus());
+      input = input.subspan(chunk.span().size());
+    }
+    EXPECT_EQ(stream.Finish(), absl::OkStatus());
+    return results;
+  }
+
+  void ExpectReferenceResults(WindowKind kind, int jobs) {
+    for (int i = 0; i < jobs; ++i) {
+      const RandomJob job = generator_.Job(kind, i % 50 == 0 ? 400'000 : 12'000);
+      const Plan plan = Plan::Create(job.input.info, job.spec).value();
+      ASSERT_EQ(FindFault(job.input.view(), job.spec, RunGuarded(plan, job.input.data.span())), "")
+          << job.Describe();
+    }
+  }
+
+  JobGenerator generator_{static_cast<uint64_t>(GetParam()) + GTEST_FLAG_GET(random_seed)};
+};
+
+TEST_P(EngineProperty, AdaptivePoolsMatchTheReference) {
+  ExpectReferenceResults(WindowKind::kAdaptive, 2500);
+}
+
+TEST_P(EngineProperty, FixedPoolsMatchTheReference) {
+  ExpectReferenceResults(WindowKind::kFixed, 800);
+}
+
+TEST_P(EngineProperty, LengthsMatchTheReference) {
+  ExpectReferenceResults(WindowKind::kLengths, 400);
+}
+
+TEST_P(EngineProperty, RegionsMatchTheReference) {
+  ExpectReferenceResults(WindowKind::kRegions, 400);
+}
+
+TEST_P(EngineProperty, WindowsCutByBlocksMatchTheReference) {
+  for (int i = 0; i < 800; ++i) {
+    const RandomJob job = generator_.AnyJob(8'000);
+    const Plan plan = PlanWithTinyBlocks(job.input.info, job.spec);
+    ASSERT_EQ(FindFault(job.input.view(), job.spec, RunGuarded(plan, job.input.data.span())), "")
+        << job.Describe();
+  }
+}
+
+TEST_P(EngineProperty, BytesDoNotDependOnThreads) {
+  for (int tested = 0; tested < 40;) {
+    const RandomJob job = generator_.AnyJob(600'000);
+    const Plan plan = generator_.OneIn(2) ? PlanWithTinyBlocks(job.input.info, job.spec)
+                                          : Plan::Create(job.input.info, job.spec).value();
+    // Smaller jobs never reach the executor.
+    if (plan.cost().work < 150'000) continue;
+    ++tested;
+    PlainThreads threads(static_cast<int>(generator_.Between(2, 5)));
+    Result alone = RunPlan(plan, job.input.data.span());
+    Result threaded = RunPlan(plan, job.input.data.span(), &threads);
+    ASSERT_TRUE(SameBytes(alone, threaded)) << job.Describe();
+    ASSERT_TRUE(SameBytes(alone, RunAsStream({&plan, 1}, job.input.data.span(), &threads)[0]))
+        << job.Describe();
+  }
+}
+
+TEST_P(EngineProperty, BytesDoNotDependOnChunksOrOtherSpecs) {
+  for (int i = 0; i < 400; ++i) {
+    const RandomJob job = generator_.AnyJob(8'000);
+    std::vector<Plan> plans = {PlanWithTinyBlocks(job.input.info, job.spec)};
+    for (int64_t more = generator_.Between(0, 2); more > 0; --more) {
+      plans.push_back(PlanWithTinyBlocks(job.input.info, generator_.AdaptiveSpec(job.input.info)));
+    }
+    std::vector<Result> streamed = RunAsStream(plans, job.input.data.span());
+    std::vector<Result> together = PoisonedResults(plans, 0x77);
+    ASSERT_EQ(adaptpool::Run(plans, job.input.data.span(), BuffersOf(together)), absl::OkStatus());
+    for (size_t p = 0; p < plans.size(); ++p) {
+      Result alone = RunPlan(plans[p], job.input.data.span());
+      ASSERT_TRUE(SameBytes(alone, streamed[p])) << job.Describe() << ", plan " << p;
+      ASSERT_TRUE(SameBytes(alone, together[p])) << job.Describe() << ", plan " << p;
+    }
+  }
+}
+
+TEST_P(EngineProperty, BytesDoNotDependOnTheRestOfTheBatch) {
+  for (int i = 0; i < 600; ++i) {
+    const RandomJob job = generator_.Job(static_cast<WindowKind>(i % 3), 20'000);
+    const Plan plan = Plan::Create(job.input.info, job.spec).value();
+    if (plan.first_axis() == 0) continue;
+    Result all = RunPlan(plan, job.input.data.span());
+
+    const int64_t items = job.input.info.shape[0];
+    const int64_t item = generator_.Between(0, items - 1);
+    const auto part = [&](std::span<const std::byte> bytes) {
+      return bytes.subspan(bytes.size() / items * item, bytes.size() / items);
+    };
+    TensorInfo info = job.input.info;
+    info.shape[0] = 1;
+    Spec spec = job.spec;
+    if (spec.lengths) spec.lengths = {{(*spec.lengths)[item]}};
+    Result one = Pool({info, part(job.input.data.span())}, spec).value();
+    ASSERT_TRUE(SameBytes(one.buffers().output, part(all.buffers().output))) << job.Describe();
+    ASSERT_TRUE(SameBytes(one.buffers().indices, part(all.buffers().indices))) << job.Describe();
+  }
+}
+
+// Zero-mean noise hides the drift of a running sum. These two inputs do not.
+TEST_P(EngineProperty, LongMeansStayWithinTheBound) {
+  const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
+      {{1, 700'001, 1}, {1}},     {{1, 200'003, 3}, {2}},
+      {{1, 40'001, 17}, {1}},     {{1, 20'001, 31, 1}, {1, 2}},
+      {{1, 700, 901, 1}, {1, 2}}, {{1, 61, 62, 63, 1}, {2, 2, 2}},
+      {{1, 16, 32, 1}, {1, 1}},   {{1, 3, 600, 1000, 1}, {1, 1, 40}}};
+  for (const auto& [shape, size] : jobs) {
+    for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+      const double just_lost = dtype == DType::kFloat32 ? 0x1.fp-25 : 0x1.fp-54;
+      for (const auto& [first, rest] : {std::pair(0.1, 0.1), std::pair(1.0, just_lost)}) {
+        Tensor input = Tensor::Allocate({dtype, shape}).value();
+        const size_t bytes = SizeOf(dtype);
+        for (size_t i = 0; i < input.data.size(); i += bytes) {
+          ASSERT_TRUE(StoreFromDouble(dtype, i == 0 ? first : rest, input.data.data() + i));
+        }
+        const Spec spec{.reduction = Reduction::kAvg, .output_size = size, .axis = 1};
+        ASSERT_EQ(FindFault(input.view(), spec, Pool(input.view(), spec).value()), "")
+            << DTypeName(dtype) << FormatShape(shape);
+      }
+    }
+  }
+}
+
+// Every bit pattern comes through a max of one cell, and the mean of each pair of neighbours, which
+// is a tie, rounds to the even one.
+TEST_P(EngineProperty, SixteenBitFloatsConvertExactly) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    std::vector<uint16_t> bits(1 << 16);
+    for (size_t i = 0; i < bits.size(); ++i) bits[i] = static_cast<uint16_t>(i);
+    const TensorView input = {{dtype, {std::ssize(bits)}}, std::as_bytes(std::span(bits))};
+    const Spec keep{.output_size = {kKeepSize}, .return_indices = true};
+    ASSERT_EQ(FindFault(input, keep, Pool(input, keep).value()), "");
+
+    const Result means =
+        Pool(input, Spec{.reduction = Reduction::kAvg, .kernel = {2}, .stride = {1}}).value();
+    // Sums in bfloat16's top binade overflow float32.
+    const size_t finite = dtype == DType::kFloat16 ? 0x7BFF : 0x7EFF;
+    for (size_t i = 0; i < finite; ++i) {
+      ASSERT_EQ(means.output.values<uint16_t>()[i], i + i % 2) << DTypeName(dtype);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, EngineProperty, ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
+                         [](const auto& target) { return hwy::TargetName(target.param); });
+
+}  // namespace
+}  // namespace adaptpool::testing

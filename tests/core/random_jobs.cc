@@ -1,0 +1,174 @@
+#include "tests/core/random_jobs.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "adaptpool/plan.h"
+
+namespace adaptpool::testing {
+
+std::string RandomJob::Describe() const {
+  const char* const reductions[] = {"max", "min", "avg"};
+  std::string text = std::string(reductions[static_cast<int>(spec.reduction)]) + " of " +
+                     DTypeName(input.info.dtype) + FormatShape(input.info.shape) + " to " +
+                     FormatShape(spec.output_size) + " kernel " + FormatShape(spec.kernel) +
+                     " stride " + FormatShape(spec.stride) + " padding " +
+                     FormatShape(spec.padding);
+  if (spec.axis) text += " axis " + std::to_string(*spec.axis);
+  if (spec.return_indices) text += " with indices";
+  if (spec.lengths) text += " lengths " + FormatShape(*spec.lengths);
+  if (spec.regions) text += " in " + std::to_string(spec.regions->size()) + " regions";
+  return text;
+}
+
+// Mostly short, or next to a multiple of a vector's width.
+int64_t JobGenerator::Length() {
+  if (OneIn(2)) return Between(1, 12);
+  if (!OneIn(4)) return OneOf({4, 8, 16, 32, 48, 64, 128}) + Between(-2, 2);
+  return Between(1, OneOf({100, 700, 10'000, 300'000}));
+}
+
+int64_t JobGenerator::OutputSize(int64_t length) {
+  return OneOf({1, kKeepSize, Between(1, 4), Between(1, length), Between(1, length),
+                length / Between(1, 40) + 1, Between(length, 4 * length), Between(1, 50 * length)});
+}
+
+Spec JobGenerator::AnyReduction() {
+  Spec spec{.reduction = static_cast<Reduction>(Between(0, 2))};
+  spec.return_indices = spec.reduction != Reduction::kAvg && !OneIn(3);
+  if (OneIn(3)) spec.index_dtype = DType::kInt32;
+  return spec;
+}
+
+void JobGenerator::AddWindows(WindowKind kind, const TensorInfo& input, int first, int axes,
+                              Spec& spec) {
+  spec.axis = OneIn(2) ? first : first - static_cast<int>(input.shape.size());
+  for (int axis = first; axis < first + axes; ++axis) {
+    const int64_t length = input.shape[axis];
+    if (kind == WindowKind::kFixed) {
+      const int64_t kernel = Between(1, OneOf({3, 3, 7, length + 4}));
+      spec.kernel.push_back(kernel);
+      spec.stride.push_back(Between(1, OneOf({2, kernel, kernel + 5})));
+      spec.padding.push_back(OneIn(2) ? 0 : Between(0, kernel / 2));
+      spec.count_padding = OneIn(2);
+    } else {
+      spec.output_size.push_back(kind == WindowKind::kRegions ? Between(1, 9) : OutputSize(length));
+    }
+  }
+  if (kind == WindowKind::kLengths) {
+    spec.lengths.emplace(input.shape[0]);
+    for (int64_t& length : *spec.lengths) length = Between(1, input.shape[first]);
+  }
+  if (kind == WindowKind::kRegions) {
+    spec.reduction = Reduction::kMax;
+    spec.spatial_scale = 1.0 / static_cast<double>(OneOf({1, 3, 16}));
+    // Quarters of a cell, so that some corners are halves. Some boxes leave the map or are
+    // inverted.
+    const auto corner = [&](int axis) {
+      const int64_t length = input.shape[axis];
+      return static_cast<double>(Between(-length - 4, 5 * length + 4)) / 4 / spec.spatial_scale;
+    };
+    spec.regions.emplace(Between(1, 6));
+    for (Region& box : *spec.regions) {
+      box = {Between(0, input.shape[0] - 1), corner(first + 1), corner(first), corner(first + 1),
+             corner(first)};
+      if (box.x1 > box.x2 && !OneIn(8)) std::swap(box.x1, box.x2);
+      if (box.y1 > box.y2 && !OneIn(8)) std::swap(box.y1, box.y2);
+    }
+  }
+}
+
+RandomJob JobGenerator::Job(WindowKind kind, int64_t elements) {
+  const DType dtype = OneIn(4) ? DType::kFloat32 : kAllDTypes[Between(0, 11)];
+  const bool regions = kind == WindowKind::kRegions;
+  const int axes = regions ? 2 : static_cast<int>(Between(1, 3));
+  const bool has_inner = OneIn(2);
+  const int first = regions ? (has_inner ? 1 : 2)
+                            : static_cast<int>(Between(kind == WindowKind::kLengths ? 1 : 0, 2));
+  while (true) {
+    TensorInfo input = {dtype, {}};
+    for (int axis = 0; axis < first; ++axis) input.shape.push_back(Between(1, OneOf({2, 6, 40})));
+    for (int axis = 0; axis < axes; ++axis) input.shape.push_back(Length());
+    if (has_inner) input.shape.push_back(OneIn(2) ? Between(1, 9) : Length());
+    Spec spec = AnyReduction();
+    AddWindows(kind, input, first, axes, spec);
+    // Drawing again is simpler than drawing only what is valid and small enough.
+    const absl::StatusOr<Plan> plan = Plan::Create(input, spec);
+    if (!plan.ok()) continue;
+    const int64_t size = std::max(plan->cost().work, *ByteSize(input) / SizeOf(dtype));
+    // The reference reads a window afresh for each output, however often upsampling repeats it.
+    double rereads = 1;
+    for (int axis = first; axis < first + axes; ++axis) {
+      rereads *= std::max(1.0, static_cast<double>(plan->output().shape[axis]) /
+                                   static_cast<double>(input.shape[axis]));
+    }
+    const double reads = rereads * static_cast<double>(*ByteSize(input) / SizeOf(dtype));
+    if (size <= elements && reads <= 4.0 * static_cast<double>(elements)) {
+      return {Elements(input), std::move(spec)};
+    }
+  }
+}
+
+Spec JobGenerator::AdaptiveSpec(const TensorInfo& input) {
+  const int rank = static_cast<int>(input.shape.size());
+  const int first = static_cast<int>(Between(0, rank - 1));
+  const int axes = static_cast<int>(Between(1, std::min(rank - first, 3)));
+  Spec spec = AnyReduction();
+  spec.axis = first;
+  for (int axis = first; axis < first + axes; ++axis) {
+    spec.output_size.push_back(Between(1, input.shape[axis] + 1));
+  }
+  return spec;
+}
+
+Tensor JobGenerator::Elements(const TensorInfo& info) {
+  Tensor tensor = Tensor::Allocate(info).value();
+  const size_t size = SizeOf(info.dtype);
+  const int64_t style = Between(0, 4);
+  const int64_t rarity = OneOf({2, 20, 500});
+  // Drawing from a palette is quick, and makes ties.
+  std::vector<uint64_t> palette(style == 0 ? 3 : 1000);
+  for (uint64_t& bits : palette) {
+    bits = random_();
+    if (!IsFloat(info.dtype)) {
+      const uint64_t sign = uint64_t{1} << (8 * size - 1);
+      const uint64_t extremes[] = {0, ~uint64_t{0}, sign, sign - 1};
+      if (style <= 1) bits = extremes[Between(0, 3)];
+      continue;
+    }
+    double value = std::ldexp(static_cast<double>(Between(-1'000'000, 1'000'000)) / 999'983,
+                              static_cast<int>(Between(-20, 12)));
+    const double specials[] = {NAN, INFINITY, -INFINITY, 0.0, -0.0};
+    if (style == 1 && OneIn(rarity)) value = specials[Between(0, 4)];
+    if (style == 2)
+      value = OneIn(rarity) ? value : specials[rarity == 2 ? Between(3, 4) : Between(1, 2)];
+    if (style == 3) value = std::abs(value);
+    if (!StoreFromDouble(info.dtype, value, reinterpret_cast<std::byte*>(&bits))) std::abort();
+  }
+  for (size_t i = 0; i < tensor.data.size(); i += size) {
+    std::memcpy(tensor.data.data() + i, &palette[random_() % palette.size()], size);
+  }
+  return tensor;
+}
+
+GuardedBytes::GuardedBytes(size_t size, int64_t gap) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t inside = (size + std::abs(gap) + page) / page * page;
+  void* pages = mmap(nullptr, inside + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) std::abort();
+  mapping_ = {static_cast<std::byte*>(pages), inside + 2 * page};
+  if (mprotect(mapping_.data() + page, inside, PROT_READ | PROT_WRITE) != 0) std::abort();
+  bytes_ = mapping_.subspan(gap < 0 ? page : page + inside - gap - size, size);
+}
+
+GuardedBytes::~GuardedBytes() { munmap(mapping_.data(), mapping_.size()); }
+
+}  // namespace adaptpool::testing

@@ -1,0 +1,212 @@
+#include "tests/core/reference.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace adaptpool::testing {
+namespace {
+
+static_assert(std::numeric_limits<Exact>::digits >= 64);
+
+template <typename T>
+T Read(const TensorView& tensor, int64_t index) {
+  T value;
+  std::memcpy(&value, tensor.data.data() + index * sizeof(T), sizeof(T));
+  return value;
+}
+
+float FromFloat16(uint16_t bits) {
+  const int exponent = bits >> 10 & 31;
+  const auto fraction = static_cast<float>(bits & 1023);
+  float value = exponent == 0 ? fraction * 0x1p-24F : std::ldexp(1024 + fraction, exponent - 25);
+  if (exponent == 31) value = fraction == 0 ? INFINITY : NAN;
+  return bits >> 15 != 0 ? -value : value;
+}
+
+struct Extent {
+  int64_t start = 0;
+  int64_t end = 1;
+  int64_t divisor = 1;
+};
+
+template <typename Float>
+Extent RegionBin(double near, double far, double scale, int64_t i, int64_t bins, int64_t length) {
+  const int64_t first = std::llround(static_cast<Float>(near) * static_cast<Float>(scale));
+  const int64_t last = std::llround(static_cast<Float>(far) * static_cast<Float>(scale));
+  const Float size =
+      static_cast<Float>(std::max<int64_t>(last - first + 1, 1)) / static_cast<Float>(bins);
+  const auto clip = [&](Float bound) {
+    return std::clamp<int64_t>(first + static_cast<int64_t>(bound), 0, length);
+  };
+  return {clip(std::floor(static_cast<Float>(i) * size)),
+          clip(std::ceil(static_cast<Float>(i + 1) * size))};
+}
+
+// The window of output `i` on pooled axis `axis`, for item `batch` of the output's axis 0.
+Extent WindowOf(const Spec& spec, DType dtype, int axis, int64_t batch, int64_t i, int64_t length,
+                int64_t outputs) {
+  if (spec.regions) {
+    const Region& box = (*spec.regions)[batch];
+    const auto bin = dtype == DType::kFloat64 ? RegionBin<double> : RegionBin<float>;
+    return bin(axis == 0 ? box.y1 : box.x1, axis == 0 ? box.y2 : box.x2, spec.spatial_scale, i,
+               outputs, length);
+  }
+  if (spec.kernel.empty()) {
+    if (spec.lengths && axis == 0) length = (*spec.lengths)[batch];
+    const int64_t start = i * length / outputs;
+    const int64_t end = ((i + 1) * length + outputs - 1) / outputs;
+    return {start, end, end - start};
+  }
+  const int64_t kernel = spec.kernel[axis];
+  const int64_t unclipped = i * (spec.stride.empty() ? kernel : spec.stride[axis]) -
+                            (spec.padding.empty() ? 0 : spec.padding[axis]);
+  const int64_t start = std::max<int64_t>(unclipped, 0);
+  const int64_t end = std::min(unclipped + kernel, length);
+  return {start, end, spec.count_padding ? kernel : end - start};
+}
+
+int64_t OutputLength(const Spec& spec, int axis, int64_t length) {
+  if (spec.kernel.empty()) return spec.output_size[axis] < 0 ? length : spec.output_size[axis];
+  const int64_t padded = length + (spec.padding.empty() ? 0 : 2 * spec.padding[axis]);
+  return (padded - spec.kernel[axis]) / (spec.stride.empty() ? spec.kernel : spec.stride)[axis] + 1;
+}
+
+// One window's results.
+struct Reduced {
+  void Add(Exact cell, int64_t position, bool least) {
+    if (index < 0 || std::isnan(cell) || (least ? cell < best : cell > best)) {
+      best = cell;
+      index = position;
+    }
+    // Compensated, since a plain sum of millions would err by more than float64's bound.
+    const Exact next = sum + cell;
+    if (std::isfinite(next)) {
+      error += std::abs(sum) >= std::abs(cell) ? sum - next + cell : cell - next + sum;
+    }
+    sum = next;
+    magnitude += std::abs(cell);
+  }
+
+  Exact best = 0;
+  int64_t index = -1;
+  Exact sum = 0;
+  Exact error = 0;
+  Exact magnitude = 0;
+};
+
+bool IsRightMean(Exact actual, const Reduced& window, int64_t divisor, DType dtype) {
+  const Exact mean = (window.sum + window.error) / divisor;
+  if (std::isnan(mean)) return std::isnan(actual);
+  if (std::isinf(mean)) return actual == mean;
+  const bool wide = dtype == DType::kFloat64;
+  Exact bound = 32 * (wide ? 0x1p-52L : 0x1p-23L) * window.magnitude / divisor;
+  bound += wide ? 0x1p-1074L : 0x1p-149L;
+  if (dtype == DType::kFloat16) bound += std::max(std::abs(mean) * 0x1p-11L, 0x1p-25L);
+  if (dtype == DType::kBFloat16) bound += std::max(std::abs(mean) * 0x1p-8L, 0x1p-134L);
+  return std::abs(actual - mean) <= bound;
+}
+
+bool IsRightExtreme(Exact actual, Exact best, bool with_sign) {
+  if (std::isnan(best)) return std::isnan(actual);
+  return actual == best && (!with_sign || std::signbit(actual) == std::signbit(best));
+}
+
+}  // namespace
+
+Exact ElementOf(const TensorView& tensor, int64_t index) {
+  switch (tensor.info.dtype) {
+      // clang-format off
+    case DType::kFloat32: return Read<float>(tensor, index);
+    case DType::kFloat64: return Read<double>(tensor, index);
+    case DType::kFloat16: return FromFloat16(Read<uint16_t>(tensor, index));
+    case DType::kBFloat16: return std::bit_cast<float>(uint32_t{Read<uint16_t>(tensor, index)} << 16);
+    case DType::kInt8: return Read<int8_t>(tensor, index);
+    case DType::kInt16: return Read<int16_t>(tensor, index);
+    case DType::kInt32: return Read<int32_t>(tensor, index);
+    case DType::kInt64: return Read<int64_t>(tensor, index);
+    case DType::kUInt8: return Read<uint8_t>(tensor, index);
+    case DType::kUInt16: return Read<uint16_t>(tensor, index);
+    case DType::kUInt32: return Read<uint32_t>(tensor, index);
+    case DType::kUInt64: break;
+      // clang-format on
+  }
+  return Read<uint64_t>(tensor, index);
+}
+
+std::string FindFault(const TensorView& input, const Spec& spec, const Result& result) {
+  const std::vector<int64_t>& shape = input.info.shape;
+  const int rank = static_cast<int>(shape.size());
+  const int axes = static_cast<int>(std::max(spec.output_size.size(), spec.kernel.size()));
+  const int first = (spec.axis.value_or(-axes) + rank) % rank;
+
+  TensorInfo expected = input.info;
+  if (spec.reduction == Reduction::kAvg && !IsFloat(expected.dtype)) {
+    expected.dtype = SizeOf(expected.dtype) <= 2 ? DType::kFloat32 : DType::kFloat64;
+  }
+  std::array<int64_t, 3> in = {1, 1, 1};
+  std::array<int64_t, 3> out = {1, 1, 1};
+  for (int axis = 0; axis < axes; ++axis) {
+    in[axis] = shape[first + axis];
+    expected.shape[first + axis] = out[axis] = OutputLength(spec, axis, in[axis]);
+  }
+  if (spec.regions) expected.shape[0] = std::ssize(*spec.regions);
+  if (result.output.info != expected) return "output " + FormatShape(result.output.info.shape);
+  if (result.indices.has_value() != spec.return_indices) return "indices missing or unasked for";
+  if (result.indices && result.indices->info != TensorInfo{spec.index_dtype, expected.shape}) {
+    return "indices of the wrong dtype or shape";
+  }
+
+  int64_t per_batch = 1;
+  int64_t inner = 1;
+  for (int axis = 1; axis < first; ++axis) per_batch *= shape[axis];
+  for (int axis = first + axes; axis < rank; ++axis) inner *= shape[axis];
+  const TensorView output = result.output.view();
+  const TensorView indices = result.indices ? result.indices->view() : TensorView{};
+  for (int64_t i = 0; i < std::ssize(output.data) / SizeOf(expected.dtype); ++i) {
+    int64_t outer = i / inner;
+    std::array<int64_t, 3> cell = {};
+    for (int axis = 2; axis >= 0; outer /= out[axis--]) cell[axis] = outer % out[axis];
+    const int64_t batch = outer / per_batch;
+    if (spec.regions) outer = (*spec.regions)[batch].batch * per_batch + outer % per_batch;
+    std::array<Extent, 3> w;
+    for (int axis = 0; axis < axes; ++axis) {
+      w[axis] = WindowOf(spec, input.info.dtype, axis, batch, cell[axis], in[axis], out[axis]);
+    }
+
+    Reduced window;
+    for (int64_t z = w[0].start; z < w[0].end; ++z) {
+      for (int64_t y = w[1].start; y < w[1].end; ++y) {
+        for (int64_t x = w[2].start; x < w[2].end; ++x) {
+          const int64_t position = (z * in[1] + y) * in[2] + x;
+          const int64_t element = (outer * in[0] * in[1] * in[2] + position) * inner + i % inner;
+          window.Add(ElementOf(input, element), position, spec.reduction == Reduction::kMin);
+        }
+      }
+    }
+
+    const Exact actual = ElementOf(output, i);
+    const Exact index = result.indices ? ElementOf(indices, i) : window.index;
+    const int64_t divisor = w[0].divisor * w[1].divisor * w[2].divisor;
+    const bool average = spec.reduction == Reduction::kAvg;
+    if (index == window.index &&
+        (average ? IsRightMean(actual, window, divisor, expected.dtype)
+                 : IsRightExtreme(actual, window.best, spec.return_indices))) {
+      continue;
+    }
+    std::ostringstream fault;
+    fault.precision(20);
+    fault << "output " << i << " is " << actual << " at " << index << ", not "
+          << (average ? window.sum / divisor : window.best) << " at " << window.index;
+    return fault.str();
+  }
+  return "";
+}
+
+}  // namespace adaptpool::testing

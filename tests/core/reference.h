@@ -1,0 +1,23 @@
+// docs/results.md, written down as plainly as it can be. It shares no code with the engine.
+
+#ifndef ADAPTPOOL_TESTS_CORE_REFERENCE_H_
+#define ADAPTPOOL_TESTS_CORE_REFERENCE_H_
+
+#include <cstdint>
+#include <string>
+
+#include "adaptpool/pool.h"
+
+namespace adaptpool::testing {
+
+// Holds every element of every dtype exactly.
+using Exact = long double;
+
+Exact ElementOf(const TensorView& tensor, int64_t index);
+
+// Describes the first way in which `result` is wrong for a valid `spec`. Empty if it is right.
+std::string FindFault(const TensorView& input, const Spec& spec, const Result& result);
+
+}  // namespace adaptpool::testing
+
+#endif  // ADAPTPOOL_TESTS_CORE_REFERENCE_H_
