@@ -62,6 +62,17 @@ absl::Status Admission::CheckCost(const Cost& cost, const char* subject) {
   return absl::OkStatus();
 }
 
+absl::Status Admission::CheckWorkingBytes(int64_t working_bytes, const Cost& cost) {
+  if (working_bytes - kWorkingOverrunBytes <= limits_.memory_budget - cost.output_bytes) {
+    return absl::OkStatus();
+  }
+  return Refuse(Refusal::kOutputSize,
+                absl::ResourceExhaustedError(absl::StrCat(
+                    "the job needs ", working_bytes, " bytes of working memory beside ",
+                    cost.output_bytes, " of outputs, but --memory-budget is ",
+                    FormatSize(limits_.memory_budget), "; split it")));
+}
+
 absl::StatusOr<Lease> Admission::Reserve(int64_t bytes) {
   const int64_t budget = limits_.memory_budget;
   const int64_t limit = bytes <= kSmallJobBytes ? std::numeric_limits<int64_t>::max() : budget;

@@ -54,6 +54,9 @@ class Admission {
   // shut out small ones. `max_calls` bounds what such jobs add.
   static constexpr int64_t kSmallJobBytes = 64 * kKiB;
 
+  // How far working memory may take a job past the budget. Outputs that just fit can then run.
+  static constexpr int64_t kWorkingOverrunBytes = 32 * kMiB;
+
   explicit Admission(const Limits& limits) : limits_(limits) {}
 
   const Limits& limits() const { return limits_; }
@@ -66,8 +69,11 @@ class Admission {
   // `subject` is what has this cost, such as "the job".
   absl::Status CheckCost(const Cost& cost, const char* subject);
 
-  // Takes a job's bytes from the budget. Only outputs have to fit the budget: a job that passes it
-  // with its input and working memory takes all of it, and so runs alone.
+  // The engine's working memory grows with the outputs for some shapes, so it too has a bound.
+  absl::Status CheckWorkingBytes(int64_t working_bytes, const Cost& cost);
+
+  // Takes a job's bytes from the budget. A job whose outputs fit, but which passes the budget with
+  // its input and working memory, takes all of it and so runs alone.
   absl::StatusOr<Lease> Reserve(int64_t bytes);
 
   // Refuses all further calls. Once calls_in_progress() is then 0, no admitted call is left.

@@ -1,6 +1,7 @@
 #include "server/outputs.h"
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include "adaptpool/status_macros.h"

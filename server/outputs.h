@@ -1,7 +1,6 @@
 #ifndef ADAPTPOOL_SERVER_OUTPUTS_H_
 #define ADAPTPOOL_SERVER_OUTPUTS_H_
 
-#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
@@ -32,12 +31,6 @@ class Outputs {
   Buffer memory_;
   std::vector<OutputBuffers> buffers_;
 };
-
-// The sum of two sizes or amounts of work, or INT64_MAX if that is less.
-inline int64_t AddSaturating(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
-}
 
 }  // namespace adaptpool::server
 

@@ -90,10 +90,10 @@ absl::Status StreamJob::Begin(const wire::Request& header) {
   ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckCost(cost_, "the job"));
 
   working_bytes_ = Stream::WorkingBytes(plans_);
-  ADAPTPOOL_ASSIGN_OR_RETURN(
-      Lease reservation,
-      admission_.Reserve(AddSaturating(cost_.output_bytes + std::min(input_bytes_, kBytesInTransit),
-                                       working_bytes_)));
+  ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckWorkingBytes(working_bytes_, cost_));
+  ADAPTPOOL_ASSIGN_OR_RETURN(Lease reservation,
+                             admission_.Reserve(cost_.output_bytes + working_bytes_ +
+                                                std::min(input_bytes_, kBytesInTransit)));
   ADAPTPOOL_ASSIGN_OR_RETURN(outputs_, Outputs::Allocate(plans_, std::move(reservation)));
   ADAPTPOOL_ASSIGN_OR_RETURN(
       stream_, Stream::Create(plans_, outputs_->buffers(), {&executor_, &cancellation_}));

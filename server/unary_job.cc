@@ -14,6 +14,11 @@
 namespace adaptpool::server {
 namespace {
 
+int64_t AddSaturating(int64_t a, int64_t b) {
+  int64_t sum = 0;
+  return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
 absl::Status CheckFitsOneReply(const Cost& cost, const char* subject) {
   if (cost.output_bytes <= wire::kMaxReplyBytes) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
@@ -88,7 +93,10 @@ absl::Status UnaryJob::PlanItem(Item& item, Admission& admission) {
   }
   ADAPTPOOL_RETURN_IF_ERROR(admission.CheckCost(cost, "the job"));
   ADAPTPOOL_RETURN_IF_ERROR(CheckFitsOneReply(cost, "the job"));
+  const int64_t working_bytes = Stream::WorkingBytes(plans);
+  ADAPTPOOL_RETURN_IF_ERROR(admission.CheckWorkingBytes(working_bytes, cost));
 
+  largest_working_bytes_ = std::max(largest_working_bytes_, working_bytes);
   cost_ = {cost_.output_bytes + cost.output_bytes, AddSaturating(cost_.work, cost.work)};
   largest_item_work_ = std::max(largest_item_work_, cost.work);
   item.first_plan = plans_.size();
@@ -99,23 +107,22 @@ absl::Status UnaryJob::PlanItem(Item& item, Admission& admission) {
 
 absl::Status UnaryJob::Reserve(Admission& admission) {
   auto input_bytes = static_cast<int64_t>(message_->bytes().size());
-  int64_t working_bytes = 0;
-  for (const Item& item : items_) {
+  for (const Item& item : items_)
     input_bytes += static_cast<int64_t>(item.request.converted.size());
-    if (item.plan_count == 0 || item.request.data.contiguous()) continue;
-    const auto plans = std::span(plans_).subspan(item.first_plan, item.plan_count);
-    working_bytes = std::max(working_bytes, Stream::WorkingBytes(plans));
-  }
-  working_bytes *= std::min<int64_t>(std::ssize(items_), admission.limits().threads);
+  const int threads = admission.limits().threads;
+  const int64_t working_bytes = largest_working_bytes_ * (SharesOutItems(threads) ? threads : 1);
+  ADAPTPOOL_RETURN_IF_ERROR(admission.CheckWorkingBytes(largest_working_bytes_, cost_));
   ADAPTPOOL_ASSIGN_OR_RETURN(reservation_,
                              admission.Reserve(input_bytes + working_bytes + cost_.output_bytes));
   return absl::OkStatus();
 }
 
+bool UnaryJob::SharesOutItems(int threads) const {
+  return largest_item_work_ <= cost_.work / (2 * threads) && largest_working_bytes_ <= 4 * kMiB;
+}
+
 absl::Status UnaryJob::PoolItems(const Outputs& outputs, const RunOptions& options) const {
-  // Threads share out the items if there are enough to go round, and else each item.
-  if (options.executor == nullptr ||
-      largest_item_work_ > cost_.work / (2 * options.executor->concurrency())) {
+  if (options.executor == nullptr || !SharesOutItems(options.executor->concurrency())) {
     for (const Item& item : items_) ADAPTPOOL_RETURN_IF_ERROR(PoolItem(item, outputs, options));
     return absl::OkStatus();
   }

@@ -53,6 +53,8 @@ class UnaryJob {
   absl::Status PlanItem(Item& item, Admission& admission);
   absl::Status Reserve(Admission& admission);
 
+  // Whether there are enough light items for each thread to take whole ones.
+  bool SharesOutItems(int threads) const;
   absl::Status PoolItems(const Outputs& outputs, const RunOptions& options) const;
   absl::Status PoolItem(const Item& item, const Outputs& outputs, const RunOptions& options) const;
   grpc::ByteBuffer Encode(const std::shared_ptr<Outputs>& outputs) const;
@@ -65,6 +67,7 @@ class UnaryJob {
 
   Cost cost_;  // Of all the items; a reply in `values` counts as output too.
   int64_t largest_item_work_ = 0;
+  int64_t largest_working_bytes_ = 0;
 };
 
 }  // namespace adaptpool::server
