@@ -69,35 +69,21 @@ class TorchServer:
 
 def serve():
     """Prints the address, and serves until standard input ends."""
-    import torch  # The caller's process need not pay for it.
-
-    def to_torch(array):
-        if array.dtype.name == "bfloat16":
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-        tensor = torch.from_numpy(array)
-        return tensor if tensor.is_floating_point() else tensor.float()
-
-    def to_numpy(tensor):
-        if tensor.dtype == torch.bfloat16:
-            return tensor.view(torch.int16).numpy().view("bfloat16")
-        return tensor.numpy()
+    # Here, so that the caller's process need not load PyTorch.
+    from tests.bench.torch_pooling import to_numpy, to_torch, torch_pool
 
     class Service(pooling_pb2_grpc.PoolingServiceServicer):
-        @torch.inference_mode()
         def Pool(self, request, context):
             (spec,) = request.specs
-            size = [None if length == -1 else length for length in spec.output_size]
-            op = pooling_pb2.Reduction.Name(spec.reduction).removeprefix("REDUCTION_").lower()
-            function = getattr(torch.nn.functional, f"adaptive_{op}_pool{len(size)}d")
-            channels_last = spec.HasField("axis")
-
-            array = from_message(request.input)
-            x = to_torch(array).movedim(-1, 1) if channels_last else to_torch(array)
-            outputs = function(x, size, True) if spec.return_indices else [function(x, size)]
-            arrays = [to_numpy(y.movedim(1, -1) if channels_last else y) for y in outputs]
-            if op == "max":
-                arrays[0] = arrays[0].astype(array.dtype, copy=False)
-            fields = dict(zip(("output", "indices"), map(to_message, arrays), strict=False))
+            outputs = torch_pool(
+                to_torch(from_message(request.input)),
+                pooling_pb2.Reduction.Name(spec.reduction).removeprefix("REDUCTION_").lower(),
+                [None if length == -1 else length for length in spec.output_size],
+                indices=spec.return_indices,
+                channels_last=spec.HasField("axis"),
+            )
+            tensors = [to_message(to_numpy(output)) for output in outputs]
+            fields = dict(zip(("output", "indices"), tensors, strict=False))
             return pooling_pb2.PoolResponse(results=[pooling_pb2.Result(**fields)])
 
     server = grpc.server(ThreadPoolExecutor(2), options=NO_MESSAGE_LIMIT)
