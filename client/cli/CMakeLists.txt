@@ -1,0 +1,54 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(libzip CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+# The parsers of other people's files stand apart, so that they can be fuzzed without gRPC.
+add_library(
+  adaptpool_cli_formats STATIC
+  formats/bytes.cc
+  formats/npy.cc
+  formats/npz.cc
+  formats/row_major.cc
+  formats/safetensors.cc
+  formats/tensor_file.cc
+  formats/zip_archive.cc)
+target_include_directories(adaptpool_cli_formats PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(
+  adaptpool_cli_formats
+  PUBLIC adaptpool::core absl::function_ref absl::strings
+  PRIVATE libzip::zip nlohmann_json::nlohmann_json)
+adaptpool_warnings(adaptpool_cli_formats)
+
+add_library(
+  adaptpool_cli_lib STATIC
+  backend.cc
+  batch/file_task.cc
+  batch/report.cc
+  batch/run_batch.cc
+  batch/selection.cc
+  batch/survey.cc
+  batch/worker.cc
+  commands/bench.cc
+  commands/explain.cc
+  commands/pool.cc
+  commands/probe.cc
+  console.cc
+  disk/file.cc
+  disk/output_file.cc
+  flags/server_flags.cc
+  flags/spec_flags.cc
+  flags/values.cc
+  memory_limit.cc)
+target_link_libraries(
+  adaptpool_cli_lib
+  PUBLIC adaptpool_cli_formats adaptpool::client
+  PRIVATE absl::cleanup absl::str_format absl::time Threads::Threads)
+adaptpool_warnings(adaptpool_cli_lib)
+
+add_executable(adaptpool main.cc)
+target_link_libraries(adaptpool PRIVATE adaptpool_cli_lib CLI11::CLI11)
+# Optimizing CLI11 takes half a minute to compile, and would save microseconds.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+adaptpool_warnings(adaptpool)

@@ -1,0 +1,107 @@
+#include "client/cli/backend.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "adaptpool/executor.h"
+#include "adaptpool/status_macros.h"
+#include "adaptpool/stream.h"
+#include "client/cli/formats/bytes.h"
+
+namespace adaptpool::cli {
+namespace {
+
+class EmbeddedBackend final : public Backend {
+ public:
+  explicit EmbeddedBackend(int threads) : executor_(MakeThreadPool(threads)), threads_(threads) {}
+
+  absl::Status Connect() override { return absl::OkStatus(); }
+
+  // Each worker holds a few MiB, and by this many the file system is the limit.
+  int workers() const override { return std::min(threads_, 16); }
+  // A tensor is pooled as soon as it is read, while it is in cache.
+  int64_t batch_bytes() const override { return 0; }
+
+  BatchOutcome Pool(const TensorView& input, std::span<const Spec> specs) override {
+    return adaptpool::Pool(input, specs, {.executor = executor_.get()});
+  }
+
+  BatchOutcome PoolFrom(const TensorSource& input, std::span<const Spec> specs,
+                        const std::string& /*name*/) override {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<Plan> plans, CreatePlans(input.info, specs));
+    ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> results, AllocateResults(plans));
+    const std::vector<OutputBuffers> outputs = BuffersOf(results);
+
+    // Once there are several streams, their callers already keep the cores busy.
+    const bool alone = streams_++ == 0;
+    const absl::Cleanup leave = [this] { --streams_; };
+    ADAPTPOOL_ASSIGN_OR_RETURN(
+        Stream stream,
+        Stream::Create(plans, outputs, {.executor = alone ? executor_.get() : nullptr}));
+
+    const int64_t chunk_bytes = kChunkBytes * (alone ? workers() : 1);
+    const int64_t size = stream.remaining();
+    ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(std::min(size, chunk_bytes)));
+    for (int64_t offset = 0; offset < size; offset += chunk_bytes) {
+      const auto chunk = buffer.span().first(std::min(size - offset, chunk_bytes));
+      ADAPTPOOL_RETURN_IF_ERROR(input.read(offset, chunk));
+      ADAPTPOOL_RETURN_IF_ERROR(stream.Append(chunk));
+    }
+    ADAPTPOOL_RETURN_IF_ERROR(stream.Finish());
+    return results;
+  }
+
+  absl::StatusOr<std::vector<BatchOutcome>> PoolBatch(std::span<const BatchJob> jobs) override {
+    std::vector<BatchOutcome> outcomes;
+    outcomes.reserve(jobs.size());
+    for (const BatchJob& job : jobs) outcomes.push_back(adaptpool::Pool(job.input, job.specs));
+    return outcomes;
+  }
+
+ private:
+  std::unique_ptr<Executor> executor_;
+  int threads_;
+  std::atomic<int> streams_ = 0;
+};
+
+class RemoteBackend final : public Backend {
+ public:
+  RemoteBackend(Client client, int threads) : client_(std::move(client)), threads_(threads) {}
+
+  absl::Status Connect() override { return client_.GetInfo().status(); }
+
+  // Workers wait for the server much of the time, so more of them than threads keep both busy.
+  int workers() const override { return 2 * std::clamp(threads_, 1, 4); }
+  int64_t batch_bytes() const override { return int64_t{2} << 20; }
+
+  BatchOutcome Pool(const TensorView& input, std::span<const Spec> specs) override {
+    return client_.Pool(input, specs);
+  }
+
+  BatchOutcome PoolFrom(const TensorSource& input, std::span<const Spec> specs,
+                        const std::string& name) override {
+    return client_.PoolFrom(input, specs, {.name = name});
+  }
+
+  absl::StatusOr<std::vector<BatchOutcome>> PoolBatch(std::span<const BatchJob> jobs) override {
+    return client_.PoolBatch(jobs);
+  }
+
+ private:
+  Client client_;
+  int threads_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeEmbeddedBackend(int threads) {
+  return std::make_unique<EmbeddedBackend>(threads);
+}
+
+std::unique_ptr<Backend> MakeRemoteBackend(Client client, int threads) {
+  return std::make_unique<RemoteBackend>(std::move(client), threads);
+}
+
+}  // namespace adaptpool::cli

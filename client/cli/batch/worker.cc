@@ -1,0 +1,192 @@
+#include "client/cli/batch/worker.h"
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "adaptpool/status_macros.h"
+#include "client/cli/batch/file_task.h"
+#include "client/cli/console.h"
+
+namespace adaptpool::cli {
+namespace {
+
+// A tensor that takes no more than this with its outputs is read whole; a larger one is streamed.
+constexpr int64_t kSmallTensorBytes = int64_t{2} << 20;
+// Each file that waits for a call stays open, and a process may have as few as 1,024.
+constexpr size_t kMostWaitingFiles = 64;
+constexpr size_t kMostQueuedTensors = 1024;
+
+int64_t BytesInAndOut(const TensorTask& tensor) {
+  return tensor.member->data->size() + tensor.output_bytes;
+}
+
+class Worker {
+ public:
+  explicit Worker(Batch& batch) : batch_(batch) {}
+
+  void Run() {
+    while (!batch_.server_gone) {
+      const size_t index = batch_.next_job++;
+      if (index >= batch_.jobs.size()) break;
+      Take(batch_.jobs[index]);
+    }
+    FinishWaitingFiles();
+  }
+
+ private:
+  struct OpenFile {
+    FileTask task;
+    absl::Status status;
+    int64_t reported_bytes = 0;
+  };
+
+  // A small tensor, in memory until the next PoolBatch.
+  struct QueuedTensor {
+    OpenFile* file;
+    TensorTask* tensor;
+    Buffer elements;
+  };
+
+  void Take(const FileJob& job) {
+    const PoolSettings& settings = batch_.settings;
+    const bool may_skip = settings.skip_existing && job.outputs_exist;
+    // An archive's indices and levels are inside it, so only opening it shows if they are there.
+    const bool must_look = job.format->archive && (settings.indices() || settings.specs.size() > 1);
+    if (may_skip && !must_look) return batch_.report.Skipped(job);
+
+    absl::StatusOr<FileTask> task = FileTask::Open(job, settings);
+    if (!task.ok()) {
+      batch_.report.Advance(job.input_bytes);
+      return batch_.report.Failed(job, task.status());
+    }
+    if (may_skip && task->OutputHasAllResults()) return batch_.report.Skipped(job);
+
+    int64_t bytes = 0;
+    int64_t output_bytes = 0;
+    int64_t working_bytes = 0;
+    for (const TensorTask& tensor : task->tensors()) {
+      bytes = std::min(bytes + BytesInAndOut(tensor), kSmallTensorBytes + 1);
+      output_bytes += tensor.output_bytes;
+      working_bytes = std::max(working_bytes, tensor.working_bytes);
+    }
+    std::optional<MemoryGate::Pass> pass;
+    if (bytes > kSmallTensorBytes) {
+      FinishWaitingFiles();
+      pass.emplace(batch_.gate, output_bytes + working_bytes);
+    }
+    Start(waiting_.emplace_back(OpenFile{*std::move(task)}));
+    waiting_bytes_ += bytes;
+    if (pass || waiting_bytes_ >= batch_.backend.batch_bytes() ||
+        waiting_.size() >= kMostWaitingFiles) {
+      FinishWaitingFiles();
+    }
+  }
+
+  // Streams the file's large tensors, and queues its small ones.
+  void Start(OpenFile& file) {
+    int64_t queued_bytes = 0;
+    for (TensorTask& tensor : file.task.tensors()) {
+      if (BytesInAndOut(tensor) > kSmallTensorBytes) {
+        Settle(file, tensor, PoolByStream(file, tensor));
+      } else {
+        file.status.Update(file.task.About(tensor, Queue(file, tensor)));
+        queued_bytes += BytesInAndOut(tensor);
+      }
+      if (queued_bytes > batch_.backend.batch_bytes() || queue_.size() >= kMostQueuedTensors) {
+        PoolQueue();
+        queued_bytes = 0;
+      }
+      if (!file.status.ok()) return;
+    }
+  }
+
+  BatchOutcome PoolByStream(OpenFile& file, const TensorTask& tensor) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> elements,
+                               file.task.Elements(tensor));
+    const auto read = [&](int64_t offset, std::span<std::byte> out) {
+      ReportProgress(file, std::ssize(out));
+      return elements->Read(offset, out);
+    };
+    return batch_.backend.PoolFrom({tensor.info(), read}, batch_.settings.specs, LogName(file));
+  }
+
+  absl::Status Queue(OpenFile& file, TensorTask& tensor) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> elements,
+                               file.task.Elements(tensor));
+    ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(elements->size()));
+    ADAPTPOOL_RETURN_IF_ERROR(elements->Read(0, buffer.span()));
+    ReportProgress(file, elements->size());
+    queue_.push_back({&file, &tensor, std::move(buffer)});
+    return absl::OkStatus();
+  }
+
+  void PoolQueue() {
+    if (queue_.empty()) return;
+    std::vector<BatchJob> jobs;
+    jobs.reserve(queue_.size());
+    for (const auto& [file, tensor, elements] : queue_) {
+      jobs.push_back({{tensor->info(), elements.span()}, batch_.settings.specs, LogName(*file)});
+    }
+    absl::StatusOr<std::vector<BatchOutcome>> outcomes =
+        batch_.server_gone ? absl::UnavailableError("") : batch_.backend.PoolBatch(jobs);
+    for (size_t i = 0; i < queue_.size(); ++i) {
+      Settle(*queue_[i].file, *queue_[i].tensor,
+             outcomes.ok() ? std::move((*outcomes)[i]) : outcomes.status());
+    }
+    queue_.clear();
+  }
+
+  void Settle(OpenFile& file, TensorTask& tensor, BatchOutcome outcome) {
+    if (outcome.ok()) {
+      tensor.results = *std::move(outcome);
+      return;
+    }
+    if (absl::IsUnavailable(outcome.status())) {
+      batch_.report.Stopped(std::string(outcome.status().message()));
+      batch_.server_gone = true;
+    }
+    file.status.Update(file.task.About(tensor, outcome.status()));
+  }
+
+  void FinishWaitingFiles() {
+    PoolQueue();
+    for (OpenFile& file : waiting_) {
+      // The file is not at fault, and the server has been reported once for all of them.
+      if (absl::IsUnavailable(file.status)) continue;
+      if (file.status.ok()) file.status = file.task.Publish();
+      const FileJob& job = file.task.job();
+      ReportProgress(file, job.input_bytes);
+      if (file.status.ok()) {
+        batch_.report.Pooled(job, file.task.Describe(), file.task.notes());
+      } else {
+        batch_.report.Failed(job, file.status);
+      }
+    }
+    waiting_.clear();
+    waiting_bytes_ = 0;
+  }
+
+  // Retries and compressed members read more than the file has.
+  void ReportProgress(OpenFile& file, int64_t bytes) {
+    bytes = std::min(bytes, file.task.job().input_bytes - file.reported_bytes);
+    file.reported_bytes += bytes;
+    batch_.report.Advance(bytes);
+  }
+
+  // A request's name must be UTF-8, which a path need not be.
+  static std::string LogName(const OpenFile& file) { return Printable(file.task.job().input); }
+
+  Batch& batch_;
+  std::deque<OpenFile> waiting_;
+  int64_t waiting_bytes_ = 0;
+  std::vector<QueuedTensor> queue_;
+};
+
+}  // namespace
+
+void WorkOn(Batch& batch) { Worker(batch).Run(); }
+
+}  // namespace adaptpool::cli

@@ -1,0 +1,34 @@
+#ifndef ADAPTPOOL_CLIENT_CLI_BATCH_WORKER_H_
+#define ADAPTPOOL_CLIENT_CLI_BATCH_WORKER_H_
+
+#include <atomic>
+#include <cstddef>
+#include <span>
+
+#include "client/cli/backend.h"
+#include "client/cli/batch/memory_gate.h"
+#include "client/cli/batch/report.h"
+#include "client/cli/batch/settings.h"
+#include "client/cli/batch/survey.h"
+
+namespace adaptpool::cli {
+
+// What the workers of a batch share.
+struct Batch {
+  std::span<const FileJob> jobs;
+  const PoolSettings& settings;
+  Backend& backend;
+  Report& report;
+
+  std::atomic<size_t> next_job = 0;
+  std::atomic<bool> server_gone = false;
+  MemoryGate gate = {};
+};
+
+// Reads, pools and writes the batch's next file until there is none. Each of several threads does
+// all three, which is what makes them overlap, and a file's bytes stay in one core's cache.
+void WorkOn(Batch& batch);
+
+}  // namespace adaptpool::cli
+
+#endif  // ADAPTPOOL_CLIENT_CLI_BATCH_WORKER_H_

@@ -1,0 +1,49 @@
+#include <filesystem>
+
+#include "adaptpool/status_macros.h"
+#include "client/cli/batch/run_batch.h"
+#include "client/cli/batch/survey.h"
+#include "client/cli/commands/commands.h"
+
+namespace adaptpool::cli {
+namespace {
+
+// All that can be settled from the flags and the names of files.
+struct PreparedPool {
+  PoolSettings settings;
+  std::unique_ptr<Backend> backend;
+  Survey survey;
+};
+
+absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
+  PreparedPool pool{.settings = {.tensors = flags.tensors,
+                                 .bfloat16 = flags.dtype.has_value(),
+                                 .skip_existing = flags.skip_existing}};
+  ADAPTPOOL_ASSIGN_OR_RETURN(pool.settings.specs, SpecsFromFlags(flags.spec));
+  if (flags.output.empty()) return absl::InvalidArgumentError("-o is empty");
+
+  std::vector<std::string> also_read;
+  if (flags.spec.lengths) also_read.push_back(*flags.spec.lengths);
+  if (flags.spec.regions) also_read.push_back(*flags.spec.regions);
+  std::error_code ignored;
+  if (!also_read.empty() &&
+      (flags.inputs.size() > 1 || std::filesystem::is_directory(flags.inputs.front(), ignored))) {
+    return absl::InvalidArgumentError("--lengths and --regions take one input file");
+  }
+  ADAPTPOOL_ASSIGN_OR_RETURN(pool.backend, BackendFromFlags(flags.server, flags.threads));
+  ADAPTPOOL_ASSIGN_OR_RETURN(pool.survey,
+                             SurveyInputs(flags.inputs, also_read, flags.output, pool.settings));
+  return pool;
+}
+
+}  // namespace
+
+ExitStatus RunPool(const PoolFlags& flags) {
+  absl::StatusOr<PreparedPool> pool = PreparePool(flags);
+  if (!pool.ok()) return Fail(kExitUsage, pool.status());
+  const absl::Status loaded = LoadLengthsAndRegions(flags.spec, pool->settings.specs);
+  if (!loaded.ok()) return Fail(kExitFailed, loaded);
+  return RunBatch(pool->survey, pool->settings, *pool->backend);
+}
+
+}  // namespace adaptpool::cli

@@ -1,0 +1,73 @@
+#include "client/cli/flags/server_flags.h"
+
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "adaptpool/executor.h"
+#include "adaptpool/status_macros.h"
+#include "client/cli/disk/file.h"
+#include "client/cli/flags/values.h"
+#include "client/cli/formats/tensor_file.h"
+
+namespace adaptpool::cli {
+namespace {
+
+absl::StatusOr<TlsOptions> TlsFromFlags(const ServerFlags& flags) {
+  if (flags.tls_cert.has_value() != flags.tls_key.has_value()) {
+    return absl::InvalidArgumentError("--tls-cert and --tls-key must be given together");
+  }
+  for (const auto& [flag, path] : {std::pair{"--tls-ca", flags.tls_ca},
+                                   {"--tls-cert", flags.tls_cert},
+                                   {"--tls-key", flags.tls_key}}) {
+    if (!path) continue;
+    ADAPTPOOL_RETURN_IF_ERROR(
+        InContext(absl::StrCat(flag, " ", *path), File::OpenForReading(*path).status()));
+  }
+  return TlsOptions{flags.tls_ca.value_or(""), flags.tls_cert.value_or(""),
+                    flags.tls_key.value_or("")};
+}
+
+bool HasTlsFlags(const ServerFlags& flags) {
+  return flags.tls_ca || flags.tls_cert || flags.tls_key;
+}
+
+}  // namespace
+
+absl::StatusOr<Client> ClientFromFlags(const ServerFlags& flags) {
+  ClientOptions options;
+  if (flags.server) {
+    if (flags.server->empty()) return absl::InvalidArgumentError("--server is empty");
+    options.target = *flags.server;
+  } else if (const char* target = std::getenv("ADAPTPOOL_SERVER"); target && *target != '\0') {
+    options.target = target;
+  }
+  if (flags.timeout) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(options.timeout, ParseDuration("--timeout", *flags.timeout));
+    if (options.timeout->count() == 0) {
+      return absl::InvalidArgumentError("--timeout is 0; for no deadline, leave it out");
+    }
+  }
+  if (flags.retry_for) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(options.retry_for, ParseDuration("--retry-for", *flags.retry_for));
+  }
+  if (HasTlsFlags(flags)) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(options.tls, TlsFromFlags(flags));
+  }
+  return Client::Create(std::move(options));
+}
+
+absl::StatusOr<std::unique_ptr<Backend>> BackendFromFlags(const ServerFlags& flags,
+                                                          std::optional<int> threads) {
+  const int count = threads ? *threads : DefaultThreadCount();
+  if (flags.server) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(Client client, ClientFromFlags(flags));
+    return MakeRemoteBackend(std::move(client), count);
+  }
+  if (flags.timeout || flags.retry_for || HasTlsFlags(flags)) {
+    return absl::InvalidArgumentError("--timeout, --retry-for and the --tls flags need --server");
+  }
+  return MakeEmbeddedBackend(count);
+}
+
+}  // namespace adaptpool::cli

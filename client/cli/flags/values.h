@@ -1,0 +1,26 @@
+// Flags' values as people type them. An error names the flag and the value.
+
+#ifndef ADAPTPOOL_CLIENT_CLI_FLAGS_VALUES_H_
+#define ADAPTPOOL_CLIENT_CLI_FLAGS_VALUES_H_
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace adaptpool::cli {
+
+// One or more whole numbers, none negative: 5,7 or 5x7 or "(5, 7)" or "[5 7]".
+absl::StatusOr<std::vector<int64_t>> ParseNumbers(const char* flag, const std::string& text);
+
+// The same, where `none` in any case also stands for kKeepSize.
+absl::StatusOr<std::vector<int64_t>> ParseSizes(const char* flag, const std::string& text);
+
+// 500ms, 10s, 2m, 1h30m, or a number of seconds.
+absl::StatusOr<std::chrono::milliseconds> ParseDuration(const char* flag, const std::string& text);
+
+}  // namespace adaptpool::cli
+
+#endif  // ADAPTPOOL_CLIENT_CLI_FLAGS_VALUES_H_

@@ -1,0 +1,68 @@
+#include "client/cli/formats/bytes.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "adaptpool/buffer.h"
+#include "adaptpool/status_macros.h"
+
+namespace adaptpool::cli {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+absl::Status CheckRange(int64_t offset, int64_t length, int64_t size) {
+  if (offset >= 0 && offset <= size && length <= size - offset) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat("truncated: it ends after ", size, " bytes"));
+}
+
+}  // namespace
+
+absl::Status ByteSource::Read(int64_t offset, std::span<std::byte> out) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckRange(offset, std::ssize(out), size()));
+  return out.empty() ? absl::OkStatus() : ReadInside(offset, out);
+}
+
+absl::StatusOr<std::string> ByteSource::ReadString(int64_t offset, int64_t length) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckRange(offset, length, size()));
+  std::string text(length, '\0');
+  ADAPTPOOL_RETURN_IF_ERROR(Read(offset, std::as_writable_bytes(std::span(text))));
+  return text;
+}
+
+absl::Status MemoryStore::Write(int64_t offset, std::span<const std::byte> bytes) {
+  if (bytes.empty()) return absl::OkStatus();
+  bytes_.resize(std::max(bytes_.size(), offset + bytes.size()));
+  std::memcpy(bytes_.data() + offset, bytes.data(), bytes.size());
+  return absl::OkStatus();
+}
+
+absl::Status MemoryStore::ReadInside(int64_t offset, std::span<std::byte> out) {
+  std::memcpy(out.data(), bytes_.data() + offset, out.size());
+  return absl::OkStatus();
+}
+
+absl::Status CopyBytes(ByteSource& from, ByteStore& to, int64_t offset) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(std::min(from.size(), kChunkBytes)));
+  for (int64_t done = 0; done < from.size(); done += kChunkBytes) {
+    const auto chunk = buffer.span().first(std::min(from.size() - done, kChunkBytes));
+    ADAPTPOOL_RETURN_IF_ERROR(from.Read(done, chunk));
+    ADAPTPOOL_RETURN_IF_ERROR(to.Write(offset + done, chunk));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> ReadLittleEndian(ByteSource& source, int64_t offset, int bytes) {
+  uint64_t value = 0;
+  ADAPTPOOL_RETURN_IF_ERROR(
+      source.Read(offset, std::as_writable_bytes(std::span(&value, 1)).first(bytes)));
+  return value;
+}
+
+std::string LittleEndian(uint64_t value, int bytes) {
+  return {reinterpret_cast<const char*>(&value), static_cast<size_t>(bytes)};
+}
+
+}  // namespace adaptpool::cli

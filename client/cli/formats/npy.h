@@ -1,0 +1,31 @@
+// NumPy's .npy format, versions 1 to 3: a Python dict that describes one array, then its elements.
+
+#ifndef ADAPTPOOL_CLIENT_CLI_FORMATS_NPY_H_
+#define ADAPTPOOL_CLIENT_CLI_FORMATS_NPY_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "adaptpool/tensor.h"
+#include "client/cli/formats/bytes.h"
+#include "client/cli/formats/tensor_file.h"
+
+namespace adaptpool::cli {
+
+extern const Format kNpyFormat;
+
+struct NpyArray {
+  Member member;
+  int64_t trailing_bytes = 0;
+};
+
+// Reads the header with rising offsets. The member's data is a slice of `source`.
+absl::StatusOr<NpyArray> ReadNpyArray(ByteSource& source);
+
+// All that precedes the elements of a row-major tensor.
+std::string NpyPreamble(const TensorInfo& info);
+
+}  // namespace adaptpool::cli
+
+#endif  // ADAPTPOOL_CLIENT_CLI_FORMATS_NPY_H_

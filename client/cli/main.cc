@@ -1,0 +1,203 @@
+// Declares the command line, and hands it to a subcommand.
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <string>
+
+#include "adaptpool/version.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/console.h"
+
+namespace adaptpool::cli {
+namespace {
+
+constexpr const char* kExamples = R"(Examples:
+  adaptpool pool --op max2d --size 5,7 --indices x.npy -o y.npy
+  adaptpool pool --op avg2d --size 7 features/ -o pooled/ --server 127.0.0.1:50051
+  adaptpool explain --input-size 9 --size 4
+
+`adaptpool SUBCOMMAND --help` lists a subcommand's flags.
+Exit status: 0 all done, 1 some input failed, 2 wrong usage.)";
+
+constexpr const char* kPoolExamples = R"(Examples:
+  adaptpool pool --op max2d --size 5,7 --indices x.npy -o y.npy
+  adaptpool pool --op avg2d --size 7 --skip-existing features/ -o pooled/
+  adaptpool pool --op avg2d --size 7 --server 127.0.0.1:50051 features/ -o pooled/
+  adaptpool pool --op max2d --kernel 3 --stride 2 --padding 1 x.npy -o y.npy
+  adaptpool pool --op avg2d --size 1 --size 2 --size 3 --size 6 x.npy -o y.npy
+  adaptpool pool --op avg1d --size 1 --channels-last --lengths n.npy tokens.npy -o y.npy
+  adaptpool pool --op max2d --size 7 --regions boxes.npy --spatial-scale 0.0625 x.npy -o y.npy)";
+
+constexpr const char* kExplainExamples = R"(Examples:
+  adaptpool explain --input-size 9 --size 4
+  adaptpool explain --input-size 8,9 --size 5,7 --json)";
+
+constexpr const char* kBenchExamples = R"(Examples:
+  adaptpool bench --op avg --size 6,6 --shape 2,2048,60,60 --dtype float32
+  adaptpool bench --op max2d --size 7 --shape 8,56,56,64 --channels-last --threads 1 --json)";
+
+constexpr const char* kProbeAddress =
+    "The server, or several joined by commas [default: $ADAPTPOOL_SERVER, or 127.0.0.1:50051]";
+constexpr const char* kWorkAddress =
+    "Pool on this server, or on several joined by commas, and not in this process";
+
+// CLI11 would take an empty value for no value, and an unset shell variable must not pass for that.
+CLI::Option* AddText(CLI::App& app, const char* name, const char* type,
+                     std::optional<std::string>& value, const char* help) {
+  return app
+      .add_option_function<std::string>(
+          name, [&value](const std::string& text) { value = text; }, help)
+      ->type_name(type);
+}
+
+// Takes one value each time, so that the inputs after it stay inputs.
+CLI::Option* AddRepeated(CLI::App& app, const char* name, const char* type,
+                         std::vector<std::string>& values, const char* help) {
+  return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void AddSpecFlags(CLI::App& app, SpecFlags& flags) {
+  app.add_option("--op", flags.op, "max, min or avg; with 1d, 2d or 3d, one size serves all axes")
+      ->type_name("OP")
+      ->required();
+  AddRepeated(app, "--size", "SIZE", flags.sizes,
+              "The output size: 7, 5,7, 5x7 or none,7. Repeat it for a pyramid");
+  app.add_flag("--indices", flags.indices, "Also give the position of each max or min");
+  AddText(app, "--index-dtype", "TYPE", flags.index_dtype, "The indices' type [default: int64]")
+      ->check(CLI::IsMember({"int32", "int64"}));
+  app.add_option("--axis", flags.axis, "The first pooled axis [default: pool the last axes]")
+      ->type_name("K");
+  app.add_flag("--channels-last", flags.channels_last, "Pool the axes before the last one");
+
+  const char* fixed = "Fixed pools";
+  AddText(app, "--kernel", "SIZE", flags.kernel, "The window, in place of --size")->group(fixed);
+  AddText(app, "--stride", "SIZE", flags.stride, "The step [default: the kernel]")->group(fixed);
+  AddText(app, "--padding", "SIZE", flags.padding, "Cells added at both ends [default: 0]")
+      ->group(fixed);
+  app.add_flag("--count-padding", flags.count_padding, "Count padding in avg, as PyTorch does")
+      ->group(fixed);
+
+  const char* items = "Lengths and regions";
+  AddText(app, "--lengths", "FILE", flags.lengths,
+          "The valid length of each item of a padded batch")
+      ->group(items);
+  AddText(app, "--regions", "FILE", flags.regions, "Boxes to pool: rows of (batch, x1, y1, x2, y2)")
+      ->group(items);
+  app.add_option("--spatial-scale", flags.spatial_scale, "Multiplies the corners [default: 1]")
+      ->type_name("S")
+      ->group(items);
+}
+
+void AddServerFlags(CLI::App& app, ServerFlags& flags, const char* address_help) {
+  for (CLI::Option* option : {
+           AddText(app, "--server", "ADDR", flags.server, address_help),
+           AddText(app, "--timeout", "TIME", flags.timeout,
+                   "The deadline of each call, such as 10s [default: none]"),
+           AddText(app, "--retry-for", "TIME", flags.retry_for,
+                   "How long to retry a server that is busy or restarting [default: 60s]"),
+           AddText(app, "--tls-ca", "FILE", flags.tls_ca, "Use TLS, and trust these authorities"),
+           AddText(app, "--tls-cert", "FILE", flags.tls_cert, "A certificate for mutual TLS"),
+           AddText(app, "--tls-key", "FILE", flags.tls_key, "That certificate's key"),
+       }) {
+    option->group("Server");
+  }
+}
+
+void AddThreads(CLI::App& app, std::optional<int>& threads) {
+  app.add_option("--threads", threads, "Threads to work on [default: one per available CPU]")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""));
+}
+
+CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
+  CLI::App& app = *parent.add_subcommand("pool", "Pool .npy, .npz and .safetensors files");
+  app.add_option("INPUT", flags.inputs, "Files, and folders to search")->type_name("")->required();
+  app.add_option("-o,--output", flags.output, "A file for one input file, or else a folder")
+      ->type_name("OUT")
+      ->required();
+  AddSpecFlags(app, flags.spec);
+  AddRepeated(app, "--tensor", "NAME", flags.tensors,
+              "Pool this member of each archive, and copy the rest. May be repeated");
+  AddText(app, "--dtype", "TYPE", flags.dtype, "What NumPy's opaque 2-byte type holds")
+      ->check(CLI::IsMember({"bfloat16"}));
+  app.add_flag("--skip-existing", flags.skip_existing, "Leave out inputs whose outputs all exist");
+  AddThreads(app, flags.threads);
+  AddServerFlags(app, flags.server, kWorkAddress);
+  return app.footer(kPoolExamples);
+}
+
+CLI::App* AddExplain(CLI::App& parent, ExplainFlags& flags) {
+  CLI::App& app = *parent.add_subcommand(
+      "explain", "Show an adaptive pool's windows, and the fixed pool that equals it");
+  app.add_option("--input-size", flags.input_size, "The lengths of 1 to 3 axes: 9 or 8,9")
+      ->type_name("SIZE")
+      ->required();
+  app.add_option("--size", flags.size, "The output size")->type_name("SIZE")->required();
+  app.add_flag("--json", flags.json, "Print JSON");
+  return app.footer(kExplainExamples);
+}
+
+CLI::App* AddBench(CLI::App& parent, BenchFlags& flags) {
+  CLI::App& app = *parent.add_subcommand("bench", "Time one whole call on random data");
+  app.add_option("--shape", flags.shape, "The input's shape, in storage order")
+      ->type_name("SHAPE")
+      ->required();
+  app.add_option("--dtype", flags.dtype, "The input's type [default: float32]")->type_name("TYPE");
+  AddSpecFlags(app, flags.spec);
+  AddThreads(app, flags.threads);
+  app.add_flag("--json", flags.json, "Print JSON");
+  AddServerFlags(app, flags.server, kWorkAddress);
+  return app.footer(kBenchExamples);
+}
+
+CLI::App* AddProbe(CLI::App& parent, const std::string& name, const char* help,
+                   ServerFlags& flags) {
+  CLI::App& app = *parent.add_subcommand(name, help);
+  AddServerFlags(app, flags, kProbeAddress);
+  return app.footer("Example:\n  adaptpool " + name + " --server 127.0.0.1:50051");
+}
+
+ExitStatus RunCommandLine(int argc, char** argv) {
+  CLI::App app("Adaptive pooling of tensor files, in this process or on a server.", "adaptpool");
+  app.set_version_flag("--version", std::string("adaptpool ") + Version());
+  app.require_subcommand(0, 1);
+  PoolFlags pool_flags;
+  ExplainFlags explain_flags;
+  BenchFlags bench_flags;
+  ServerFlags probe_flags;
+  const CLI::App* pool = AddPool(app, pool_flags);
+  const CLI::App* explain = AddExplain(app, explain_flags);
+  const CLI::App* bench = AddBench(app, bench_flags);
+  const CLI::App* health =
+      AddProbe(app, "health", "Exit with 0 if a server is serving", probe_flags);
+  const CLI::App* info = AddProbe(app, "info", "Print a server's version and limits", probe_flags);
+  app.footer(kExamples);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return kExitDone;
+  } catch (const CLI::ParseError& error) {
+    PrintMessage(std::string(error.what()) + " (see --help)");
+    return kExitUsage;
+  }
+  if (pool->parsed()) return RunPool(pool_flags);
+  if (explain->parsed()) return RunExplain(explain_flags);
+  if (bench->parsed()) return RunBench(bench_flags);
+  if (health->parsed()) return RunHealth(probe_flags);
+  if (info->parsed()) return RunInfo(probe_flags);
+  std::fputs(app.help().c_str(), stderr);
+  return kExitUsage;
+}
+
+}  // namespace
+}  // namespace adaptpool::cli
+
+int main(int argc, char** argv) {
+  // gRPC would log each failed handshake, of which the command's one line already tells.
+  setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
+  return adaptpool::cli::RunCommandLine(argc, argv);
+}
