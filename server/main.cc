@@ -1,4 +1,6 @@
+#include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 
 #include "server/flags.h"
@@ -39,6 +41,10 @@ int main(int argc, char** argv) {
     return 1;
   }
   server::AwaitStopSignal();
-  (*running)->Drain(server::TakeStopSignal);
-  return 0;
+  // One Ctrl-C arrives twice under a wrapper that forwards it, so only a later one ends the wait.
+  const auto echo_ends = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
+  (*running)->Drain(
+      [&] { return server::TakeInterrupt() && std::chrono::steady_clock::now() > echo_ends; });
+  // Nothing is left to flush, and the metrics' web server would take two seconds to wind down.
+  std::_Exit(0);
 }

@@ -60,10 +60,10 @@ void AwaitStopSignal() {
   sigwait(&signals, &received);
 }
 
-bool TakeStopSignal() {
+bool TakeInterrupt() {
   const sigset_t signals = StopSignals();
   const timespec no_wait = {};
-  return sigtimedwait(&signals, nullptr, &no_wait) > 0;
+  return sigtimedwait(&signals, nullptr, &no_wait) == SIGINT;
 }
 
 }  // namespace adaptpool::server

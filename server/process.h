@@ -12,8 +12,8 @@ void PrepareProcess(const Limits& limits);
 // Waits for SIGTERM or SIGINT. They are received as PID 1 too, which ignores unhandled signals.
 void AwaitStopSignal();
 
-// Whether another one has come since.
-bool TakeStopSignal();
+// Whether a SIGINT has come since the last look. A SIGTERM does not count: supervisors repeat it.
+bool TakeInterrupt();
 
 }  // namespace adaptpool::server
 

@@ -29,8 +29,9 @@ grpc_ssl_certificate_config_reload_status TlsCredentials::Fetch(
     return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
   }
   const grpc_ssl_pem_key_cert_pair pair = {material_.key.c_str(), material_.cert.c_str()};
-  *config = grpc_ssl_server_certificate_config_create(
-      files_.client_ca ? material_.client_ca.c_str() : nullptr, &pair, 1);
+  // gRPC 1.51 asserts that there are roots, even if it asks clients for no certificate.
+  const std::string& roots = files_.client_ca ? material_.client_ca : material_.cert;
+  *config = grpc_ssl_server_certificate_config_create(roots.c_str(), &pair, 1);
   return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
 }
 
