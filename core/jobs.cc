@@ -46,7 +46,8 @@ void ChoosePasses(Job& job, const Layout& layout, bool crops) {
     const int64_t row = layout.input.stride[axis];
     window = SaturatingMul(window, job.windows[axis].widest());
     results = SaturatingMul(results, job.windows[axis].cells());
-    if (row > kShortRow || row * layout.input.length[axis] > kSmallPlane ||
+    const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
+    if (rows_are_cut || row > kShortRow || row * layout.input.length[axis] > kSmallPlane ||
         window > kMaxNarrowWindow || results > 2 * kSmallPlane) {
       return;
     }
@@ -56,7 +57,8 @@ void ChoosePasses(Job& job, const Layout& layout, bool crops) {
 
 // Completes a job whose items and windows are set. With `crops`, they cover only part of an item.
 Job Complete(Job job, const Layout& layout, int64_t lanes, bool crops) {
-  const bool wide_channels = layout.input.length[kChannels] > lanes / 2;
+  const int64_t channels = layout.input.length[kChannels];
+  const bool wide_channels = channels > std::min(lanes / 2, layout.blocks.thickness(kChannels));
   DeduplicateUpsampling(job, wide_channels);
   if (!wide_channels) ChoosePasses(job, layout, crops);
   for (int axis = 0; axis < kAxes; ++axis) {
