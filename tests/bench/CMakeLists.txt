@@ -15,3 +15,10 @@ if(ADAPTPOOL_BUILD_SERVICE)
   adaptpool_bench(wire_calls SOURCES wire_calls.cc bare_socket.cc LIBRARIES adaptpool::client
                                                                             adaptpool::proto)
 endif()
+
+# The engine benchmark loads this into the process that holds its peers.
+add_library(engine_calls MODULE engine_calls.cc)
+target_link_libraries(engine_calls PRIVATE adaptpool::core)
+target_link_options(engine_calls PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(engine_calls PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+adaptpool_warnings(engine_calls)

@@ -1,4 +1,4 @@
-"""The jobs of workloads.tsv, whose shapes are in storage order."""
+"""The jobs of the .tsv files, whose shapes are in storage order."""
 
 import csv
 import math
@@ -20,6 +20,19 @@ class Workload:
     indices: bool
 
     @property
+    def axis(self):
+        """The first pooled axis."""
+        return len(self.shape) - len(self.size) - self.channels_last
+
+    @property
+    def lengths(self):
+        return self.shape[self.axis : self.axis + len(self.size)]
+
+    @property
+    def output_size(self):
+        return tuple(size or length for size, length in zip(self.size, self.lengths, strict=True))
+
+    @property
     def input_bytes(self):
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
@@ -28,8 +41,8 @@ class Workload:
         return (values * 127 if "int" in self.dtype else values).astype(self.dtype)
 
 
-def load_workloads():
-    with Path(__file__).with_name("workloads.tsv").open(newline="") as file:
+def load_workloads(file_name="workloads.tsv"):
+    with Path(__file__).with_name(file_name).open(newline="") as file:
         return [
             Workload(
                 name=row["name"],
