@@ -24,9 +24,11 @@ target_link_libraries(adaptpool_client PUBLIC adaptpool::core PRIVATE adaptpool:
 adaptpool_warnings(adaptpool_client)
 
 if(PROJECT_IS_TOP_LEVEL)
-  add_executable(batch_client examples/batch_client.cc)
-  target_link_libraries(batch_client PRIVATE adaptpool::client)
-  set_target_properties(batch_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+  foreach(example batch_client manual)
+    add_executable(${example} examples/${example}.cc)
+    target_link_libraries(${example} PRIVATE adaptpool::client)
+    set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                 ${PROJECT_BINARY_DIR}/examples)
-  adaptpool_warnings(batch_client)
+    adaptpool_warnings(${example})
+  endforeach()
 endif()

@@ -21,3 +21,6 @@ function(adaptpool_fuzzer name)
   adaptpool_warnings(${name})
   add_dependencies(fuzzers ${name})
 endfunction()
+
+adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/request_oracle.cc
+                 LIBRARIES adaptpool::proto)

@@ -1,0 +1,182 @@
+// Runs the cases that every client shares. tests/conformance/README.md gives their format.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "tests/client/cpp/jobs.h"
+
+namespace adaptpool::test {
+namespace {
+
+using Json = nlohmann::json;
+
+Json LoadCases(const std::string& file_name) {
+  Json cases = Json::parse(std::ifstream(ADAPTPOOL_CONFORMANCE_DIR "/" + file_name));
+  EXPECT_FALSE(cases.empty());
+  return cases;
+}
+
+void StoreElement(DType dtype, const Json& value, std::byte* element) {
+  const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+  if (dtype == DType::kFloat32 || dtype == DType::kFloat64) {
+    EXPECT_TRUE(StoreFromDouble(dtype, std::strtod(text.c_str(), nullptr), element));
+  } else {
+    const uint64_t bits = std::stoull(text);  // A negative number wraps to its two's complement.
+    std::memcpy(element, &bits, SizeOf(dtype));
+  }
+}
+
+Tensor ToTensor(const Json& json) {
+  const DType dtype = ParseDType(json.at("dtype").get<std::string>()).value();
+  Tensor tensor = Tensor::Allocate({dtype, json.at("shape").get<std::vector<int64_t>>()}).value();
+  const int64_t element_bytes = SizeOf(dtype);
+  const int64_t count = std::ssize(tensor.data) / element_bytes;
+  std::byte* const data = tensor.data.data();
+  if (json.contains("values")) {
+    for (int64_t i = 0; i < count; ++i) {
+      StoreElement(dtype, json["values"].at(i), data + i * element_bytes);
+    }
+    return tensor;
+  }
+  const Json& ramp = json.at("ramp");
+  const int64_t start = ramp.at("start");
+  const int64_t step = ramp.at("step");
+  const int64_t modulus = ramp.at("modulus");
+  const int64_t period = std::min(modulus, count);
+  for (int64_t i = 0; i < period; ++i) {
+    const auto value = static_cast<double>((start + i * step) % modulus);
+    if (!StoreFromDouble(dtype, value, data + i * element_bytes)) ADD_FAILURE() << value;
+  }
+  for (int64_t done = period; done < count; done *= 2) {
+    std::memcpy(data + done * element_bytes, data, std::min(done, count - done) * element_bytes);
+  }
+  return tensor;
+}
+
+std::vector<int64_t> ToSizes(const Json& json, const char* key) {
+  std::vector<int64_t> sizes;
+  for (const Json& size : json.value(key, Json::array())) {
+    sizes.push_back(size.is_null() ? kKeepSize : size.get<int64_t>());
+  }
+  return sizes;
+}
+
+Spec ToSpec(const Json& json) {
+  const std::map<std::string, Reduction> reductions = {
+      {"max", Reduction::kMax}, {"min", Reduction::kMin}, {"avg", Reduction::kAvg}};
+  Spec spec = {.reduction = reductions.at(json.at("reduction")),
+               .output_size = ToSizes(json, "output_size"),
+               .return_indices = json.value("return_indices", false),
+               .index_dtype = ParseDType(json.value("index_dtype", "int64")).value(),
+               .kernel = ToSizes(json, "kernel"),
+               .stride = ToSizes(json, "stride"),
+               .padding = ToSizes(json, "padding"),
+               .count_padding = json.value("count_padding", false),
+               .spatial_scale = json.value("spatial_scale", 1.0)};
+  if (json.contains("axis")) spec.axis = json["axis"].get<int>();
+  if (json.contains("lengths")) spec.lengths = ToSizes(json, "lengths");
+  if (json.contains("regions")) {
+    spec.regions.emplace();
+    for (const Json& box : json["regions"]) {
+      spec.regions->push_back({box[0], box[1], box[2], box[3], box[4]});
+    }
+  }
+  return spec;
+}
+
+void ExpectTensor(const Tensor& actual, const Json& json, double tolerance) {
+  const Tensor expected = ToTensor(json);
+  ASSERT_EQ(actual.info, expected.info);
+  const DType dtype = actual.info.dtype;
+  const size_t element_bytes = SizeOf(dtype);
+  for (size_t offset = 0; offset < actual.data.size(); offset += element_bytes) {
+    const std::byte* const a = actual.data.data() + offset;
+    const std::byte* const b = expected.data.data() + offset;
+    if (std::memcmp(a, b, element_bytes) == 0) continue;
+    const double x = LoadAsDouble(dtype, a);
+    const double y = LoadAsDouble(dtype, b);
+    ASSERT_TRUE(IsFloat(dtype) &&
+                (std::abs(x - y) <= tolerance || (std::isnan(x) && std::isnan(y))))
+        << "element " << offset / element_bytes << " is " << x << ", not " << y;
+  }
+}
+
+void ExpectError(const absl::Status& status, const Json& error) {
+  EXPECT_EQ(absl::StatusCodeToString(status.code()), error.at("code").get<std::string>());
+  EXPECT_THAT(status.ToString(), ::testing::HasSubstr(error.at("mentions").get<std::string>()));
+}
+
+void ExpectOutcome(const BatchOutcome& outcome, const Json& test) {
+  SCOPED_TRACE(test.at("name").get<std::string>());
+  if (test.contains("error")) {
+    ExpectError(outcome.status(), test["error"]);
+    return;
+  }
+  ASSERT_EQ(outcome.status(), absl::OkStatus());
+  ASSERT_EQ(outcome->size(), test.at("results").size());
+  for (size_t i = 0; i < outcome->size(); ++i) {
+    const Result& result = (*outcome)[i];
+    const Json& expected = test["results"][i];
+    ExpectTensor(result.output, expected.at("output"), test.value("tolerance", 0.0));
+    ASSERT_EQ(result.indices.has_value(), expected.contains("indices"));
+    if (result.indices) ExpectTensor(*result.indices, expected["indices"], 0);
+  }
+}
+
+Json ToJson(const AxisExplanation& axis) {
+  Json json = {{"windows", Json::array()},
+               {"truncated", axis.truncated},
+               {"fixed", nullptr},
+               {"recipe", nullptr}};
+  for (const Window& window : axis.windows) json["windows"].push_back({window.start, window.end});
+  if (const auto& fixed = axis.fixed) {
+    json["fixed"] = {
+        {"kernel", fixed->kernel}, {"stride", fixed->stride}, {"padding", fixed->padding}};
+  }
+  if (const auto& recipe = axis.recipe) {
+    json["recipe"] = {{"kernel", recipe->kernel},
+                      {"stride", recipe->stride},
+                      {"exact", !recipe->first_wrong},
+                      {"first_wrong", recipe->first_wrong ? Json(*recipe->first_wrong) : Json()}};
+  }
+  return json;
+}
+
+TEST(ConformanceTest, PoolCasesPassAloneAndAsOneBatch) {
+  const Client client = Connect(SharedServer());
+  const Json cases = LoadCases("pool.json");
+  std::vector<Tensor> inputs;
+  std::vector<BatchJob> jobs;
+  for (const Json& test : cases) {
+    BatchJob job = {.input = inputs.emplace_back(ToTensor(test.at("input"))).view(),
+                    .name = test.at("name")};
+    for (const Json& spec : test.at("specs")) job.specs.push_back(ToSpec(spec));
+    ExpectOutcome(client.Pool(job.input, job.specs, {.name = job.name}), test);
+    jobs.push_back(std::move(job));
+  }
+  const std::vector<BatchOutcome> outcomes = client.PoolBatch(jobs).value();
+  for (size_t i = 0; i < cases.size(); ++i) ExpectOutcome(outcomes.at(i), cases[i]);
+}
+
+TEST(ConformanceTest, ExplainCasesPass) {
+  const Client client = Connect(SharedServer());
+  for (const Json& test : LoadCases("explain.json")) {
+    SCOPED_TRACE(test.at("name").get<std::string>());
+    const auto axes = client.Explain(ToSizes(test, "input_size"), ToSizes(test, "output_size"));
+    if (test.contains("error")) {
+      ExpectError(axes.status(), test["error"]);
+      continue;
+    }
+    Json actual = Json::array();
+    for (const AxisExplanation& axis : axes.value()) actual.push_back(ToJson(axis));
+    EXPECT_EQ(actual.dump(), test.at("axes").dump());
+  }
+}
+
+}  // namespace
+}  // namespace adaptpool::test

@@ -1,0 +1,72 @@
+"""The sample programs, and the examples of docs/cpp.md and docs/api.md, against a real server."""
+
+import json
+import re
+import subprocess
+import textwrap
+
+import numpy as np
+
+from tests.support.processes import free_port, run
+from tests.support.server_process import BUILD_DIR, ROOT
+
+SOURCES = ROOT / "client/cpp/examples"
+PROGRAMS = BUILD_DIR / "examples"
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+    assert found
+    return found
+
+
+def json_documents(text):
+    while text := text.lstrip():
+        document, end = json.JSONDecoder().raw_decode(text)
+        yield document
+        text = text[end:]
+
+
+def test_the_batch_client_prints_outputs_and_indices(server):
+    assert run(PROGRAMS / "batch_client", server.address).splitlines() == [
+        "signal 0",
+        "  output [1,4]: 5 5 4 4",
+        "  indices [1,4]: 1 1 3 3",
+        "signal 1",
+        "  output [1,4]: 0 0 1 0",
+        "  indices [1,4]: 0 1 4 5",
+        "signal 2",
+        "  output [1,4]: 9 7 5 3",
+        "  indices [1,4]: 0 2 4 6",
+    ]
+
+
+def test_the_batch_client_is_short_enough_to_copy():
+    assert len((SOURCES / "batch_client.cc").read_text().splitlines()) < 80
+
+
+def test_the_batch_client_names_a_server_that_is_not_there():
+    address = f"127.0.0.1:{free_port()}"
+    done = subprocess.run([PROGRAMS / "batch_client", address], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.fullmatch(f"cannot connect to {address}: .*\n", done.stderr)
+
+
+def test_the_manuals_examples_print_what_it_says(server, tmp_path):
+    source = (SOURCES / "manual.cc").read_text()
+    for example in blocks("docs/cpp.md", "cpp"):
+        assert textwrap.indent(example, "  ") in source
+
+    samples = np.zeros(5_000_000, "<i2")
+    samples[4_000_000] = 1
+    samples.tofile(tmp_path / "recording")
+    printed = run(PROGRAMS / "manual", server.address, tmp_path / "recording")
+    assert printed == "".join(blocks("docs/cpp.md", "text"))
+
+
+def test_the_api_pages_calls_get_the_replies_it_shows(server, require_tool):
+    require_tool("grpcurl")
+    calls, replies = blocks("docs/api.md", "sh"), blocks("docs/api.md", "json")
+    for call, reply in zip(calls, replies, strict=True):
+        printed = run("bash", "-c", call.replace("127.0.0.1:50051", server.address))
+        assert list(json_documents(printed)) == list(json_documents(reply))
