@@ -13,9 +13,7 @@ lint_cpp() {
   require clang-tidy-22
   configure build-lint -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
     -DADAPTPOOL_BUILD_BENCH=ON -DADAPTPOOL_BUILD_FUZZERS=ON
-  # These targets of Ninja's make the generated headers and compile nothing.
-  ninja -C build-lint -t targets all | grep -o '^cmake_object_order_depends_target_[^:]*' |
-    xargs ninja -C build-lint --quiet
+  ninja -C build-lint -t targets all | grep -o '^[^/][^:]*\.pb\.h' | xargs ninja -C build-lint --quiet
   run-clang-tidy-22 -p build-lint -j "$JOBS" -quiet -source-filter '^(?!.*\.pb\.cc$)' |
     sed -E '/^$|warnings? generated|^Running clang-tidy/d; s/ [^ ]*clang-tidy-22 .* / /'
 }
