@@ -24,3 +24,4 @@ endfunction()
 
 adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/request_oracle.cc
                  LIBRARIES adaptpool::proto)
+adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc LIBRARIES adaptpool_server_jobs)

@@ -1,0 +1,13 @@
+# What needs a socket is tested from Python, in this folder's test_*.py.
+adaptpool_test(
+  admission_test
+  SOURCES admission_test.cc scheduler_test.cc units_test.cc watchdog_test.cc
+  LIBRARIES adaptpool_admission
+  LABEL admission)
+
+find_package(absl CONFIG REQUIRED)
+add_executable(load_client ../load/load_client.cc)
+target_link_libraries(load_client PRIVATE adaptpool::client absl::strings)
+set_target_properties(load_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                             ${PROJECT_BINARY_DIR}/tests/bin)
+adaptpool_warnings(load_client)

@@ -1,0 +1,177 @@
+// Drives a stream's state machine with any sequence of headers, chunks, raw bytes, cancellations
+// and ends. A stream succeeds exactly if it was well formed, then gives the bytes that Pool gives,
+// and in every case leaves the budget at zero.
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "adaptpool/pool.h"
+#include "adaptpool/wire/request.h"
+#include "adaptpool/wire/response.h"
+#include "server/stream_job.h"
+
+namespace adaptpool::server {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+void Require(bool condition) {
+  if (!condition) std::abort();
+}
+
+Bytes Flatten(const wire::Fragments& fragments) {
+  Bytes bytes(fragments.size());
+  if (!bytes.empty()) fragments.CopyTo(bytes.data());
+  return bytes;
+}
+
+std::vector<int64_t> SomeNumbers(FuzzedDataProvider& fuzz, int count, int64_t least, int64_t most) {
+  std::vector<int64_t> numbers(count);
+  for (int64_t& number : numbers) number = fuzz.ConsumeIntegralInRange(least, most);
+  return numbers;
+}
+
+Spec SomeSpec(FuzzedDataProvider& fuzz, const TensorInfo& input) {
+  const int axes = fuzz.ConsumeIntegralInRange(1, kMaxPooledAxes);
+  Spec spec = {
+      .reduction = fuzz.PickValueInArray({Reduction::kMax, Reduction::kMin, Reduction::kAvg}),
+      .return_indices = fuzz.ConsumeBool()};
+  if (fuzz.ConsumeBool()) spec.axis = fuzz.ConsumeIntegralInRange(-4, 3);
+  const int kind = fuzz.ConsumeIntegralInRange(0, 3);
+  if (kind == 1) {
+    spec.kernel = SomeNumbers(fuzz, axes, 1, 5);
+    spec.stride = SomeNumbers(fuzz, axes, 1, 5);
+    spec.padding = SomeNumbers(fuzz, axes, 0, 2);
+    return spec;
+  }
+  spec.output_size = SomeNumbers(fuzz, axes, -1, 20);
+  if (kind == 2) spec.lengths = SomeNumbers(fuzz, static_cast<int>(input.shape[0]), 1, 12);
+  if (kind == 3) {
+    const std::vector<int64_t> box = SomeNumbers(fuzz, 5, 0, 12);
+    const auto corner = [&](int i) { return static_cast<double>(box[i]); };
+    spec.regions = {{{box[0], corner(1), corner(2), corner(3), corner(4)}}};
+  }
+  return spec;
+}
+
+Bytes SomeMessage(FuzzedDataProvider& fuzz, int64_t bytes_missing) {
+  switch (fuzz.ConsumeIntegralInRange(0, 3)) {
+    case 0:
+      return fuzz.ConsumeBytes<std::byte>(fuzz.ConsumeIntegralInRange(0, 255));
+    case 1: {
+      const TensorInfo input = {fuzz.PickValueInArray(kAllDTypes),
+                                SomeNumbers(fuzz, fuzz.ConsumeIntegralInRange(1, 4), 0, 24)};
+      std::vector<Spec> specs(fuzz.ConsumeIntegralInRange(1, 3));
+      for (Spec& spec : specs) spec = SomeSpec(fuzz, input);
+      const wire::RequestView header = {.input = &input, .specs = specs};
+      return Flatten(wire::Message(wire::EncodeStreamRequestHeader(header)).bytes());
+    }
+    default: {
+      const int64_t enough = std::min<int64_t>(bytes_missing, 1 << 18);
+      Bytes chunk(fuzz.ConsumeBool() ? enough
+                                     : fuzz.ConsumeIntegralInRange<int64_t>(0, enough + 1));
+      auto state = fuzz.ConsumeIntegral<uint32_t>();
+      for (std::byte& byte : chunk) byte = std::byte((state = state * 1664525 + 1013904223) >> 24);
+      return Flatten(wire::Message(wire::EncodeStreamRequestChunk(chunk, nullptr)).bytes());
+    }
+  }
+}
+
+// What the client has sent, kept by the protocol's rules and not by the job's.
+struct Transcript {
+  void Add(const wire::Fragments& message) {
+    absl::StatusOr<wire::StreamRequest> part = wire::DecodeStreamRequest(message);
+    if (!part.ok() || part->header.has_value() == header.has_value()) {
+      well_formed = false;
+    } else if (part->header) {
+      header.emplace(*std::move(part->header));
+    } else {
+      const Bytes chunk = Flatten(part->chunk);
+      input.insert(input.end(), chunk.begin(), chunk.end());
+    }
+  }
+
+  int64_t bytes_missing() const {
+    return header ? ByteSize(header->input).value() - std::ssize(input) : 0;
+  }
+
+  bool well_formed = true;
+  std::optional<wire::Request> header;
+  Bytes input;
+};
+
+void CheckReply(StreamJob& job, const Transcript& sent) {
+  const std::vector<Result> results =
+      Pool({sent.header->input, sent.input}, sent.header->specs).value();
+  Bytes expected;
+  const auto expect = [&](const Buffer& data) {
+    expected.insert(expected.end(), data.span().begin(), data.span().end());
+  };
+  for (const Result& result : results) {
+    expect(result.output.data);
+    if (result.indices) expect(result.indices->data);
+  }
+
+  Bytes received;
+  int messages = 0;
+  while (const std::optional<grpc::ByteBuffer> reply = job.NextReply()) {
+    const wire::Message message(*reply);
+    const wire::StreamResponse part = wire::DecodeStreamResponse(message.bytes()).value();
+    Require(part.header.has_value() == (messages++ == 0));
+    const Bytes chunk = Flatten(part.chunk);
+    received.insert(received.end(), chunk.begin(), chunk.end());
+  }
+  Require(messages > 0 && received == expected);
+}
+
+void FuzzStream(FuzzedDataProvider& fuzz) {
+  Admission admission({.memory_budget = 2 * kMiB, .max_work = 1 << 21});
+  CancellationToken cancellation;
+  StreamJob job(admission, cancellation);
+  Transcript sent;
+  absl::Status status;
+
+  for (int step = 0; step < 64 && fuzz.ConsumeBool(); ++step) {
+    if (fuzz.ConsumeIntegral<uint8_t>() == 255) cancellation.Cancel();
+    const Bytes bytes = SomeMessage(fuzz, status.ok() ? sent.bytes_missing() : 0);
+    const size_t cut = fuzz.ConsumeIntegralInRange<size_t>(0, bytes.size());
+    wire::Fragments message(std::span(bytes).first(cut));
+    message.Append(std::span(bytes).subspan(cut));
+
+    sent.Add(message);
+    Require(job.WorkOfStep(message.size()) >= 0);
+    const absl::Status earlier = std::exchange(status, job.Receive(message, nullptr));
+    Require(earlier.ok() || status == earlier);
+    Require(status.ok() ? sent.well_formed : admission.bytes_in_use() == 0);
+    Require(!job.NextReply());
+  }
+
+  status = job.EndInput(nullptr);
+  const bool complete = sent.well_formed && sent.header && sent.bytes_missing() == 0;
+  if (status.ok()) {
+    Require(complete);
+    CheckReply(job, sent);
+  } else if (absl::IsInvalidArgument(status)) {
+    Require(!complete || !CreatePlans(sent.header->input, sent.header->specs).ok());
+  } else {
+    Require(absl::IsResourceExhausted(status) || status == cancellation.status());
+  }
+  Require(!job.NextReply() && admission.bytes_in_use() == 0);
+}
+
+}  // namespace
+}  // namespace adaptpool::server
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  FuzzedDataProvider fuzz(data, size);
+  adaptpool::server::FuzzStream(fuzz);
+  return 0;
+}

@@ -1,0 +1,113 @@
+#include "server/admission.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <optional>
+#include <random>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace adaptpool::server {
+namespace {
+
+using ::testing::HasSubstr;
+
+TEST(AdmissionTest, ASpentBudgetIsBusyUntilALeaseEnds) {
+  Admission admission({.memory_budget = 10 * kMiB});
+  absl::StatusOr<Lease> first = admission.Reserve(6 * kMiB);
+  ASSERT_TRUE(first.ok());
+  EXPECT_TRUE(absl::IsUnavailable(admission.Reserve(4 * kMiB + 1).status()));
+  EXPECT_TRUE(admission.Reserve(4 * kMiB).ok());
+  EXPECT_EQ(admission.refusals(Refusal::kBudget), 1);
+
+  first->ShrinkTo(kMiB);
+  first->ShrinkTo(2 * kMiB);
+  EXPECT_EQ(admission.bytes_in_use(), kMiB);
+  *first = Lease();
+  EXPECT_EQ(admission.bytes_in_use(), 0);
+}
+
+TEST(AdmissionTest, AJobAboveTheBudgetRunsAloneButForSmallOnes) {
+  Admission admission({.memory_budget = kMiB});
+  const absl::StatusOr<Lease> whole = admission.Reserve(INT64_MAX);
+  ASSERT_TRUE(whole.ok());
+  EXPECT_EQ(admission.bytes_in_use(), kMiB);
+  EXPECT_TRUE(admission.Reserve(Admission::kSmallJobBytes).ok());
+  EXPECT_FALSE(admission.Reserve(Admission::kSmallJobBytes + 1).ok());
+}
+
+TEST(AdmissionTest, WhatCanNeverRunIsExhaustedAndNamesItsFlag) {
+  Admission admission({.memory_budget = 2048, .max_message_size = 1024, .max_work = 100});
+  EXPECT_TRUE(admission.CheckCost({2048, 100}, "the job").ok());
+  EXPECT_TRUE(admission.CheckMessageSize(1024).ok());
+  for (const auto& [status, words] :
+       {std::pair{admission.CheckCost({2049, 1}, "the job"), "--memory-budget is 2KiB"},
+        {admission.CheckCost({1, 101}, "the job"), "--max-work is 100"},
+        {admission.CheckMessageSize(1025), "--max-message-size is 1KiB"}}) {
+    EXPECT_TRUE(absl::IsResourceExhausted(status));
+    EXPECT_THAT(std::string(status.message()), HasSubstr(words));
+  }
+}
+
+TEST(AdmissionTest, ALeaseMayOutliveItsAdmission) {
+  std::optional<Admission> admission(std::in_place, Limits{});
+  absl::StatusOr<Lease> lease = admission->Reserve(kMiB);
+  admission.reset();
+  ASSERT_TRUE(lease.ok());
+  lease->ShrinkTo(0);
+}
+
+TEST(AdmissionTest, ThreadsNeverHoldMoreThanTheLimits) {
+  Admission admission({.memory_budget = 8 * kMiB, .max_calls = 4});
+  std::atomic<int64_t> held_bytes = 0;
+  std::atomic<int> held_calls = 0;
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (int seed = 0; seed < 8; ++seed) {
+    threads.emplace_back([&, seed] {
+      std::mt19937 random(seed);
+      for (int i = 0; i < 500; ++i) {
+        const absl::StatusOr<Lease> place = admission.AdmitCall();
+        if (!place.ok()) continue;
+        EXPECT_LE(++held_calls, 4);
+        const auto bytes = static_cast<int64_t>(1 + random() % 5) * kMiB;
+        if (const absl::StatusOr<Lease> lease = admission.Reserve(bytes); lease.ok()) {
+          EXPECT_LE(held_bytes += bytes, 8 * kMiB);
+          std::this_thread::yield();
+          held_bytes -= bytes;
+        }
+        --held_calls;
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(admission.bytes_in_use(), 0);
+  EXPECT_EQ(admission.calls_in_progress(), 0);
+}
+
+TEST(AdmissionTest, NoCallSlipsPastADrain) {
+  for (int round = 0; round < 50; ++round) {
+    Admission admission({});
+    std::atomic<bool> started = false;
+    std::atomic<bool> drained = false;
+    const std::jthread client([&] {
+      while (true) {
+        const absl::StatusOr<Lease> place = admission.AdmitCall();
+        if (!place.ok()) return;
+        started = true;
+        EXPECT_FALSE(drained);
+      }
+    });
+    while (!started) std::this_thread::yield();
+    admission.Drain();
+    while (admission.calls_in_progress() > 0) std::this_thread::yield();
+    drained = true;
+  }
+}
+
+}  // namespace
+}  // namespace adaptpool::server

@@ -1,0 +1,84 @@
+#include "server/scheduler.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <latch>
+#include <memory>
+#include <thread>
+#include <vector>
+
+namespace adaptpool::server {
+namespace {
+
+// The scheduler only hands executors to its tasks, and these tasks need none.
+std::unique_ptr<Executor> NoExecutor(int) { return nullptr; }
+
+TEST(SchedulerTest, MoreWorkMeansASlowerLane) {
+  EXPECT_EQ(LaneFor(3 * 32), Lane::kInline);
+  EXPECT_EQ(LaneFor(1'000'000), Lane::kShort);
+  EXPECT_EQ(LaneFor(50'000'000), Lane::kMedium);
+  EXPECT_EQ(LaneFor(INT64_MAX), Lane::kLong);
+}
+
+TEST(SchedulerTest, AnInlineTaskRunsOnTheCallersThread) {
+  Scheduler scheduler(1, NoExecutor);
+  std::thread::id ran_on;
+  scheduler.Submit(Lane::kInline, nullptr, [&](Executor*) { ran_on = std::this_thread::get_id(); });
+  EXPECT_EQ(ran_on, std::this_thread::get_id());
+}
+
+TEST(SchedulerTest, EachLaneRunsAsManyTasksAtOnceAsThereAreThreads) {
+  std::latch all_running(3 * 2 + 1);
+  std::atomic<int> finished = 0;
+  {
+    Scheduler scheduler(2, NoExecutor);
+    for (const Lane lane : {Lane::kLong, Lane::kMedium, Lane::kShort}) {
+      for (int i = 0; i < 2; ++i) {
+        scheduler.Submit(lane, nullptr, [&](Executor*) {
+          all_running.arrive_and_wait();
+          ++finished;
+        });
+      }
+    }
+    all_running.arrive_and_wait();
+  }
+  EXPECT_EQ(finished, 6);
+}
+
+TEST(SchedulerTest, AWithdrawnTaskIsFreedAtOnceAndTheRestKeepTheirOrder) {
+  std::latch release(1);
+  std::latch done(1);
+  std::vector<int> order;
+  const auto held = std::make_shared<int>();
+  Scheduler scheduler(1, NoExecutor);
+  scheduler.Submit(Lane::kLong, nullptr, [&](Executor*) { release.wait(); });
+  scheduler.Submit(Lane::kLong, nullptr, [&](Executor*) { order.push_back(1); });
+  scheduler.Submit(Lane::kLong, held.get(), [&, held](Executor*) { order.push_back(2); });
+  scheduler.Submit(Lane::kLong, nullptr, [&](Executor*) { order.push_back(3); });
+  scheduler.Submit(Lane::kLong, nullptr, [&](Executor*) { done.count_down(); });
+
+  scheduler.Withdraw(held.get());
+  EXPECT_EQ(held.use_count(), 1);
+  release.count_down();
+  done.wait();
+  EXPECT_THAT(order, ::testing::ElementsAre(1, 3));
+}
+
+TEST(SchedulerTest, StopsWhileTasksKeepSubmittingOthers) {
+  std::atomic<int> steps = 0;
+  Scheduler::Task step;
+  {
+    Scheduler scheduler(3, NoExecutor);
+    step = [&](Executor*) { scheduler.Submit(static_cast<Lane>(1 + ++steps % 3), nullptr, step); };
+    for (int i = 0; i < 8; ++i) step(nullptr);
+    while (steps < 2000) std::this_thread::yield();
+  }
+  const int steps_at_the_end = steps;
+  std::this_thread::yield();
+  EXPECT_EQ(steps, steps_at_the_end);
+}
+
+}  // namespace
+}  // namespace adaptpool::server

@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pytest
+
+from adaptpool.v1 import pooling_pb2 as pb
+from tests.server.refusals import fails_with
+from tests.support.observe import WITH_METRICS, scrape, wait_for_metric, wait_until
+from tests.support.plain_client import connect, max_request, pool_tiny
+
+SECRET = np.frombuffer(b"do not log this!", np.float32)
+UNRULY_NAME = 'a"\n\x1b[2J\u2028\x85{}%n' + "é" * 1000
+
+
+def fail_once(stub, name):
+    with fails_with("INVALID_ARGUMENT"):
+        stub.Pool(max_request(SECRET, 1, 1, name=name))
+
+
+def lines_with(server, text):
+    wait_until(lambda: text in server.log())
+    return [line for line in server.log().splitlines() if text in line]
+
+
+def test_metrics_count_calls_bytes_and_time(start_server):
+    server = start_server(*WITH_METRICS, "--memory-budget", "64MiB")
+    stub = connect(server.address)
+    request = max_request(np.zeros(100_000, np.float32), 10)
+    replies = [stub.Pool(request) for _ in range(3)]
+    wait_for_metric(server, 'adaptpool_calls_total{code="OK",method="Pool"}', 3)
+
+    metrics = scrape(server)
+    assert metrics['adaptpool_received_bytes_total{method="Pool"}'] == 3 * request.ByteSize()
+    assert metrics['adaptpool_sent_bytes_total{method="Pool"}'] == 3 * replies[0].ByteSize()
+    assert metrics["adaptpool_memory_budget_bytes"] == 64 << 20
+    for part in ("call", "queue", "compute"):
+        assert metrics[f'adaptpool_{part}_seconds_count{{method="Pool"}}'] == 3
+        assert metrics[f'adaptpool_{part}_seconds_sum{{method="Pool"}}'] > 0
+
+
+def test_no_request_adds_a_series(start_server):
+    server = start_server(*WITH_METRICS)
+    before = scrape(server).keys()
+    stub = connect(server.address)
+    for name in ("one", "two", UNRULY_NAME):
+        fail_once(stub, name)
+    wait_for_metric(server, 'adaptpool_calls_total{code="INVALID_ARGUMENT",method="Pool"}', 3)
+    assert scrape(server).keys() == before
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_a_failed_call_is_one_line_with_its_name_escaped_and_cut(start_server, log_format):
+    server = start_server("--log-format", log_format)
+    lines_before = len(server.log().splitlines())
+    stub = connect(server.address)
+    pool_tiny(stub)
+    fail_once(stub, UNRULY_NAME)
+
+    (line,) = lines_with(server, "call failed")
+    assert len(server.log().splitlines()) == lines_before + 1
+    assert line.isascii()
+    assert line.isprintable()
+    assert "do not log" not in line
+    assert json.dumps(UNRULY_NAME.encode()[:128].decode(errors="ignore") + "...") in line
+
+
+def test_a_json_line_describes_the_failure(start_server):
+    server = start_server("--log-format", "json")
+    batch = [max_request(SECRET, 1), max_request(SECRET, 1, 1, name="b"), pb.PoolRequest()]
+    connect(server.address).PoolBatch(pb.PoolBatchRequest(requests=batch))
+
+    (line,) = map(json.loads, lines_with(server, "batch items failed"))
+    expected = {"level": "warning", "method": "PoolBatch", "code": "INVALID_ARGUMENT", "name": "b"}
+    assert line.items() > {**expected, "failed_items": 2}.items()
+    assert "specs[0].output_size" in line["error"]
+    assert "127.0.0.1" in line["peer"]
+
+
+def test_the_debug_level_logs_every_call(start_server):
+    server = start_server("--log-level", "debug")
+    pool_tiny(connect(server.address), name="fine")
+    (line,) = lines_with(server, "call done")
+    assert 'method="Pool" code="OK" name="fine"' in line
+
+
+def test_the_error_level_leaves_only_the_address(start_server):
+    server = start_server("--log-level", "error")
+    fail_once(connect(server.address), "quiet")
+    assert server.stop() == 0
+    (line,) = server.log().splitlines()
+    assert line.endswith(f"listening on {server.address}")

@@ -1,0 +1,19 @@
+"""A brief run of each scenario that `./run test-load` runs at length."""
+
+import pytest
+
+from tests.load import scenarios
+
+
+@pytest.mark.parametrize("mix", ["heavy", "mixed"])
+def test_at_ten_times_the_budget_each_call_is_right_or_refused(start_server, mix):
+    scenarios.overload(start_server(*scenarios.SERVER_FLAGS), mix, seconds=1.5)
+
+
+@pytest.mark.parametrize("fault", scenarios.FAULTS)
+def test_the_server_rides_out(start_server, fault):
+    fault(start_server, seconds=1)
+
+
+def test_rounds_of_mixed_load_leave_no_descriptor_open(start_server):
+    scenarios.soak(start_server, seconds=2, rounds=2)
