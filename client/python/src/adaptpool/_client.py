@@ -5,6 +5,7 @@ import functools
 import os
 import time
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import grpc
@@ -110,8 +111,7 @@ class Client(_BaseClient):
 
     def close(self) -> None:
         """Closes the connections, and so cancels calls in flight. A later call connects again."""
-        for channel in self._replicas.take_channels():
-            channel.close()
+        self._replicas.close()
 
     def __enter__(self) -> "Client":
         return self
@@ -134,21 +134,18 @@ class Client(_BaseClient):
     def _perform(self, step: Pause | Attempt) -> Any:
         if isinstance(step, Pause):
             return time.sleep(step.seconds)
-        channel, rpc = self._replicas.channel(step.replica, None), step.rpc
+        channel, rpc = self._replicas.channel(step.replica), step.rpc
         if isinstance(rpc, Unary):
-            return channel.unary_unary(step.path)(rpc.message, timeout=step.timeout)
-        reply = Reply(rpc.job)
+            return channel.unary_unary(step.path)(rpc.message, step.timeout)
         call = channel.stream_stream(step.path)(rpc.job.stream(rpc.chunk_bytes), step.timeout)
         try:
-            for message in call:
-                reply.read_message(message)
+            return Reply(rpc.job).read_stream(call)
         finally:
             call.cancel()
-        return reply
 
 
 class AsyncClient(_BaseClient):
-    """`Client` for asyncio. Cancelling a task cancels its call. Use it on one loop at a time."""
+    """`Client` for asyncio. Cancelling a task cancels its call."""
 
     adaptive_max_pool1d: _operators.AsyncMaxPool = _operators.method("max", 1)
     adaptive_max_pool2d: _operators.AsyncMaxPool = _operators.method("max", 2)
@@ -186,8 +183,7 @@ class AsyncClient(_BaseClient):
 
     async def close(self) -> None:
         """As `Client.close`."""
-        for channel in self._replicas.take_channels():
-            await channel.close()
+        await asyncio.to_thread(self._replicas.close)
 
     async def __aenter__(self) -> "AsyncClient":
         return self
@@ -204,25 +200,33 @@ class AsyncClient(_BaseClient):
                 return done.value  # type: ignore[no-any-return]
             try:
                 outcome = await self._perform(step)
-            except grpc.aio.AioRpcError as error:
+            except grpc.RpcError as error:
                 outcome = _errors.from_status(error.code(), error.details())
 
     async def _perform(self, step: Pause | Attempt) -> Any:
         if isinstance(step, Pause):
             return await asyncio.sleep(step.seconds)
-        channel, rpc = self._replicas.channel(step.replica, asyncio.get_running_loop()), step.rpc
+        # These are blocking channels, because grpc.aio replaces the status of a stream that the
+        # server ends early with INTERNAL (grpc/grpc#36066), and would read inputs on the loop.
+        channel, rpc = self._replicas.channel(step.replica), step.rpc
         if isinstance(rpc, Unary):
-            return await channel.unary_unary(step.path)(rpc.message, timeout=step.timeout)
-        reply = Reply(rpc.job)
-        call = channel.stream_stream(step.path)(
-            rpc.job.stream(rpc.chunk_bytes), timeout=step.timeout
-        )
+            call = channel.unary_unary(step.path).future(rpc.message, step.timeout)
+            ended: Future[None] = Future()
+            ended.set_running_or_notify_cancel()
+            call.add_done_callback(lambda _: ended.set_result(None))
+            try:
+                await asyncio.wrap_future(ended)
+                return call.result()
+            finally:
+                call.cancel()
+        call = channel.stream_stream(step.path)(rpc.job.stream(rpc.chunk_bytes), step.timeout)
+        # Behind other work in the loop's own executor, a reply would hold the server's memory.
+        reader = ThreadPoolExecutor(1)
         try:
-            async for message in call:
-                reply.read_message(message)
+            return await asyncio.wrap_future(reader.submit(Reply(rpc.job).read_stream, call))
         finally:
             call.cancel()
-        return reply
+            reader.shutdown(wait=False)
 
 
 def _advance(steps: Steps[Any], outcome: Any) -> Pause | Attempt:

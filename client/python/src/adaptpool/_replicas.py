@@ -4,7 +4,6 @@ import json
 import os
 import ssl
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -90,33 +89,31 @@ class Replicas:
             tls.check()
         self._tls = tls
         self._lock = threading.Lock()
-        self._channels: list[Any] = []
+        self._channels: list[grpc.Channel] = []
         self._pems: list[bytes | None] = []
-        self._loop: object = None
 
-    def channel(self, index: int, loop: object) -> Any:
-        """A blocking channel, or an asyncio one if `loop` is the running event loop."""
+    def channel(self, index: int) -> Any:
         _refuse_fork()
         with self._lock:
-            if self._reload_tls() or loop is not self._loop or not self._channels:
+            if self._reload_tls() or not self._channels:
                 # Calls in flight keep the old channels, which close when the last one ends.
-                self._channels = list(map(self._opener(grpc.aio if loop else grpc), self.targets))
-                self._loop = loop
+                self._channels = list(map(self._open, self.targets))
             return self._channels[index]
 
-    def take_channels(self) -> list[Any]:
-        """Hands the open channels over to be closed."""
+    def close(self) -> None:
+        # In a fork the channels are the parent's.
         if _grpc_pid != os.getpid():
-            return []
+            return
         with self._lock:
             channels, self._channels = self._channels, []
-            return channels
+        for channel in channels:
+            channel.close()
 
-    def _opener(self, module: Any) -> Callable[[str], Any]:
+    def _open(self, target: str) -> grpc.Channel:
         if not self._tls:
-            return lambda target: module.insecure_channel(target, _CHANNEL_OPTIONS)
+            return grpc.insecure_channel(target, _CHANNEL_OPTIONS)
         credentials = grpc.ssl_channel_credentials(*self._pems)
-        return lambda target: module.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+        return grpc.secure_channel(target, credentials, _CHANNEL_OPTIONS)
 
     def _reload_tls(self) -> bool:
         """Returns whether the files have changed. Those caught half replaced are passed over."""

@@ -102,12 +102,13 @@ class Reply:
         ]
         return self
 
-    def read_message(self, message: bytes) -> None:
-        part = pb.PoolStreamResponse.FromString(message)
-        if part.HasField("header"):
-            self.read_response(part.header)
-        else:
-            self._fill(part.chunk)
+    def read_stream(self, messages: Iterable[bytes]) -> "Reply":
+        for part in map(pb.PoolStreamResponse.FromString, messages):
+            if part.HasField("header"):
+                self.read_response(part.header)
+            else:
+                self._fill(part.chunk)
+        return self
 
     def results(self) -> list[Result[Any]]:
         if self._unfilled or not self._results:
