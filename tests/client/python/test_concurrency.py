@@ -1,0 +1,97 @@
+import asyncio
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import adaptpool
+from tests.support.server_process import ROOT
+
+# The last two go as streams.
+INPUTS = [np.full(length, length, np.int64) for length in [*range(1, 30), 600_000, 700_000]]
+
+
+def test_threads_share_a_client(client):
+    with ThreadPoolExecutor(8) as threads:
+        outputs = list(threads.map(lambda x: client.adaptive_max_pool1d(x, 1).item(), INPUTS))
+    assert outputs == list(map(len, INPUTS))
+
+
+def test_an_async_client_serves_many_tasks_on_one_loop_after_another(server):
+    client = adaptpool.AsyncClient(server.address)
+
+    async def pool_all():
+        return await asyncio.gather(*(client.adaptive_max_pool1d(x, 1) for x in INPUTS))
+
+    for _ in range(2):
+        assert [y.item() for y in asyncio.run(pool_all())] == list(map(len, INPUTS))
+
+
+def test_a_stream_that_is_refused_midway_keeps_the_servers_error(server):
+    async def pool_wrongly():
+        async with adaptpool.AsyncClient(server.address) as client:
+            calls = (client.adaptive_max_pool2d(INPUTS[-1], 1) for _ in range(30))
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+    assert set(map(type, asyncio.run(pool_wrongly()))) == {adaptpool.InvalidArgumentError}
+
+
+@pytest.mark.parametrize("x", [INPUTS[0], INPUTS[-1]], ids=["unary", "stream"])
+def test_cancelling_a_task_ends_its_call(start_server, x):
+    server = start_server()
+
+    async def cancel_then_pool():
+        async with adaptpool.AsyncClient(server.address) as client:
+            await client.get_info()
+            server.process.send_signal(signal.SIGSTOP)
+            try:
+                with pytest.raises(asyncio.TimeoutError):
+                    await asyncio.wait_for(client.adaptive_max_pool1d(x, 1), 0.1)
+            finally:
+                server.process.send_signal(signal.SIGCONT)
+            return await client.adaptive_max_pool1d(x, 1)
+
+    assert asyncio.run(cancel_then_pool()).item() == len(x)
+
+
+def test_a_used_client_and_its_errors_cross_to_a_spawned_process(client):
+    client.get_info()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+        assert worker.submit(client.adaptive_max_pool1d, INPUTS[4], 1).result().item() == 5
+        error = worker.submit(client.adaptive_max_pool2d, INPUTS[4], 1).exception()
+    assert isinstance(error, adaptpool.InvalidArgumentError)
+
+
+def test_a_pickle_keeps_the_options(server):
+    client = pickle.loads(pickle.dumps(adaptpool.Client(server.address, timeout=0)))
+    with pytest.raises(TimeoutError):
+        client.get_info()
+
+
+FORKS = """
+import os, sys, adaptpool
+client = adaptpool.Client(sys.argv[1])
+for _ in range(2):
+    if os.fork() == 0:
+        try:
+            print(client.adaptive_max_pool1d([1, 2], 1), flush=True)
+        except RuntimeError as error:
+            print(error, flush=True)
+        os._exit(0)
+    os.wait()
+    client.get_info()
+"""
+
+
+def test_a_fork_works_before_the_first_call_and_names_spawn_after_it(server):
+    env = os.environ | {"PYTHONPATH": str(ROOT / "client/python/src")}
+    output = subprocess.check_output([sys.executable, "-c", FORKS, server.address], env=env)
+    before, after = output.decode().splitlines()
+    assert before == "[2]"
+    assert "spawn" in after

@@ -1,0 +1,75 @@
+import asyncio
+import dataclasses
+import json
+
+import pytest
+
+import adaptpool
+from tests.conformance import cases
+
+
+@pytest.fixture(params=["blocking", "asyncio"])
+def call(request, server):
+    """call(method, ...) gives what a client of either kind returns, or the error it raises."""
+
+    async def call_async(method, *args, **kwargs):
+        async with adaptpool.AsyncClient(server.address) as client:
+            return await getattr(client, method)(*args, **kwargs)
+
+    def call_either(method, *args, **kwargs):
+        try:
+            if request.param == "asyncio":
+                return asyncio.run(call_async(method, *args, **kwargs))
+            with adaptpool.Client(server.address) as client:
+                return getattr(client, method)(*args, **kwargs)
+        except adaptpool.Error as error:
+            return error
+
+    return call_either
+
+
+def request_of(case):
+    specs = [adaptpool.Spec(**spec) for spec in case["specs"]]
+    return adaptpool.Request(cases.array(case["input"]), specs, case["name"])
+
+
+def assert_error(outcome, expected):
+    assert outcome.code.name == expected["code"]
+    assert expected["mentions"] in str(outcome)
+    assert isinstance(outcome, ValueError) == (expected["code"] == "INVALID_ARGUMENT")
+
+
+def assert_outcome(outcome, case):
+    if "error" in case:
+        assert_error(outcome, case["error"])
+        return
+    assert isinstance(outcome, list), outcome
+    for result, expected in zip(outcome, case["results"], strict=True):
+        cases.assert_matches(result.output, expected["output"], case.get("tolerance"))
+        assert result.output.flags.writeable
+        if "indices" in expected:
+            cases.assert_matches(result.indices, expected["indices"])
+        else:
+            assert result.indices is None
+
+
+@pytest.mark.parametrize("case", cases.POOL, ids=lambda case: case["name"])
+def test_pool(call, case):
+    request = request_of(case)
+    assert_outcome(call("pool", request.input, request.specs, name=request.name), case)
+
+
+def test_each_item_of_a_batch_has_its_own_outcome(call):
+    outcomes = call("pool_batch", map(request_of, cases.POOL))
+    for outcome, case in zip(outcomes, cases.POOL, strict=True):
+        assert_outcome(outcome, case)
+
+
+@pytest.mark.parametrize("case", cases.EXPLAIN, ids=lambda case: case["name"])
+def test_explain(call, case):
+    outcome = call("explain", case["input_size"], case["output_size"])
+    if "error" in case:
+        assert_error(outcome, case["error"])
+        return
+    for axis, expected in zip(outcome, case["axes"], strict=True):
+        assert json.loads(json.dumps(dataclasses.asdict(axis))).items() >= expected.items()

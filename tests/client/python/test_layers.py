@@ -1,0 +1,52 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from adaptpool import nn
+
+
+@pytest.mark.parametrize("axes", [1, 2, 3])
+@pytest.mark.parametrize(("kind", "reduce"), [("Max", np.max), ("Avg", np.mean)])
+def test_each_layer_pools_its_number_of_axes(client, kind, reduce, axes):
+    x = np.arange(32.0).reshape(2, 2, 2, 4)
+    layer = getattr(nn, f"Adaptive{kind}Pool{axes}d")(1, client=client)
+    expected = reduce(x, axis=tuple(range(-axes, 0)), keepdims=True)
+    np.testing.assert_array_equal(layer(x), expected, strict=True)
+
+
+def test_a_layer_returns_indices_on_request(client):
+    layer = nn.AdaptiveMaxPool1d(output_size=16, return_indices=True, name=None, client=client)
+    y, i = layer(np.arange(32.0).reshape(1, 1, 32))
+    assert y.tolist() == i.tolist() == [[list(range(1, 32, 2))]]
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "shape"),
+    [
+        ([None, 2], {}, (2, 3, 4, 2)),
+        (None, {}, (2, 3, 4, 5)),
+        (np.array([1, 2]), {"channels_last": True}, (2, 1, 2, 5)),
+        (np.int64(1), {"axis": 0}, (1, 1, 4, 5)),
+    ],
+)
+def test_sizes_and_axes_choose_the_shape(client, size, options, shape):
+    layer = nn.AdaptiveAvgPool2d(size, client=client, **options)
+    assert layer(np.ones((2, 3, 4, 5))).shape == shape
+
+
+@pytest.mark.parametrize("size", [(), [7], (1, 2, 3), -1, (2, -1), 2.0, "77"])
+def test_a_wrong_size_is_refused_when_the_layer_is_made(size):
+    with pytest.raises(ValueError, match="output_size"):
+        nn.AdaptiveMaxPool2d(size)
+
+
+def test_a_wrong_input_is_a_value_error_with_the_servers_message(client):
+    with pytest.raises(ValueError, match=r"\[8,9\]"):
+        nn.AdaptiveMaxPool3d(1, client=client)(np.ones((8, 9)))
+
+
+def test_a_layer_without_a_client_follows_the_environment(server, monkeypatch):
+    layer = pickle.loads(pickle.dumps(nn.AdaptiveAvgPool1d(1)))
+    monkeypatch.setenv("ADAPTPOOL_SERVER", server.address)
+    assert layer(np.array([[1.0, 3.0, 9.0]]), lengths=[2]).tolist() == [[2]]
