@@ -1,0 +1,140 @@
+"""Retries, deadlines, replicas and message limits, for each client."""
+
+import contextlib
+import signal
+import socket
+import time
+
+import numpy as np
+import pytest
+
+from tests.client.languages.name_server import name_server
+from tests.support.processes import free_port
+
+UNARY, STREAM = (1, 4), (2000, 1000)
+
+
+def assert_pooled(reply, shape=UNARY, items=1):
+    """The reply is that of `items` global averages over the last axis."""
+    assert reply.code == "OK", reply.message
+    expected = (np.arange(np.prod(shape)) % 251).sum() / shape[-1] * items
+    assert reply.value == pytest.approx(expected, rel=1e-5)
+
+
+def start_replicas(start_server, addresses):
+    """Each has a different --max-calls, by which GetInfo tells them apart."""
+    return [
+        start_server("--listen", address, "--max-calls", 10 + i)
+        for i, address in enumerate(addresses)
+    ]
+
+
+@contextlib.contextmanager
+def frozen(server):
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+
+
+def test_first_contact_is_brief_and_needs_one_live_replica(connect, server):
+    with socket.socket() as refusing, socket.create_server(("127.0.0.1", 0)) as silent:
+        refusing.bind(("127.0.0.1", 0))
+        dead = ["{}:{}".format(*s.getsockname()) for s in (refusing, silent)]
+        # A client that retried for its full time would meet this timeout first.
+        lost = [connect(address, timeout=30) for address in dead]
+        found = connect(",".join([*dead, server.address]))
+        for client in [*lost, found]:
+            client.start_pool()
+        for client, address in zip(lost, dead, strict=True):
+            reply = client.finish()
+            assert reply.code == "UNAVAILABLE"
+            assert address in reply.message
+        assert_pooled(found.finish())
+
+
+@pytest.mark.parametrize(("shape", "items"), [(UNARY, 0), (STREAM, 0), (UNARY, 3)])
+def test_a_call_rides_out_a_restart(connect, start_server, tmp_path, shape, items):
+    address = f"unix:{tmp_path}/s"
+    server = start_server("--listen", address)
+    client = connect(address)
+    assert_pooled(client.pool())
+    with frozen(server):
+        client.start_pool(shape, items=items)
+        time.sleep(0.1)
+        server.stop(signal.SIGKILL)
+    start_server("--listen", address)
+    assert_pooled(client.finish(), shape, max(items, 1))
+
+
+@pytest.mark.parametrize(
+    ("option", "code"), [("retry_for", "UNAVAILABLE"), ("timeout", "DEADLINE_EXCEEDED")]
+)
+def test_retries_end_with_their_time(connect, start_server, option, code):
+    server = start_server()
+    client = connect(server.address, **{option: 0.3})
+    while client.pool().code == "DEADLINE_EXCEEDED":
+        pass
+    server.stop(signal.SIGKILL)
+    start = time.monotonic()
+    assert client.pool().code == code
+    assert 0.29 < time.monotonic() - start < 30
+
+
+def test_a_timeout_ends_calls_to_a_server_that_hangs(connect, start_server):
+    server = start_server()
+    client = connect(server.address, timeout=0.2)
+    while client.pool().code == "DEADLINE_EXCEEDED":
+        pass
+    with frozen(server):
+        assert [client.pool(shape).code for shape in (UNARY, STREAM)] == ["DEADLINE_EXCEEDED"] * 2
+
+
+def test_calls_spread_over_listed_replicas_and_outlive_one(connect, start_server):
+    servers = start_replicas(start_server, ["127.0.0.1:0"] * 3)
+    client = connect(", ".join(server.address for server in servers))
+    assert sorted(client.get_info().value for _ in range(6)) == [10, 10, 11, 11, 12, 12]
+    servers[0].stop(signal.SIGKILL)
+    for _ in range(3):
+        assert_pooled(client.pool(STREAM), STREAM)
+
+
+def test_calls_spread_over_all_addresses_of_a_name(connect, start_server):
+    hosts, port = ["127.0.0.1", "127.0.0.2"], free_port()
+    start_replicas(start_server, [f"{host}:{port}" for host in hosts])
+    with name_server(hosts) as dns:
+        # Without the variable, Node passes over a target's own DNS server.
+        env = {"GRPC_NODE_USE_ALTERNATIVE_RESOLVER": "true"}
+        client = connect(f"dns://{dns}/pool.test.:{port}", env=env)
+        seen = set()
+        for _ in range(2000):
+            seen.add(client.get_info().value)
+            if len(seen) > 1:
+                break
+    assert seen == {10, 11}
+
+
+def test_requests_shrink_to_the_servers_limits_also_after_a_restart(connect, start_server):
+    server = start_server()
+    clients = [connect(server.address) for _ in range(2)]
+    for client in clients:
+        assert_pooled(client.pool())
+    server.stop(signal.SIGKILL)
+    start_server("--listen", server.address, "--max-message-size", "64KiB", "--max-work", 3_000_000)
+    assert_pooled(clients[0].pool((100, 1000)), (100, 1000))
+    assert_pooled(clients[1].pool((3, 1000), items=40), (3, 1000), 40)
+    for shape in [STREAM, (1, 16384), (1, 16370)]:
+        assert_pooled(clients[0].pool(shape), shape)
+    # These fit one message together, but not --max-work.
+    reply = clients[0].pool((1, 2), (1_000_000,), items=4)
+    assert (reply.code, reply.value) == ("OK", 4 * 500_000), reply.message
+
+
+def test_a_long_batch_is_split(connect, server):
+    assert_pooled(connect(server.address).pool((2, 500), items=2500), (2, 500), 2500)
+
+
+def test_a_target_with_an_empty_part_is_refused(connect, server):
+    with pytest.raises(RuntimeError, match="a list such as A,B"):
+        connect(f"{server.address},")

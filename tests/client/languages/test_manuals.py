@@ -1,0 +1,43 @@
+"""The examples of each client's manual print what the manual shows."""
+
+import sys
+
+import pytest
+
+from tests.client.languages.drivers import PYTHON_PATH
+from tests.client.languages.manuals import (
+    assert_prints_what_the_page_shows,
+    blocks,
+    compile_typescript,
+    write_example,
+)
+from tests.support.processes import run
+from tests.support.server_process import ROOT
+
+
+def test_python(server, tmp_path):
+    example = write_example("python.md", "python", server, tmp_path / "example.py")
+    assert_prints_what_the_page_shows("python.md", server, sys.executable, example, env=PYTHON_PATH)
+
+
+@pytest.mark.parametrize("language", ["go"], indirect=True)
+def test_go(language, server, tmp_path):
+    example = write_example("go.md", language, server, tmp_path / "main.go")
+    assert_prints_what_the_page_shows("go.md", server, "go", "run", example, cwd=ROOT / "client/go")
+
+
+@pytest.mark.parametrize("language", ["node"], indirect=True)
+def test_typescript(language, server, tmp_path):
+    (tmp_path / "node_modules").mkdir()
+    (tmp_path / "node_modules/adaptpool").symlink_to(ROOT / "client" / language)
+    example = write_example("typescript.md", "ts", server, tmp_path / "example.mts")
+    assert_prints_what_the_page_shows("typescript.md", server, "node", compile_typescript(example))
+
+
+def test_plain_generated_stubs(server, require_tool, tmp_path):
+    require_tool("grpc_python_plugin")
+    page = "other-languages.md"
+    (tmp_path / "proto").symlink_to(ROOT / "proto")
+    run("bash", "-ec", blocks(page, "sh")[0], cwd=tmp_path)
+    example = write_example(page, "python", server, tmp_path / "stubs/example.py")
+    assert_prints_what_the_page_shows(page, server, sys.executable, example)
