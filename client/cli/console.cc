@@ -1,5 +1,8 @@
 #include "client/cli/console.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <bit>
 #include <cstdio>
 #include <string_view>
@@ -53,6 +56,12 @@ std::string Printable(const std::string& text) {
     }
   }
   return printable;
+}
+
+void ReserveStandardStreams() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(descriptor, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
 }
 
 void PrintResult(const std::string& line) { PrintLine(stdout, line); }

@@ -17,6 +17,10 @@ enum ExitStatus : int { kExitDone = 0, kExitFailed = 1, kExitUsage = 2 };
 // controls a terminal or reorders a line.
 std::string Printable(const std::string& text);
 
+// Opens /dev/null in the place of a closed stdin, stdout or stderr. Otherwise an output file could
+// get that descriptor, and with it the messages.
+void ReserveStandardStreams();
+
 // One line on stdout.
 void PrintResult(const std::string& line);
 

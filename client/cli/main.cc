@@ -39,9 +39,9 @@ constexpr const char* kBenchExamples = R"(Examples:
   adaptpool bench --op max2d --size 7 --shape 8,56,56,64 --channels-last --threads 1 --json)";
 
 constexpr const char* kProbeAddress =
-    "The server, or several joined by commas [default: $ADAPTPOOL_SERVER, or 127.0.0.1:50051]";
+    "The server [default: $ADAPTPOOL_SERVER, or else 127.0.0.1:50051]";
 constexpr const char* kWorkAddress =
-    "Pool on this server, or on several joined by commas, and not in this process";
+    "A server to pool on, or A,B for replicas [default: this process]";
 
 // CLI11 would take an empty value for no value, and an unset shell variable must not pass for that.
 CLI::Option* AddText(CLI::App& app, const char* name, const char* type,
@@ -159,6 +159,13 @@ CLI::App* AddProbe(CLI::App& parent, const std::string& name, const char* help,
   return app.footer("Example:\n  adaptpool " + name + " --server 127.0.0.1:50051");
 }
 
+// For the subcommands whose whole result is what they print.
+ExitStatus IfPrinted(ExitStatus status) {
+  if (std::ferror(stdout) == 0) return status;
+  PrintMessage("cannot write to stdout");
+  return kExitFailed;
+}
+
 ExitStatus RunCommandLine(int argc, char** argv) {
   CLI::App app("Adaptive pooling of tensor files, in this process or on a server.", "adaptpool");
   app.set_version_flag("--version", std::string("adaptpool ") + Version());
@@ -185,10 +192,10 @@ ExitStatus RunCommandLine(int argc, char** argv) {
     return kExitUsage;
   }
   if (pool->parsed()) return RunPool(pool_flags);
-  if (explain->parsed()) return RunExplain(explain_flags);
-  if (bench->parsed()) return RunBench(bench_flags);
+  if (explain->parsed()) return IfPrinted(RunExplain(explain_flags));
+  if (bench->parsed()) return IfPrinted(RunBench(bench_flags));
   if (health->parsed()) return RunHealth(probe_flags);
-  if (info->parsed()) return RunInfo(probe_flags);
+  if (info->parsed()) return IfPrinted(RunInfo(probe_flags));
   std::fputs(app.help().c_str(), stderr);
   return kExitUsage;
 }
@@ -199,5 +206,6 @@ ExitStatus RunCommandLine(int argc, char** argv) {
 int main(int argc, char** argv) {
   // gRPC would log each failed handshake, of which the command's one line already tells.
   setenv("GRPC_VERBOSITY", "NONE", /*overwrite=*/0);
+  adaptpool::cli::ReserveStandardStreams();
   return adaptpool::cli::RunCommandLine(argc, argv);
 }

@@ -70,6 +70,7 @@ ExitStatus RunBatch(const Survey& survey, const PoolSettings& settings, Backend&
     return !settings.skip_existing || !job.outputs_exist;
   });
   if (has_work) {
+    if (!survey.writable.ok()) return Fail(kExitFailed, survey.writable);
     if (const absl::Status status = backend.Connect(); !status.ok()) {
       return Fail(kExitFailed, status);
     }

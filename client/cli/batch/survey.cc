@@ -1,6 +1,7 @@
 #include "client/cli/batch/survey.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -49,6 +50,19 @@ std::vector<FileId> FoldersAbove(std::string folder) {
   }
 }
 
+// A folder that is not there yet is judged by the nearest one above it that is.
+absl::Status CheckWritable(const std::string& folder) {
+  std::string existing = folder;
+  while (access(JoinPath(existing, ".").c_str(), W_OK) != 0) {
+    const int error = errno;
+    if (error != ENOENT || existing == FolderOf(existing)) {
+      return SystemError("write to " + folder, error);
+    }
+    existing = FolderOf(existing);
+  }
+  return absl::OkStatus();
+}
+
 // "y.npy" with the suffix ".0" is "y.0.npy".
 std::string WithSuffix(const std::string& path, const std::string& suffix, const Format& format) {
   if (suffix.empty()) return path;
@@ -79,6 +93,7 @@ class Surveyor {
       return absl::InvalidArgumentError(absl::StrCat(
           "-o ", output_, " is a file, but a folder or several inputs need a folder to go to"));
     }
+    survey_.writable = CheckWritable(into_folder_ ? output_ : FolderOf(output_));
     for (const std::string& input : inputs) {
       const std::optional<PathStatus> status = StatPath(input);
       if (!status) {

@@ -40,6 +40,8 @@ struct Survey {
   int64_t passed_over = 0;
   // The existing folders that outputs go to. Empty if the output is one file.
   std::set<std::string> output_folders;
+  // Why nothing at all can be written, which is better said once than for each file.
+  absl::Status writable;
 };
 
 // `inputs` are files and folders, and `also_read` other files that must not be overwritten. An

@@ -139,6 +139,7 @@ absl::Status InTermsOfFlags(const absl::Status& error) {
     if (message.starts_with(field)) message.insert(0, "--");
   }
   return {error.code(), absl::StrReplaceAll(message, {{"output_size", "--size"},
+                                                      {"reduction", "--op"},
                                                       {"return_indices", "--indices"},
                                                       {"index_dtype", "--index-dtype"},
                                                       {"count_padding", "--count-padding"},

@@ -7,8 +7,10 @@
 #include <cerrno>
 #include <cstdint>
 #include <deque>
+#include <string_view>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/formats/tensor_file.h"
@@ -130,6 +132,12 @@ class ZipArchive {
   absl::StatusOr<zip_stat_t> Stat(zip_uint64_t index) {
     zip_stat_t stat;
     if (zip_stat_index(zip_.get(), index, 0, &stat) != 0) return Failure();
+    // libzip reads ASCII's control characters as the pictures of code page 437, and Python does
+    // not.
+    const char* raw = zip_get_name(zip_.get(), index, ZIP_FL_ENC_RAW);
+    if (raw != nullptr && std::ranges::all_of(std::string_view(raw), absl::ascii_isascii)) {
+      stat.name = raw;
+    }
     return stat;
   }
 
