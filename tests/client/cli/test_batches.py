@@ -1,0 +1,223 @@
+"""Folders and several inputs: what is read, where it lands, and what the user is told."""
+
+import contextlib
+import os
+import pty
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from tests.client.cli.reference import adaptive, assert_same, max_pool, random, saved
+
+MAX = "--op max2d --size 3"
+X = random(2, 8, 9)
+
+
+def put(*paths, array=X):
+    for path in map(Path, paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            np.save(file, array)
+
+
+def files_in(folder):
+    return sorted(str(p.relative_to(folder)) for p in Path(folder).rglob("*") if not p.is_dir())
+
+
+def test_a_folder_of_mixed_files_keeps_its_layout(pool_anywhere):
+    shapes = {f"d{i % 3}/{i}.npy": (4, 5 + i % 7, 6 + i % 5) for i in range(150)}
+    shapes |= {"large.npy": (4, 400, 500), "a b/Ünï 特徴.NPY": (1, 4, 4), "-x.npy": (1, 5, 5)}
+    arrays = {name: random(*shape, seed=i) for i, (name, shape) in enumerate(shapes.items())}
+    for name, array in arrays.items():
+        put(f"in/{name}", array=array)
+    np.savez("in/z.npz", x=X)
+    save_file({"x": X}, "in/s.SafeTensors")
+    others = ["notes.txt", ".hidden.npy", "._0.npy", "old.indices.npy", ".git/x.npy", "model.pt"]
+    put(*(f"in/{name}" for name in others))
+
+    done = pool_anywhere(f"{MAX} in/ -o out")
+    assert files_in("out") == sorted([*arrays, "z.npz", "s.SafeTensors"])
+    for name, array in arrays.items():
+        assert_same(np.load(f"out/{name}"), max_pool(array, 3, 3))
+    assert_same(load_file("out/s.SafeTensors")["x"], max_pool(X, 3, 3))
+    assert len(done.stdout.splitlines()) == 155
+    assert re.fullmatch(r"adaptpool: pooled 155 files .*; 6 other files passed over\n", done.stderr)
+
+
+def test_several_inputs_land_in_one_folder(pool):
+    put("a/x.npy", "a/sub/y.npy", "b/z.npy")
+    pool(f"{MAX} --indices a b/z.npy ./b/z.npy -o out")
+    stems = ["sub/y", "x", "z"]
+    assert files_in("out") == [f"{s}{kind}.npy" for s in stems for kind in (".indices", "")]
+
+
+def test_file_names_stay_text(pool_anywhere):
+    names = ["\x1b]0;title\x07.npy", "two\nlines.npy", os.fsdecode(b"latin\xe9.npy")]
+    put(*(f"in/{name}" for name in names))
+    Path("in/bad\x1b[2J.npy").touch()
+    done = pool_anywhere(f"{MAX} in -o out", status=1)
+    assert files_in("out") == sorted(names)
+    assert len(done.stdout.splitlines()) == 3
+    assert r"in/latin\xe9.npy" in done.stdout
+    assert all(line.isprintable() for line in (done.stdout + done.stderr).split("\n"))
+
+
+def test_bad_files_fail_alone(pool_anywhere):
+    put("in/a.npy", "in/z.npy")
+    put("in/flat.npy", array=np.arange(5))
+    Path("in/cut.npy").write_bytes(Path("in/a.npy").read_bytes()[:-1])
+    os.symlink("nowhere", "in/broken.npy")
+    done = pool_anywhere(f"{MAX} in absent.npy -o out", status=1)
+    assert files_in("out") == ["a.npy", "z.npy"]
+    *failures, summary = done.stderr.splitlines()
+    named = sorted(line.split(": ")[1] for line in failures)
+    assert named == ["absent.npy", "in/broken.npy", "in/cut.npy", "in/flat.npy"]
+    assert "pooled 2 files" in summary
+    assert "4 failed" in summary
+
+
+def test_a_file_above_the_servers_limit_fails_alone(pool, start_server):
+    server = start_server("--max-work", 1000)
+    put(*(f"in/{i}.npy" for i in range(20)))
+    put("in/large.npy", array=random(2, 80, 90))
+    done = pool(f"{MAX} --server {server.address} in -o out", status=1)
+    assert len(files_in("out")) == 20
+    assert re.search(r"in/large.npy: .*--max-work", done.stderr)
+
+
+def test_a_folder_without_tensor_files_is_an_error(pool):
+    put("in/model.pt")
+    assert "holds no .npy" in pool.refusal(f"{MAX} in -o out")
+
+
+def test_links_are_followed_but_not_in_circles(pool):
+    put("top/in/x.npy", "elsewhere/y.npy", "top/sibling.npy")
+    os.symlink("../../elsewhere", "top/in/linked")
+    os.symlink("x.npy", "top/in/alias.npy")
+    for name, target in {"self": ".", "up": "..", "knot": "knot"}.items():
+        os.symlink(target, f"top/in/{name}")
+    done = pool(f"{MAX} top/in -o out")
+    assert files_in("out") == ["alias.npy", "linked/y.npy", "x.npy"]
+    assert "3 other files passed over" in done.stderr
+
+
+def test_an_output_folder_inside_the_input_is_not_read_back(pool):
+    put("in/x.npy")
+    for _ in range(2):
+        pool(f"{MAX} in -o ./in/../in/pooled")
+    assert files_in("in") == ["pooled/x.npy", "x.npy"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("a/x.npy -o a/x.npy", "would overwrite the input"),
+        ("a/x.npy -o b/../a", "would overwrite the input"),
+        ("a/x.npy -o link.npy", "would overwrite the input"),
+        ("a -o alias", "would overwrite the input"),
+        ("a/x.npy --lengths b/x.npy -o b/x.npy", "would overwrite the input"),
+        ("--indices c/x.indices.npy -o c/x.npy", "would overwrite the input"),
+        ("a b -o out", "a/x.npy and b/x.npy would both"),
+        ("a/x.npy b/x.npy -o out", "a/x.npy and b/x.npy would both"),
+        ("--indices a/x.npy c/x.indices.npy -o out", "would both"),
+        ("a -o b/x.npy", "is a file"),
+        ("a/x.npy -o pipe", "not a regular file"),
+    ],
+)
+def test_an_output_that_would_destroy_something_is_refused_first(pool, arguments, cause):
+    paths = ["a/first.npy", "a/x.npy", "b/x.npy", "c/x.indices.npy"]
+    put(*paths)
+    os.symlink("a/x.npy", "link.npy")
+    os.symlink("a", "alias")
+    os.mkfifo("pipe")
+    assert cause in pool.refusal(f"{MAX} {arguments}", status=2)
+    for path in paths:
+        assert_same(np.load(path), X)
+
+
+def test_two_outputs_that_meet_through_a_link_are_refused(pool):
+    put("in/a/x.npy", "in/b/x.npy")
+    os.makedirs("out/a")
+    os.symlink("a", "out/b")
+    assert "would both" in pool.refusal(f"{MAX} in -o out", status=2)
+
+
+def test_an_output_replaces_a_link_and_not_its_target(pool):
+    put("x.npy", "shared.npy")
+    os.symlink("shared.npy", "y.npy")
+    pool(f"{MAX} x.npy -o y.npy")
+    assert_same(np.load("y.npy"), max_pool(X, 3, 3))
+    assert_same(np.load("shared.npy"), X)
+
+
+def test_skip_existing_redoes_only_what_is_incomplete(pool):
+    put("in/done.npy", "in/no_indices.npy", "in/no_values.npy")
+    np.savez("in/done.npz", t=X)
+    np.savez("in/no_indices.npz", t=X)
+    pool(f"{MAX} --indices in -o out")
+    pool(f"{MAX} in/no_indices.npz -o out")
+    os.remove("out/no_indices.indices.npy")
+    os.remove("out/no_values.npy")
+    done = pool(f"{MAX} --indices --skip-existing in -o out")
+    redone = sorted(line.split()[0] for line in done.stdout.splitlines())
+    assert redone == ["in/no_indices.npy", "in/no_indices.npz", "in/no_values.npy"]
+    assert "2 skipped" in done.stderr
+    assert_same(np.load("out/no_indices.indices.npy"), adaptive(X, "max", 3, 3)[1])
+
+
+def test_a_new_output_does_not_keep_the_old_ones_indices(pool):
+    put("x.npy")
+    pool(f"{MAX} --indices x.npy -o y.npy")
+    assert "removed y.indices.npy" in pool("--op min2d --size 3 x.npy -o y.npy").stderr
+    assert files_in(".") == ["x.npy", "y.npy"]
+
+
+def test_indices_that_belong_to_no_replaced_output_are_kept(pool):
+    put("x.npy", "y.indices.npy")
+    assert "y.indices.npy is from before" in pool(f"{MAX} x.npy -o y.npy").stderr
+    pool(f"{MAX} y.indices.npy -o y.npy")
+    assert_same(np.load("y.indices.npy"), X)
+
+
+def test_a_terminal_gets_a_progress_bar_and_each_note_once(pool):
+    os.mkdir("in")
+    for i in range(30):
+        np.savez(f"in/{i}.npz", x=X, label=i)
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(pool.argv(f"{MAX} in -o out"), stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):  # How a terminal says that its writer has gone.
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert re.search(rb"\r\[[#-]+\] +\d+%  \d+/30 files  [\d.]+ \w+/s  \S+ left", shown)
+    assert shown.count(b"copied, not pooled") == 1
+    assert b"->" not in shown
+    assert re.search(rb"adaptpool: pooled 30 files [^\r]*\r\n$", shown)
+
+
+def test_a_closed_stdout_does_not_end_the_batch(pool):
+    put("in/a.npy", "in/b.npy", "in/c.npy")
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run(pool.argv(f"{MAX} in -o out"), stdout=writer, check=True)
+    os.close(writer)
+    assert len(files_in("out")) == 3
+
+
+def test_messages_never_end_up_in_an_output(pool):
+    put(*(f"in/{i}.npy" for i in range(40)))
+    pool(f"{MAX} in -o out", under=["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"])
+    assert [path.read_bytes() for path in Path("out").iterdir()] == 40 * [
+        saved(np.save, max_pool(X, 3, 3))
+    ]
+
+
+def test_an_output_folder_that_cannot_be_made_is_one_line(pool):
+    put("in/a.npy", "in/b.npy", "file")
+    assert "cannot write to file/out: Not a directory" in pool.refusal(f"{MAX} in -o file/out")

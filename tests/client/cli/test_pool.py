@@ -1,0 +1,226 @@
+"""The flags of `adaptpool pool` give the results that NumPy computes."""
+
+import os
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.client.cli.reference import (
+    adaptive,
+    assert_mean,
+    assert_same,
+    fixed_windows,
+    max_pool,
+    pool_windows,
+    random,
+)
+from tests.support.server_process import ROOT
+
+
+@pytest.fixture
+def x(own_folder):
+    array = random(2, 3, 8, 9)
+    np.save("x.npy", array)
+    return array
+
+
+@pytest.mark.parametrize(
+    ("op", "size"), [("max1d", (4,)), ("min2d", (5, 7)), ("max", (2, 11, 3)), ("max2d", (None, 7))]
+)
+def test_values_and_indices_go_to_two_files(pool_anywhere, x, op, size):
+    done = pool_anywhere(f"--op {op} --size {','.join(map(str, size))} --indices x.npy -o y.npy")
+    values, indices = adaptive(x, op[:3], *size)
+    assert_same(np.load("y.npy"), values)
+    assert_same(np.load("y.indices.npy"), indices)
+    assert done.stdout.startswith("x.npy -> y.npy, y.indices.npy: float32 [2,3,8,9] -> [2,")
+
+
+@pytest.mark.parametrize("typed", ["5,7", "5x7", "(5, 7)", "[5,7]", "5 7", "5 × 7", "(5, 7,)"])
+def test_a_size_may_be_typed_in_many_ways(pool, x, typed):
+    pool("--op max x.npy -o y.npy --size", typed)
+    assert_same(np.load("y.npy"), max_pool(x, 5, 7))
+
+
+def test_one_size_serves_all_axes_of_the_operator(pool_anywhere, x):
+    pool_anywhere("--op avg3d --size 2 x.npy -o y.npy")
+    assert_mean(np.load("y.npy"), adaptive(x, "avg", 2, 2, 2)[0])
+
+
+@pytest.mark.parametrize("flags", ["--channels-last", "--axis 1", "--axis -3"])
+def test_other_axes_can_be_pooled(pool_anywhere, x, flags):
+    pool_anywhere(f"--op max2d --size 2,5 --indices --index-dtype int32 {flags} x.npy -o y.npy")
+    values, indices = adaptive(np.moveaxis(x, -1, 1), "max", 2, 5)
+    assert_same(np.load("y.npy"), np.moveaxis(values, 1, -1))
+    assert_same(np.load("y.indices.npy"), np.moveaxis(indices, 1, -1).astype(np.int32))
+
+
+def test_a_fixed_pool_takes_kernel_stride_and_padding(pool_anywhere, x):
+    windows = [fixed_windows(length, 3, 2, 1) for length in (8, 9)]
+    flags = "--kernel 3 --stride 2 --padding 1 x.npy -o y.npy"
+    pool_anywhere(f"--op max2d --indices {flags}")
+    values, indices = pool_windows(x, "max", windows)
+    assert_same(np.load("y.npy"), values)
+    assert_same(np.load("y.indices.npy"), indices)
+
+    pool_anywhere(f"--op avg2d {flags}")
+    assert_mean(np.load("y.npy"), pool_windows(x, "avg", windows)[0])
+
+    pool_anywhere(f"--op avg2d --count-padding {flags}")
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    windows = [fixed_windows(length, 3, 2, 0) for length in (10, 11)]
+    assert_mean(np.load("y.npy"), pool_windows(padded, "avg", windows)[0])
+
+
+def test_the_stride_defaults_to_the_kernel(pool, x):
+    pool("--op max --kernel 2x3 x.npy -o y.npy")
+    assert_same(np.load("y.npy"), x.reshape(2, 3, 4, 2, 3, 3).max(axis=(3, 5)))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u1", ">i4", "f4"])
+def test_lengths_give_a_masked_mean(pool_anywhere, dtype):
+    tokens, lengths = random(3, 6, 4), [6, 1, 4]
+    expected = np.stack([tokens[i, :n].mean(0, keepdims=True) for i, n in enumerate(lengths)])
+    tokens[1, 1:] = np.nan
+    np.save("x.npy", tokens)
+    np.save("n.npy", np.array(lengths, dtype))
+    pool_anywhere("--op avg1d --size 1 --channels-last --lengths n.npy x.npy -o y.npy")
+    assert_mean(np.load("y.npy"), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8"])
+def test_each_region_gets_its_own_grid(pool_anywhere, x, dtype):
+    np.save("boxes.npy", np.asfortranarray([[1, 2, 4, 12, 10], [0, 0, 0, 6, 14]], dtype))
+    pool_anywhere("--op max2d --size 2 --regions boxes.npy --spatial-scale 0.5 x.npy -o y.npy")
+    expected = [max_pool(x[1, :, 2:6, 1:7], 2, 2), max_pool(x[0, :, 0:8, 0:4], 2, 2)]
+    assert_same(np.load("y.npy"), np.stack(expected))
+
+
+@pytest.mark.parametrize(
+    ("flag", "content", "cause"),
+    [
+        ("--lengths", [8, 0], "--lengths[1]"),
+        ("--lengths", [8, 8, 8], "--lengths"),
+        ("--lengths", [8, 1.5], "--lengths f.npy"),
+        ("--lengths", ["a", "b"], "strings"),
+        ("--regions", [[0, 1, 2, 3]], "--regions f.npy"),
+        ("--regions", [[5, 0, 0, 3, 3]], "--regions[0]"),
+    ],
+)
+def test_bad_lengths_and_boxes_are_named(pool, x, flag, content, cause):
+    np.save("f.npy", content)
+    assert cause in pool.refusal(f"--op max2d --size 2 {flag} f.npy x.npy -o y.npy")
+
+
+def test_a_repeated_size_gives_numbered_files(pool_anywhere, x):
+    pool_anywhere("--op max2d --size 1 --size 2,3 --indices x.npy -o y.npy")
+    assert len(os.listdir()) == 5
+    for level, size in enumerate([(1, 1), (2, 3)]):
+        values, indices = adaptive(x, "max", *size)
+        assert_same(np.load(f"y.{level}.npy"), values)
+        assert_same(np.load(f"y.{level}.indices.npy"), indices)
+
+
+def test_the_pyramid_example_builds_the_flat_vector(adaptpool_bin, x, monkeypatch):
+    monkeypatch.setenv("PATH", str(adaptpool_bin.parent), prepend=os.pathsep)
+    monkeypatch.setattr(sys, "argv", ["pyramid.py", "x.npy", "vector.npy"])
+    runpy.run_path(str(ROOT / "client/cli/examples/pyramid.py"), run_name="__main__")
+    levels = [max_pool(x, n, n).reshape(2, -1) for n in (1, 2, 3, 6)]
+    assert_same(np.load("vector.npy"), np.concatenate(levels, axis=1))
+    assert np.load("vector.npy").shape == (2, 3 * 50)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "pooled"),
+    [((0, 3, 8, 9), "5,7", (0, 3, 5, 7)), ((2, 3, 8, 9), "0,7", (2, 3, 0, 7))],
+)
+def test_an_empty_result_has_the_right_shape(pool_anywhere, shape, size, pooled):
+    np.save("x.npy", np.zeros(shape, np.float32))
+    pool_anywhere(f"--op max --size {size} --indices x.npy -o y.npy")
+    assert np.load("y.npy").shape == np.load("y.indices.npy").shape == pooled
+
+
+@pytest.mark.parametrize(
+    ("shape", "flags", "cause"),
+    [
+        ((3, 0), "--size 2", "[3,0]"),
+        ((), "--size 2", "[]"),
+        ((9,), "--size 2,2", "--size"),
+        ((3, 9), "--size 2 --axis 5", "--axis"),
+        ((3, 9), "--kernel 10", "--kernel"),
+        ((3, 9), "--size 100000000000000", "above the limit"),
+    ],
+)
+def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
+    np.save("x.npy", np.zeros(shape, np.float32))
+    line = pool.refusal(f"--op max {flags} x.npy -o y.npy")
+    assert line.startswith("adaptpool: x.npy: ")
+    assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--size 2", "--op"),
+        ("--op median --size 2", "--op is 'median'"),
+        ("--op max4d --size 2", "--op is 'max4d'"),
+        ("--op max", "--size"),
+        ("--op max --size -1", "--size is '-1'"),
+        ("--op max --size 5,,7", "--size is '5,,7'"),
+        ("--op max --size 2.5", "--size is '2.5'"),
+        ("--op max --size ''", "--size"),
+        ("--op max --size 99999999999999999999", "--size"),
+        ("--op max --size 1,1,1,1", "--size"),
+        ("--op max2d --size 1,2,3", "--size has 3 entries"),
+        ("--op avg --size 2 --indices", "--indices"),
+        ("--op max --size 2 --kernel 2", "two kinds"),
+        ("--op max --size 2 --stride 2", "--kernel"),
+        ("--op max --kernel 0", "--kernel"),
+        ("--op max --kernel 2 --stride 0", "--stride"),
+        ("--op max --kernel 2 --padding 2", "--padding"),
+        ("--op max --size 2 --axis 1 --channels-last", "--channels-last"),
+        ("--op max --size 2 --index-dtype int32", "--indices"),
+        ("--op max --size 2 --indices --index-dtype int8", "--index-dtype"),
+        ("--op max --size 2 --dtype float32", "--dtype"),
+        ("--op max --size 2 --threads 0", "--threads"),
+        ("--op max --size 2 --spatial-scale 2", "--regions"),
+        ("--op avg2d --size 2 --regions x.npy", "--op is avg"),
+        ("--op max --size 2 --lengths x.npy x.npy", "one input"),
+        ("--op max --size 2 --timeout 1s", "--server"),
+        ("--op max --size 2 --server ''", "--server"),
+        ("--op max --size 2 --server unix:s --timeout soon", "--timeout is 'soon'"),
+        ("--op max --size 2 --server unix:s --tls-cert x.npy", "--tls-key"),
+        ("--op max --size 2 --server unix:s --tls-ca absent.crt", "--tls-ca absent.crt"),
+        ("--op max --size 2 --frobnicate", "--frobnicate"),
+    ],
+)
+def test_wrong_usage_names_the_flag(pool, x, flags, cause):
+    assert cause in pool.refusal(f"{flags} x.npy -o y.npy", status=2)
+
+
+def test_the_output_must_have_the_inputs_format(pool, x):
+    assert "must end in .npy" in pool.refusal("--op max --size 2 x.npy -o y.npz", status=2)
+
+
+@pytest.mark.parametrize("output", ["new/deep/", "old"])
+def test_one_file_lands_in_a_folder_under_its_name(pool, x, output):
+    os.mkdir("old")
+    pool(f"--op max --size 2 x.npy -o {output}")
+    assert_same(np.load(Path(output, "x.npy")), max_pool(x, 2))
+
+
+def test_an_input_may_be_named_like_a_subcommand(pool, x):
+    os.renames("x.npy", "info/x.npy")
+    pool("--op max --size 2 info -o bench")
+    assert os.listdir("bench") == ["x.npy"]
+
+
+def test_a_large_file_gives_the_same_bytes_on_every_path(pool, server):
+    x = np.random.default_rng(0).random((3, 5, 600, 700), np.float32)
+    np.save("x.npy", x)
+    for i, flags in enumerate(["--threads 1", "--threads 3", f"--server {server.address}"]):
+        pool(f"--op avg2d --size 5,7 {flags} x.npy -o {i}.npy")
+    assert_mean(np.load("0.npy"), adaptive(x, "avg", 5, 7)[0])
+    assert len({Path(f"{i}.npy").read_bytes() for i in range(3)}) == 1
