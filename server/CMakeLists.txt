@@ -61,13 +61,15 @@ add_library(
   log.cc
   metrics.cc
   process.cc
-  tls_material.cc)
+  tls_material.cc
+  unix_sockets.cc)
 target_include_directories(adaptpool_server_lib SYSTEM PRIVATE ${generated_dir})
 target_link_libraries(
   adaptpool_server_lib
   PUBLIC adaptpool_server_jobs
   PRIVATE absl::cleanup
           absl::strings
+          absl::synchronization
           $<TARGET_NAME_IF_EXISTS:absl::log_globals>
           $<TARGET_NAME_IF_EXISTS:absl::log_initialize>
           $<TARGET_NAME_IF_EXISTS:absl::log_sink_registry>

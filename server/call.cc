@@ -7,6 +7,7 @@
 #include "adaptpool/wire/status.h"
 #include "server/log.h"
 #include "server/units.h"
+#include "server/unix_sockets.h"
 
 namespace adaptpool::server {
 namespace {
@@ -135,17 +136,22 @@ void Call::CheckForStall(Clock::time_point now) {
                                                     " within --stall-timeout, which is ",
                                                     FormatDuration(resources_.stall_timeout)));
   };
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (read_deadline_ && now >= *read_deadline_) {
     read_deadline_.reset();
     EndLocked(stalled("neither sent a whole message nor closed its side"));
   }
-  if (write_deadline_ && now >= *write_deadline_) {
-    write_deadline_.reset();
+  if (!write_deadline_ || now < *write_deadline_) return;
+
+  write_deadline_ = now + std::chrono::seconds(1);
+  if (record_.status.ok()) {
     record_.status = stalled("did not read the reply");
     // A status would wait behind the unread reply, so the stream is reset instead.
     context_.TryCancel();
     EndLocked(record_.status);
+  } else if (!context_.peer().starts_with("ipv")) {
+    lock.unlock();
+    CloseBlockedUnixSockets();
   }
 }
 

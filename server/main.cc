@@ -45,6 +45,6 @@ int main(int argc, char** argv) {
   const auto echo_ends = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
   (*running)->Drain(
       [&] { return server::TakeInterrupt() && std::chrono::steady_clock::now() > echo_ends; });
-  // Nothing is left to flush, and the metrics' web server would take two seconds to wind down.
+  // Nothing is left to flush, and destructors would wait for frozen clients and the web server.
   std::_Exit(0);
 }

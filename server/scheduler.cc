@@ -1,5 +1,7 @@
 #include "server/scheduler.h"
 
+#include <pthread.h>
+
 #include <condition_variable>
 #include <list>
 #include <mutex>
@@ -58,6 +60,7 @@ class Scheduler::Queue {
   };
 
   void Work() {
+    pthread_setname_np(pthread_self(), "adaptpool-pool");
     while (const Task task = Pop()) task(executor_.get());
   }
 

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <future>
 #include <list>
 #include <thread>
 #include <utility>
@@ -127,8 +128,12 @@ class RunningServer final : public Server {
     health_.EndWatches();
     probe_health_.EndWatches();
     const auto hang_up = std::chrono::system_clock::now() + kLinger;
-    server_->Shutdown(hang_up);
-    if (probe_server_) probe_server_->Shutdown(hang_up);
+    // gRPC waits past its deadline for a write to a client that has frozen.
+    shutdown_ = std::async(std::launch::async, [this, hang_up] {
+      server_->Shutdown(hang_up);
+      if (probe_server_) probe_server_->Shutdown(hang_up);
+    });
+    shutdown_.wait_for(3 * kLinger);
     Log(LogLevel::kInfo, "stopped");
   }
 
@@ -193,6 +198,7 @@ class RunningServer final : public Server {
   std::list<TlsCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::Server> probe_server_;
+  std::future<void> shutdown_;  // Last, so that destruction waits for it first.
 };
 
 }  // namespace

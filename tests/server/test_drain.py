@@ -6,6 +6,7 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from tests.server.frozen_reader import frozen_reader
 from tests.server.refusals import fails_with
 from tests.support.observe import WITH_METRICS, wait_until, wait_until_reserved
 from tests.support.plain_client import (
@@ -93,3 +94,10 @@ def test_the_timeout_or_a_further_ctrl_c_cuts_the_drain_short(start_server, ctrl
     assert "cancelling the calls that have not finished calls_in_progress=1" in server.log()
     with fails_with("UNAVAILABLE"):
         next(stream.replies)
+
+
+def test_a_frozen_client_does_not_hold_the_server(start_server, tmp_path):
+    timeouts = ("--drain-timeout", "100ms", "--stall-timeout", "1h")
+    server = start_server("--listen", f"unix:{tmp_path}/s", *timeouts)
+    with frozen_reader(server):
+        assert server.stop() == 0

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from adaptpool.v1 import pooling_pb2 as pb
+from tests.server.frozen_reader import frozen_reader
 from tests.server.refusals import fails_with
 from tests.support.observe import (
     CALLS_IN_PROGRESS,
@@ -171,6 +172,13 @@ def test_a_stalled_reader_loses_its_share_of_the_budget(start_server):
     wait_until_idle(server)
     with fails_with("CANCELLED"):
         reply_bytes(replies)
+
+
+def test_a_frozen_client_on_a_unix_socket_is_cut_off(start_server, tmp_path):
+    server = start_server("--listen", f"unix:{tmp_path}/s", "--stall-timeout", "1s", *WITH_METRICS)
+    with frozen_reader(server):
+        wait_until_idle(server)
+        pool_tiny(connect(server.address))
 
 
 def test_ageing_replaces_a_connection_without_cutting_its_call(start_server):
