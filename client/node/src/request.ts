@@ -1,4 +1,5 @@
 import { create, toBinary } from "@bufbuild/protobuf";
+import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 
 import { AdaptpoolError } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
@@ -25,6 +26,12 @@ export type Outcome = Result[] | AdaptpoolError;
 /** More than the tags and lengths that go around one input. */
 export const FRAMING_BYTES = 32;
 
+/** A message of one field, in one copy. `toBinary` takes two, and clears the memory first. */
+function frame(field: number, bytes: Uint8Array): Buffer {
+  const prefix = new BinaryWriter().tag(field, WireType.LengthDelimited).uint32(bytes.length);
+  return Buffer.concat([prefix.finish(), bytes]);
+}
+
 /** An encoded request. Its input is the caller's memory, and is read each time that it is sent. */
 export class Job {
   readonly message: pb.PoolRequest;
@@ -45,11 +52,12 @@ export class Job {
       toBinary(pb.PoolRequestSchema, this.#header).length + this.data.length + FRAMING_BYTES;
   }
 
-  *stream(chunkBytes: number): Generator<pb.PoolStreamRequest> {
-    yield create(pb.PoolStreamRequestSchema, { part: { case: "header", value: this.#header } });
+  /** The serialized PoolStreamRequests. */
+  *stream(chunkBytes: number): Generator<Buffer> {
+    const fields = pb.PoolStreamRequestSchema.field;
+    yield frame(fields.header.number, toBinary(pb.PoolRequestSchema, this.#header));
     for (let start = 0; start < this.data.length; start += chunkBytes) {
-      const value = this.data.subarray(start, start + chunkBytes);
-      yield create(pb.PoolStreamRequestSchema, { part: { case: "chunk", value } });
+      yield frame(fields.chunk.number, this.data.subarray(start, start + chunkBytes));
     }
   }
 }

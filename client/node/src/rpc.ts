@@ -63,11 +63,12 @@ export function unary<In extends DescMessage, Out extends DescMessage>(
 
 export function stream(job: Job, chunkBytes: number): Rpc<Result[]> {
   return ({ channel, deadline, signal }) => {
-    const method = describe(PoolingService.method.poolStream);
-    const call = channel.makeBidiStreamRequest(...method, { deadline });
+    const [path, , deserialize] = describe(PoolingService.method.poolStream);
+    const asIs = (message: Buffer) => message;
+    const call = channel.makeBidiStreamRequest(path, asIs, deserialize, { deadline });
     // Cancelling makes the call emit an error, which may come after the loop below has ended.
     call.on("error", () => {});
-    Readable.from(job.stream(chunkBytes)).pipe(call as Writable);
+    Readable.from(job.stream(chunkBytes), { highWaterMark: 1 }).pipe(call as Writable);
     const read = async () => {
       const reply = new Reply();
       for await (const message of call) reply.readMessage(message as PoolStreamResponse);

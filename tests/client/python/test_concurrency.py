@@ -74,6 +74,13 @@ def test_a_pickle_keeps_the_options(server):
         client.get_info()
 
 
+def test_copies_unpickled_for_each_task_take_turns_on_the_replicas(start_server):
+    target = ",".join(start_server("--max-calls", calls).address for calls in (10, 11))
+    pickled = pickle.dumps(adaptpool.Client(target))
+    seen = [pickle.loads(pickled).get_info().limits.max_calls for _ in range(20)]
+    assert seen in ([10, 11] * 10, [11, 10] * 10)
+
+
 FORKS = """
 import os, sys, adaptpool
 client = adaptpool.Client(sys.argv[1])

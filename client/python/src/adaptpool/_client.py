@@ -24,7 +24,17 @@ def default_target() -> str:
     return os.environ.get("ADAPTPOOL_SERVER") or "127.0.0.1:50051"
 
 
+@functools.lru_cache(maxsize=64)
+def _unpickle(kind: type["_BaseClient"], target: str, *options: tuple[str, Any]) -> "_BaseClient":
+    """Dask unpickles a client for each task. As one, they keep their connections and take turns."""
+    client = kind(target, **dict(options))
+    client._is_shared = True
+    return client
+
+
 class _BaseClient:
+    _is_shared = False
+
     def __init__(
         self,
         target: str | None = None,
@@ -60,10 +70,14 @@ class _BaseClient:
         self._session = Session(self._replicas.targets, retry_for)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **self._options), (self.target,)
+        return _unpickle, (type(self), self.target, *self._options.items())
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.target!r})"
+
+    def _close(self) -> None:
+        if not self._is_shared:
+            self._replicas.close()
 
     def _call(self, timeout: float | None) -> Call:
         return Call(self._session, self._timeout if timeout is None else timeout)
@@ -110,8 +124,11 @@ class Client(_BaseClient):
         return self._run(self._call(timeout).get_info())
 
     def close(self) -> None:
-        """Closes the connections, and so cancels calls in flight. A later call connects again."""
-        self._replicas.close()
+        """Closes the connections, and so cancels calls in flight. A later call connects again.
+
+        Unpickled copies share their connections within a process, and leave them open.
+        """
+        self._close()
 
     def __enter__(self) -> "Client":
         return self
@@ -183,7 +200,7 @@ class AsyncClient(_BaseClient):
 
     async def close(self) -> None:
         """As `Client.close`."""
-        await asyncio.to_thread(self._replicas.close)
+        await asyncio.to_thread(self._close)
 
     async def __aenter__(self) -> "AsyncClient":
         return self
