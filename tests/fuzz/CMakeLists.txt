@@ -25,3 +25,10 @@ endfunction()
 adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/request_oracle.cc
                  LIBRARIES adaptpool::proto)
 adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc LIBRARIES adaptpool_server_jobs)
+foreach(format numpy safetensors)
+  adaptpool_fuzzer(
+    ${format}_fuzzer
+    SOURCES ${format}_fuzzer.cc tensor_file_checks.cc ${PROJECT_SOURCE_DIR}/client/cli/console.cc
+            ${PROJECT_SOURCE_DIR}/client/cli/flags/values.cc
+    LIBRARIES adaptpool_cli_formats absl::str_format absl::time)
+endforeach()
