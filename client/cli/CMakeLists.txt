@@ -49,6 +49,6 @@ adaptpool_warnings(adaptpool_cli_lib)
 
 add_executable(adaptpool main.cc)
 target_link_libraries(adaptpool PRIVATE adaptpool_cli_lib CLI11::CLI11)
-# Optimizing CLI11 takes half a minute to compile, and would save microseconds.
+# CLI11 is slow to optimize, and even unoptimized it is under a tenth of the command's start-up.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 adaptpool_warnings(adaptpool)

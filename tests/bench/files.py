@@ -1,0 +1,215 @@
+"""The command on files, beside a Python loop of np.load, PyTorch and np.save.
+
+docs/files.md has the method. Run it as `./run bench files [--part NAME]`.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from tests.support.server_process import ADAPTPOOL_BIN, BUILD_DIR, ServerProcess
+
+FILES = 2000
+AVG = ["pool", "--op", "avg2d", "--size", "7"]
+
+# A child's peak memory starts at its parent's, so a process without PyTorch starts the command.
+LAUNCHER = """
+import os, sys, time
+silent = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+start = time.perf_counter()
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silent)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+sys.exit(status != 0)
+"""
+
+
+def run_command(*arguments):
+    """Seconds from start to exit, and the most MiB resident."""
+    argv = [sys.executable, "-S", "-c", LAUNCHER, ADAPTPOOL_BIN, *arguments]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise RuntimeError(done.stderr)
+    return tuple(map(float, done.stdout.split()))
+
+
+def run_loop(inputs, outputs, threads):
+    torch.set_num_threads(threads)
+    start = time.perf_counter()
+    os.mkdir(outputs)
+    with torch.inference_mode():
+        for name in sorted(os.listdir(inputs)):
+            x = torch.from_numpy(np.load(f"{inputs}/{name}"))
+            np.save(f"{outputs}/{name}", torch.nn.functional.adaptive_avg_pool2d(x, 7).numpy())
+    return time.perf_counter() - start, None
+
+
+def make_features(folder):
+    """float32 [512,H,W], with H and W from 12 to 16."""
+    if not folder.exists():
+        folder.mkdir()
+        rng = np.random.default_rng(0)
+        for i in range(FILES):
+            np.save(folder / f"{i:05}.npy", rng.random((512, *rng.integers(12, 17, 2)), np.float32))
+        os.sync()
+    return folder
+
+
+def check_outputs(inputs, outputs):
+    names = sorted(os.listdir(inputs))
+    assert sorted(os.listdir(outputs)) == names
+    for name in names[:: len(names) // 20]:
+        x = torch.from_numpy(np.load(inputs / name)).double()
+        expected = torch.nn.functional.adaptive_avg_pool2d(x, 7).numpy()
+        np.testing.assert_allclose(np.load(outputs / name), expected, rtol=32 * 2.0**-23)
+
+
+def take_turns(contenders, outputs, rounds):
+    """Each contender's median seconds and greatest MiB. A contender is (inputs, function)."""
+    runs = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, (inputs, run) in contenders.items():
+            runs[name].append(run())
+            check_outputs(inputs, outputs)
+            shutil.rmtree(outputs)
+    return {
+        name: (statistics.median(s for s, _ in results), max(mib or 0 for _, mib in results))
+        for name, results in runs.items()
+    }
+
+
+class Row(NamedTuple):
+    what: str
+    adaptpool: str
+    beside: str
+    result: str
+    target: str
+    met: bool
+
+
+def batch_part(work):
+    inputs, out = make_features(work / "features"), work / "out"
+    cores = len(os.sched_getaffinity(0))
+    with ServerProcess() as server:
+        remote = ["--server", server.address]
+        contenders = {
+            "embedded": lambda: run_command(*AVG, inputs, "-o", out),
+            "through a loopback server": lambda: run_command(*AVG, *remote, inputs, "-o", out),
+            "loop, one thread": lambda: run_loop(inputs, out, 1),
+            "loop, all threads": lambda: run_loop(inputs, out, cores),
+        }
+        results = take_turns({name: (inputs, run) for name, run in contenders.items()}, out, 5)
+    loop = min(seconds for name, (seconds, _) in results.items() if name.startswith("loop"))
+    for name, target in (("embedded", 2), ("through a loopback server", 1)):
+        seconds = results[name][0]
+        yield Row(
+            f"2,000 files, {name}",
+            f"{seconds:.2f} s",
+            f"the loop: {loop:.2f} s",
+            f"{loop / seconds:.1f} times as fast",
+            f"at least {target}",
+            loop / seconds >= target,
+        )
+
+
+def scale_part(work):
+    few, many, out = make_features(work / "features"), work / "many", work / "out"
+    many.mkdir()
+    for path in few.iterdir():
+        for copy in range(10):
+            os.link(path, many / f"{copy}-{path.name}")
+    contenders = {
+        inputs: (inputs, lambda inputs=inputs: run_command(*AVG, inputs, "-o", out))
+        for inputs in (few, many)
+    }
+    results = take_turns(contenders, out, 3)
+    (base, _), (seconds, mib) = results[few], results[many]
+    yield Row(
+        "20,000 files, embedded",
+        f"{seconds:.2f} s",
+        f"2,000 files: {base:.2f} s",
+        f"{seconds / base:.1f} times the time",
+        "at most 12",
+        seconds / base <= 12,
+    )
+    yield Row("the same, resident", f"{mib:.0f} MiB", "", "", "under 256 MiB", mib < 256)
+
+
+def start_part(work):
+    np.save(work / "small.npy", np.ones((512, 14, 14), np.float32))
+    timer = "import time; t = time.perf_counter(); import torch; print(time.perf_counter() - t)"
+    ours, imports = [], []
+    for _ in range(5):
+        imports.append(float(subprocess.check_output([sys.executable, "-c", timer])))
+        ours += [run_command(*AVG, work / "small.npy", "-o", work / "y.npy")[0] for _ in range(3)]
+    seconds, peer = statistics.median(ours), statistics.median(imports)
+    yield Row(
+        "start to exit, one small file",
+        f"{seconds * 1e3:.0f} ms",
+        f"`import torch`: {peer * 1e3:.0f} ms",
+        f"{seconds / peer:.3f} of it",
+        "under 0.1",
+        seconds / peer < 0.1,
+    )
+
+
+def make_peaks(path, planes, fortran_order):
+    """A sparse file whose only nonzero cell in plane i is i + 1, near the plane's end."""
+    shape = (planes, 8192, 8192)
+    x = np.lib.format.open_memmap(path, "w+", np.float32, shape, fortran_order=fortran_order)
+    for i in range(planes):
+        x[i, 8000 + i, 8100] = i + 1
+    x.flush()
+    return path
+
+
+def large_part(work):
+    def measure(what, path, planes):
+        arguments = ["pool", "--op", "max2d", "--size", "1", "--indices"]
+        _, mib = run_command(*arguments, path, "-o", work / "y.npy")
+        assert np.load(work / "y.npy").ravel().tolist() == list(range(1, planes + 1))
+        positions = [(8000 + i) * 8192 + 8100 for i in range(planes)]
+        assert np.load(work / "y.indices.npy").ravel().tolist() == positions
+        return Row(what, f"{mib:.0f} MiB", "", "", "under 256 MiB", mib < 256)
+
+    large = make_peaks(work / "large.npy", 20, False)
+    yield measure("a 5 GiB file, embedded, resident", large, 20)
+    large.unlink()
+    yield measure("a 1 GiB file in Fortran order, resident", make_peaks(work / "f.npy", 4, True), 4)
+
+
+PARTS = {"batch": batch_part, "scale": scale_part, "start": start_part, "large": large_part}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--part", choices=PARTS, action="append", help="run only this part")
+    parts = parser.parse_args().part or PARTS
+    results = BUILD_DIR / "bench"
+    results.mkdir(exist_ok=True)
+
+    rows = []
+    print("| what | adaptpool | beside | result | target | met |")
+    print("| --- " * 6 + "|")
+    with tempfile.TemporaryDirectory(dir=results) as work:
+        for part in parts:
+            for result in PARTS[part](Path(work)):
+                rows.append(result._asdict())
+                *cells, met = result
+                print("|", " | ".join([*cells, "yes" if met else "NO"]), "|", flush=True)
+    (results / "files.json").write_text(json.dumps(rows, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
