@@ -1,0 +1,46 @@
+"""./run demo, the README's first command."""
+
+import re
+import socket
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.support.sample import assert_holds_sample_max
+from tests.support.server_process import BUILD_DIR, ROOT
+
+
+def demo(*files, cwd):
+    return subprocess.run([ROOT / "run", "demo", *files], cwd=cwd, capture_output=True, text=True)
+
+
+def test_the_demo_pools_the_sample_and_stops_its_server(tmp_path):
+    for stale in (BUILD_DIR / "demo").glob("*.npy"):
+        stale.unlink()
+
+    done = demo(cwd=tmp_path)
+
+    assert done.returncode == 0, done.stderr
+    assert_holds_sample_max(BUILD_DIR / "demo")
+    assert "[1,512,9,13]" in done.stdout
+    port = int(re.search(r"server on 127\.0\.0\.1:(\d+)", done.stderr)[1])
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
+
+
+def test_the_demo_takes_a_path_relative_to_the_caller(tmp_path):
+    (BUILD_DIR / "demo" / "my map.npy").unlink(missing_ok=True)
+    np.save(tmp_path / "my map.npy", np.arange(14 * 14).reshape(14, 14))
+
+    done = demo("my map.npy", cwd=tmp_path)
+
+    assert done.returncode == 0, done.stderr
+    assert np.load(BUILD_DIR / "demo" / "my map.npy")[0].tolist() == [15, 17, 19, 21, 23, 25, 27]
+
+
+def test_the_demo_fails_on_a_bad_file_and_names_it(tmp_path):
+    (tmp_path / "notes.npy").write_text("not an array")
+    done = demo("notes.npy", cwd=tmp_path)
+    assert done.returncode == 1
+    assert "notes.npy" in done.stderr.split("-- notes.npy")[1]
