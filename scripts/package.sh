@@ -6,4 +6,5 @@ if ! on_debian_12 || in_conda_environment; then
 fi
 install_packages dpkg-dev file
 build_programs
+rm -rf "$BUILD/package"
 cpack --config "$BUILD/CPackConfig.cmake" -B "$BUILD/package"

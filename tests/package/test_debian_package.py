@@ -1,0 +1,47 @@
+"""The .deb, installed into a minimal Debian 12 that has nothing of the build's."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import eventually, run, running
+from tests.support.sample import POOL_MAX, SAMPLE, assert_holds_sample_max
+from tests.support.server_process import BUILD_DIR
+
+
+@pytest.fixture
+def root():
+    with tempfile.TemporaryDirectory() as folder:
+        run("cp", "--archive", f"{os.environ['DEBIAN_ROOT']}/.", folder)
+        for network_file in ("etc/hosts", "etc/resolv.conf"):
+            shutil.copy(f"/{network_file}", Path(folder, network_file))
+        yield Path(folder)
+
+
+def test_the_package_installs_and_pools_the_sample_through_its_own_server(root):
+    (package,) = (BUILD_DIR / "package").glob("adaptpool_*.deb")
+    for file in (package, *SAMPLE):
+        shutil.copy(file, root / "tmp")
+    run("chroot", root, "apt-get", "update")
+    run(
+        "chroot",
+        root,
+        "apt-get",
+        "install",
+        "-y",
+        "--no-install-recommends",
+        f"/tmp/{package.name}",
+    )
+
+    as_nobody = ["chroot", "--userspec=nobody", root]
+    with running(*as_nobody, "/usr/bin/adaptpool-server", "--listen", "unix:/tmp/socket"):
+        eventually((root / "tmp/socket").exists, "the packaged server")
+        inputs = [f"/tmp/{path.name}" for path in SAMPLE]
+        remote = ["--server", "unix:/tmp/socket"]
+        run(*as_nobody, "/usr/bin/adaptpool", *POOL_MAX, *remote, *inputs, "-o", "/tmp/pooled")
+
+    assert_holds_sample_max(root / "tmp/pooled")
+    assert not (root / "usr/include/adaptpool").exists()
