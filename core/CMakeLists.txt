@@ -5,6 +5,8 @@ find_package(TBB CONFIG REQUIRED)
 # Each of these includes itself once per instruction set, so it cannot join a unity build.
 set(simd_sources kernels/argmax.cc kernels/max.cc kernels/sum.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# They are unrolled and vectorized by hand, so -O3 would only make them larger and slower to build.
+set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 add_library(
   adaptpool_core STATIC
@@ -43,7 +45,7 @@ target_include_directories(
   PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_features(adaptpool_core PUBLIC cxx_std_20)
 # A fused multiply-add would round differently from one code path, or target, to the next.
-target_compile_options(adaptpool_core PRIVATE -ffp-contract=off $<$<CONFIG:Release>:-O2>)
+target_compile_options(adaptpool_core PRIVATE -ffp-contract=off)
 target_link_libraries(
   adaptpool_core
   PUBLIC absl::function_ref absl::status absl::statusor

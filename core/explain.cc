@@ -38,9 +38,10 @@ AxisExplanation ExplainAxis(int64_t length, int64_t outputs) {
   AxisExplanation axis{.input_size = length, .output_size = outputs};
   if (outputs == 0) return axis;
   axis.truncated = outputs > kMaxExplainedWindows;
-  internal::Windows::Adaptive(length, outputs)
-      .ForEach({0, std::min(outputs, kMaxExplainedWindows)},
-               [&](internal::Range window) { axis.windows.push_back({window.begin, window.end}); });
+  const auto windows = internal::Windows::Adaptive(length, outputs);
+  for (int64_t cell = 0; cell < std::min(outputs, kMaxExplainedWindows); ++cell) {
+    axis.windows.push_back({windows[cell].begin, windows[cell].end});
+  }
   axis.fixed = ExactFixedPool(length, outputs);
   if (outputs <= length) axis.recipe = RecipeFor(length, outputs);
   return axis;

@@ -8,13 +8,14 @@
 namespace adaptpool::internal {
 namespace {
 
-// A run costs about as much in fixed overhead as transposing this many elements.
+// A run costs about as much in fixed overhead as transposing this many elements, or twice as
+// many with indices.
 constexpr int64_t kNarrowWindowElements = 64;
 
 // Rows shorter than this leave the first pass mostly overhead, so the axis before them joins the
 // second pass, as long as a vector of such planes fits in the L1 cache.
 constexpr int64_t kShortRow = 32;
-constexpr int64_t kSmallPlane = 512;
+constexpr int64_t kSmallPlane = 256;
 
 // Reducing a repeated window again is cheaper than copying its result, unless each repeat also
 // reduces long windows of another axis. Along the last axis the copies are tiny, and the first pass
@@ -32,11 +33,14 @@ void DeduplicateUpsampling(Job& job, bool wide_channels) {
   }
 }
 
-void ChoosePasses(Job& job, const Layout& layout, bool crops) {
+void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool crops) {
   const int64_t channels = layout.input.length[kChannels];
   int64_t window = job.windows[kLastPooled].widest();
   job.first_trailing = kLastPooled;
-  if (window > kMaxNarrowWindow || window * channels > kNarrowWindowElements) {
+  const int64_t most_elements =
+      kernels.indexed() ? 2 * kNarrowWindowElements : kNarrowWindowElements;
+  if (window >
+      std::min(most_elements / channels, kernels.indexed() ? most_elements : kMaxNarrowSum)) {
     job.second_pass = SecondPass::kRuns;
     return;
   }
@@ -48,7 +52,7 @@ void ChoosePasses(Job& job, const Layout& layout, bool crops) {
     results = SaturatingMul(results, job.windows[axis].cells());
     const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
     if (rows_are_cut || row > kShortRow || row * layout.input.length[axis] > kSmallPlane ||
-        window > kMaxNarrowWindow || results > 2 * kSmallPlane) {
+        window > kMaxNarrowSum || results > kSmallPlane) {
       return;
     }
     job.first_trailing = axis;
@@ -56,11 +60,12 @@ void ChoosePasses(Job& job, const Layout& layout, bool crops) {
 }
 
 // Completes a job whose items and windows are set. With `crops`, they cover only part of an item.
-Job Complete(Job job, const Layout& layout, int64_t lanes, bool crops) {
+Job Complete(Job job, const Layout& layout, const Kernels& kernels, bool crops) {
   const int64_t channels = layout.input.length[kChannels];
-  const bool wide_channels = channels > std::min(lanes / 2, layout.blocks.thickness(kChannels));
+  const bool wide_channels =
+      channels > std::min(kernels.lanes / 2, layout.blocks.thickness(kChannels));
   DeduplicateUpsampling(job, wide_channels);
-  if (!wide_channels) ChoosePasses(job, layout, crops);
+  if (!wide_channels) ChoosePasses(job, layout, kernels, crops);
   for (int axis = 0; axis < kAxes; ++axis) {
     const Windows& windows = job.windows[axis];
     job.cells[axis] = {0, windows.cells()};
@@ -76,11 +81,11 @@ Job Complete(Job job, const Layout& layout, int64_t lanes, bool crops) {
 Jobs Jobs::Uniform(const Layout& layout, const Kernels& kernels) {
   Jobs jobs;
   jobs.layout_ = layout;
-  jobs.lanes_ = kernels.lanes;
+  jobs.kernels_ = kernels;
   jobs.size_ = 1;
   jobs.items_per_job_ = layout.items;
-  jobs.uniform_ = Complete({.items = {0, layout.items}, .windows = layout.windows}, layout,
-                           kernels.lanes, /*crops=*/false);
+  jobs.uniform_ = Complete({.items = {0, layout.items}, .windows = layout.windows}, layout, kernels,
+                           /*crops=*/false);
   return jobs;
 }
 
@@ -121,7 +126,7 @@ Job Jobs::operator[](int64_t index) const {
   }
   job.items = {batch * items_per_job_, (batch + 1) * items_per_job_};
   job.first_output_item = output * items_per_job_;
-  return Complete(job, layout_, lanes_, has_regions());
+  return Complete(job, layout_, kernels_, has_regions());
 }
 
 Range Jobs::Reading(Range items) const {

@@ -62,7 +62,7 @@ class Jobs {
 
  private:
   Layout layout_;
-  int64_t lanes_ = 0;
+  Kernels kernels_;
   int64_t size_ = 0;
   int64_t items_per_job_ = 0;
   std::vector<int64_t> lengths_;

@@ -14,7 +14,6 @@ namespace adaptpool::internal {
 // What a Plan holds.
 struct PlanState {
   const Layout& layout() const { return jobs.layout(); }
-  bool averages() const { return kernels.divisors != nullptr; }
 
   // Unique in the process, so that a thread can tell whether its tables are still good.
   uint64_t id = 0;

@@ -16,6 +16,8 @@ namespace {
 constexpr size_t kMaxTasks = 1 << 13;
 // With fewer tiles than this for each thread, threads share the blocks of a tile.
 constexpr int64_t kTasksPerThread = 4;
+// What fits the L2 cache with room to spare.
+constexpr int64_t kSharedBytes = 384 << 10;
 // Waking a thread takes longer than this much work.
 constexpr int64_t kMinParallelWork = 1 << 17;
 
@@ -25,9 +27,10 @@ struct Workspace {
   Carry carry;
 };
 
-Workspace& ThisThreadsWorkspace() {
-  thread_local Workspace workspace;
-  return workspace;
+// The tiles of several plans take turns, and with a workspace each they keep their tables.
+Workspace& ThisThreadsWorkspace(size_t plan) {
+  thread_local std::array<Workspace, 4> workspaces;
+  return workspaces[plan % workspaces.size()];
 }
 
 PerAxis<int64_t> FirstPoint(const Box& box) {
@@ -96,7 +99,7 @@ void Scheduler::SetInput(std::span<const std::byte> bytes, int64_t first_byte) {
 }
 
 bool Scheduler::Queue(Task task, const Job& job) {
-  if (plans_.size() > 1 || plans_[0].state().jobs.has_regions()) {
+  if (plans_.size() > 1) {
     const Shape& item = plans_[task.plan].state().layout().input;
     task.first_element = task.tile.items.begin * item.elements;
     for (int axis = 0; axis < kAxes; ++axis) {
@@ -110,11 +113,21 @@ bool Scheduler::Queue(Task task, const Job& job) {
 
 void Scheduler::AddItems(size_t plan, Range items) {
   const PlanState& state = plans_[plan].state();
-  const Range jobs = state.jobs.Reading(items);
-  for (int64_t index = jobs.begin; status_.ok() && index < jobs.end; ++index) {
-    const Job job = state.jobs[index];
-    ForEachTile(job, state.layout(), state.kernels.lanes, Intersect(items, job.items), job.cells,
-                [&](const Tile& tile) { return Queue({plan, index, tile, tile.blocks}, job); });
+  const Layout& layout = state.layout();
+  // Every region takes its turn on a few planes while they are in cache.
+  const int64_t step =
+      state.jobs.has_regions()
+          ? RoundUp(kSharedBytes / (layout.input.elements * layout.element_bytes) + 1,
+                    state.kernels.lanes)
+          : items.size();
+  for (Range part = {items.begin, items.begin}; part.end < items.end;) {
+    part = {part.end, std::min(part.end + step, items.end)};
+    const Range jobs = state.jobs.Reading(part);
+    for (int64_t index = jobs.begin; status_.ok() && index < jobs.end; ++index) {
+      const Job job = state.jobs[index];
+      ForEachTile(job, layout, state.kernels.lanes, Intersect(part, job.items), job.cells,
+                  [&](const Tile& tile) { return Queue({plan, index, tile, tile.blocks}, job); });
+    }
   }
 }
 
@@ -151,7 +164,7 @@ bool Scheduler::Cancelled() const {
 }
 
 void Scheduler::WriteCarry(const TileRef& ref, size_t plan, const Carry& carry) const {
-  TileWriter& writer = ThisThreadsWorkspace().writer;
+  TileWriter& writer = ThisThreadsWorkspace(plan).writer;
   writer.Begin(ref, outputs_[plan]);
   writer.Write(carry.results(ref), ref.plan.kernels.store_wide_indices, sizeof(int64_t));
   writer.End();
@@ -163,7 +176,7 @@ void Scheduler::RunTask(const Task& task) const {
   const BlockGrid& grid = plan.layout().blocks;
   const Job job = plan.jobs[task.job];
   const TileRef ref = {plan, task.job, job, task.tile};
-  Workspace& workspace = ThisThreadsWorkspace();
+  Workspace& workspace = ThisThreadsWorkspace(task.plan);
 
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);
@@ -199,7 +212,7 @@ void Scheduler::RunTaskOnAllThreads(const Task& task) const {
     if (wave.size() < width && !last) return true;
     options_.executor->ParallelFor(std::ssize(wave), [&](int64_t i) {
       carries[first_free + i].AddBlock(ref, wave[i], input_, /*first=*/true,
-                                       ThisThreadsWorkspace().reducer);
+                                       ThisThreadsWorkspace(task.plan).reducer);
     });
     for (size_t i = 1; i < first_free + wave.size(); ++i) carries[0].Add(ref, carries[i]);
     first_free = 1;

@@ -11,8 +11,11 @@ namespace {
 constexpr int64_t kBatchLanes = 1024;
 // Columns that are transposed at a time, for the same reason.
 constexpr int64_t kStripColumns = 128;
-// How far ahead of a load its prefetch is, where the input is read in order.
-constexpr int64_t kPrefetchBytes = 2048;
+// How far ahead of a load its prefetch is. Short rows are read nearly in order; long ones side by
+// side, each as a stream of its own.
+constexpr int64_t kLongRowBytes = 1024;
+constexpr int64_t kLongRowPrefetchBytes = 384;
+constexpr int64_t kPrefetchBytes = 4096;
 
 const InputTail kNoTail;
 
@@ -32,7 +35,7 @@ class TileReducer::Pass {
         position_bytes_(layout_.input.length[kChannels] * layout_.element_bytes),
         columns_(tables.row_positions_ * tables.channels_),
         row_results_(ref.row_results()),
-        folded_row_bytes_(RoundUp(columns_, kernels_.lanes) * kernels_.lane_bytes),
+        folded_row_bytes_(WholeVectors(columns_) * kernels_.lane_bytes),
         input_{.values = input.At(ref.tile.items.begin * item_bytes_ +
                                   tables.first_position_ * position_bytes_ +
                                   ref.tile.cells[kChannels].begin * layout_.element_bytes),
@@ -41,11 +44,10 @@ class TileReducer::Pass {
 
   void Run(Sink sink) {
     const SecondPass second_pass = ref_.job.second_pass;
-    const bool folds = second_pass == SecondPass::kNone || !single_tap_;
-    const int64_t batch =
-        second_pass == SecondPass::kNarrow
-            ? kernels_.lanes
-            : std::max<int64_t>(kBatchLanes / std::max(folds ? columns_ : 0, row_results_), 1);
+
+    int64_t batch =
+        std::max<int64_t>(kBatchLanes / std::max(single_tap_ ? 0 : columns_, row_results_), 1);
+    if (second_pass == SecondPass::kNarrow) batch = WholeVectors(batch);
     const Partials results = tables_.results_.Reserve(batch * row_results_ * kernels_.lane_bytes);
     const int64_t all_rows = ref_.rows();
     for (Range rows = {0, 0}; rows.end < all_rows;) {
@@ -57,7 +59,7 @@ class TileReducer::Pass {
       } else if (rows.size() * 4 > kernels_.lanes || ref_.job.first_trailing < kLastPooled) {
         ReduceAcross(rows, results);
       } else {
-        ReduceByGather(rows, results);
+        ReduceAlong(rows, results);
       }
       sink({rows, results.values, results.indices, tables_.first_position_});
     }
@@ -75,15 +77,12 @@ class TileReducer::Pass {
                    .columns = columns_,
                    .position_bytes = position_bytes_,
                    .item_bytes = item_bytes_,
-                   .prefetch_bytes = FoldPrefetchBytes(),
+                   .prefetch_bytes = columns_ * layout_.element_bytes < kLongRowBytes
+                                         ? kPrefetchBytes
+                                         : kLongRowPrefetchBytes,
+                   .spare = tables_.spare_.Reserve(folded_row_bytes_),
                    .out = out,
                    .out_row_bytes = out_row_bytes});
-  }
-
-  // Short rows are read nearly in order. Long ones are read side by side, each as its own stream.
-  int64_t FoldPrefetchBytes() const {
-    return columns_ * layout_.element_bytes < kPrefetchBytes / 2 ? 2 * kPrefetchBytes
-                                                                 : kPrefetchBytes / 4;
   }
 
   Source InputFrom(int64_t item) const {
@@ -92,9 +91,9 @@ class TileReducer::Pass {
     return source;
   }
 
-  // Runs the first pass into scratch that has room for `capacity` rows.
-  Source Folded(Range rows, int64_t capacity) const {
-    const Partials folded = tables_.folded_.Reserve(capacity * folded_row_bytes_);
+  // Runs the first pass into scratch, of which the second pass will read `bytes`.
+  Source Folded(Range rows, int64_t bytes) const {
+    const Partials folded = tables_.folded_.Reserve(bytes);
     Fold(rows, folded, folded_row_bytes_);
     return {.values = folded.values,
             .indices = indexed_ && !single_tap_ ? folded.indices : nullptr,
@@ -103,7 +102,8 @@ class TileReducer::Pass {
 
   void ReduceRuns(Range rows, Partials out) const {
     (single_tap_ ? kernels_.runs_of_input : kernels_.runs)(
-        {.source = single_tap_ ? InputFrom(rows.begin) : Folded(rows, rows.size()),
+        {.source =
+             single_tap_ ? InputFrom(rows.begin) : Folded(rows, rows.size() * folded_row_bytes_),
          .windows = tables_.axes_[kLastPooled].spans(),
          .channels = tables_.channels_,
          .rows = rows.size(),
@@ -111,69 +111,39 @@ class TileReducer::Pass {
          .out = out});
   }
 
-  void ReduceByGather(Range rows, Partials out) const {
-    if (!tables_.has_gather_) tables_.PrepareGather();
-    GatherArgs args = tables_.gather_;
+  // Whether the second pass can read `bytes` of the input itself, from `row` on.
+  bool CanReadInPlace(int64_t row, int64_t bytes) const {
+    return single_tap_ && input_.tail->IsClear(input_.values, row * item_bytes_ + bytes);
+  }
+
+  void ReduceAlong(Range rows, Partials out) const {
+    if (!tables_.has_along_) tables_.PrepareAlong();
+    AlongArgs args = tables_.along_;
+    const int64_t reach = (columns_ + args.widest * args.channels) * kernels_.lane_bytes;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      args.source = Folded({row, row + 1}, 1);
+      args.source = kernels_.native && CanReadInPlace(row, reach) ? InputFrom(row)
+                                                                  : Folded({row, row + 1}, reach);
       args.out = out + (row - rows.begin) * row_results_ * kernels_.lane_bytes;
-      kernels_.gather(args);
+      kernels_.along(args);
     }
   }
 
   void ReduceAcross(Range rows, Partials out) const {
-    if (!tables_.has_trailing_) {
-      tables_.trailing_.Build(tables_.axes_, ref_.job.first_trailing, kChannels);
-      tables_.has_trailing_ = true;
-    }
-    // A whole vector of rows is read even if fewer are wanted.
+    if (!tables_.has_across_) tables_.PrepareAcross(ref_);
+    AcrossArgs args = tables_.across_;
+    const int64_t capacity = WholeVectors(rows.size());
     const bool in_place =
-        single_tap_ && kernels_.native &&
-        input_.tail->IsClear(input_.values, (rows.begin + kernels_.lanes - 1) * item_bytes_ +
-                                                (columns_ - 1) * kernels_.lane_bytes);
-    const Source source = in_place ? InputFrom(rows.begin) : Folded(rows, kernels_.lanes);
-    const int64_t row_bytes = in_place ? item_bytes_ : folded_row_bytes_;
-    const int64_t prefetch_bytes = !in_place ? 0
-                                   : row_bytes < kPrefetchBytes
-                                       ? kernels_.lanes * row_bytes
-                                       : kStripColumns * kernels_.lane_bytes;
+        CanReadInPlace(rows.begin + capacity - 1, columns_ * layout_.element_bytes);
+    args.source = in_place ? InputFrom(rows.begin) : Folded(rows, capacity * folded_row_bytes_);
+    args.rows = rows.size();
+    args.row_bytes = in_place ? item_bytes_ : folded_row_bytes_;
 
-    const int64_t vector_bytes = kernels_.lanes * kernels_.lane_bytes;
-    const int64_t channels = tables_.channels_;
-    const Partials reduced = tables_.reduced_.Reserve(row_results_ * vector_bytes);
-    const Taps windows = tables_.trailing_.taps();
-    for (Range strip = {0, 0}; strip.end < windows.count;) {
-      const Range positions = NextStrip(strip);
-      const int64_t columns = positions.size() * channels;
-      const int64_t offset = positions.begin * channels * kernels_.lane_bytes;
-      const Partials lanes = tables_.transposed_.Reserve(columns * vector_bytes);
-      kernels_.rows_to_lanes(source.values + offset, row_bytes, columns, prefetch_bytes,
-                             lanes.values);
-      if (source.indices != nullptr) {
-        kernels_.rows_to_lanes(source.indices + offset, row_bytes, columns, 0, lanes.indices);
-      }
-      kernels_.across({.source = {.values = lanes.values,
-                                  .indices = source.indices != nullptr ? lanes.indices : nullptr,
-                                  .flip = source.flip},
-                       .windows = {windows.positions, windows.bounds + strip.begin, strip.size()},
-                       .first_position = positions.begin,
-                       .channels = channels,
-                       .out = reduced + strip.begin * channels * vector_bytes});
-    }
-    kernels_.lanes_to_rows(reduced.values, row_results_, out.values);
-    if (indexed_) kernels_.lanes_to_rows(reduced.indices, row_results_, out.indices);
+    args.out = out;
+    (in_place ? kernels_.across_input : kernels_.across)(args);
   }
 
-  // Moves `strip` on to the next trailing windows, and returns the positions that they cover.
-  Range NextStrip(Range& strip) const {
-    const int64_t count = tables_.trailing_.taps().count;
-    if (ref_.job.first_trailing < kLastPooled || columns_ <= 2 * kStripColumns) {
-      strip = {0, count};
-      return {0, tables_.row_positions_};
-    }
-    const Spans spans = tables_.axes_[kLastPooled].spans();
-    strip = {strip.end, std::min(strip.end + kStripColumns * count / columns_ + 1, count)};
-    return {spans.starts[strip.begin], spans.ends[strip.end - 1]};
+  int64_t WholeVectors(int64_t lanes) const {
+    return (lanes + kernels_.lanes - 1) & -kernels_.lanes;
   }
 
   TileReducer& tables_;
@@ -240,28 +210,47 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
   int64_t stride = 1;
   for (int axis = kLastPooled; axis >= 0; stride *= item.length[axis--]) {
     const Range cells = ref.tile.cells[axis];
-    const Range clip = block[axis];
     AxisWindows& table = axes_[axis];
     table.count = cells.size();
     table.stride = stride;
-    int32_t* start = table.starts.Reserve(table.count);
-    int32_t* end = table.ends.Reserve(table.count);
-    const int64_t origin = std::max(ref.job.windows[axis][cells.begin].begin, clip.begin);
-    ref.job.windows[axis].ForEach(cells, [&](Range window) {
-      *start++ = static_cast<int32_t>(std::max(window.begin, clip.begin) - origin);
-      *end++ = static_cast<int32_t>(std::min(window.end, clip.end) - origin);
-    });
+    int32_t* ends = table.ends.Reserve(table.count);
+    const int64_t origin =
+        ref.job.windows[axis].List(cells, block[axis], table.starts.Reserve(table.count), ends);
     first_position_ += origin * stride;
-    if (axis >= ref.job.first_trailing) row_positions_ += (end[-1] - 1) * stride;
+    if (axis >= ref.job.first_trailing) row_positions_ += (ends[table.count - 1] - 1) * stride;
   }
   channels_ = ref.tile.cells[kChannels].size();
   leading_.Build(axes_, 0, ref.job.first_trailing);
-  has_trailing_ = has_gather_ = false;
+  has_across_ = has_along_ = false;
   key_ = TileKey::Of(ref);
   block_ = block;
 }
 
-void TileReducer::PrepareGather() {
+void TileReducer::PrepareAcross(const TileRef& ref) {
+  trailing_.Build(axes_, ref.job.first_trailing, kChannels);
+  const Taps windows = trailing_.taps();
+  const int64_t columns = row_positions_ * channels_;
+  const bool whole = ref.job.first_trailing < kLastPooled || columns <= 2 * kStripColumns;
+  const int64_t strip = whole ? windows.count : kStripColumns * windows.count / columns + 1;
+  int64_t strip_positions = 0;
+  for (int64_t first = 0; first < windows.count; first += strip) {
+    const int32_t end = windows.bounds[std::min(first + strip, windows.count)];
+    strip_positions = std::max<int64_t>(
+        strip_positions, windows.positions[end - 1] + 1 - windows.positions[windows.bounds[first]]);
+  }
+  const int64_t lanes = ref.plan.kernels.lanes;
+  const int64_t vector_bytes = lanes * ref.plan.kernels.lane_bytes;
+  const int64_t strip_bytes = (strip_positions * channels_ + lanes) * vector_bytes;
+  across_ = {.windows = windows,
+             .channels = channels_,
+             .strip_windows = strip,
+             .transposed = transposed_.Reserve(strip_bytes),
+             .reduced = reduced_.Reserve((windows.count * channels_ + lanes) * vector_bytes),
+             .widened = widened_.Reserve(strip_bytes)};
+  has_across_ = true;
+}
+
+void TileReducer::PrepareAlong() {
   AxisWindows& table = axes_[kLastPooled];
   const int64_t results = table.count * channels_;
   int32_t* starts = table.starts.data();
@@ -271,9 +260,9 @@ void TileReducer::PrepareGather() {
   for (int64_t i = 0; i < table.count; ++i) widest = std::max(widest, ends[i] - starts[i]);
   if (channels_ > 1) {
     const Spans spans = table.spans();
-    starts = gather_tables_[0].Reserve(results);
-    ends = gather_tables_[1].Reserve(results);
-    offsets = gather_tables_[2].Reserve(results);
+    starts = along_tables_[0].Reserve(results);
+    ends = along_tables_[1].Reserve(results);
+    offsets = along_tables_[2].Reserve(results);
     for (int64_t i = 0, result = 0; i < spans.count; ++i) {
       for (int64_t channel = 0; channel < channels_; ++channel, ++result) {
         starts[result] = spans.starts[i];
@@ -282,13 +271,13 @@ void TileReducer::PrepareGather() {
       }
     }
   }
-  // The last vector's spare lanes get empty windows, so that they gather nothing.
-  std::fill_n(ends + results, kMaxVectorBytes / sizeof(int32_t), 0);
-  gather_ = {.windows = {starts, ends, results},
-             .offsets = offsets,
-             .widest = widest,
-             .channels = channels_};
-  has_gather_ = true;
+  // The last vector's spare lanes must read inside the row too.
+  std::fill_n(offsets + results, kMaxVectorBytes / sizeof(int32_t), 0);
+  along_ = {.windows = {starts, ends, results},
+            .offsets = offsets,
+            .widest = widest,
+            .channels = channels_};
+  has_along_ = true;
 }
 
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {

@@ -86,7 +86,8 @@ class TileReducer {
   class Pass;
 
   void Prepare(const TileRef& ref, const Box& block);
-  void PrepareGather();
+  void PrepareAcross(const TileRef& ref);
+  void PrepareAlong();
 
   // What the tables describe.
   TileKey key_;
@@ -99,13 +100,16 @@ class TileReducer {
   TapList leading_;
 
   // Each is built when a row first needs it.
-  bool has_trailing_ = false;
+  bool has_across_ = false;
+  AcrossArgs across_;
   TapList trailing_;
-  bool has_gather_ = false;
-  GatherArgs gather_;
-  Scratch<int32_t> gather_tables_[3];
+  bool has_along_ = false;
+  AlongArgs along_;
+  Scratch<int32_t> along_tables_[3];
 
+  PartialsScratch spare_;
   PartialsScratch folded_;
+  Scratch<> widened_;
   PartialsScratch transposed_;
   PartialsScratch reduced_;
   PartialsScratch results_;

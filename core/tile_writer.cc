@@ -8,29 +8,37 @@
 namespace adaptpool::internal {
 namespace {
 
+// The divisor of each of `cells`.
+void ListAxisDivisors(const Windows& windows, Range cells, double* divisors) {
+  if (SaturatingMul(std::max(windows.widest(), windows.advance()), cells.size() + 1) > INT32_MAX) {
+    for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
+      *divisors++ = windows.Divisor(windows[cell].size());
+    }
+    return;
+  }
+  thread_local Scratch<int32_t> bounds[2];
+  int32_t* starts = bounds[0].Reserve(cells.size());
+  int32_t* ends = bounds[1].Reserve(cells.size());
+  windows.List(cells, {0, windows.length()}, starts, ends);
+  for (int64_t i = 0; i < cells.size(); ++i) divisors[i] = windows.Divisor(ends[i] - starts[i]);
+}
+
 // The divisor of each cell of the axes [first, last), in row-major order.
 void ListDivisors(const TileRef& ref, int first, int last, Scratch<double>& axis_scratch,
                   Scratch<double>& list) {
   double* sizes = list.Reserve(Volume(ref.tile.cells, first, last));
-  int64_t count = 1;
-  sizes[0] = 1;
-  for (int axis = last - 1; axis >= first; --axis) {
-    const Windows& windows = ref.job.windows[axis];
-    const int64_t cells = ref.tile.cells[axis].size();
-    if (axis == kChannels) {
-      std::fill_n(sizes, cells, 1);
-    } else {
-      double* const factors = count == 1 ? sizes : axis_scratch.Reserve(cells);
-      const double unit = count == 1 ? sizes[0] : 1;
-      double* factor = factors;
-      windows.ForEach(ref.tile.cells[axis],
-                      [&](Range w) { *factor++ = unit * windows.Divisor(w); });
-      // Backwards, since the first cell's entries are read to make the others'.
-      for (int64_t cell = cells - 1; count > 1 && cell >= 0; --cell) {
-        for (int64_t i = 0; i < count; ++i) sizes[cell * count + i] = sizes[i] * factors[cell];
-      }
+  int64_t count = last == kAxes ? ref.tile.cells[kChannels].size() : 1;
+  std::fill_n(sizes, count, 1);
+  for (int axis = std::min(last, kChannels) - 1; axis >= first; --axis) {
+    const Range cells = ref.tile.cells[axis];
+    const bool alone = count == 1 && sizes[0] == 1;
+    double* const factors = alone ? sizes : axis_scratch.Reserve(cells.size());
+    ListAxisDivisors(ref.job.windows[axis], cells, factors);
+    // Backwards, since the first cell's entries are read to make the others'.
+    for (int64_t cell = cells.size() - 1; !alone && cell >= 0; --cell) {
+      for (int64_t i = 0; i < count; ++i) sizes[cell * count + i] = sizes[i] * factors[cell];
     }
-    count *= cells;
+    count *= cells.size();
   }
 }
 
@@ -60,7 +68,7 @@ void TileWriter::Prepare() {
   while (partial >= 0 && cells[partial].size() == target_shape_.length[partial]) --partial;
   contiguous_rows_ = partial < 0 ? INT64_MAX : Volume(cells, partial, trailing);
 
-  if (ref.plan.averages()) {
+  if (ref.plan.kernels.averages()) {
     ListDivisors(ref, 0, trailing, axis_sizes_, leading_sizes_);
     ListDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
     const double* sizes = leading_sizes_.data();
@@ -127,7 +135,7 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
                        int64_t index_bytes) {
   const PlanState& plan = ref_->plan;
   const Kernels& kernels = plan.kernels;
-  const std::byte* divisors = plan.averages() ? Divisors(results.rows) : results.values;
+  const std::byte* divisors = plan.kernels.averages() ? Divisors(results.rows) : results.values;
   const int64_t first = results.rows.begin;
   int64_t run = contiguous_rows_ - (first < contiguous_rows_ ? first : first % contiguous_rows_);
   for (int64_t row = first; row < results.rows.end; row += run, run = contiguous_rows_) {

@@ -97,17 +97,20 @@ class Tiler {
       const int64_t count = cells[axis].size();
       grid[axis] = {0, count == size.cells[axis] ? 1 : CeilDiv(count, size.cells[axis])};
     }
+    // Tiles that differ only in their items follow each other, since they share their tables.
     bool more = true;
-    for (int64_t item = items_.begin; more && item < items_.end; item += size.items) {
-      Tile tile{.items = Intersect({item, item + size.items}, items_), .blocks = blocks};
-      ForEachPoint(grid, [&](const PerAxis<int64_t>& point) {
-        for (int axis = 0; axis < kAxes; ++axis) {
-          const int64_t first = cells[axis].begin + point[axis] * size.cells[axis];
-          tile.cells[axis] = Intersect({first, first + size.cells[axis]}, cells[axis]);
-        }
-        return more = visit_(tile);
-      });
-    }
+    ForEachPoint(grid, [&](const PerAxis<int64_t>& point) {
+      Tile tile{.blocks = blocks};
+      for (int axis = 0; axis < kAxes; ++axis) {
+        const int64_t first = cells[axis].begin + point[axis] * size.cells[axis];
+        tile.cells[axis] = Intersect({first, first + size.cells[axis]}, cells[axis]);
+      }
+      for (int64_t item = items_.begin; more && item < items_.end; item += size.items) {
+        tile.items = Intersect({item, item + size.items}, items_);
+        more = visit_(tile);
+      }
+      return more;
+    });
     return more;
   }
 

@@ -19,7 +19,7 @@ struct Tile {
   Box blocks;  // Coordinates in the BlockGrid.
 };
 
-// Tiles the `cells` of `items`, in the order of the input. The cells are all of the job's, or those
+// Tiles the `cells` of `items`. The cells are all of the job's, or those
 // that overlap one block; either way a cell is in the same tile. Stops when `visit` returns false.
 void ForEachTile(const Job& job, const Layout& layout, int64_t lanes, Range items, const Box& cells,
                  absl::FunctionRef<bool(const Tile&)> visit);

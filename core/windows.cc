@@ -1,7 +1,7 @@
 #include "core/windows.h"
 
 #include <algorithm>
-#include <cmath>
+
 #include <cstdint>
 
 namespace adaptpool::internal {
@@ -74,8 +74,10 @@ bool Windows::is_global() const {
 template <typename Float>
 Range Windows::Bin(int64_t cell) const {
   const Float size = static_cast<Float>(box_.size()) / static_cast<Float>(outputs_);
-  const auto start = static_cast<int64_t>(std::floor(static_cast<Float>(cell) * size));
-  const auto end = static_cast<int64_t>(std::ceil(static_cast<Float>(cell + 1) * size));
+  const auto start = static_cast<int64_t>(static_cast<Float>(cell) * size);
+  const Float far = static_cast<Float>(cell + 1) * size;
+  auto end = static_cast<int64_t>(far);
+  if (static_cast<Float>(end) < far) ++end;
   // Past 2^24 bins, float32 may give a bin the same bound twice.
   return {std::clamp<int64_t>(box_.begin + start, 0, length_),
           std::clamp<int64_t>(box_.begin + std::max(end, start + 1), 0, length_)};
@@ -103,8 +105,66 @@ Range Windows::operator[](int64_t cell) const {
   return {window.begin * scale_, window.end * scale_};
 }
 
+// Adaptive or fixed windows, unclipped. For a long signal this takes as long as pooling does, so
+// the loops are ones that a compiler can vectorize.
+void Windows::ListRegular(Range cells, int64_t origin, int32_t* starts, int32_t* ends) const {
+  const auto count = static_cast<int32_t>(cells.size());
+  const auto scale = static_cast<int32_t>(scale_);
+  if (kind_ == Kind::kFixed) {
+    const auto first = static_cast<int32_t>((cells.begin * stride_ - padding_) * scale - origin);
+    const auto stride = static_cast<int32_t>(advance());
+    const auto kernel = static_cast<int32_t>(kernel_ * scale);
+    for (int32_t i = 0; i < count; ++i) starts[i] = first + i * stride;
+    for (int32_t i = 0; i < count; ++i) ends[i] = starts[i] + kernel;
+    return;
+  }
+  // Bound i is starts[i] and remainders[i] / outputs. Each run of bounds is those before it, moved
+  // on.
+  int32_t* const remainders = ends;
+  const auto outputs = static_cast<int32_t>(outputs_);
+  const Quotient first = MulDiv(cells.begin, length_, outputs_);
+  starts[0] = static_cast<int32_t>(first.floor * scale - origin);
+  remainders[0] = static_cast<int32_t>(first.remainder);
+  auto whole = static_cast<int32_t>(length_ / outputs_ * scale);
+  auto part = static_cast<int32_t>(length_ % outputs_);
+  for (int32_t known = 1; known <= count; known *= 2) {
+    for (int32_t i = 0, run = std::min(known, count + 1 - known); i < run; ++i) {
+      const int32_t carry = remainders[i] + part >= outputs ? -1 : 0;
+      starts[known + i] = starts[i] + whole + (scale & carry);
+      remainders[known + i] = remainders[i] + part - (outputs & carry);
+    }
+    const bool carry = 2 * part >= outputs;
+    whole = 2 * whole + (carry ? scale : 0);
+    part = 2 * part - (carry ? outputs : 0);
+  }
+  for (int32_t i = 0; i < count; ++i)
+    ends[i] = starts[i + 1] + (remainders[i + 1] != 0 ? scale : 0);
+}
+
+int64_t Windows::List(Range cells, Range clip, int32_t* starts, int32_t* ends) const {
+  const Range span = {(*this)[cells.begin].begin, (*this)[cells.end - 1].end};
+  const int64_t origin = std::max(span.begin, clip.begin);
+  const auto size = static_cast<int32_t>(std::min(span.end, clip.end) - origin);
+  constexpr int64_t kFits = 1 << 28;
+  const bool regular = kind_ == Kind::kAdaptive || kind_ == Kind::kFixed;
+  if (regular && cells.size() > 2 &&
+      std::max({outputs_, span.size(), SaturatingMul(kernel_, scale_)}) < kFits) {
+    ListRegular(cells, origin, starts, ends);
+    for (int64_t i = 0; i < cells.size() && starts[i] < 0; ++i) starts[i] = 0;
+    for (int64_t i = cells.size() - 1; i >= 0 && ends[i] > size; --i) ends[i] = size;
+    return origin;
+  }
+  for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
+    const Range window = cells.size() == 1 ? span : (*this)[cell];
+    *starts++ = static_cast<int32_t>(std::max<int64_t>(window.begin - origin, 0));
+    *ends++ = static_cast<int32_t>(std::min<int64_t>(window.end - origin, size));
+  }
+  return origin;
+}
+
 Range Windows::CellsOverlapping(Range range) const {
   const Windows& self = *this;
+  if (self[0].end > range.begin && self[cells_ - 1].begin < range.end) return {0, cells_};
   const int64_t first =
       FirstWhere({0, cells_}, [&](int64_t c) { return self[c].end > range.begin; });
   return {first,

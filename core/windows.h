@@ -56,15 +56,16 @@ class Windows {
   // The sum of the windows' widths, saturating. For bins it is an upper bound.
   int64_t TotalWidth() const;
 
-  // What avg divides a window by.
-  double Divisor(Range window) const {
+  // What avg divides a window of this width by.
+  double Divisor(int64_t width) const {
     return count_padding_ ? static_cast<double>(kernel_) * static_cast<double>(scale_)
-                          : static_cast<double>(window.size());
+                          : static_cast<double>(width);
   }
 
-  // Calls `visit(window)` for each of `cells`, in order, much faster than operator[] would.
-  template <class Visit>
-  void ForEach(Range cells, Visit visit) const;
+  // Lists the windows of `cells`, clipped to `clip`, much faster than operator[] would. They count
+  // from the first one's start, which is returned, and must then fit 32 bits. Both arrays have room
+  // for one more entry.
+  int64_t List(Range cells, Range clip, int32_t* starts, int32_t* ends) const;
 
  private:
   enum class Kind : uint8_t { kAdaptive, kDistinct, kFixed, kBins, kWideBins };
@@ -73,6 +74,7 @@ class Windows {
     const int64_t start = cell * stride_ - padding_;
     return {std::max<int64_t>(start, 0), start + std::min(kernel_, length_ - start)};
   }
+  void ListRegular(Range cells, int64_t origin, int32_t* starts, int32_t* ends) const;
   template <typename Float>
   Range Bin(int64_t cell) const;
 
@@ -87,30 +89,6 @@ class Windows {
   int64_t padding_ = 0;
   Range box_;
 };
-
-template <class Visit>
-void Windows::ForEach(Range cells, Visit visit) const {
-  const int64_t scale = scale_;
-  if (kind_ == Kind::kAdaptive) {
-    const int64_t whole = length_ / outputs_;
-    const int64_t part = length_ % outputs_;
-    const int64_t room = outputs_ - part;
-    Quotient bound = MulDiv(cells.begin, length_, outputs_);
-    for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
-      const int64_t start = bound.floor;
-      const bool carry = bound.remainder >= room;
-      bound = {start + whole + (carry ? 1 : 0), bound.remainder + (carry ? -room : part)};
-      visit(Range{start * scale, bound.ceil() * scale});
-    }
-  } else if (kind_ == Kind::kFixed) {
-    for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
-      const Range window = FixedWindow(cell);
-      visit(Range{window.begin * scale, window.end * scale});
-    }
-  } else {
-    for (int64_t cell = cells.begin; cell < cells.end; ++cell) visit((*this)[cell]);
-  }
-}
 
 }  // namespace adaptpool::internal
 

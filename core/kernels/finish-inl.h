@@ -73,7 +73,11 @@ HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, std::byte* out
     std::memcpy(out, vector, count * kSize);
     return;
   }
-  for (int64_t i = 0; i < count - kStep; i += kStep) writer.Write(i, out + i * kSize);
+  for (int64_t i = 0; i < count - kStep; i += kStep) {
+    // The next call most likely writes what follows, and these lines arrive in the meantime.
+    Prefetch(out, (count + i) * kSize);
+    writer.Write(i, out + i * kSize);
+  }
   writer.Write(count - kStep, out + (count - kStep) * kSize);
 }
 

@@ -25,9 +25,10 @@ namespace adaptpool::internal {
 inline constexpr int64_t kMaxVectorBytes = 64;
 inline constexpr int64_t kSlackBytes = 4 * kMaxVectorBytes;
 
-// The most cells in a window of `across` or `gather`, which add them one after another. With 16 in
-// `fold`, and the compensated merges after it, a sum stays within 60 roundings.
-inline constexpr int64_t kMaxNarrowWindow = 32;
+// The most cells that `across` or `along` may sum, since they add them one after another. With 24
+// in `fold`, and the compensated merges, a mean stays within the 64 roundings that its bound
+// allows.
+inline constexpr int64_t kMaxNarrowSum = 32;
 
 // Lets a kernel load a whole vector at any element of the input, by serving loads near the input's
 // end from a padded copy.
@@ -102,6 +103,7 @@ struct FoldArgs {
   int64_t position_bytes = 0;  // From one position to the next.
   int64_t item_bytes = 0;
   int64_t prefetch_bytes = 0;  // From a load to one that follows soon.
+  Partials spare;              // Scratch for one row.
   Partials out;
   int64_t out_row_bytes = 0;
 };
@@ -116,20 +118,31 @@ struct RunArgs {
   Partials out;
 };
 
-// Reduces narrow windows of one row per lane: [position][channel][lane] to [window][channel][lane].
+// Reduces narrow windows in each row of [position][channel], one row per lane, into
+// [row][window][channel]. It reads whole vectors of rows, and up to a vector past each.
 struct AcrossArgs {
   Source source;
   Taps windows;
-  int64_t first_position = 0;  // The one at the start of `source`.
   int64_t channels = 0;
+  int64_t rows = 0;
+  int64_t row_bytes = 0;
+
+  // How many windows are transposed at a time.
+  int64_t strip_windows = 0;
+  // Scratch: a vector for each element of a strip, and one for each result of a row. Both have a
+  // vector's worth of vectors to spare.
+  Partials transposed;
+  Partials reduced;
+  std::byte* widened = nullptr;  // As large as `transposed`.
   Partials out;
 };
 
 // Reduces narrow windows of a single row, one result per lane. It gives the very bytes of `across`.
-struct GatherArgs {
+// It reads every window as if it were the widest, and up to 16 bytes more.
+struct AlongArgs {
   Source source;
   Spans windows;                     // One entry per result, so repeated for each channel.
-  const int32_t* offsets = nullptr;  // Each result's first element.
+  const int32_t* offsets = nullptr;  // Each result's first element, padded to a whole vector.
   int64_t widest = 0;
   int64_t channels = 0;
   Partials out;
@@ -141,6 +154,9 @@ using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t b
 
 // The kernels of one dtype and reduction, for the best instruction set that the machine has.
 struct Kernels {
+  bool averages() const { return divisors != nullptr; }
+  bool indexed() const { return store_indices != nullptr; }
+
   int64_t lanes = 0;  // In a vector.
   int64_t lane_bytes = 0;
   // Whether the input's elements are lanes as they stand.
@@ -151,17 +167,12 @@ struct Kernels {
   // These read the input.
   void (*fold)(const FoldArgs&) = nullptr;
   void (*runs_of_input)(const RunArgs&) = nullptr;
+  void (*across_input)(const AcrossArgs&) = nullptr;
 
   // These read lanes.
   void (*runs)(const RunArgs&) = nullptr;
   void (*across)(const AcrossArgs&) = nullptr;
-  void (*gather)(const GatherArgs&) = nullptr;
-
-  // From `lanes` rows to [column][lane]. Reads up to 12 bytes past each row.
-  void (*rows_to_lanes)(const std::byte* rows, int64_t row_bytes, int64_t columns,
-                        int64_t prefetch_bytes, std::byte* out) = nullptr;
-  // From [column][lane] to `lanes` packed rows.
-  void (*lanes_to_rows)(const std::byte* in, int64_t columns, std::byte* rows) = nullptr;
+  void (*along)(const AlongArgs&) = nullptr;
 
   // Merges exactly `count` results of a later block into `total`. Here the indices of both are
   // int64, since they count from the start of the plane.

@@ -11,6 +11,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "core/kernels/kernels.h"
 #include "core/kernels/lanes-inl.h"
@@ -27,17 +28,9 @@ class RunReducer {
  public:
   static void Reduce(const RunArgs& args) {
     const RunReducer reducer(args);
-    const Spans windows = args.windows;
-    const int64_t out_step = args.channels * kBytes<T>;
-    Partials out = args.out;
-    for (int64_t row = 0, end = args.rows, stride = args.row_bytes; row < end; ++row) {
-      for (int64_t window = 0; window < windows.count; ++window) {
-        const Partial<T> lanes =
-            reducer.ReduceRun(row * stride, windows.starts[window], windows.ends[window]);
-        StorePartial<R::kIndexed>(reducer.ReduceLanes(lanes), out);
-        out = out + out_step;
-      }
-    }
+    int64_t row = 0;
+    for (; row + kUnroll <= args.rows; row += kUnroll) reducer.ReduceRows<kUnroll>(args, row);
+    for (; row < args.rows; ++row) reducer.ReduceRows<1>(args, row);
   }
 
  private:
@@ -48,11 +41,12 @@ class RunReducer {
   // Additions into each accumulator before it is carried into the total.
   static constexpr int64_t kChunk = 16;
   static constexpr int kMaxFolds = std::bit_width(static_cast<uint64_t>(kLanes<T>)) - 1;
-  static constexpr int64_t kPrefetchBytes = 2048;
+  static constexpr int64_t kPrefetchBytes = 4096;
 
   HWY_INLINE explicit RunReducer(const RunArgs& args)
       : feeder_(args.source),
         source_(args.source),
+        tail_(*args.source.tail),
         position_bytes_(args.channels * Element::kSize),
         folds_(static_cast<int>(std::bit_width(static_cast<uint32_t>(kLanes<T>) /
                                                static_cast<uint32_t>(args.channels) / 2))),
@@ -78,64 +72,129 @@ class RunReducer {
                         feeder_.IndexAt(source_.indices, offset, position));
   }
 
-  HWY_INLINE Partial<T> ReduceRun(int64_t row, int64_t start, int64_t end) const {
+  // Several rows share the bookkeeping, which for a short run is most of the work.
+  template <int64_t kRows>
+  HWY_INLINE void ReduceRows(const RunArgs& args, int64_t first_row) const {
+    const Spans windows = args.windows;
+    const int64_t row_bytes = args.row_bytes;
+    const int64_t channels = args.channels;
+    const int64_t result_bytes = channels * kBytes<T>;
+    const Partials out = args.out + first_row * windows.count * result_bytes;
+    const int64_t step = group_ * position_bytes_;
+    for (int64_t window = 0; window < windows.count; ++window) {
+      int64_t start = windows.starts[window];
+      const int64_t end = windows.ends[window];
+      Partial<T> totals[kRows];
+
+      ADAPTPOOL_UNROLL
+      for (int64_t r = 0; r < kRows; ++r) {
+        totals[r] = feeder_.Start(SetIndex<T>(start));
+      }
+      // Joining several accumulators costs more than a short run gains by them.
+      if (const int64_t rounds = (end - start - margin_) / kUnroll >> folds_; rounds >= 3) {
+        Partial<T> bulk[kRows];
+        for (int64_t r = 0; r < kRows; ++r)
+          ReduceBulk((first_row + r) * row_bytes, start, rounds, bulk[r]);
+        ADAPTPOOL_UNROLL
+        for (int64_t r = 0; r < kRows; ++r) totals[r] = bulk[r];
+        start += rounds * kUnroll * group_;
+      }
+
+      auto position = hn::Add(lane_position_, SetIndex<T>(start));
+      int64_t offset = first_row * row_bytes + start * position_bytes_;
+      for (; start < end; start += group_, offset += step) {
+        const bool whole = end - start >= group_ + margin_;
+        const auto inside = hn::Lt(position, SetIndex<T>(end));
+        ADAPTPOOL_UNROLL
+        for (int64_t r = 0; r < kRows; ++r)
+          Prefetch(source_.values, offset + r * row_bytes + kPrefetchBytes);
+        if (whole) {
+          ADAPTPOOL_UNROLL
+          for (int64_t r = 0, at = offset; r < kRows; ++r, at += row_bytes) {
+            totals[r] = Feed(totals[r], source_.values + at, at, position);
+          }
+        } else {
+          ADAPTPOOL_UNROLL
+          for (int64_t r = 0, at = offset; r < kRows; ++r, at += row_bytes) {
+            const std::byte* values = tail_.Redirect(source_.values + at);
+            totals[r] = Select(inside, Feed(totals[r], values, at, position), totals[r]);
+          }
+        }
+        position = hn::Add(position, SetIndex<T>(group_));
+      }
+
+      FoldGroups(totals);
+      ADAPTPOOL_UNROLL
+      for (int64_t r = 0; r < kRows; ++r) {
+        StoreResult(totals[r], channels, out + (r * windows.count + window) * result_bytes);
+      }
+    }
+  }
+
+  // Reduces `rounds` times kUnroll groups.
+  HWY_NOINLINE void ReduceBulk(int64_t row, int64_t start, int64_t rounds,
+                               Partial<T>& result) const {
     const int64_t step = group_ * position_bytes_;
     const auto group = SetIndex<T>(group_);
     const Partial<T> empty = feeder_.Start(SetIndex<T>(start));
     auto position = hn::Add(lane_position_, SetIndex<T>(start));
     int64_t offset = row + start * position_bytes_;
-    int64_t left = end - start;
-
     Partial<T> total = empty;
-    while (left >= kUnroll * group_ + margin_) {
+    for (; rounds > 0; rounds -= kChunk) {
       Partial<T> partials[kUnroll] = {empty, empty, empty, empty};
-      const int64_t rounds = std::min(kChunk, (left - margin_) / kUnroll >> folds_);
-      for (int64_t round = 0; round < rounds; ++round) {
+      for (int64_t left = std::min(kChunk, rounds); left > 0; --left) {
         ADAPTPOOL_UNROLL
         for (int64_t line = 0; line < kUnroll * kLanes<T> * Element::kSize; line += kCacheLine) {
           Prefetch(source_.values, offset + kPrefetchBytes + line);
         }
         ADAPTPOOL_UNROLL
-        for (int64_t v = 0; v < kUnroll; ++v) {
-          partials[v] = Feed(partials[v], source_.values + offset, offset, position);
+        for (Partial<T>& partial : partials) {
+          partial = Feed(partial, source_.values + offset, offset, position);
           position = hn::Add(position, group);
           offset += step;
         }
       }
-      left -= rounds * kUnroll * group_;
       const Partial<T> chunk =
           R::Merge(R::Merge(partials[0], partials[1]), R::Merge(partials[2], partials[3]));
       total = kSecondPass ? R::Merge(total, chunk) : R::Carry(total, chunk);
     }
-    const auto limit = SetIndex<T>(end);
-    for (; left > 0; left -= group_) {
-      Prefetch(source_.values, offset + kPrefetchBytes);
-      const std::byte* values = source_.tail->Redirect(source_.values + offset);
-      total = Select(hn::Lt(position, limit), Feed(total, values, offset, position), total);
-      position = hn::Add(position, group);
-      offset += step;
-    }
-    return total;
+    result = total;
   }
 
   // Leaves each channel's result in its lane of the first position.
-  HWY_INLINE Partial<T> ReduceLanes(Partial<T> lanes) const {
+  template <int64_t kRows>
+  HWY_INLINE void FoldGroups([[maybe_unused]] Partial<T> (&rows)[kRows]) const {
 #if HWY_TARGET != HWY_SCALAR
-    ADAPTPOOL_UNROLL
-    for (int fold = 0; fold < kMaxFolds; ++fold) {
-      if (fold == folds_) break;
-      lanes = R::Merge(
-          lanes, {hn::TableLookupLanes(lanes.value, hn::IndicesFromVec(Tag<T>(), partner_[fold])),
-                  hn::TableLookupLanes(lanes.index, hn::IndicesFromVec(Tag<I>(), partner_[fold]))});
+    for (int fold = 0; fold < folds_; ++fold) {
+      const auto values = hn::IndicesFromVec(Tag<T>(), partner_[fold]);
+      const auto indices = hn::IndicesFromVec(Tag<I>(), partner_[fold]);
+      ADAPTPOOL_UNROLL
+      for (Partial<T>& row : rows) {
+        row = R::Merge(row, {hn::TableLookupLanes(row.value, values),
+                             hn::TableLookupLanes(row.index, indices)});
+      }
     }
 #endif
-    return lanes;
+  }
+
+  // Stores just one position, since the results after it may be there already.
+  static HWY_INLINE void StoreResult(Partial<T> result, int64_t channels, Partials to) {
+    if (channels == 1) {
+      const T value = hn::GetLane(result.value);
+      const I index = hn::GetLane(result.index);
+      std::memcpy(to.values, &value, sizeof(T));
+      if constexpr (R::kIndexed) std::memcpy(to.indices, &index, sizeof(T));
+    } else {
+      StorePartial<R::kIndexed>(
+          Select(hn::FirstN(Tag<T>(), channels), result, LoadPartial<R::kIndexed, T>(to)), to);
+    }
   }
 
   Feeder<R, T, kSecondPass> feeder_;
   IndexVec<T> lane_position_;
   IndexVec<T> partner_[kMaxFolds + 1];
   Source source_;
+  const InputTail& tail_;
   int64_t position_bytes_;
   int folds_;
   int64_t group_;

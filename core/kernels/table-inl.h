@@ -18,7 +18,6 @@
 #include "core/kernels/narrow-inl.h"
 #include "core/kernels/reductions-inl.h"
 #include "core/kernels/runs-inl.h"
-#include "core/kernels/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
@@ -34,10 +33,9 @@ Kernels KernelsOf() {
   kernels.fold = Folder<Element, R>::Fold;
   kernels.runs_of_input = Runs<Element, R>;
   kernels.runs = Runs<Native<T>, R>;
-  kernels.across = Across<R, T>;
-  kernels.gather = Gather<R, T>;
-  kernels.rows_to_lanes = RowsToLanes<hwy::MakeFloat<T>>;
-  kernels.lanes_to_rows = LanesToRows<hwy::MakeFloat<T>>;
+  kernels.across_input = AcrossInput<Element, R>;
+  kernels.across = AcrossLanes<R, T>;
+  kernels.along = Along<R, T>;
   kernels.merge = MergeBlock<R, T>;
   kernels.store_values = StoreValues<Output, R::kAverages>;
   if constexpr (R::kAverages) kernels.divisors = Divisors<T>;

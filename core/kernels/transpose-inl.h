@@ -1,4 +1,4 @@
-// Turns rows into lanes and back. `T` is the float type as wide as a lane; only bits are moved.
+// Turns rows into lanes and back.
 //
 // Shuffles within 16-byte blocks are cheap on every target, so a vector is put together from one
 // block of several rows as it is loaded, and only those blocks are transposed.
@@ -22,36 +22,32 @@ namespace adaptpool::internal::HWY_NAMESPACE {
 template <typename T>
 inline constexpr int64_t kBlockLanes = HWY_MIN(kLanes<T>, 16 / kBytes<T>);
 
-// Block i of the result comes from `from + i * stride`.
-template <class D>
-HWY_INLINE hn::Vec<D> LoadBlocks(D d, const std::byte* from, [[maybe_unused]] int64_t stride) {
+// Rows that lie a fixed distance apart.
+struct EvenRows {
+  HWY_INLINE const std::byte* operator[](int64_t row) const { return first + row * stride; }
+
+  const std::byte* first;
+  int64_t stride;
+};
+
+// The result's blocks come from the starts of rows `first`, `first + kBlockLanes` and so on.
+template <class D, class Rows>
+HWY_INLINE hn::Vec<D> LoadBlocks(D d, const Rows& rows, int64_t first) {
 #if HWY_TARGET != HWY_SCALAR
-  constexpr int64_t kBlocks = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) / 16;
-  if constexpr (kBlocks > 1) {
+  if constexpr (hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) > 16) {
     const hn::Half<D> half;
-    return hn::Combine(d, LoadBlocks(half, from + kBlocks / 2 * stride, stride),
-                       LoadBlocks(half, from, stride));
+    return hn::Combine(d, LoadBlocks(half, rows, first + hn::MaxLanes(half)),
+                       LoadBlocks(half, rows, first));
   }
 #endif
-  return LoadBytes(d, from);
+  return LoadBytes(d, rows[first]);
 }
 
-template <class D>
-HWY_INLINE void StoreBlocks(hn::Vec<D> v, D d, std::byte* to, [[maybe_unused]] int64_t stride) {
-#if HWY_TARGET != HWY_SCALAR
-  constexpr int64_t kBlocks = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) / 16;
-  if constexpr (kBlocks > 1) {
-    const hn::Half<D> half;
-    StoreBlocks(hn::LowerHalf(half, v), half, to, stride);
-    return StoreBlocks(hn::UpperHalf(half, v), half, to + kBlocks / 2 * stride, stride);
-  }
-#endif
-  StoreBytes(v, d, to);
-}
-
-// Transposes the square that each block position of the vectors forms.
-template <typename T>
-HWY_INLINE void TransposeBlocks([[maybe_unused]] Vec<T> (&v)[kBlockLanes<T>]) {
+// Loads the first few columns of a vector's worth of rows: lane i of v[j] is column j of row i.
+template <typename T, class Rows>
+HWY_INLINE void LoadColumns(const Rows& rows, Vec<T> (&v)[kBlockLanes<T>]) {
+  ADAPTPOOL_UNROLL
+  for (int64_t i = 0; i < kBlockLanes<T>; ++i) v[i] = LoadBlocks(Tag<T>(), rows, i);
 #if HWY_TARGET != HWY_SCALAR
   constexpr int64_t kHalf = kBlockLanes<T> / 2;
   ADAPTPOOL_UNROLL
@@ -69,55 +65,34 @@ HWY_INLINE void TransposeBlocks([[maybe_unused]] Vec<T> (&v)[kBlockLanes<T>]) {
 }
 
 template <typename T>
-void RowsToLanes(const std::byte* rows, int64_t row_bytes, int64_t columns, int64_t prefetch_bytes,
-                 std::byte* out) {
-  constexpr int64_t kSide = kBlockLanes<T>;
-  for (int64_t column = 0; column < columns; column += kSide) {
-    const std::byte* from = rows + column * kBytes<T>;
-    // A quarter of the rows each time, since four blocks make a cache line.
-    const int64_t quarter = column / kSide % 4;
-    ADAPTPOOL_UNROLL
-    for (int64_t row = 0; row < kLanes<T>; row += 4) {
-      Prefetch(from, (row + quarter) * row_bytes + prefetch_bytes);
-    }
-    Vec<T> v[kSide];
-    ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kSide; ++i) {
-      v[i] = LoadBlocks(Tag<T>(), from + i * row_bytes, kSide * row_bytes);
-    }
-    TransposeBlocks<T>(v);
-    ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kSide; ++i) {
-      StoreBytes(v[i], Tag<T>(), out + (column + i) * kVectorBytes<T>);
-    }
+HWY_INLINE void CopyColumns(EvenRows from, std::byte* to, int64_t to_stride) {
+  Vec<T> v[kBlockLanes<T>];
+  LoadColumns<T>(from, v);
+  ADAPTPOOL_UNROLL
+  for (int64_t i = 0; i < kBlockLanes<T>; ++i) StoreBytes(v[i], Tag<T>(), to + i * to_stride);
+}
+
+// From a vector's worth of rows to [column][lane]. Reads to the end of each row's last block.
+template <typename T>
+HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, std::byte* out) {
+  for (int64_t column = 0; column < columns; column += kBlockLanes<T>) {
+    CopyColumns<T>({rows.first + column * kBytes<T>, rows.stride}, out + column * kVectorBytes<T>,
+                   kVectorBytes<T>);
   }
 }
 
+// From [column][lane] to packed rows. Reads a vector's worth of columns even if there are fewer.
 template <typename T>
-void LanesToRows(const std::byte* in, int64_t columns, std::byte* rows) {
-  constexpr int64_t kSide = kBlockLanes<T>;
+HWY_NOINLINE void LanesToRows(const std::byte* in, int64_t columns, std::byte* rows) {
+  if (columns == 1) return StoreBytes(LoadBytes(Tag<T>(), in), Tag<T>(), rows);
   const int64_t row_bytes = columns * kBytes<T>;
-  if (columns < kSide) {
-    for (int64_t lane = 0; lane < kLanes<T>; ++lane) {
-      for (int64_t column = 0; column < columns; ++column) {
-        std::memcpy(rows + lane * row_bytes + column * kBytes<T>,
-                    in + column * kVectorBytes<T> + lane * kBytes<T>, sizeof(T));
-      }
-    }
-    return;
-  }
-  for (int64_t next = 0; next < columns; next += kSide) {
-    // The last square steps back so that it stays inside the rows.
-    const int64_t column = HWY_MIN(next, columns - kSide);
-    Vec<T> v[kSide];
-    ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kSide; ++i) {
-      v[i] = LoadBytes(Tag<T>(), in + (column + i) * kVectorBytes<T>);
-    }
-    TransposeBlocks<T>(v);
-    ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kSide; ++i) {
-      StoreBlocks(v[i], Tag<T>(), rows + i * row_bytes + column * kBytes<T>, kSide * row_bytes);
+  // The last vector steps back to end with the row. A shorter row runs over into the next.
+  const int64_t last = HWY_MAX(columns - kLanes<T>, 0);
+  for (int64_t lane = 0; lane < kLanes<T>; lane += kBlockLanes<T>) {
+    for (int64_t column = 0;; column = HWY_MIN(column + kLanes<T>, last)) {
+      CopyColumns<T>({in + column * kVectorBytes<T> + lane * kBytes<T>, kVectorBytes<T>},
+                     rows + lane * row_bytes + column * kBytes<T>, row_bytes);
+      if (column == last) break;
     }
   }
 }
