@@ -113,10 +113,11 @@ def unary(bench):
 
 def tiny(bench):
     seconds = time_calls("tiny", bench.server.address, bench.plain_service)
-    ours, empty = seconds["adaptpool"], seconds["empty"]
-    measured = f"{ours / empty:.2f} times ({ours * 1e6:.0f} and {empty * 1e6:.0f} µs)"
-    what = "a tiny job's time, against an empty call's"
-    yield Figure(what, measured, "at most 1.3", ours / empty <= 1.3)
+    for baseline, name in [("same_server", "the same server"), ("plain", "a synchronous service")]:
+        ours, empty = seconds["adaptpool"], seconds[baseline]
+        measured = f"{ours / empty:.2f} times ({ours * 1e6:.0f} and {empty * 1e6:.0f} µs)"
+        what = f"a tiny job's time, against an empty call to {name}"
+        yield Figure(what, measured, "at most 1.3", ours / empty <= 1.3)
 
 
 def batch(bench):

@@ -163,13 +163,17 @@ void TimeTiny(const Arguments& args, bool batched) {
           {"calls", [&] { std::ranges::for_each(jobs, [&](const BatchJob&) { call(); }); }}});
     return;
   }
+  const auto server = GeneratedStub(args.at(0));
   const auto plain = GeneratedStub(args.at(1));
-  const auto empty_call = [&] {
+  const auto empty_call = [](v1::PoolingService::Stub& stub) {
     grpc::ClientContext context;
     v1::GetInfoResponse response;
-    RequireOk(plain->GetInfo(&context, {}, &response));
+    RequireOk(stub.GetInfo(&context, {}, &response));
   };
-  Race(100, 100, {{"adaptpool", call}, {"empty", empty_call}});
+  Race(100, 50,
+       {{"adaptpool", call}, {"same_server", [&] { empty_call(*server); }}, {"plain", [&] {
+                                                                               empty_call(*plain);
+                                                                             }}});
 }
 
 void RunPart(const std::string& part, const Arguments& args) {
