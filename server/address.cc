@@ -128,7 +128,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
     return Address{.path = std::string(text)};
   }
 
-  const absl::Status malformed =
+  absl::Status malformed =
       absl::InvalidArgumentError("HOST:PORT, such as 127.0.0.1:50051 or [::1]:50051, or unix:PATH");
   const size_t colon = text.rfind(':');
   if (colon == std::string_view::npos) return malformed;
