@@ -46,6 +46,11 @@ void ConfigureTransport(const Settings& settings, grpc::ServerBuilder& builder) 
   builder.AddChannelArgument("grpc.max_allowed_incoming_connections", settings.max_connections);
   // Above --max-calls, so that a busy server says so and still answers a health check.
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 2 * settings.limits.max_calls + 64);
+  // A fixed window. gRPC's own grows under load, and its read buffers with it: 64 clients took the
+  // process to 858 MiB instead of 235, and were no faster on loopback.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMiB);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 * kMiB);
   // Only reflection takes a thread for each call.
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(64));
 
