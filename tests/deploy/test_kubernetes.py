@@ -8,7 +8,8 @@ import subprocess
 import pytest
 import yaml
 
-from tests.support.processes import eventually, free_port, run, running
+from tests.support.observe import wait_until
+from tests.support.processes import free_port, run, running
 from tests.support.sample import SAMPLE, assert_holds_sample_avg
 from tests.support.server_process import ROOT
 
@@ -71,7 +72,7 @@ def kubectl(tmp_path_factory):
         "--warnings-as-errors",
     ]
     with running(*etcd, cwd=home), running(*apiserver, cwd=home):
-        eventually(lambda: subprocess.call([*command, "get", "--raw=/readyz"]) == 0, "the API")
+        wait_until(lambda: subprocess.call([*command, "get", "--raw=/readyz"]) == 0)
         run(*command, "apply", "--filename=-", input=NAMESPACE)
         yield command
 

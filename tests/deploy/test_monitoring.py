@@ -7,7 +7,8 @@ import urllib.request
 
 import yaml
 
-from tests.support.processes import eventually, free_port, run, running
+from tests.support.observe import wait_until
+from tests.support.processes import free_port, run, running
 from tests.support.sample import POOL_MAX, SAMPLE
 from tests.support.server_process import ROOT
 
@@ -64,7 +65,7 @@ def test_prometheus_scrapes_calls_and_refusals(start_server, adaptpool_bin, tmp_
     address = f"127.0.0.1:{free_port()}"
 
     with running("prometheus", f"--web.listen-address={address}", cwd=tmp_path):
-        eventually(lambda: list(query(address, "up").values()) == [1, 1], "both scrapes")
+        wait_until(lambda: list(query(address, "up").values()) == [1, 1])
         received = query(address, "sum by (instance) (adaptpool_received_bytes_total)")
         calls = query(address, 'sum by (instance) (adaptpool_calls_total{method=~"Pool.*"})')
         refusals = query(address, "sum by (instance) (adaptpool_refusals_total)")

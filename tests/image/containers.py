@@ -6,7 +6,8 @@ import os
 import signal
 import subprocess
 
-from tests.support.processes import eventually, run
+from tests.support.observe import wait_until
+from tests.support.processes import run
 from tests.support.server_process import PATIENCE_SECONDS
 
 
@@ -108,4 +109,4 @@ class ChrootContainer:
 
 
 def await_ready(container):
-    eventually(lambda: "listening on" in container.log(), "the server in the image")
+    wait_until(lambda: "listening on" in container.log())

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import eventually, run, running
+from tests.support.observe import wait_until
+from tests.support.processes import run, running
 from tests.support.sample import POOL_MAX, SAMPLE, assert_holds_sample_max
 from tests.support.server_process import BUILD_DIR
 
@@ -38,7 +39,7 @@ def test_the_package_installs_and_pools_the_sample_through_its_own_server(root):
 
     as_nobody = ["chroot", "--userspec=nobody", root]
     with running(*as_nobody, "/usr/bin/adaptpool-server", "--listen", "unix:/tmp/socket"):
-        eventually((root / "tmp/socket").exists, "the packaged server")
+        wait_until((root / "tmp/socket").exists)
         inputs = [f"/tmp/{path.name}" for path in SAMPLE]
         remote = ["--server", "unix:/tmp/socket"]
         run(*as_nobody, "/usr/bin/adaptpool", *POOL_MAX, *remote, *inputs, "-o", "/tmp/pooled")

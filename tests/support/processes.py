@@ -1,11 +1,8 @@
-"""Starting other programs for a test, and waiting for them."""
+"""Starting other programs for a test."""
 
 import contextlib
 import socket
 import subprocess
-import time
-
-from tests.support.server_process import PATIENCE_SECONDS
 
 
 def run(*command, **options):
@@ -28,12 +25,3 @@ def free_port():
     """For the programs that cannot pick a port themselves."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
-
-
-def eventually(probe, what):
-    """Polls until `probe` returns something true, and returns that."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (value := probe()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.2)
-    return value
