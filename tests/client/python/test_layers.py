@@ -50,3 +50,8 @@ def test_a_layer_without_a_client_follows_the_environment(server, monkeypatch):
     layer = pickle.loads(pickle.dumps(nn.AdaptiveAvgPool1d(1)))
     monkeypatch.setenv("ADAPTPOOL_SERVER", server.address)
     assert layer(np.array([[1.0, 3.0, 9.0]]), lengths=[2]).tolist() == [[2]]
+
+
+@pytest.mark.parametrize("options", [{"timeout": float("inf")}, {"name": "caf\udce9.npy"}])
+def test_an_endless_timeout_and_an_undecodable_name_are_taken(client, options):
+    assert client.adaptive_max_pool1d(np.array([1, 2]), 1, **options).tolist() == [2]

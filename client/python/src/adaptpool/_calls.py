@@ -25,6 +25,7 @@ _BATCH_ITEMS = 1024
 _FIRST_CONTACT_SECONDS = 4.0
 _FIRST_BACKOFF_SECONDS = 0.02
 _LONGEST_BACKOFF_SECONDS = 1.0
+_YEAR_SECONDS = 365 * 24 * 3600
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
@@ -83,7 +84,8 @@ class Call:
 
     def __init__(self, session: Session, timeout: float | None) -> None:
         self._session = session
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        # grpcio takes a deadline past the range of its clock for one that has passed.
+        self._deadline = None if timeout is None else time.monotonic() + min(timeout, _YEAR_SECONDS)
 
     def pool(self, request: Request[Any]) -> Steps[list[Result[Any]]]:
         job = Job(request)

@@ -61,7 +61,8 @@ class Job:
             specs=[
                 encode_spec(spec, self.input.shape, f"specs[{i}]") for i, spec in enumerate(specs)
             ],
-            name=request.name,
+            # A file's name may hold bytes that are not UTF-8.
+            name=request.name and request.name.encode(errors="replace").decode(),
         ).SerializeToString()
         self.message_bytes = self.input.nbytes + len(self._info) + len(self._rest) + FRAMING_BYTES
 
