@@ -1,5 +1,6 @@
 """The conformance cases as NumPy arrays. README.md gives their format."""
 
+import functools
 import json
 import math
 from pathlib import Path
@@ -11,12 +12,16 @@ POOL = json.loads(Path(__file__).with_name("pool.json").read_text())
 EXPLAIN = json.loads(Path(__file__).with_name("explain.json").read_text())
 
 
+@functools.cache
+def ramp_of(dtype, count, start, step, modulus):
+    return ((start + np.arange(count) * step) % modulus).astype(dtype)
+
+
 def array(tensor):
     name = tensor["dtype"]
     dtype = np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
     if ramp := tensor.get("ramp"):
-        steps = np.arange(math.prod(tensor["shape"])) * ramp["step"]
-        flat = ((ramp["start"] + steps) % ramp["modulus"]).astype(dtype)
+        flat = ramp_of(dtype, math.prod(tensor["shape"]), **ramp)
     elif name.endswith("float16"):
         flat = np.array(tensor["values"], np.uint16).view(dtype)
     else:

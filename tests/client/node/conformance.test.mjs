@@ -46,6 +46,7 @@ function assertTensor(actual, tensor, tolerance = 0) {
   const expected = tensorOf(tensor);
   const describe = ({ data, shape, dtype }) => [data.constructor, data.length, shape, dtype];
   assert.deepEqual(describe(actual), describe(expected));
+  if (Buffer.from(actual.data.buffer).equals(Buffer.from(expected.data.buffer))) return;
   const wrong = expected.data.findIndex(
     (value, i) =>
       !Object.is(value, actual.data[i]) && !(Math.abs(Number(value - actual.data[i])) <= tolerance),
