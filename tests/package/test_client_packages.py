@@ -1,0 +1,68 @@
+"""Each client is installed outside the checkout, where it runs its manual's examples."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.client.languages.manuals import (
+    assert_prints_what_the_page_shows,
+    compile_typescript,
+    write_example,
+)
+from tests.support.processes import run
+from tests.support.server_process import ROOT
+
+# The lower bounds of client/python/pyproject.toml. They have no wheels past Python 3.11.
+OLDEST = ["grpcio==1.51.*", "numpy==1.23.*", "protobuf==4.21.*"]
+
+
+def install_and_run_python(requirements, server, folder):
+    run(sys.executable, "-m", "venv", folder / "venv")
+    python = folder / "venv/bin/python"
+    run(python, "-m", "pip", "install", "--no-compile", *requirements)
+    example = write_example("python.md", "python", server, folder / "example.py")
+    assert_prints_what_the_page_shows("python.md", server, python, "-I", example)
+
+
+def test_python_from_a_wheel(server, tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT / "client/python")
+    install_and_run_python(list(tmp_path.glob("*.whl")), server, tmp_path)
+
+
+def test_python_from_a_git_url_with_its_oldest_dependencies(server, tmp_path):
+    url = f"git+{ROOT.as_uri()}#subdirectory=client/python"
+    install_and_run_python([url, *(OLDEST if sys.version_info < (3, 12) else [])], server, tmp_path)
+
+
+def test_go_from_a_replace_line(server, require_tool, tmp_path):
+    require_tool("go")
+    write_example("go.md", "go", server, tmp_path / "main.go")
+    run("go", "mod", "init", "example.com/app", cwd=tmp_path)
+    run("go", "mod", "edit", "-replace", f"adaptpool/client/go={ROOT}/client/go", cwd=tmp_path)
+    run("go", "mod", "tidy", cwd=tmp_path)
+    assert_prints_what_the_page_shows("go.md", server, "go", "run", ".", cwd=tmp_path)
+
+
+@pytest.fixture
+def npm_package(require_tool, tmp_path):
+    """Packed from a copy with nothing built in it."""
+    require_tool("npm")
+    source = tmp_path / "source"
+    shutil.copytree(
+        ROOT / "client/node", source, ignore=shutil.ignore_patterns("node_modules", "dist")
+    )
+    run("npm", "ci", cwd=source)
+    run("npm", "pack", cwd=source)
+    (package,) = source.glob("*.tgz")
+    return package
+
+
+def test_typescript_from_npm_pack(server, npm_package, tmp_path):
+    app = tmp_path / "app"
+    app.mkdir()
+    run("npm", "install", "--prefix", app, npm_package)
+    run(ROOT / "scripts/build-node", "--dependencies")
+    example = write_example("typescript.md", "ts", server, app / "example.mts")
+    assert_prints_what_the_page_shows("typescript.md", server, "node", compile_typescript(example))
+    assert run("node", "-p", "require('adaptpool').Client.name", cwd=app) == "Client\n"
