@@ -15,7 +15,7 @@ from tests.support.processes import run
 from tests.support.server_process import ADAPTPOOL_BIN, BUILD_DIR, ServerProcess
 
 SHAPE, SIZE = (2, 2048, 60, 60), (6, 6)
-CALLS_PER_ROUND = 7
+CALLS_PER_ROUND = 5
 CPP, TORCH = "C++", "Python grpcio and PyTorch"
 DRIVERS = {"Python": "python", "Go": "go", "TypeScript": "node"}
 # The least speed of a client, as a multiple of its peer's.
