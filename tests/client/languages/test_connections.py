@@ -1,6 +1,5 @@
 """Retries, deadlines, replicas and message limits, for each client."""
 
-import contextlib
 import signal
 import socket
 import time
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.client.languages.name_server import name_server
+from tests.support.freezing import frozen
 from tests.support.processes import free_port
 
 UNARY, STREAM = (1, 4), (2000, 1000)
@@ -27,15 +27,6 @@ def start_replicas(start_server, addresses):
         start_server("--listen", address, "--max-calls", 10 + i)
         for i, address in enumerate(addresses)
     ]
-
-
-@contextlib.contextmanager
-def frozen(server):
-    server.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
 
 
 def test_first_contact_is_brief_and_needs_one_live_replica(connect, server):

@@ -2,7 +2,6 @@ import asyncio
 import multiprocessing
 import os
 import pickle
-import signal
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 
 import adaptpool
+from tests.support.freezing import frozen
 from tests.support.server_process import ROOT
 
 # The last two go as streams.
@@ -49,12 +49,8 @@ def test_cancelling_a_task_ends_its_call(start_server, x):
     async def cancel_then_pool():
         async with adaptpool.AsyncClient(server.address) as client:
             await client.get_info()
-            server.process.send_signal(signal.SIGSTOP)
-            try:
-                with pytest.raises(asyncio.TimeoutError):
-                    await asyncio.wait_for(client.adaptive_max_pool1d(x, 1), 0.1)
-            finally:
-                server.process.send_signal(signal.SIGCONT)
+            with frozen(server), pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(client.adaptive_max_pool1d(x, 1), 0.1)
             return await client.adaptive_max_pool1d(x, 1)
 
     assert asyncio.run(cancel_then_pool()).item() == len(x)
