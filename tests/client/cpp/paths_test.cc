@@ -224,6 +224,7 @@ TEST(SplittingTest, ABatchGoesInAsManyCallsAsTheLimitsAsk) {
   const Tensor tiny = RandomTensor({DType::kFloat32, {3, 8}});
   const Tensor large = RandomTensor({DType::kFloat32, {3, 30'000}});
   std::vector<BatchJob> jobs;
+  jobs.reserve(5000);
   for (int64_t i = 0; i < 5000; ++i) {
     jobs.push_back({(i == 77 ? large : tiny).view(), {{.output_size = {1 + i % 600}}}});
   }
