@@ -164,7 +164,7 @@ func (Reduction) EnumDescriptor() ([]byte, []int) {
 // A dense, row-major tensor. Its elements are in `data` or in `values`, never both.
 type Tensor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Required with `data`. With `values` it defaults to float32.
+	// Required with `data`. With `values` it defaults to float32, or to float64 for `regions`.
 	Dtype Dtype `protobuf:"varint,1,opt,name=dtype,proto3,enum=adaptpool.v1.Dtype" json:"dtype,omitempty"`
 	// The length of each axis; 32 axes at most.
 	Shape []int64 `protobuf:"varint,2,rep,packed,name=shape,proto3" json:"shape,omitempty"`

@@ -21,7 +21,7 @@ export const file_adaptpool_v1_pooling: GenFile = /*@__PURE__*/
  */
 export type Tensor = Message<"adaptpool.v1.Tensor"> & {
   /**
-   * Required with `data`. With `values` it defaults to float32.
+   * Required with `data`. With `values` it defaults to float32, or to float64 for `regions`.
    *
    * @generated from field: adaptpool.v1.Dtype dtype = 1;
    */
