@@ -75,6 +75,10 @@ class Array:
             return array.view(np.dtype("i2" if array.dtype.isnative else ">i2"))
         return array
 
+    def snapshot(self) -> None:
+        """Copies the elements, so that the caller may overwrite its own."""
+        self._bits = self._bits.copy()
+
     def data(self) -> memoryview:
         """The elements, row-major and little-endian. They are copied only if they are not so."""
         dense = np.ascontiguousarray(self._bits, _STORAGE[self.dtype])

@@ -7,7 +7,7 @@ client performs each one, and sends its reply or throws its error back in.
 import itertools
 import random
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -22,10 +22,11 @@ from adaptpool.v1 import pooling_pb2 as pb
 _STREAM_ABOVE_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 20
 _BATCH_ITEMS = 1024
+# A longer timeout is none: grpcio takes a deadline that it cannot count to as already passed.
+_LONGEST_TIMEOUT_SECONDS = 365 * 24 * 3600
 _FIRST_CONTACT_SECONDS = 4.0
 _FIRST_BACKOFF_SECONDS = 0.02
 _LONGEST_BACKOFF_SECONDS = 1.0
-_YEAR_SECONDS = 365 * 24 * 3600
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
@@ -84,8 +85,9 @@ class Call:
 
     def __init__(self, session: Session, timeout: float | None) -> None:
         self._session = session
-        # grpcio takes a deadline past the range of its clock for one that has passed.
-        self._deadline = None if timeout is None else time.monotonic() + min(timeout, _YEAR_SECONDS)
+        if timeout is not None and timeout > _LONGEST_TIMEOUT_SECONDS:
+            timeout = None
+        self._deadline = None if timeout is None else time.monotonic() + timeout
 
     def pool(self, request: Request[Any]) -> Steps[list[Result[Any]]]:
         job = Job(request)
@@ -94,10 +96,14 @@ class Call:
     def pool_batch(self, requests: Iterable[Request[Any]]) -> Steps[list[Outcome[Any]]]:
         outcomes: list[Outcome[Any]] = []
         jobs: dict[int, Job] = {}
+        # A generator may refill one buffer for each request.
+        may_reuse_inputs = not isinstance(requests, Sequence)
         for i, request in enumerate(requests):
             outcomes.append([])
             try:
                 jobs[i] = Job(request)
+                if may_reuse_inputs:
+                    jobs[i].input.snapshot()
             except _errors.InvalidArgumentError as error:
                 outcomes[i] = error
         for group in _groups(jobs, _STREAM_ABOVE_BYTES):

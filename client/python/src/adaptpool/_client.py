@@ -51,7 +51,8 @@ class _BaseClient:
         Args:
             target: Any gRPC target, or `A,B` for replicas. Calls go round-robin over all of their
                 addresses. The default is $ADAPTPOOL_SERVER, or else 127.0.0.1:50051.
-            timeout: Seconds allowed for one call, retries included. None is no deadline.
+            timeout: Seconds allowed for one call, retries included. None is no deadline, and so is
+                more than a year.
             retry_for: Seconds for which a call is retried while the servers are busy or gone. A
                 client that has never reached one gives up within 5 s instead.
             tls: Use TLS with the default authorities. Any of the files implies TLS.
@@ -110,6 +111,7 @@ class Client(_BaseClient):
         """Returns, for each request, its results or the error that it alone failed with.
 
         Small requests travel together. A failure of the whole batch, such as a timeout, is raised.
+        Unless `requests` is a sequence, each input is copied as it is taken.
         """
         return self._run(self._call(timeout).pool_batch(requests))
 

@@ -4,6 +4,7 @@ A generated message copies a tensor in, and again to serialize it. So the fields
 input are framed here, around views of the caller's memory, and joined in one copy.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -28,7 +29,7 @@ class Request(Generic[ArrayT]):
 
     input: ArrayT
     specs: Spec | Sequence[Spec]
-    name: str | None = None
+    name: str | os.PathLike[str] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +51,23 @@ def _field(number: int, parts: _Parts) -> _Parts:
     return [bytes(prefix), *parts]
 
 
+def _encode_name(name: str | os.PathLike[str] | None) -> str | None:
+    """A request's name must be UTF-8, which a path need not be."""
+    return None if name is None else os.fsdecode(name).encode(errors="backslashreplace").decode()
+
+
 class Job:
     """A request whose specs are encoded. Its input is read each time that it is sent."""
 
     def __init__(self, request: Request[Any]) -> None:
+        try:
+            self._prepare(request)
+        except _errors.InvalidArgumentError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise _errors.InvalidArgumentError(f"the request is malformed: {error}") from error
+
+    def _prepare(self, request: Request[Any]) -> None:
         self.input = Array(request.input, "input")
         specs = [request.specs] if isinstance(request.specs, Spec) else request.specs
         self._info = pb.Tensor(dtype=self.input.dtype, shape=self.input.shape).SerializeToString()
@@ -61,8 +75,7 @@ class Job:
             specs=[
                 encode_spec(spec, self.input.shape, f"specs[{i}]") for i, spec in enumerate(specs)
             ],
-            # A file's name may hold bytes that are not UTF-8.
-            name=request.name and request.name.encode(errors="replace").decode(),
+            name=_encode_name(request.name),
         ).SerializeToString()
         self.message_bytes = self.input.nbytes + len(self._info) + len(self._rest) + FRAMING_BYTES
 
