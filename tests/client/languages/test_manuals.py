@@ -11,7 +11,6 @@ from tests.client.languages.manuals import (
     compile_typescript,
     write_example,
 )
-from tests.support.processes import run
 from tests.support.server_process import ROOT
 
 
@@ -38,6 +37,6 @@ def test_plain_generated_stubs(server, require_tool, tmp_path):
     require_tool("grpc_python_plugin")
     page = "other-languages.md"
     (tmp_path / "proto").symlink_to(ROOT / "proto")
-    run("bash", "-ec", blocks(page, "sh")[0], cwd=tmp_path)
-    example = write_example(page, "python", server, tmp_path / "stubs/example.py")
-    assert_prints_what_the_page_shows(page, server, sys.executable, example)
+    example = write_example(page, "python", server, tmp_path / "example.py")
+    shell = ["bash", "-ec", blocks(page, "sh")[0] + '\nexec "$@"', "bash"]
+    assert_prints_what_the_page_shows(page, server, *shell, sys.executable, example, cwd=tmp_path)
