@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
+#include <optional>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -68,7 +70,8 @@ class EmbeddedBackend final : public Backend {
 
 class RemoteBackend final : public Backend {
  public:
-  RemoteBackend(Client client, int threads) : client_(std::move(client)), threads_(threads) {}
+  RemoteBackend(Client client, std::chrono::milliseconds retry_for, int threads)
+      : client_(std::move(client)), retry_for_(retry_for), threads_(threads) {}
 
   absl::Status Connect() override { return client_.GetInfo().status(); }
 
@@ -77,21 +80,56 @@ class RemoteBackend final : public Backend {
   int64_t batch_bytes() const override { return int64_t{2} << 20; }
 
   BatchOutcome Pool(const TensorView& input, std::span<const Spec> specs) override {
-    return client_.Pool(input, specs);
+    return Watched(client_.Pool(input, specs));
   }
 
   BatchOutcome PoolFrom(const TensorSource& input, std::span<const Spec> specs,
                         const std::string& name) override {
-    return client_.PoolFrom(input, specs, {.name = name});
+    return Watched(client_.PoolFrom(input, specs, {.name = name}));
   }
 
   absl::StatusOr<std::vector<BatchOutcome>> PoolBatch(std::span<const BatchJob> jobs) override {
-    return client_.PoolBatch(jobs);
+    return Watched(client_.PoolBatch(jobs));
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  // Not --timeout, which may be too short for any answer.
+  static constexpr std::chrono::seconds kHealthTimeout{5};
+
+  // With a timeout shorter than `retry_for`, calls to a server that is gone end by their deadline,
+  // as those to a slow one do. A health check tells the two apart.
+  template <typename T>
+  absl::StatusOr<T> Watched(absl::StatusOr<T> outcome) {
+    if (outcome.ok()) {
+      NoteAnswer();
+    } else if (absl::IsDeadlineExceeded(outcome.status()) && NoteTimeout() >= retry_for_) {
+      const absl::Status health = client_.Health({.timeout = kHealthTimeout});
+      if (!health.ok()) return absl::UnavailableError(health.message());
+      NoteAnswer();
+    }
+    return outcome;
+  }
+
+  void NoteAnswer() {
+    const std::scoped_lock lock(mutex_);
+    first_timeout_.reset();
+  }
+
+  // Returns for how long calls have done nothing but time out.
+  std::chrono::milliseconds NoteTimeout() {
+    const std::scoped_lock lock(mutex_);
+    const Clock::time_point now = Clock::now();
+    if (!first_timeout_) first_timeout_ = now;
+    return std::chrono::duration_cast<std::chrono::milliseconds>(now - *first_timeout_);
+  }
+
   Client client_;
+  std::chrono::milliseconds retry_for_;
   int threads_;
+  std::mutex mutex_;
+  std::optional<Clock::time_point> first_timeout_;  // Since the server last answered.
 };
 
 }  // namespace
@@ -100,8 +138,9 @@ std::unique_ptr<Backend> MakeEmbeddedBackend(int threads) {
   return std::make_unique<EmbeddedBackend>(threads);
 }
 
-std::unique_ptr<Backend> MakeRemoteBackend(Client client, int threads) {
-  return std::make_unique<RemoteBackend>(std::move(client), threads);
+std::unique_ptr<Backend> MakeRemoteBackend(Client client, std::chrono::milliseconds retry_for,
+                                           int threads) {
+  return std::make_unique<RemoteBackend>(std::move(client), retry_for, threads);
 }
 
 }  // namespace adaptpool::cli

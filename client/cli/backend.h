@@ -1,6 +1,7 @@
 #ifndef ADAPTPOOL_CLIENT_CLI_BACKEND_H_
 #define ADAPTPOOL_CLIENT_CLI_BACKEND_H_
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -35,7 +36,9 @@ class Backend {
 };
 
 std::unique_ptr<Backend> MakeEmbeddedBackend(int threads);
-std::unique_ptr<Backend> MakeRemoteBackend(Client client, int threads);
+// `retry_for` is the client's: how long its server may stay away.
+std::unique_ptr<Backend> MakeRemoteBackend(Client client, std::chrono::milliseconds retry_for,
+                                           int threads);
 
 }  // namespace adaptpool::cli
 

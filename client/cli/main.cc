@@ -3,8 +3,10 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "adaptpool/version.h"
 #include "client/cli/commands/commands.h"
@@ -159,6 +161,26 @@ CLI::App* AddProbe(CLI::App& parent, const std::string& name, const char* help,
   return app.footer("Example:\n  adaptpool " + name + " --server 127.0.0.1:50051");
 }
 
+// CLI11 reads a value in brackets as a list, and has no switch for that, but `[2024]` is a name. So
+// such an argument is parsed with a NUL after it, which no real one has, and each option drops it.
+void ParseLiterally(CLI::App& app, int argc, char** argv) {
+  const std::function<std::string(std::string)> unshield = [](std::string value) {
+    if (value.ends_with('\0')) value.pop_back();
+    return value;
+  };
+  for (CLI::App* subcommand : app.get_subcommands([](CLI::App*) { return true; })) {
+    for (CLI::Option* option : subcommand->get_options()) {
+      if (option->get_expected_min() > 0) option->transform(unshield);
+    }
+  }
+  std::vector<std::string> last_first;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string& argument = last_first.emplace_back(argv[i]);
+    if (argument.ends_with(']')) argument.push_back('\0');
+  }
+  app.parse(last_first);
+}
+
 // For the subcommands whose whole result is what they print.
 ExitStatus IfPrinted(ExitStatus status) {
   if (std::ferror(stdout) == 0) return status;
@@ -183,7 +205,7 @@ ExitStatus RunCommandLine(int argc, char** argv) {
   app.footer(kExamples);
 
   try {
-    app.parse(argc, argv);
+    ParseLiterally(app, argc, argv);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return kExitDone;

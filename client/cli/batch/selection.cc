@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -77,20 +78,31 @@ absl::Status CheckNamesDistinct(std::span<const Member> members, std::span<const
   return absl::OkStatus();
 }
 
+// The names that the members' indices would have.
+std::set<std::string> IndicesNames(std::span<const Member> members) {
+  std::set<std::string> names;
+  for (const Member& member : members) names.insert(member.name + kIndicesSuffix);
+  return names;
+}
+
 absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
                                             const PoolSettings& settings) {
   ADAPTPOOL_RETURN_IF_ERROR(CheckNamedTensorsExist(members, settings));
   const size_t axes = MostPooledAxes(settings);
   Selection selection;
+  const std::set<std::string> indices_names = IndicesNames(members);
   std::vector<std::string> copied;
+  std::vector<std::string> old_indices;
   for (size_t i = 0; i < members.size(); ++i) {
     const Member& member = members[i];
-    if (settings.tensors.empty() ? member.dtype && member.shape.size() > axes
+    const bool is_indices = indices_names.contains(member.name);
+    if (settings.tensors.empty() ? member.dtype && member.shape.size() > axes && !is_indices
                                  : std::ranges::count(settings.tensors, member.name) > 0) {
       ADAPTPOOL_RETURN_IF_ERROR(CheckPoolable(member, "member " + Quoted(member.name), settings));
       selection.pooled.push_back(i);
     } else {
       copied.push_back(DescribeMember(member));
+      if (is_indices) old_indices.push_back(Quoted(member.name));
     }
   }
   if (selection.pooled.empty()) {
@@ -100,6 +112,10 @@ absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
   }
   ADAPTPOOL_RETURN_IF_ERROR(CheckNamesDistinct(members, selection.pooled, settings));
   if (!copied.empty()) selection.notes.push_back("copied, not pooled: " + ListSome(copied));
+  if (!old_indices.empty()) {
+    selection.notes.push_back("indices from before, which are not about this run's results: " +
+                              ListSome(old_indices));
+  }
   return selection;
 }
 

@@ -39,6 +39,11 @@ std::optional<PathStatus> StatPath(const std::string& path) {
                     status.st_size};
 }
 
+bool IsOpenAs(int descriptor, FileId id) {
+  struct stat status = {};
+  return fstat(descriptor, &status) == 0 && FileId(status.st_dev, status.st_ino) == id;
+}
+
 // The folders that hold `folder`, up to the root.
 std::vector<FileId> FoldersAbove(std::string folder) {
   std::vector<FileId> above;
@@ -160,7 +165,10 @@ class Surveyor {
       if (std::ranges::count(open_folders_, status->id) > 0) {
         survey_.notes.push_back(path + ": passed over, as it links to a folder that holds it");
         ++survey_.passed_over;
-      } else if (!output_status_ || status->id != output_status_->id) {
+      } else if (output_status_ && status->id == output_status_->id) {
+        survey_.notes.push_back(
+            path + ": not read, as it is the output folder; its files may be replaced");
+      } else {
         Walk(path, status->id, output);
       }
     } else if (!status && (wanted || (errno != ENOENT && errno != ELOOP))) {
@@ -231,6 +239,12 @@ class Surveyor {
     if (!status->regular) {
       return absl::InvalidArgumentError(
           absl::StrCat("the output ", path, " exists and is not a regular file"));
+    }
+    // /dev/stdout leads to a regular file when stdout is redirected, and the link would be
+    // replaced.
+    if (IsOpenAs(STDOUT_FILENO, status->id) || IsOpenAs(STDERR_FILENO, status->id)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the output ", path, " is this command's stdout or stderr; give -o a file of its own"));
     }
     return absl::OkStatus();
   }

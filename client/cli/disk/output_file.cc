@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <set>
 #include <shared_mutex>
@@ -70,6 +72,12 @@ int OpenUnnamed([[maybe_unused]] const std::string& folder) {
   return -1;
 }
 
+std::optional<mode_t> PermissionsOf(const std::string& path) {
+  struct stat status = {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO);
+}
+
 int LinkUnnamed(int descriptor, const std::string& path) {
   const std::string self = absl::StrCat("/proc/self/fd/", descriptor);
   return linkat(AT_FDCWD, self.c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
@@ -107,12 +115,14 @@ OutputFile::~OutputFile() {
 }
 
 int OutputFile::Open(const std::string& name_in_errors) {
+  const std::optional<mode_t> permissions = PermissionsOf(path_);
   int descriptor = OpenUnnamed(FolderOf(path_));
   if (descriptor < 0) {
     TemporaryNames& names = TemporaryNames::Get();
     const auto permit = names.Permit();
     const std::string path = names.Add(FolderOf(path_));
-    descriptor = open(path.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    descriptor =
+        open(path.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, permissions.value_or(0666));
     if (descriptor < 0) {
       const int error = errno;
       names.Forget(path);
@@ -121,6 +131,8 @@ int OutputFile::Open(const std::string& name_in_errors) {
     flock(descriptor, LOCK_EX | LOCK_NB);
     temporary_path_ = path;
   }
+  // This fails on a file system that has no permissions, where there are none to keep.
+  if (permissions) fchmod(descriptor, *permissions);
   file_ = std::make_unique<File>(descriptor, name_in_errors);
   return 0;
 }

@@ -20,7 +20,8 @@ namespace adaptpool::cli {
 
 class OutputFile {
  public:
-  // Makes the missing folders of `path`. The file vanishes unless it is published.
+  // Makes the missing folders of `path`. The file vanishes unless it is published. It has the
+  // permission bits of the file that it is to replace, if there is one.
   static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path);
 
   // A file beside `path` that vanishes when it is closed.

@@ -32,9 +32,7 @@ bool HasTlsFlags(const ServerFlags& flags) {
   return flags.tls_ca || flags.tls_cert || flags.tls_key;
 }
 
-}  // namespace
-
-absl::StatusOr<Client> ClientFromFlags(const ServerFlags& flags) {
+absl::StatusOr<ClientOptions> OptionsFromFlags(const ServerFlags& flags) {
   ClientOptions options;
   if (flags.server) {
     if (flags.server->empty()) return absl::InvalidArgumentError("--server is empty");
@@ -54,6 +52,13 @@ absl::StatusOr<Client> ClientFromFlags(const ServerFlags& flags) {
   if (HasTlsFlags(flags)) {
     ADAPTPOOL_ASSIGN_OR_RETURN(options.tls, TlsFromFlags(flags));
   }
+  return options;
+}
+
+}  // namespace
+
+absl::StatusOr<Client> ClientFromFlags(const ServerFlags& flags) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(ClientOptions options, OptionsFromFlags(flags));
   return Client::Create(std::move(options));
 }
 
@@ -61,8 +66,9 @@ absl::StatusOr<std::unique_ptr<Backend>> BackendFromFlags(const ServerFlags& fla
                                                           std::optional<int> threads) {
   const int count = threads ? *threads : DefaultThreadCount();
   if (flags.server) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(Client client, ClientFromFlags(flags));
-    return MakeRemoteBackend(std::move(client), count);
+    ADAPTPOOL_ASSIGN_OR_RETURN(const ClientOptions options, OptionsFromFlags(flags));
+    ADAPTPOOL_ASSIGN_OR_RETURN(Client client, Client::Create(options));
+    return MakeRemoteBackend(std::move(client), options.retry_for, count);
   }
   if (flags.timeout || flags.retry_for || HasTlsFlags(flags)) {
     return absl::InvalidArgumentError("--timeout, --retry-for and the --tls flags need --server");

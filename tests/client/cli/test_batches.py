@@ -107,8 +107,9 @@ def test_links_are_followed_but_not_in_circles(pool):
 
 def test_an_output_folder_inside_the_input_is_not_read_back(pool):
     put("in/x.npy")
-    for _ in range(2):
-        pool(f"{MAX} in -o ./in/../in/pooled")
+    first, second = (pool(f"{MAX} in -o ./in/../in/pooled").stderr for _ in range(2))
+    assert "not read" not in first
+    assert re.search(r"in/pooled: not read.*may be replaced", second)
     assert files_in("in") == ["pooled/x.npy", "x.npy"]
 
 
@@ -152,6 +153,44 @@ def test_an_output_replaces_a_link_and_not_its_target(pool):
     pool(f"{MAX} x.npy -o y.npy")
     assert_same(np.load("y.npy"), max_pool(X, 3, 3))
     assert_same(np.load("shared.npy"), X)
+
+
+@pytest.mark.parametrize("descriptor", [1, 2])
+def test_an_output_that_is_stdout_or_stderr_is_refused(pool, descriptor):
+    put("x.npy")
+    os.symlink(f"/proc/self/fd/{descriptor}", "stream")
+    redirect = ["sh", "-c", f'exec "$@" {descriptor}>redirected', "sh"]
+    done = pool(f"{MAX} x.npy -o stream", under=redirect, status=2)
+    assert "stdout or stderr" in done.stderr + Path("redirected").read_text()
+    assert os.path.islink("stream")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664], ids=oct)
+@pytest.mark.parametrize("flags", ["", "--indices"])
+def test_a_replaced_output_keeps_its_permissions(pool, flags, mode):
+    put("x.npy")
+    pool(f"--op max2d --size 1 {flags} x.npy -o out/", umask=0o022)
+    outputs = list(Path("out").iterdir())
+    for path in outputs:
+        assert path.stat().st_mode & 0o777 == 0o644
+        path.chmod(mode)
+    pool(f"{MAX} {flags} x.npy -o out/", umask=0o022)
+    assert {path.stat().st_mode & 0o777 for path in outputs} == {mode}
+    assert_same(np.load("out/x.npy"), max_pool(X, 3, 3))
+
+
+@pytest.mark.parametrize("name", ["[2024]", "[a,b]", "[]", "[[aa]]"])
+def test_names_in_brackets_are_taken_literally(pool, name):
+    put(f"{name}/right.npy", *(f"{other}/wrong.npy" for other in ("2024", "a", "b", "[a]")))
+    pool(MAX, name, "-o", "[out]")
+    assert files_in("[out]") == ["right.npy"]
+    np.savez("x.npz", **{name: X, "a": X})
+    for flags in (["--tensor", name], [f"--tensor={name}"]):
+        pool(f"{MAX} x.npz -o y.npz", *flags)
+        with np.load("y.npz") as output:
+            assert_same(output[name], max_pool(X, 3, 3))
+            assert_same(output["a"], X)
+    assert "--frobnicate" in pool.refusal(f"{MAX} -o out", name, "--frobnicate", status=2)
 
 
 def test_skip_existing_redoes_only_what_is_incomplete(pool):

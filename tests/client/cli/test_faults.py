@@ -201,6 +201,27 @@ def test_a_server_that_stays_away_ends_the_batch_with_one_line(inputs, start_bat
     assert_whole(inputs[1], complete=False)
 
 
+def test_a_short_timeout_does_not_hide_that_the_server_is_gone(pool, start_server):
+    # Each file is large enough for a call of its own.
+    np.save("x.npy", random(1, 800, 800))
+    os.mkdir("in")
+    for i in range(400):
+        os.link("x.npy", f"in/{i}.npy")
+    server = start_server()
+    flags = f"--threads 1 --server {server.address} --timeout 2s --retry-for 2500ms"
+    run = PacedRun(pool.argv(f"{MAX} {flags} in -o out"))
+    try:
+        run.let_pool(1)
+        server.stop(signal.SIGKILL)
+        run.lines.close()
+        errors = run.process.communicate(timeout=60)[1]
+    finally:
+        run.process.kill()
+    assert run.process.returncode == 1
+    assert f"adaptpool: the server at {server.address} is unavailable" in errors
+    assert "left for --skip-existing" in errors
+
+
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_server_restart_is_ridden_out(inputs, start_batch, start_server, stop):
     # Another process could take a TCP port while the server is away.

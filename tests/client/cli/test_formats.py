@@ -250,6 +250,19 @@ def test_an_archive_with_nothing_to_pool_is_an_error(pool, ext):
     assert "nothing to pool" in pool.refusal(f"{MAX} x.{ext} -o y.{ext}")
 
 
+def test_indices_in_an_archive_are_copied_unless_picked(pool, ext):
+    indices = np.arange(X.size).reshape(X.shape)
+    save_archive(f"x.{ext}", {"t": X, "t.indices": indices, "lone.indices": X})
+    assert "indices from before" in pool(f"{MAX} x.{ext} -o y.{ext}").stderr
+    output = load_archive(f"y.{ext}")
+    assert_same(output["t.indices"], indices)
+    for name in ("t", "lone.indices"):
+        assert_same(output[name], adaptive(X, "max", 3, 4)[0])
+    pool(f"{MAX} --tensor t.indices x.{ext} -o y.{ext}")
+    assert_same(load_archive(f"y.{ext}")["t.indices"], adaptive(indices, "max", 3, 4)[0])
+    assert "named 't.indices'" in pool.refusal(f"{MAX} --indices x.{ext} -o z.{ext}")
+
+
 @pytest.mark.parametrize(("other", "flags"), [("t.indices", "--indices"), ("t.1", "--size 2")])
 def test_a_result_never_takes_another_members_name(pool, ext, other, flags):
     save_archive(f"x.{ext}", {"t": X, other: np.arange(3)})
