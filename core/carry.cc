@@ -1,16 +1,73 @@
 #include "core/carry.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 
 namespace adaptpool::internal {
+namespace {
+
+int64_t CarriedIndexBytes(const Kernels& kernels) {
+  return kernels.indexed() ? int64_t{sizeof(int64_t)} : kernels.lane_bytes;
+}
+
+// Blocks advance along the first axis. Its cells that are unfinished at any time are those over the
+// cuts at both ends of one block.
+int64_t UnfinishedCells(const Layout& layout, const Job& job) {
+  const int axis = layout.first_axis;
+  const Windows& windows = job.windows[axis];
+  const Range cells = job.cells[axis];
+  if (cells.empty()) return 0;
+  const Range span = {windows[cells.begin].begin, windows[cells.end - 1].end};
+  const int64_t thickness = layout.blocks.thickness(axis);
+  const bool cut_deeper = layout.blocks.max_elements() < layout.input.stride[axis];
+  const int64_t cuts = cut_deeper ? 2 : (span.end - 1) / thickness - span.begin / thickness;
+  const int64_t over_a_point =
+      MulDiv(cells.size(), std::min(windows.widest(), span.size()), span.size()).ceil() + 1;
+  return std::min(cells.size(), SaturatingMul(over_a_point, std::min<int64_t>(cuts, 3)));
+}
+
+int64_t CarryBytesOfJob(const PlanState& plan, const Job& job) {
+  // Each tile's arrays have slack, which counts where windows are so large that tiles have few.
+  constexpr int64_t kTileOverhead = 4 * kSlackBytes;
+  const Layout& layout = plan.layout();
+  int64_t window = 1;
+  for (int axis = 0; axis < kChannels; ++axis) {
+    window *= std::min(job.windows[axis].widest(), layout.blocks.thickness(axis));
+  }
+  const int64_t results = Volume(job.cells, layout.first_axis + 1);
+  const int64_t tiles =
+      CeilDiv(results,
+              std::max(kRowElements / window, std::min(job.cells[kChannels].size(), kRowElements)));
+  const int64_t result_bytes = plan.kernels.lane_bytes + CarriedIndexBytes(plan.kernels);
+  return SaturatingMul(
+      UnfinishedCells(layout, job),
+      SaturatingAdd(SaturatingMul(results, result_bytes), SaturatingMul(tiles, kTileOverhead)));
+}
+
+}  // namespace
+
+int64_t CarryBytes(const PlanState& plan) {
+  if (!plan.layout().blocks.splits()) return 0;
+  // Only jobs on the same items are under way together, and those follow each other.
+  int64_t most = 0;
+  int64_t together = 0;
+  Range items;
+  for (int64_t index = 0; index < plan.jobs.size(); ++index) {
+    const Job job = plan.jobs[index];
+    together = SaturatingAdd(job.items == items ? together : 0, CarryBytesOfJob(plan, job));
+    items = job.items;
+    most = std::max(most, together);
+  }
+  return most;
+}
 
 void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& input, bool first,
                      TileReducer& reducer) {
   const Kernels& kernels = ref.plan.kernels;
-  const bool indexed = ref.plan.indices.has_value();
-  const int64_t index_bytes = indexed ? int64_t{sizeof(int64_t)} : kernels.lane_bytes;
+  const bool indexed = kernels.indexed();
+  const int64_t index_bytes = CarriedIndexBytes(kernels);
   const int64_t row_results = ref.row_results();
   if (first) {
     const int64_t results = ref.rows() * row_results;

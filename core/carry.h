@@ -12,9 +12,6 @@ namespace adaptpool::internal {
 // whole plane.
 class Carry {
  public:
-  // The memory that one result takes, at most.
-  static constexpr int64_t kBytesPerResult = 16;
-
   // Takes in one more block. `first` starts afresh.
   void AddBlock(const TileRef& ref, const Box& block, const InputView& input, bool first,
                 TileReducer& reducer);
@@ -30,6 +27,9 @@ class Carry {
   Scratch<> values_;
   Scratch<> indices_;  // For avg, the sums' rounding errors.
 };
+
+// About the most memory that the carries of `plan` take at once, when its blocks come in order.
+int64_t CarryBytes(const PlanState& plan);
 
 }  // namespace adaptpool::internal
 

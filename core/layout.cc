@@ -51,7 +51,7 @@ PerAxis<int64_t> BlockGrid::BlockHolding(int64_t element) const {
 
 Range BlockGrid::ElementsOfBlock(int64_t element) const {
   const int64_t item = element - element % item_.elements;
-  if (!splits_) return {item, item + item_.elements};
+
   const Box block = Block(BlockHolding(element));
   const int64_t begin =
       item + item_.Offset({block[0].begin, block[1].begin, block[2].begin, block[3].begin});

@@ -68,25 +68,6 @@ absl::Status Scheduler::Check(std::span<const Plan> plans, std::span<const Outpu
   return status;
 }
 
-int64_t Scheduler::CarryBytes(const PlanState& plan) {
-  const Layout& layout = plan.layout();
-  if (plan.jobs.size() == 0 || !layout.blocks.splits()) return 0;
-  // Blocks advance along the first axis, so only the windows over one point of it are unfinished,
-  // with those that start in the block being read.
-  const int axis = layout.first_axis;
-  const Windows& windows = layout.windows[axis];
-  const bool regular = !plan.jobs.has_lengths() && !plan.jobs.has_regions();
-  const int64_t overlapping =
-      CeilDiv(windows.widest(), windows.advance()) + CeilDiv(windows.cells(), windows.length());
-  const int64_t open =
-      regular ? std::min(windows.cells(), SaturatingMul(overlapping, 4)) : windows.cells();
-  const int64_t jobs = plan.jobs.has_regions() ? plan.jobs.size() : 1;
-  // A tile's two arrays each have slack, and windows thinner than a block make one tile each.
-  const int64_t row_bytes = SaturatingAdd(
-      SaturatingMul(layout.output.stride[axis], Carry::kBytesPerResult), 4 * kSlackBytes);
-  return SaturatingMul(SaturatingMul(open, jobs), row_bytes);
-}
-
 Scheduler::Scheduler(std::span<const Plan> plans, std::span<const OutputBuffers> outputs,
                      const RunOptions& options)
     : plans_(plans), outputs_(outputs), options_(options) {

@@ -24,9 +24,6 @@ class Scheduler {
   // Checks that the plans share an input and that the buffers fit them.
   static absl::Status Check(std::span<const Plan> plans, std::span<const OutputBuffers> outputs);
 
-  // The most memory that is kept between the blocks of `plan`.
-  static int64_t CarryBytes(const PlanState& plan);
-
   // The arguments have passed Check, and outlive the scheduler.
   Scheduler(std::span<const Plan> plans, std::span<const OutputBuffers> outputs,
             const RunOptions& options);

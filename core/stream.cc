@@ -18,14 +18,21 @@
 namespace adaptpool {
 namespace {
 
+// The most input that `plan` waits for. That is a block, unless small items each take so much work
+// that it pays to copy them together, and give the threads and each tile more at a time.
+int64_t BytesAwaited(const internal::PlanState& plan) {
+  const internal::Layout& layout = plan.layout();
+  const int64_t block = layout.blocks.max_elements() * layout.element_bytes;
+  if (block == 0 || layout.blocks.splits()) return block;
+  const bool heavy = plan.work / 8 > layout.items * layout.input.elements;
+  return heavy ? internal::RoundUp(internal::kBlockBytes / 2, block) : block;
+}
+
 // One plan holds one unfinished block. Plans that cut the input differently may hold two: the one
 // that is furthest behind, and the one that is being completed.
 int64_t StagingBytes(std::span<const Plan> plans) {
   int64_t block = 0;
-  for (const Plan& plan : plans) {
-    const internal::Layout& layout = plan.state().layout();
-    block = std::max(block, layout.blocks.max_elements() * layout.element_bytes);
-  }
+  for (const Plan& plan : plans) block = std::max(block, BytesAwaited(plan.state()));
   return plans.empty()
              ? 0
              : std::min(plans[0].state().input_bytes, plans.size() > 1 ? 2 * block : block);
@@ -86,9 +93,11 @@ class Stream::State {
     return PoolAndKeepRest(chunk);
   }
 
-  // Where the block of `plan` that starts at `byte` ends.
-  int64_t BlockEnd(size_t plan, int64_t byte) const {
-    const internal::BlockGrid& grid = plans_[plan].state().layout().blocks;
+  // Where `plan`, having been run up to `byte`, can next go on.
+  int64_t NextStop(size_t plan, int64_t byte) const {
+    const internal::PlanState& state = plans_[plan].state();
+    const internal::BlockGrid& grid = state.layout().blocks;
+    if (!grid.splits()) return byte + std::min(BytesAwaited(state), total_ - byte);
     return grid.ElementsOfBlock(byte / element_bytes_).end * element_bytes_;
   }
 
@@ -96,7 +105,7 @@ class Stream::State {
   int64_t NextBoundary() const {
     int64_t boundary = 0;
     for (size_t plan = 0; plan < plans_.size(); ++plan) {
-      if (done_[plan] < total_) boundary = std::max(boundary, BlockEnd(plan, done_[plan]));
+      if (done_[plan] < total_) boundary = std::max(boundary, NextStop(plan, done_[plan]));
     }
     return boundary;
   }
@@ -104,7 +113,7 @@ class Stream::State {
   // Queues what `plan` can do next with the bytes received, if anything.
   bool Advance(size_t plan) {
     int64_t& done = done_[plan];
-    if (done == total_ || BlockEnd(plan, done) > received_) return false;
+    if (done == total_ || NextStop(plan, done) > received_) return false;
     const int64_t item_bytes = plans_[plan].state().layout().input.elements * element_bytes_;
     if (done % item_bytes == 0 && received_ - done >= item_bytes) {
       const internal::Range items = {done / item_bytes, received_ / item_bytes};
@@ -112,7 +121,7 @@ class Stream::State {
       done = items.end * item_bytes;
     } else {
       scheduler_.AddBlock(plan, done / element_bytes_);
-      done = BlockEnd(plan, done);
+      done = NextStop(plan, done);
     }
     return true;
   }
@@ -149,7 +158,7 @@ class Stream::State {
 int64_t Stream::WorkingBytes(std::span<const Plan> plans) {
   int64_t bytes = StagingBytes(plans);
   for (const Plan& plan : plans) {
-    bytes = internal::SaturatingAdd(bytes, internal::Scheduler::CarryBytes(plan.state()));
+    bytes = internal::SaturatingAdd(bytes, internal::CarryBytes(plan.state()));
   }
   return bytes;
 }

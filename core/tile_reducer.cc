@@ -29,7 +29,7 @@ class TileReducer::Pass {
         ref_(ref),
         kernels_(ref.plan.kernels),
         layout_(ref.plan.layout()),
-        indexed_(ref.plan.indices.has_value()),
+
         single_tap_(tables.leading_.size() == 1),
         item_bytes_(layout_.input.elements * layout_.element_bytes),
         position_bytes_(layout_.input.length[kChannels] * layout_.element_bytes),
@@ -96,7 +96,7 @@ class TileReducer::Pass {
     const Partials folded = tables_.folded_.Reserve(bytes);
     Fold(rows, folded, folded_row_bytes_);
     return {.values = folded.values,
-            .indices = indexed_ && !single_tap_ ? folded.indices : nullptr,
+            .indices = kernels_.indexed() && !single_tap_ ? folded.indices : nullptr,
             .tail = &kNoTail};
   }
 
@@ -113,7 +113,8 @@ class TileReducer::Pass {
 
   // Whether the second pass can read `bytes` of the input itself, from `row` on.
   bool CanReadInPlace(int64_t row, int64_t bytes) const {
-    return single_tap_ && input_.tail->IsClear(input_.values, row * item_bytes_ + bytes);
+    return single_tap_ && input_.tail->IsClear(
+                              input_.values, SaturatingAdd(SaturatingMul(row, item_bytes_), bytes));
   }
 
   void ReduceAlong(Range rows, Partials out) const {
@@ -150,7 +151,7 @@ class TileReducer::Pass {
   const TileRef& ref_;
   const Kernels& kernels_;
   const Layout& layout_;
-  bool indexed_;
+
   // Each item has one row, which is the input as it stands.
   bool single_tap_;
   int64_t item_bytes_;

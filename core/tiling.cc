@@ -9,8 +9,7 @@ namespace {
 // About 25 microseconds of work, which hides the cost of setting a tile up. Its input stays in the
 // L2 cache for the tiles of other specs.
 constexpr int64_t kTileElements = 1 << 16;
-// The longest row of a tile that has many, and of one that has few.
-constexpr int64_t kRowElements = 1 << 12;
+// The longest row of a tile that has few.
 constexpr int64_t kLongRowElements = 1 << 15;
 // Bounds the lists of taps where windows are large and overlap.
 constexpr int64_t kTileTaps = 1 << 18;
@@ -72,7 +71,11 @@ class Tiler {
           std::clamp(kTileElements / taps / all_rows, kRowElements, kLongRowElements);
       // Overlapping windows cost more than the span that they cover.
       const int64_t advance = std::max(job_.windows[trailing].advance(), Widest(trailing) / 8);
-      size.cells[trailing] = EvenPart(size.cells[trailing], row_limit / channels / advance);
+      // The first pass would also fold the gaps between windows, which a stride can make most of a
+      // row.
+      const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
+      size.cells[trailing] =
+          sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
       row_work *= (size.cells[trailing] - 1) * advance + Widest(trailing);
     } else if (trailing < kLastPooled) {
       row_work = std::max(taps * layout_.input.stride[trailing] * layout_.input.length[trailing],

@@ -9,6 +9,9 @@
 
 namespace adaptpool::internal {
 
+// The longest row of a tile that has many.
+inline constexpr int64_t kRowElements = 1 << 12;
+
 // A box of cells in some items of a job: what one thread does at a time. All of its windows lie in
 // the same blocks. How a job is tiled has no effect on the results.
 //

@@ -67,7 +67,7 @@ void Divisors(const double* row_sizes, int64_t rows, const double* column_sizes,
 // Has `writer` write exactly `count` outputs of `kSize` bytes, `kStep` at a time.
 template <int64_t kStep, int64_t kSize, class Writer>
 HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, std::byte* out) {
-  if (count < kStep) {
+  if (kStep > 1 && static_cast<size_t>(count) < kStep) {
     std::byte vector[kStep * kSize];
     writer.Write(0, vector);
     std::memcpy(out, vector, count * kSize);

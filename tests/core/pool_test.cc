@@ -105,6 +105,7 @@ TEST(Pool, MatchesTheReferenceOnItemsOfSeveralBlocks) {
        {.reduction = Reduction::kAvg, .output_size = {224, 224}, .axis = 0}},
       {{DType::kFloat32, {5, 800, 700}},
        {.reduction = Reduction::kMin, .output_size = {2, 30, 41}, .return_indices = true}},
+      {{DType::kUInt8, {600, 2048}}, {.kernel = {500, 2}, .stride = {1, 1000}}},
       {{DType::kInt64, {3, 300'007}}, {.output_size = {2}, .axis = 0}}};
   for (const auto& [info, spec] : jobs) {
     const Tensor input = generator.Elements(info);
@@ -178,6 +179,32 @@ TEST(Stream, RefusesAnInputThatIsShortOrLong) {
   Stream overlong = Stream::Create({&plan, 1}, BuffersOf(results)).value();
   EXPECT_THAT(overlong.Append(bytes).ToString(), HasSubstr("at least 9 bytes"));
   EXPECT_FALSE(overlong.Finish().ok());
+}
+
+TEST(Stream, AsksForLittleMemoryWhereFewWindowsCrossACut) {
+  const auto working_bytes = [](const TensorInfo& input, const Spec& spec) {
+    const Plan plan = Plan::Create(input, spec).value();
+    return Stream::WorkingBytes({&plan, 1});
+  };
+  EXPECT_LT(working_bytes({DType::kFloat32, {1, 4'800'000}},
+                          {.output_size = {2'400'000}, .lengths = {{4'700'000}}}),
+            3 << 20);
+  Spec boxes{.output_size = {7, 7}, .axis = 1, .regions = std::vector<Region>()};
+  for (int64_t i = 0; i < 10'000; ++i) boxes.regions->push_back({i % 100, 0, 0, 75, 49});
+  EXPECT_LT(working_bytes({DType::kFloat32, {100, 50, 76, 256}}, boxes), 16 << 20);
+}
+
+TEST(Stream, ReadsOnlyWhatHasArrivedOfAnItemOfExabytes) {
+  // For one vector width or another, some multiple of each item's size wraps around 2^64.
+  for (const uint64_t rows : {3, 7, 15}) {
+    const auto length = static_cast<int64_t>(UINT64_MAX / rows / 4);
+    const Spec spec{.return_indices = true, .kernel = {1, 1, 1}, .stride = {length, 1, 1}};
+    const Plan plan = Plan::Create({DType::kUInt8, {length, 2, 2}}, spec).value();
+    std::vector<Result> results = AllocateResults({&plan, 1}).value();
+    const std::vector<std::byte> chunk(1 << 20, std::byte{9});
+    ASSERT_TRUE(Stream::Create({&plan, 1}, BuffersOf(results))->Append(chunk).ok());
+    EXPECT_THAT(ValuesOf<uint8_t>(results[0].output), ElementsAre(9, 9, 9, 9));
+  }
 }
 
 TEST(Stream, IndexesAPlanePast32BitsInLittleMemory) {

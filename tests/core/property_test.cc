@@ -176,7 +176,8 @@ TEST_P(EngineProperty, BytesDoNotDependOnThreads) {
 TEST_P(EngineProperty, BytesDoNotDependOnChunksOrOtherSpecs) {
   for (int i = 0; i < 400; ++i) {
     const RandomJob job = generator_.AnyJob(8'000);
-    std::vector<Plan> plans = {PlanWithTinyBlocks(job.input.info, job.spec)};
+    std::vector<Plan> plans = {i % 4 == 0 ? Plan::Create(job.input.info, job.spec).value()
+                                          : PlanWithTinyBlocks(job.input.info, job.spec)};
     for (int64_t more = generator_.Between(0, 2); more > 0; --more) {
       plans.push_back(PlanWithTinyBlocks(job.input.info, generator_.AdaptiveSpec(job.input.info)));
     }

@@ -17,7 +17,7 @@ namespace adaptpool {
 // bytes that `Run` gives, wherever the input is split. One thread at a time may use a stream.
 class Stream {
  public:
-  // The most memory that a stream over `plans` holds, apart from its outputs.
+  // About the most memory that a stream over `plans` holds, apart from its outputs.
   static int64_t WorkingBytes(std::span<const Plan> plans);
 
   // The arguments are those of `Run`. The memory behind `outputs`, and what `options` points to,
