@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as functional
 
 from tests.bench.engine_calls import Engine, Spec
+from tests.bench.torch_pooling import pooling_call, to_torch
 from tests.bench.workloads import Workload
 
 Call = Callable[[], object]
@@ -14,8 +14,7 @@ Call = Callable[[], object]
 
 def random_input(work: Workload) -> torch.Tensor:
     """In PyTorch's own memory, as a user of it would have the tensor."""
-    values = work.random_input()
-    return torch.from_numpy(values.view("u1")).view(getattr(torch, work.dtype)).clone()
+    return to_torch(work.random_input()).clone()
 
 
 def engine_for(work: Workload, x: torch.Tensor, threads: int) -> Engine:
@@ -23,22 +22,7 @@ def engine_for(work: Workload, x: torch.Tensor, threads: int) -> Engine:
 
 
 def pytorch(work: Workload, x: torch.Tensor) -> Callable[[], torch.Tensor]:
-    """PyTorch's adaptive operator. Its results are channels-first views."""
-    size = work.output_size
-    view = x.movedim(-1, 1) if work.channels_last else x
-    if work.channels_last and len(size) == 1:
-        # Only the 2-D operators have a channels-last path.
-        view, size = x.unsqueeze(1).movedim(-1, 1), (1, *size)
-    operator = getattr(functional, f"adaptive_{work.op}_pool{len(size)}d")
-    if work.indices:
-        operator = functools.partial(operator, return_indices=True)
-    if x.is_floating_point():
-        return functools.partial(operator, view, size)
-    if work.op == "avg":
-        return lambda: operator(view.float(), size)
-    if work.indices:
-        return lambda: (lambda y, i: (y.to(x.dtype), i))(*operator(view.float(), size))
-    return lambda: operator(view.float(), size).to(x.dtype)
+    return pooling_call(x, work.op, work.output_size, work.indices, work.channels_last)
 
 
 def pytorch_reduction(work: Workload, x: torch.Tensor) -> Call | None:

@@ -1,5 +1,7 @@
 """Adaptive pooling in PyTorch, in its best form for the job."""
 
+import functools
+
 import numpy as np
 import torch
 
@@ -16,14 +18,32 @@ def to_numpy(tensor):
     return tensor.numpy()
 
 
+def pooling_call(x, op, size, indices, channels_last):
+    """A function of no arguments that pools `x`. Its results are channels-first views."""
+    view = x.movedim(-1, 1) if channels_last else x
+    if channels_last and len(size) == 1:
+        # Only the 2-D operators have a channels-last path.
+        view, size = x.unsqueeze(1).movedim(-1, 1), (1, *size)
+    operator = getattr(torch.nn.functional, f"adaptive_{op}_pool{len(size)}d")
+    if indices:
+        operator = functools.partial(operator, return_indices=True)
+    if x.is_floating_point():
+        return functools.partial(operator, view, size)
+
+    def on_integers():
+        results = operator(view.float(), size)
+        if indices:
+            return results[0].to(x.dtype), results[1]
+        return results.to(x.dtype) if op == "max" else results
+
+    return on_integers
+
+
 @torch.inference_mode()
 def torch_pool(x, op, size, *, indices=False, channels_last=False):
-    """The output, then the indices if asked for. Channels-last goes in and out as a view."""
-    function = getattr(torch.nn.functional, f"adaptive_{op}_pool{len(size)}d")
-    view = x.movedim(-1, 1) if channels_last else x
-    # PyTorch pools no integers.
-    floats = view if x.is_floating_point() else view.float()
-    results = list(function(floats, size, True)) if indices else [function(floats, size)]
-    if op == "max":
-        results[0] = results[0].to(x.dtype)
-    return [y.movedim(1, -1) for y in results] if channels_last else results
+    """The output, then the indices if asked for, in the input's layout."""
+    results = pooling_call(x, op, size, indices, channels_last)()
+    results = list(results) if indices else [results]
+    if not channels_last:
+        return results
+    return [y.movedim(1, -1).squeeze(1) if len(size) == 1 else y.movedim(1, -1) for y in results]
