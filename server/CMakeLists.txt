@@ -15,6 +15,8 @@ find_package(Threads REQUIRED)
 # What decides when work runs. It links no gRPC, so ThreadSanitizer sees all of it.
 add_library(adaptpool_admission STATIC admission.cc scheduler.cc units.cc watchdog.cc)
 target_include_directories(adaptpool_admission PUBLIC ${PROJECT_SOURCE_DIR})
+# For wire/limits.h, which holds only constants.
+target_include_directories(adaptpool_admission PRIVATE ${PROJECT_SOURCE_DIR}/proto/include)
 target_link_libraries(
   adaptpool_admission
   PUBLIC adaptpool::core Threads::Threads

@@ -1,10 +1,10 @@
 #include "server/admission.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "adaptpool/wire/limits.h"
 
 namespace adaptpool::server {
 
@@ -63,7 +63,7 @@ absl::Status Admission::CheckCost(const Cost& cost, const char* subject) {
 }
 
 absl::Status Admission::CheckWorkingBytes(int64_t working_bytes, const Cost& cost) {
-  if (working_bytes - kWorkingOverrunBytes <= limits_.memory_budget - cost.output_bytes) {
+  if (working_bytes - wire::kWorkingOverrunBytes <= limits_.memory_budget - cost.output_bytes) {
     return absl::OkStatus();
   }
   return Refuse(Refusal::kOutputSize,
@@ -75,12 +75,15 @@ absl::Status Admission::CheckWorkingBytes(int64_t working_bytes, const Cost& cos
 
 absl::StatusOr<Lease> Admission::Reserve(int64_t bytes) {
   const int64_t budget = limits_.memory_budget;
-  const int64_t limit = bytes <= kSmallJobBytes ? std::numeric_limits<int64_t>::max() : budget;
   Lease reservation;
-  if (TryTake(bytes_, std::min(bytes, budget), limit, reservation)) return reservation;
+  if (bytes <= kSmallJobBytes &&
+      TryTake(small_bytes_, bytes, limits_.max_calls * kSmallJobBytes, reservation)) {
+    return reservation;
+  }
+  if (TryTake(bytes_, std::min(bytes, budget), budget, reservation)) return reservation;
   return Refuse(Refusal::kBudget, absl::UnavailableError(absl::StrCat(
                                       "the server is busy: the job needs ", std::min(bytes, budget),
-                                      " bytes, and others hold ", bytes_in_use(),
+                                      " bytes, and others hold ", bytes_->load(),
                                       " (--memory-budget is ", FormatSize(budget), "); retry")));
 }
 

@@ -50,12 +50,10 @@ class Lease {
 // UNAVAILABLE, and what never could is RESOURCE_EXHAUSTED. Safe across threads.
 class Admission {
  public:
-  // A job of at most this size is admitted even when the budget is spent, so that large jobs cannot
-  // shut out small ones. `max_calls` bounds what such jobs add.
+  // Jobs of at most this size have an allowance beside the budget, with room for `max_calls` of
+  // them, so that neither large nor small jobs shut out the others. Unread replies can fill the
+  // allowance, since they outlive their call's place; small jobs then draw on the budget.
   static constexpr int64_t kSmallJobBytes = 64 * kKiB;
-
-  // How far working memory may take a job past the budget. Outputs that just fit can then run.
-  static constexpr int64_t kWorkingOverrunBytes = 32 * kMiB;
 
   explicit Admission(const Limits& limits) : limits_(limits) {}
 
@@ -73,14 +71,14 @@ class Admission {
   absl::Status CheckWorkingBytes(int64_t working_bytes, const Cost& cost);
 
   // Takes a job's bytes from the budget. A job whose outputs fit, but which passes the budget with
-  // its input and working memory, takes all of it and so runs alone.
+  // its input and working memory, takes all of it and so runs alone, but for small jobs.
   absl::StatusOr<Lease> Reserve(int64_t bytes);
 
   // Refuses all further calls. Once calls_in_progress() is then 0, no admitted call is left.
   void Drain() { draining_ = true; }
 
   int64_t calls_in_progress() const { return *calls_; }
-  int64_t bytes_in_use() const { return *bytes_; }
+  int64_t bytes_in_use() const { return *bytes_ + *small_bytes_; }
   int64_t refusals(Refusal reason) const { return refusals_[static_cast<size_t>(reason)]; }
 
  private:
@@ -94,6 +92,7 @@ class Admission {
   const Limits limits_;
   const Counter calls_ = std::make_shared<std::atomic<int64_t>>(0);
   const Counter bytes_ = std::make_shared<std::atomic<int64_t>>(0);
+  const Counter small_bytes_ = std::make_shared<std::atomic<int64_t>>(0);
   std::atomic<bool> draining_ = false;
   std::array<std::atomic<int64_t>, kRefusalCount> refusals_ = {};
 };

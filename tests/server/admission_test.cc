@@ -40,6 +40,18 @@ TEST(AdmissionTest, AJobAboveTheBudgetRunsAloneButForSmallOnes) {
   EXPECT_FALSE(admission.Reserve(Admission::kSmallJobBytes + 1).ok());
 }
 
+TEST(AdmissionTest, SmallJobsLeaveTheBudgetFreeButHaveABound) {
+  Admission admission({.memory_budget = kMiB, .max_calls = 2});
+  const absl::StatusOr<Lease> first = admission.Reserve(Admission::kSmallJobBytes);
+  const absl::StatusOr<Lease> second = admission.Reserve(Admission::kSmallJobBytes);
+  absl::StatusOr<Lease> whole = admission.Reserve(kMiB);
+  ASSERT_TRUE(first.ok() && second.ok() && whole.ok());
+  EXPECT_EQ(admission.bytes_in_use(), kMiB + 2 * Admission::kSmallJobBytes);
+  EXPECT_TRUE(absl::IsUnavailable(admission.Reserve(1).status()));
+  *whole = Lease();
+  EXPECT_TRUE(admission.Reserve(1).ok());
+}
+
 TEST(AdmissionTest, WhatCanNeverRunIsExhaustedAndNamesItsFlag) {
   Admission admission({.memory_budget = 2048, .max_message_size = 1024, .max_work = 100});
   EXPECT_TRUE(admission.CheckCost({2048, 100}, "the job").ok());

@@ -18,6 +18,9 @@ inline constexpr int64_t kMaxBatchSpecs = 16384;
 // Entries of all the values, shapes, sizes, lengths and regions in one message. A region has five.
 inline constexpr int64_t kMaxListEntries = int64_t{1} << 22;
 
+// How far working memory may take a job past the memory budget. Outputs that just fit can then run.
+inline constexpr int64_t kWorkingOverrunBytes = int64_t{32} << 20;
+
 // Bytes of a request's name.
 inline constexpr int64_t kMaxNameBytes = 4096;
 
