@@ -7,7 +7,6 @@
 #include "adaptpool/wire/status.h"
 #include "server/log.h"
 #include "server/units.h"
-#include "server/unix_sockets.h"
 
 namespace adaptpool::server {
 namespace {
@@ -24,7 +23,10 @@ Call::Call(Method method, Resources& resources, grpc::CallbackServerContext& con
     : resources_(resources),
       context_(context),
       cancellation_(SteadyDeadline(context)),
-      record_{.method = method} {}
+      record_{.method = method} {
+  // gRPC forgets the peer once its connection is gone. A unary call is spared the cost.
+  if (method == Method::kPoolStream) peer_ = context.peer();
+}
 
 Call::~Call() {
   resources_.metrics.Count(record_);
@@ -123,7 +125,8 @@ void Call::OnDone() {
     const std::scoped_lock lock(mutex_);
     read_deadline_.reset();
     write_deadline_.reset();
-    if (!record_.status.ok() || record_.failed_items > 0 || ShouldLog(LogLevel::kDebug)) {
+    if (peer_.empty() &&
+        (!record_.status.ok() || record_.failed_items > 0 || ShouldLog(LogLevel::kDebug))) {
       peer_ = context_.peer();
     }
   }
@@ -151,7 +154,7 @@ void Call::CheckForStall(Clock::time_point now) {
     EndLocked(record_.status);
   } else if (!context_.peer().starts_with("ipv")) {
     lock.unlock();
-    CloseBlockedUnixSockets();
+    resources_.unix_sockets.Sweep(now);
   }
 }
 

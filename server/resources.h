@@ -9,6 +9,7 @@
 #include "server/metrics.h"
 #include "server/scheduler.h"
 #include "server/settings.h"
+#include "server/unix_sockets.h"
 #include "server/watchdog.h"
 
 namespace adaptpool::server {
@@ -28,6 +29,7 @@ struct Resources {
   Admission admission;
   Metrics metrics;
   Scheduler scheduler;
+  UnixSocketSweeper unix_sockets;  // Only for the watchdog's thread.
   Watchdog watchdog;
 };
 
