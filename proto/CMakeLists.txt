@@ -48,6 +48,6 @@ target_include_directories(adaptpool_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${gen
 target_link_libraries(
   adaptpool_proto
   PUBLIC adaptpool::core gRPC::grpc++ protobuf::libprotobuf absl::statusor
-  PRIVATE absl::inlined_vector absl::str_format absl::strings)
+  PRIVATE absl::cord absl::inlined_vector absl::str_format absl::strings)
 adaptpool_warnings(adaptpool_proto)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)

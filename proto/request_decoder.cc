@@ -10,6 +10,7 @@
 #include "adaptpool/v1/pooling.pb.h"
 #include "adaptpool/wire/limits.h"
 #include "adaptpool/wire/request.h"
+#include "adaptpool/wire/status.h"
 #include "proto/enums.h"
 #include "proto/reader.h"
 #include "proto/request_fields.h"
@@ -66,8 +67,11 @@ absl::StatusOr<Buffer> ConvertValues(const Path& path, const TensorInfo& info,
   ADAPTPOOL_ASSIGN_OR_RETURN(Buffer converted, Buffer::Allocate(bytes));
   for (size_t i = 0; i < values.size(); ++i) {
     if (!StoreFromDouble(info.dtype, values[i], converted.data() + i * element_bytes)) {
-      return FieldError(path, ".values[", i, "] is ", absl::StrFormat("%.16g", values[i]),
-                        ", which ", DTypeName(info.dtype), " cannot hold");
+      const std::string entry = absl::StrCat(path.ToString(), ".values[", i, "] is ");
+      const std::string fault = absl::StrCat(DTypeName(info.dtype), " cannot hold");
+      return WithMessageToLog(
+          absl::InvalidArgumentError(absl::StrFormat("%s%.16g, which %s", entry, values[i], fault)),
+          absl::StrCat(entry, "a number that ", fault));
     }
   }
   return converted;
@@ -147,6 +151,20 @@ class RequestDecoder {
       }
     }
     status.Update(CheckWellFormed({}, reader));
+  }
+
+  // An item that fails keeps no lists, so it leaves its share of their limit to the later items.
+  Request DecodeBatchItem(Reader reader) {
+    const ListReader lists_before = lists_;
+    RequestFields fields;
+    MergeRequest(reader, fields);
+    Request request = ResolveRequest(std::move(fields), Elements::kIncluded);
+    if (!request.status.ok()) {
+      request.input = TensorInfo();
+      request.specs = std::vector<Spec>();
+      lists_ = lists_before;
+    }
+    return request;
   }
 
   int64_t specs_read() const { return specs_read_; }
@@ -323,15 +341,13 @@ absl::StatusOr<std::vector<Request>> DecodeBatchRequest(const Fragments& message
   RequestDecoder decoder;
   reader = Reader(message);
   for (Field field; reader.ReadField(field);) {
-    RequestFields fields;
-    decoder.MergeRequest(field.payload, fields);
+    requests.push_back(decoder.DecodeBatchItem(field.payload));
     if (decoder.specs_read() > kMaxBatchSpecs) return BatchLimitError(kMaxBatchSpecs, "specs");
-    requests.push_back(ResolveRequest(std::move(fields), Elements::kIncluded));
   }
   return requests;
 }
 
-absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& message) {
+absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& message, std::string* name) {
   constexpr Path kPath = {"a stream's message"};
   RequestDecoder decoder;
   std::optional<RequestFields> header;
@@ -341,6 +357,7 @@ absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& message) {
     switch (field.tag) {
       case DelimitedTag(v1::PoolStreamRequest::kHeaderFieldNumber):
         decoder.MergeRequest(field.payload, ValueOrNew(header));
+        if (name != nullptr) *name = header->request.name;
         ADAPTPOOL_RETURN_IF_ERROR(header->request.status);
         break;
       case DelimitedTag(v1::PoolStreamRequest::kChunkFieldNumber):

@@ -3,6 +3,7 @@
 #include <string_view>
 #include <vector>
 
+#include "adaptpool/wire/status.h"
 #include "server/log.h"
 
 namespace adaptpool::server {
@@ -32,7 +33,7 @@ void LogCall(const CallRecord& call, absl::FunctionRef<std::string()> peer) {
 
   const std::string code = absl::StatusCodeToString(status.code());
   const std::string name = CutForLog(call.name, 128);
-  const std::string error = CutForLog(std::string(status.message()), 512);
+  const std::string error = CutForLog(wire::MessageToLog(status), 512);
   const std::string from = peer();
   const auto duration =
       std::chrono::duration_cast<std::chrono::microseconds>(CallRecord::Clock::now() - call.start);

@@ -59,7 +59,8 @@ int64_t StreamJob::WorkOfStep(size_t message_size) const {
 
 absl::Status StreamJob::Consume(const wire::Fragments& message) {
   ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckMessageSize(message.size()));
-  ADAPTPOOL_ASSIGN_OR_RETURN(const wire::StreamRequest part, wire::DecodeStreamRequest(message));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const wire::StreamRequest part,
+                             wire::DecodeStreamRequest(message, has_header() ? nullptr : &name_));
   if (part.header) {
     if (!has_header()) return Begin(*part.header);
     return absl::InvalidArgumentError("the stream has a second header, but takes only one");
@@ -83,7 +84,6 @@ absl::Status StreamJob::Consume(const wire::Fragments& message) {
 }
 
 absl::Status StreamJob::Begin(const wire::Request& header) {
-  name_ = header.name;
   ADAPTPOOL_ASSIGN_OR_RETURN(input_bytes_, ByteSize(header.input));
   ADAPTPOOL_ASSIGN_OR_RETURN(plans_, CreatePlans(header.input, header.specs));
   cost_ = TotalCost(plans_);

@@ -111,6 +111,25 @@ def test_a_spent_budget_refuses_large_calls_whole_but_not_small_ones(start_serve
     assert stub.Pool(request).results
 
 
+def test_a_small_job_does_not_shut_out_one_that_needs_the_whole_budget(start_server):
+    server = start_server("--memory-budget", "1MiB", *WITH_METRICS)
+    stub = connect(server.address)
+    small = OpenStream(stub, max_header((1,), 1))
+    wait_until_reserved(server)
+    reply = stub.Pool(max_request(ONE, MIB_OF_FLOATS))
+    assert reply.results[0].output.data == ONE.tobytes() * MIB_OF_FLOATS
+    assert small.finish(*chunks(ONE.tobytes())) == ONE.tobytes()
+
+
+def test_an_item_with_too_many_list_entries_fails_alone(server):
+    good, bad = max_request(ONE, 1), max_request(ONE, 1)
+    bad.specs[0].lengths.extend([1] * (1 << 22))
+    reply = connect(server.address).PoolBatch(pb.PoolBatchRequest(requests=[good, bad, good]))
+    assert [item.code for item in reply.items] == [0, 8, 0]
+    assert "4194304 entries" in reply.items[1].message
+    assert reply.items[2].response.results[0].output.data == ONE.tobytes()
+
+
 def test_max_calls_refuses_pooling_but_not_questions(start_server):
     server = start_server("--max-calls", 1, *WITH_METRICS)
     stub = connect(server.address)

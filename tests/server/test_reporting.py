@@ -1,12 +1,20 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.refusals import fails_with
-from tests.support.observe import WITH_METRICS, scrape, wait_for_metric, wait_until
-from tests.support.plain_client import connect, max_request, pool_tiny
+from tests.support.observe import (
+    WITH_METRICS,
+    scrape,
+    wait_for_metric,
+    wait_until,
+    wait_until_reserved,
+)
+from tests.support.plain_client import OpenStream, connect, max_header, max_request, pool_tiny
 
 SECRET = np.frombuffer(b"do not log this!", np.float32)
 UNRULY_NAME = 'a"\n\x1b[2J\u2028\x85{}%n' + "é" * 1000
@@ -74,6 +82,48 @@ def test_a_json_line_describes_the_failure(start_server):
     assert line.items() > {**expected, "failed_items": 2}.items()
     assert "specs[0].output_size" in line["error"]
     assert "127.0.0.1" in line["peer"]
+
+
+def test_a_bad_value_is_in_the_reply_but_not_in_the_log(start_server):
+    server = start_server()
+    stub = connect(server.address)
+    request = max_request(SECRET, 1)
+    request.input.CopyFrom(pb.Tensor(dtype=pb.DTYPE_UINT8, shape=[1], values=[31337.25]))
+    with fails_with("INVALID_ARGUMENT", "input.values[0] is 31337.25, which uint8 cannot hold"):
+        stub.Pool(request)
+    assert "31337.25" in stub.PoolBatch(pb.PoolBatchRequest(requests=[request])).items[0].message
+    for event in ("call failed", "batch items failed"):
+        (line,) = lines_with(server, event)
+        assert 'error="input.values[0] is a number that uint8 cannot hold"' in line
+    assert "31337.25" not in server.log()
+
+
+@pytest.mark.parametrize("field", ["reduction", "dtype"])
+def test_a_stream_with_a_bad_header_is_logged_by_name(start_server, field):
+    server = start_server()
+    message = max_header((1,), 1, name="cat.npy")
+    (message.header.input if field == "dtype" else message.header.specs[0]).ClearField(field)
+    with fails_with("INVALID_ARGUMENT", field):
+        OpenStream(connect(server.address), message).finish()
+    (line,) = lines_with(server, "call failed")
+    assert 'name="cat.npy"' in line
+
+
+def test_a_client_killed_in_a_stream_is_logged_by_address(start_server):
+    server = start_server(*WITH_METRICS)
+    script = f"""
+import sys
+sys.path = {sys.path!r}
+from tests.support.plain_client import OpenStream, connect, max_header
+next(OpenStream(connect({server.address!r}), max_header((1,), 1)).replies)
+"""
+    with subprocess.Popen([sys.executable, "-c", script]) as client:
+        try:
+            wait_until_reserved(server)
+        finally:
+            client.kill()
+    (line,) = lines_with(server, "call failed")
+    assert 'peer="ipv4:127.0.0.1:' in line
 
 
 def test_the_debug_level_logs_every_call(start_server):

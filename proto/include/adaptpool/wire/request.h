@@ -54,7 +54,9 @@ Request DecodeRequest(const Fragments& message);
 // A bad item has its own status. An error here is the batch's own, such as too many items.
 absl::StatusOr<std::vector<Request>> DecodeBatchRequest(const Fragments& message);
 
-absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& message);
+// `name`, if given, gets a header's name even when the header is bad.
+absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& message,
+                                                  std::string* name = nullptr);
 
 // A PoolRequest to encode. Everything is borrowed, and only `data` beyond the encoder's return.
 struct RequestView {
