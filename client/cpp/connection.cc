@@ -76,15 +76,21 @@ Connection::Connection(const ClientOptions& options, std::unique_ptr<ChannelSet>
 
 absl::Status Connection::Retry(const Bounds& bounds, Attempt attempt) {
   const Clock::time_point start = Clock::now();
-  std::optional<Clock::time_point> retry_until;  // Counted from the first failure.
+  // Counted from the first failure. Only pausing and connecting use it up.
+  std::optional<Clock::time_point> retry_until;
   for (milliseconds backoff = kFirstBackoff;; backoff = std::min(2 * backoff, kMaxBackoff)) {
     if (absl::Status ended = bounds.status(); !ended.ok()) return ended;
     const Channel channel = Pick(bounds, (has_connected_ ? Clock::now() : start) + kConnectTimeout);
+    const Clock::time_point attempt_start = Clock::now();
     absl::Status status = channel ? attempt(channel) : NoAnswerError();
     if (status.ok()) has_connected_ = true;
     if (has_connected_ && !IsTransient(status)) return status;
 
-    if (!retry_until) retry_until = FromNow(retry_for_);
+    if (!retry_until) {
+      retry_until = FromNow(retry_for_);
+    } else if (*retry_until != Clock::time_point::max()) {
+      *retry_until += Clock::now() - attempt_start;
+    }
     const Clock::time_point limit =
         has_connected_ ? *retry_until : std::min(*retry_until, start + kFirstRetryFor);
     if (Clock::now() >= limit) return GiveUp(bounds, status);

@@ -10,6 +10,9 @@
 namespace adaptpool::client {
 namespace {
 
+// gRPC gives a channel's calls to its replicas in turn, and does not say how many there are.
+constexpr int kAsksPerChannel = 16;
+
 absl::StatusOr<ServerInfo> AskForInfo(const Channel& channel, const Bounds& bounds) {
   ADAPTPOOL_ASSIGN_OR_RETURN(
       const wire::Message reply,
@@ -49,11 +52,16 @@ absl::StatusOr<ServerLimits> LimitsCache::Get(const Bounds& bounds) {
 
 bool LimitsCache::Tighten(const Bounds& bounds, const ServerLimits& assumed) {
   ServerLimits least = Merge(assumed);
-  for (const Channel& channel : connection_.ReadyChannels()) {
-    if (const auto info = AskForInfo(channel, bounds); info.ok()) least = Merge(info->limits);
+  const auto is_lower = [&] {
+    return least.memory_budget < assumed.memory_budget ||
+           least.max_message_size < assumed.max_message_size;
+  };
+  for (int round = 0; round < kAsksPerChannel && !is_lower() && bounds.status().ok(); ++round) {
+    for (const Channel& channel : connection_.ReadyChannels()) {
+      if (const auto info = AskForInfo(channel, bounds); info.ok()) least = Merge(info->limits);
+    }
   }
-  return least.memory_budget < assumed.memory_budget ||
-         least.max_message_size < assumed.max_message_size;
+  return is_lower();
 }
 
 ServerLimits LimitsCache::Merge(const ServerLimits& reported) {

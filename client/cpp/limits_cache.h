@@ -23,7 +23,7 @@ class LimitsCache {
   // Asks a server the first time.
   absl::StatusOr<ServerLimits> Get(const Bounds& bounds);
 
-  // After a call that was made to fit `assumed` proved too large: asks every replica again, as one
+  // After a call that was made to fit `assumed` proved too large: asks the replicas again, as one
   // may differ or have restarted with other flags. Returns whether a size limit is now lower.
   bool Tighten(const Bounds& bounds, const ServerLimits& assumed);
 

@@ -7,6 +7,7 @@
 
 #include "adaptpool/buffer.h"
 #include "adaptpool/status_macros.h"
+#include "adaptpool/stream.h"
 #include "adaptpool/wire/limits.h"
 #include "adaptpool/wire/response.h"
 #include "client/cpp/loan.h"
@@ -138,7 +139,8 @@ absl::StatusOr<Job> MakeJob(const TensorView& input, std::span<const Spec> specs
 Load Load::Of(const Part& part, std::string_view name) {
   return {.header = wire::MeasureRequest({&part.input(), {}, part.specs, name}),
           .input_bytes = part.input_bytes,
-          .output_bytes = TotalCost(part.plans).output_bytes};
+          .output_bytes = TotalCost(part.plans).output_bytes,
+          .working_bytes = Stream::WorkingBytes(part.plans)};
 }
 
 Load& Load::operator+=(const Load& other) {
@@ -146,13 +148,15 @@ Load& Load::operator+=(const Load& other) {
   header.list_entries += other.header.list_entries;
   input_bytes += other.input_bytes;
   output_bytes += other.output_bytes;
+  working_bytes = std::max(working_bytes, other.working_bytes);
   return *this;
 }
 
 bool Load::FitsStream(const ServerLimits& limits) const {
   // A job that needs most of the budget is only admitted while the server has nothing else to do.
-  return output_bytes <= limits.memory_budget / 2 && header.bytes <= limits.max_message_size &&
-         header.list_entries <= wire::kMaxListEntries;
+  return output_bytes <= limits.memory_budget / 2 &&
+         working_bytes - wire::kWorkingOverrunBytes <= limits.memory_budget - output_bytes &&
+         header.bytes <= limits.max_message_size && header.list_entries <= wire::kMaxListEntries;
 }
 
 bool Load::FitsUnary(const ServerLimits& limits, const ClientOptions& options) const {

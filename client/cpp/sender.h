@@ -50,6 +50,7 @@ struct Load {
   wire::RequestSize header;
   int64_t input_bytes = 0;
   int64_t output_bytes = 0;
+  int64_t working_bytes = 0;  // Of the request that needs most.
 };
 
 // Pools a job of any size: in one unary call, in one stream, or in parts.

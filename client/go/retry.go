@@ -30,6 +30,7 @@ func send[T any](ctx context.Context, c *Client, attempt rpc[T]) (reply T, err e
 	replicas := len(c.replicas)
 	turn := int(c.turn.Add(1) % uint32(replicas))
 	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
+		roundStart := time.Now()
 		for tried := range replicas {
 			try := attempt
 			if firstContact {
@@ -43,6 +44,8 @@ func send[T any](ctx context.Context, c *Client, attempt rpc[T]) (reply T, err e
 		}
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(c.retryFor)
+		} else if !firstContact {
+			giveUp = giveUp.Add(time.Since(roundStart)) // Only the pauses use up retryFor.
 		}
 		cause := status.Convert(err).Message()
 		if time.Until(giveUp) <= 0 {

@@ -35,6 +35,7 @@ export async function send<T>(
   const turn = replicas.nextTurn();
   let giveUp: number | undefined;
   for (let backoff = FIRST_BACKOFF_MS; ; backoff = Math.min(2 * backoff, LONGEST_BACKOFF_MS)) {
+    const roundStart = Date.now();
     let cause = "";
     for (let tried = 0; tried < count; tried++) {
       signal?.throwIfAborted();
@@ -51,6 +52,8 @@ export async function send<T>(
     }
     const now = Date.now();
     const target = replicas.addresses.join(",");
+    // Only the pauses use up retryForMs.
+    if (giveUp !== undefined && !firstContact) giveUp += now - roundStart;
     giveUp ??= firstContact ? contactBy : now + retryForMs;
     if (now >= giveUp) {
       throw new AdaptpoolError("UNAVAILABLE", `${target} is unavailable: ${cause}`);

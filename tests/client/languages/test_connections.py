@@ -1,5 +1,6 @@
 """Retries, deadlines, replicas and message limits, for each client."""
 
+import itertools
 import signal
 import socket
 import time
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from tests.client.languages.name_server import name_server
+from tests.support.flaky_proxy import flaky_proxy
 from tests.support.freezing import frozen
 from tests.support.processes import free_port
 
@@ -71,6 +73,13 @@ def test_retries_end_with_their_time(connect, start_server, option, code):
     start = time.monotonic()
     assert client.pool().code == code
     assert 0.29 < time.monotonic() - start < 30
+
+
+def test_long_attempts_leave_the_retry_time_but_retries_end(connect, server):
+    with flaky_proxy(server.address, itertools.repeat(0.05)) as address:
+        assert connect(address, retry_for=0.1).pool().code == "UNAVAILABLE"
+    with flaky_proxy(server.address, [0, 1.2]) as address:
+        assert_pooled(connect(address, retry_for=1).pool())
 
 
 def test_a_timeout_ends_calls_to_a_server_that_hangs(connect, start_server):

@@ -46,7 +46,8 @@ struct ClientOptions {
   std::optional<std::chrono::milliseconds> timeout = std::nullopt;
 
   // How long a call is retried once the server is UNAVAILABLE: busy, stopping or gone. A client
-  // that has never reached a server gives up within 5 s instead.
+  // that has never reached a server gives up within 5 s instead. The time that the attempts
+  // themselves take is not counted.
   std::chrono::milliseconds retry_for = std::chrono::seconds(60);
 
   // Unset means plaintext. If set, the client never falls back to plaintext.
@@ -134,8 +135,10 @@ class Client {
 
   absl::StatusOr<ServerInfo> GetInfo(const CallOptions& options = {}) const;
 
-  // OK if a server of the target reports SERVING, and UNAVAILABLE if it is stopping or not there.
-  // It asks once, without retries, and also works on a server's --health-listen address.
+  // OK if a server that it asks reports SERVING, and UNAVAILABLE if all are stopping or not there.
+  // It asks each target of a list "A,B" at most once, without retries. Of the replicas behind one
+  // target (a DNS name, or "ipv4:A,B") it asks only one. It also works on a --health-listen
+  // address.
   absl::Status Health(const CallOptions& options = {}) const;
 
  private:

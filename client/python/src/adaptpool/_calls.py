@@ -181,6 +181,7 @@ class Call:
         backoff = _FIRST_BACKOFF_SECONDS
         turn = next(session.turns)
         while True:
+            round_start = time.monotonic()
             for tried in range(replicas):
                 timeout = self._time_left()
                 share = None
@@ -196,7 +197,10 @@ class Call:
                         raise
                     cause = "it does not answer"
             now = time.monotonic()
-            give_up = now + session.retry_for if give_up is None else give_up
+            if give_up is None:
+                give_up = now + session.retry_for
+            elif not first_contact:
+                give_up += now - round_start  # Only the pauses use up retry_for.
             if now >= give_up:
                 raise _errors.UnavailableError(
                     f"{','.join(session.targets)} is unavailable: {cause}"
