@@ -11,10 +11,6 @@
 namespace adaptpool::server {
 namespace {
 
-// While a stream is the only call, nothing waits for gRPC's thread, and a step of up to about half
-// a millisecond stays on it. That spares a hand-off for each chunk.
-constexpr int64_t kLoneStepWork = int64_t{1} << 21;
-
 // Feeds a StreamJob one message at a time, while the next one is being read. No third is asked for,
 // so flow control holds back a client that is faster than the pooling.
 class StreamCall final : public Call {
@@ -38,9 +34,7 @@ class StreamCall final : public Call {
     current_ = std::exchange(next_, std::nullopt);
     next_has_arrived_ = false;
     const size_t size = current_ ? current_->bytes().size() : 0;
-    const int64_t work = job_.WorkOfStep(size);
-    const bool alone = work <= kLoneStepWork && admission().calls_in_progress() <= 1;
-    const Lane lane = std::max(least_lane, alone ? Lane::kInline : LaneFor(work));
+    const Lane lane = std::max(least_lane, LaneFor(job_.WorkOfStep(size)));
     if (!current_) {
       return Schedule(lane, [this](const RunOptions& options) { return EndInput(options); });
     }
