@@ -5,6 +5,8 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
   message(FATAL_ERROR "The fuzzers need Clang: configure with -DCMAKE_CXX_COMPILER=clang++")
 endif()
 
+find_package(absl CONFIG REQUIRED)
+
 add_custom_target(fuzzers)
 
 # adaptpool_fuzzer(NAME SOURCES file... LIBRARIES target...)
