@@ -61,7 +61,7 @@ absl::StatusOr<std::vector<ScaledRegion>> ScaleRegions(const Spec& spec, int64_t
     ADAPTPOOL_ASSIGN_OR_RETURN(const Range rows, scaler.Between("y1", region.y1, "y2", region.y2));
     scaled.push_back({region.batch, number, rows, columns});
   }
-  std::ranges::stable_sort(scaled, {}, &ScaledRegion::batch);
+  std::ranges::sort(scaled, {}, &ScaledRegion::batch);
   return scaled;
 }
 

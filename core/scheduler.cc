@@ -205,7 +205,7 @@ void Scheduler::RunTaskOnAllThreads(const Task& task) const {
 
 absl::Status Scheduler::Flush() {
   if (!std::ranges::is_sorted(tasks_, {}, &Task::first_element)) {
-    std::ranges::stable_sort(tasks_, {}, &Task::first_element);
+    std::ranges::sort(tasks_, {}, &Task::first_element);
   }
   const int threads = options_.executor != nullptr ? options_.executor->concurrency() : 1;
   if (threads > 1) {

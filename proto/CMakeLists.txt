@@ -20,6 +20,9 @@ add_custom_command(
   COMMENT "Generating the messages and stubs of adaptpool.v1"
   VERBATIM)
 
+# With a target of its own, generating does not wait for the engine to be built.
+add_custom_target(adaptpool_messages DEPENDS ${generated})
+
 # The generated messages and stubs, and the codec between the wire and the engine's types.
 add_library(
   adaptpool_proto STATIC
@@ -37,6 +40,7 @@ add_library(
   status.cc
   utf8.cc
   writer.cc)
+add_dependencies(adaptpool_proto adaptpool_messages)
 add_library(adaptpool::proto ALIAS adaptpool_proto)
 set_target_properties(adaptpool_proto PROPERTIES EXPORT_NAME proto)
 target_include_directories(

@@ -86,3 +86,6 @@ adaptpool_warnings(adaptpool_server_lib)
 add_executable(adaptpool-server main.cc)
 target_link_libraries(adaptpool-server PRIVATE adaptpool_server_lib)
 adaptpool_warnings(adaptpool-server)
+
+add_custom_target(adaptpool_health_messages DEPENDS ${health})
+add_dependencies(adaptpool_server_lib adaptpool_health_messages)
