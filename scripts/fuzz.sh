@@ -4,7 +4,7 @@ source "$(dirname "$0")/lib/prelude.sh"
 seconds=${1:-600}
 [[ $seconds =~ ^[1-9][0-9]*$ ]] || die "fuzz: '$seconds' is not a number of seconds"
 
-configure_with_clang build-fuzz -fsanitize=fuzzer-no-link,address,undefined \
+configure_with_clang build-fuzz "-fsanitize=fuzzer-no-link,address,undefined $FEW_SIMD_TARGETS" \
   -DADAPTPOOL_BUILD_FUZZERS=ON -DADAPTPOOL_BUILD_TESTS=OFF
 build build-fuzz fuzzers
 

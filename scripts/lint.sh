@@ -11,6 +11,7 @@ lint_format() {
 # Version 22 does not walk system headers, which makes it several times faster than older ones.
 lint_cpp() {
   require clang-tidy-22
+  install_packages libclang-rt-22-dev # For the fuzzers' header.
   configure build-lint -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
     -DADAPTPOOL_BUILD_BENCH=ON -DADAPTPOOL_BUILD_FUZZERS=ON
   ninja -C build-lint -t targets all | grep -o '^[^/][^:]*\.pb\.h' | xargs ninja -C build-lint --quiet

@@ -9,7 +9,7 @@ sanitize_address() {
 
 # TSan cannot see into a prebuilt gRPC or oneTBB, so it runs the tests that need neither.
 sanitize_thread() {
-  configure_with_clang build-tsan -fsanitize=thread
+  configure_with_clang build-tsan "-fsanitize=thread $FEW_SIMD_TARGETS"
   build build-tsan core_test admission_test
   run_ctest build-tsan --label-regex '^(core|admission)$'
 }

@@ -33,13 +33,18 @@ configure() {
 or install your system's equivalents of Debian's: ${BUILD_PACKAGES[*]}"
 }
 
+# Instrumented kernels are slow to compile, so a suite that is not about them takes AVX2 and scalar.
+export FEW_SIMD_TARGETS=-DHWY_DISABLED_TARGETS=HWY_AVX3+HWY_SSE4+HWY_SSSE3
+
 # configure_with_clang DIR FLAGS [CMAKE_ARG...]: for sanitizers, so with assertions on.
 configure_with_clang() {
   install_packages clang-16 libclang-rt-16-dev llvm-16
   require clang++-16 clang-16
+  # Highway's scalar fallback, which GCC 12 also gets, compiles far faster than its emulated vectors.
+  local flags="-O1 -gline-tables-only -fno-omit-frame-pointer -DHWY_BROKEN_EMU128=1"
   configure "$1" -DCMAKE_C_COMPILER=clang-16 -DCMAKE_CXX_COMPILER=clang++-16 \
     -DCMAKE_BUILD_TYPE=None \
-    "-DCMAKE_CXX_FLAGS=-O1 -gline-tables-only -fno-omit-frame-pointer -fno-sanitize-recover=all $2" \
+    "-DCMAKE_CXX_FLAGS=$flags -fno-sanitize-recover=all $2" \
     "${@:3}"
 }
 

@@ -103,14 +103,15 @@ RandomJob JobGenerator::Job(WindowKind kind, int64_t elements) {
     // Drawing again is simpler than drawing only what is valid and small enough.
     const absl::StatusOr<Plan> plan = Plan::Create(input, spec);
     if (!plan.ok()) continue;
-    const int64_t size = std::max(plan->cost().work, *ByteSize(input) / SizeOf(dtype));
+    const int64_t input_elements = *ByteSize(input) / SizeOf(dtype);
+    const int64_t size = std::max(plan->cost().work, input_elements);
     // The reference reads a window afresh for each output, however often upsampling repeats it.
     double rereads = 1;
     for (int axis = first; axis < first + axes; ++axis) {
       rereads *= std::max(1.0, static_cast<double>(plan->output().shape[axis]) /
                                    static_cast<double>(input.shape[axis]));
     }
-    const double reads = rereads * static_cast<double>(*ByteSize(input) / SizeOf(dtype));
+    const double reads = rereads * static_cast<double>(input_elements);
     if (size <= elements && reads <= 4.0 * static_cast<double>(elements)) {
       return {Elements(input), std::move(spec)};
     }
