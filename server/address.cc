@@ -182,7 +182,13 @@ absl::Status CheckAvailable(std::span<const Address> addresses) {
     if (address.is_unix() && !paths.insert(address.path).second) {
       return CannotListenBecauseOf(address, EADDRINUSE);
     }
-    ADAPTPOOL_RETURN_IF_ERROR(address.is_unix() ? ProbeUnix(address) : ProbeTcp(address, held));
+    absl::Status status = address.is_unix() ? ProbeUnix(address) : ProbeTcp(address, held);
+    if (status.ok()) continue;
+    // The setting to change may be the earlier one, if this one is an image's default.
+    const Address& first = *std::ranges::find(addresses, address.port, &Address::port);
+    if (address.port == 0 || &first == &address) return status;
+    return {status.code(),
+            absl::StrCat(status.message(), " (", first.origin, " has the same port)")};
   }
   return absl::OkStatus();
 }

@@ -91,6 +91,7 @@ def test_two_flags_cannot_share_a_port():
         address = f"127.0.0.1:{free.getsockname()[1]}"
     line = failed_start("--listen", address, status=1, ADAPTPOOL_HEALTH_LISTEN=address)
     assert "ADAPTPOOL_HEALTH_LISTEN: cannot listen" in line
+    assert "--listen has the same port" in line
 
 
 def test_a_failed_start_is_json_if_the_log_is(server):
