@@ -27,6 +27,11 @@ namespace adaptpool::internal::HWY_NAMESPACE {
 // A vector of Partials. The compiler drops `index` where it is not used.
 template <typename T>
 struct Partial {
+  // GCC compiles an implicit constructor without this target's instructions, which fails on NEON.
+  HWY_INLINE Partial() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE Partial(Vec<T> its_value, IndexVec<T> its_index)
+      : value(its_value), index(its_index) {}
+
   Vec<T> value;
   IndexVec<T> index;
 };
