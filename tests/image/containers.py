@@ -79,9 +79,12 @@ class Buildah:
         unshare = ["unshare", "--mount", "--net", "--pid", "--kill-child"]
         command = [*unshare, "sh", "-c", prepare, self._root, *enter, *self.config["Entrypoint"]]
         with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+            container = ChrootContainer(process, enter)
             try:
-                yield ChrootContainer(process, enter)
+                yield container
             finally:
+                # The change of user undoes --kill-child, so the server is killed by its own id.
+                container.send(signal.SIGKILL)
                 process.kill()
 
 
@@ -101,8 +104,14 @@ class ChrootContainer:
         self._log += self._unshare.stderr.read() or b""
         return self._log.decode()
 
+    def send(self, number):
+        children = ["ps", "--format=pid=", f"--ppid={self._unshare.pid}"]
+        if self._unshare.poll() is None:
+            for pid in subprocess.run(children, capture_output=True, check=False).stdout.split():
+                os.kill(int(pid), number)
+
     def terminate(self):
-        os.kill(int(run("ps", "--format=pid=", f"--ppid={self._unshare.pid}")), signal.SIGTERM)
+        self.send(signal.SIGTERM)
 
     def wait(self):
         return self._unshare.wait(PATIENCE_SECONDS)
