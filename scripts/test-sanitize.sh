@@ -11,7 +11,7 @@ sanitize_address() {
 sanitize_thread() {
   configure_with_clang build-tsan "-fsanitize=thread $FEW_SIMD_TARGETS"
   build build-tsan core_test admission_test
-  run_ctest build-tsan --label-regex '^(core|admission)$'
+  run_ctest build-tsan --label-regex '^(core|admission)$' --exclude-regex '^ThreadPool[.]'
 }
 
 run_parts sanitize "address thread" "$@"

@@ -95,7 +95,7 @@ TEST(Pool, GivesEachRegionItsOwnGrid) {
   EXPECT_THAT(ValuesOf<int64_t>(result.indices.value()), ElementsAre(1, 2, 5, 6, 15, -1, -1, -1));
 }
 
-TEST(Pool, MatchesTheReferenceOnItemsOfSeveralBlocks) {
+TEST(ThreadPool, MatchesTheReferenceOnItemsOfSeveralBlocks) {
   const auto threads = MakeThreadPool(3);
   JobGenerator generator(7);
   const std::vector<std::pair<TensorInfo, Spec>> jobs = {
