@@ -5,6 +5,7 @@ if(NOT Protobuf_FOUND)
 endif()
 find_package(gRPC CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
 set(generated_dir ${CMAKE_CURRENT_BINARY_DIR}/generated)
 set(stem ${generated_dir}/adaptpool/v1/pooling)
@@ -31,6 +32,7 @@ add_library(
   fragments.cc
   generated.cc
   health.cc
+  pem.cc
   reader.cc
   request_decoder.cc
   request_encoder.cc
@@ -52,6 +54,6 @@ target_include_directories(adaptpool_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${gen
 target_link_libraries(
   adaptpool_proto
   PUBLIC adaptpool::core gRPC::grpc++ protobuf::libprotobuf absl::statusor
-  PRIVATE absl::cord absl::inlined_vector absl::str_format absl::strings)
+  PRIVATE absl::cord absl::inlined_vector absl::str_format absl::strings OpenSSL::Crypto)
 adaptpool_warnings(adaptpool_proto)
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)

@@ -7,7 +7,6 @@ find_package(absl CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(Threads REQUIRED)
@@ -69,8 +68,7 @@ target_include_directories(adaptpool_server_lib SYSTEM PRIVATE ${generated_dir})
 target_link_libraries(
   adaptpool_server_lib
   PUBLIC adaptpool_server_jobs
-  PRIVATE absl::cleanup
-          absl::strings
+  PRIVATE absl::strings
           absl::synchronization
           $<TARGET_NAME_IF_EXISTS:absl::log_globals>
           $<TARGET_NAME_IF_EXISTS:absl::log_initialize>
@@ -78,7 +76,6 @@ target_link_libraries(
           CLI11::CLI11
           gRPC::grpc++_reflection
           nlohmann_json::nlohmann_json
-          OpenSSL::Crypto
           prometheus-cpp::pull
           spdlog::spdlog)
 adaptpool_warnings(adaptpool_server_lib)

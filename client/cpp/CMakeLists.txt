@@ -1,5 +1,3 @@
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-
 add_library(
   adaptpool_client STATIC
   batch.cc
@@ -19,8 +17,7 @@ target_include_directories(
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(adaptpool_client PUBLIC adaptpool::core PRIVATE adaptpool::proto
-                                                                      OpenSSL::Crypto)
+target_link_libraries(adaptpool_client PUBLIC adaptpool::core PRIVATE adaptpool::proto)
 adaptpool_warnings(adaptpool_client)
 
 if(PROJECT_IS_TOP_LEVEL)

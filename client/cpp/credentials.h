@@ -19,7 +19,7 @@ struct Credentials {
 };
 
 // INVALID_ARGUMENT, naming the file, unless all are readable and well-formed and the key is the
-// certificate's. gRPC would only log those faults, and fail each handshake without a reason.
+// certificate's.
 absl::StatusOr<Credentials> LoadCredentials(const TlsOptions& files);
 
 }  // namespace adaptpool::client

@@ -91,10 +91,10 @@ def test_a_rotated_client_ca_changes_who_is_let_in(start_server, files, call, tm
     [
         ("--tls-cert", "missing.crt", "No such file"),
         ("--tls-cert", ".", "Is a directory"),
-        ("--tls-cert", "server.key", "no certificate"),
-        ("--tls-key", "server.crt", "no unencrypted private key"),
+        ("--tls-cert", "server.key", "no PEM certificate"),
+        ("--tls-key", "server.crt", "no unencrypted PEM private key"),
         ("--tls-key", "client.key", "does not match"),
-        ("--tls-client-ca", "openssl.cnf", "no certificate"),
+        ("--tls-client-ca", "openssl.cnf", "no PEM certificate"),
     ],
 )
 def test_a_bad_file_stops_the_start(files, flag, name, words):
