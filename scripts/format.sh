@@ -12,3 +12,6 @@ ruff format --quiet
 if has_or_skips gofmt "the Go source"; then
   sources '*.go' | xargs -0 gofmt -w
 fi
+if has_or_skips npm "the TypeScript source"; then
+  scripts/lint-node --fix
+fi

@@ -41,7 +41,8 @@ absl::Status CheckTlsMaterial(const TlsMaterial& material, const TlsFiles& files
   if (files.client_ca) {
     ADAPTPOOL_RETURN_IF_ERROR(Blame(*files.client_ca, wire::CheckCertificates(material.client_ca)));
   }
-  if (wire::HasExpired(material.cert)) Log(LogLevel::kWarning, Describe(*files.cert, "has expired"));
+  if (wire::HasExpired(material.cert))
+    Log(LogLevel::kWarning, Describe(*files.cert, "has expired"));
   return absl::OkStatus();
 }
 

@@ -1,33 +1,16 @@
 import * as grpc from "@grpc/grpc-js";
 
 import { AdaptpoolError } from "./errors.js";
+import { Replica } from "./replica.js";
+import type { Rpc } from "./rpc.js";
 import { TlsCredentials, type TlsFiles } from "./tls.js";
-
-const CHANNEL_OPTIONS: grpc.ChannelOptions = {
-  "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
-  "grpc.service_config_disable_resolution": 1,
-  "grpc.max_receive_message_length": -1,
-  // Node ends a connection whose queued bytes pass this many MB.
-  "grpc-node.max_session_memory": Number.MAX_SAFE_INTEGER,
-  // Retries are ours, so gRPC need not keep what it has sent.
-  "grpc.enable_retries": 0,
-  // A restarted or added server gets calls within seconds.
-  "grpc.initial_reconnect_backoff_ms": 100,
-  "grpc.max_reconnect_backoff_ms": 1000,
-  "grpc.dns_min_time_between_resolutions_ms": 1000,
-  // A call with no deadline must not wait for ever on a server whose machine is gone.
-  "grpc.keepalive_time_ms": 30_000,
-  "grpc.keepalive_timeout_ms": 20_000,
-  // Otherwise a new client inherits the backoff of any other with the same target.
-  "grpc.use_local_subchannel_pool": 1,
-};
 
 /** One channel for each part of the target `A,B`, opened on first use. */
 export class Replicas {
   readonly addresses: string[];
   readonly #tls?: TlsCredentials;
   #credentials = grpc.credentials.createInsecure();
-  #channels: grpc.Client[] = [];
+  #channels: Replica[] = [];
   #closed = false;
   // Processes that make one call each must not all pick the first replica.
   #turn = Math.floor(Math.random() * 2 ** 16);
@@ -46,15 +29,23 @@ export class Replicas {
     return this.#turn++;
   }
 
-  channel(turn: number): grpc.Client {
+  /** Makes one attempt on the replica whose turn it is. */
+  async attempt<T>(turn: number, rpc: Rpc<T>, deadline: number, signal?: AbortSignal): Promise<T> {
+    for (;;) {
+      const replica = this.#replica(turn);
+      await replica.settle(deadline, signal);
+      signal?.throwIfAborted();
+      if (!replica.closed) return rpc({ channel: replica.client, deadline, signal });
+    }
+  }
+
+  #replica(turn: number): Replica {
     if (this.#closed) throw new AdaptpoolError("CANCELLED", "the client is closed");
     const credentials = this.#tls?.current() ?? this.#credentials;
     if (credentials !== this.#credentials || this.#channels.length === 0) {
       this.#closeChannels();
       this.#credentials = credentials;
-      this.#channels = this.addresses.map(
-        (address) => new grpc.Client(address, credentials, CHANNEL_OPTIONS),
-      );
+      this.#channels = this.addresses.map((address) => new Replica(address, credentials));
     }
     return this.#channels[turn % this.#channels.length];
   }
@@ -64,7 +55,6 @@ export class Replicas {
     this.#closeChannels();
   }
 
-  /** RPCs that have started run to their end. */
   #closeChannels(): void {
     for (const channel of this.#channels.splice(0)) channel.close();
   }

@@ -42,7 +42,7 @@ export async function send<T>(
       const share = Math.max(250, contactBy - Date.now()) / (count - tried);
       const answerBy = Math.min(deadline, Math.ceil(Date.now() + share));
       try {
-        return await rpc({ channel: replicas.channel(turn + tried), deadline: answerBy, signal });
+        return await replicas.attempt(turn + tried, rpc, answerBy, signal);
       } catch (error) {
         if (hasCode(error, "UNAVAILABLE")) cause = error.message;
         else if (answerBy < deadline && hasCode(error, "DEADLINE_EXCEEDED"))

@@ -45,6 +45,9 @@ def test_first_contact_is_brief_and_needs_one_live_replica(connect, server):
             assert reply.code == "UNAVAILABLE"
             assert address in reply.message
         assert_pooled(found.finish())
+        # Each replica gets its turn, and the call has no deadline.
+        for _ in range(2):
+            assert_pooled(found.pool())
 
 
 @pytest.mark.parametrize(("shape", "items"), [(UNARY, 0), (STREAM, 0), (UNARY, 3)])

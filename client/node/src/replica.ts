@@ -1,0 +1,98 @@
+import * as grpc from "@grpc/grpc-js";
+
+import { AdaptpoolError } from "./errors.js";
+
+const CHANNEL_OPTIONS: grpc.ChannelOptions = {
+  "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
+  "grpc.service_config_disable_resolution": 1,
+  "grpc.max_receive_message_length": -1,
+  // Node ends a connection whose queued bytes pass this many MB.
+  "grpc-node.max_session_memory": Number.MAX_SAFE_INTEGER,
+  // Retries are ours, so gRPC need not keep what it has sent.
+  "grpc.enable_retries": 0,
+  // A restarted or added server gets calls within seconds.
+  "grpc.initial_reconnect_backoff_ms": 100,
+  "grpc.max_reconnect_backoff_ms": 1000,
+  "grpc.dns_min_time_between_resolutions_ms": 1000,
+  // A call with no deadline must not wait for ever on a server whose machine is gone.
+  "grpc.keepalive_time_ms": 30_000,
+  "grpc.keepalive_timeout_ms": 20_000,
+  // Otherwise a new client inherits the backoff of any other with the same target.
+  "grpc.use_local_subchannel_pool": 1,
+};
+
+// grpc-js puts no limit on connecting, so a host that never answers would hold calls for ever.
+const CONNECT_MS = 4000;
+const REDIAL_MS = 20_000;
+
+/** The channel to one part of a target. */
+export class Replica {
+  #client: grpc.Client;
+  #closed = false;
+  /** Set while an attempt to connect is overdue. */
+  #silentSince?: number;
+
+  constructor(
+    private readonly address: string,
+    private readonly credentials: grpc.ChannelCredentials,
+  ) {
+    this.#client = this.#open();
+  }
+
+  get client(): grpc.Client {
+    return this.#client;
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  /** Waits until the channel has connected, failed to or been closed, or the signal aborts. */
+  async settle(deadline: number, signal?: AbortSignal): Promise<void> {
+    const overdue = Date.now() + CONNECT_MS;
+    while (!this.#closed && !signal?.aborted) {
+      const channel = this.#client.getChannel();
+      const state = channel.getConnectivityState(true);
+      if (state !== grpc.connectivityState.IDLE && state !== grpc.connectivityState.CONNECTING) {
+        this.#silentSince = undefined;
+        return;
+      }
+      const now = Date.now();
+      if (now >= deadline) {
+        throw new AdaptpoolError(
+          "DEADLINE_EXCEEDED",
+          `the timeout passed while ${this.address} did not answer`,
+        );
+      }
+      if (now >= overdue) this.#silentSince ??= now;
+      if (this.#silentSince !== undefined) {
+        if (now - this.#silentSince > REDIAL_MS) this.#redial();
+        throw new AdaptpoolError("UNAVAILABLE", "it does not answer");
+      }
+      await new Promise<void>((resolve) => {
+        const wake = () => {
+          signal?.removeEventListener("abort", wake);
+          resolve();
+        };
+        signal?.addEventListener("abort", wake);
+        channel.watchConnectivityState(state, Math.min(overdue, deadline), wake);
+      });
+    }
+  }
+
+  /** RPCs that have started run to their end. */
+  close(): void {
+    this.#closed = true;
+    this.#client.close();
+  }
+
+  #open(): grpc.Client {
+    return new grpc.Client(this.address, this.credentials, CHANNEL_OPTIONS);
+  }
+
+  #redial(): void {
+    this.#client.close();
+    this.#client = this.#open();
+    this.#silentSince = Date.now();
+  }
+}
