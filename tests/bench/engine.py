@@ -8,6 +8,7 @@ import statistics
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 # Idle OpenMP threads would otherwise spin through the next contender's turn. A millisecond keeps
@@ -63,12 +64,15 @@ def run_workload(work: Workload) -> Iterator[Row]:
         engine_peers.check(work, x, engine)
         calls = {
             "adaptpool": engine.pool,
-            "floor": engine.floor,
+            "floor": partial(engine.floor, False),
+            "prefetched floor": partial(engine.floor, True),
             "PyTorch": engine_peers.pytorch(work, x),
             "PyTorch reduction": engine_peers.pytorch_reduction(work, x),
             "ONNX Runtime": engine_peers.onnx_runtime(work, x, threads),
         }
-        yield Row(work.name, threads, measure(calls), engine.scratch_bytes())
+        seconds = measure(calls)
+        seconds["floor"] = min(seconds["floor"], seconds.pop("prefetched floor"))
+        yield Row(work.name, threads, seconds, engine.scratch_bytes())
 
 
 def stem_pool(threads: int) -> dict[str, Call]:

@@ -33,23 +33,30 @@ struct BenchJob {
 
 namespace {
 
-using CacheLine = uint64_t __attribute__((vector_size(64)));
+// A wider vector than the machine has would be kept in memory.
+using Vector = uint64_t __attribute__((vector_size(32)));
 
-// Reads each whole line once. Four streams at a time, prefetched, draw more than one does.
-ADAPTPOOL_WIDEST_VECTORS uint64_t ReadLines(const std::byte* data, size_t size) {
+// Reads each whole line once. Four streams at a time draw more than one does.
+ADAPTPOOL_WIDEST_VECTORS uint64_t ReadLines(const std::byte* data, size_t size, bool prefetches) {
   constexpr size_t kStreams = 4;
-  const size_t part = size / sizeof(CacheLine) / kStreams * sizeof(CacheLine);
-  CacheLine sum = {};
-  for (size_t offset = 0; offset < part; offset += sizeof(CacheLine)) {
+  constexpr size_t kLine = 2 * sizeof(Vector);
+  const size_t part = size / kLine / kStreams * kLine;
+  Vector sums[2] = {};
+  for (size_t offset = 0; offset < part; offset += kLine) {
 #pragma GCC unroll 4
     for (size_t stream = 0; stream < kStreams; ++stream) {
-      CacheLine line;
-      __builtin_prefetch(data + stream * part + offset + 1024);
-      std::memcpy(&line, data + stream * part + offset, sizeof(line));
-      sum ^= line;
+      const std::byte* line = data + stream * part + offset;
+      if (prefetches) __builtin_prefetch(line + 1024);
+      for (Vector& sum : sums) {
+        Vector half;
+        std::memcpy(&half, line, sizeof(half));
+        sum ^= half;
+        line += sizeof(half);
+      }
     }
   }
-  return sum[0] ^ sum[1] ^ sum[2] ^ sum[3] ^ sum[4] ^ sum[5] ^ sum[6] ^ sum[7];
+  const Vector sum = sums[0] ^ sums[1];
+  return sum[0] ^ sum[1] ^ sum[2] ^ sum[3];
 }
 
 // Part `i` of `count`, cut at cache lines.
@@ -110,8 +117,8 @@ const std::byte* BenchResult(BenchJob* job, int spec, bool indices) {
 }
 
 // Reads the input once and writes outputs of the right sizes, with the engine's threads and
-// allocator.
-void BenchFloor(BenchJob* job) {
+// allocator. Prefetching speeds that up on some machines, and slows it on others.
+void BenchFloor(BenchJob* job, bool prefetches) {
   std::vector<Buffer> outputs;
   size_t bytes = job->input.data.size();
   for (const OutputBuffers& buffers : BuffersOf(job->kept)) {
@@ -123,7 +130,7 @@ void BenchFloor(BenchJob* job) {
   const size_t count = bytes / (256 << 10) + 1;
   job->executor->ParallelFor(static_cast<int64_t>(count), [&](int64_t i) {
     const std::span<const std::byte> input = Share(job->input.data, i, count);
-    job->checksum += ReadLines(input.data(), input.size());
+    job->checksum += ReadLines(input.data(), input.size(), prefetches);
     for (Buffer& output : outputs) std::ranges::fill(Share(output.span(), i, count), std::byte{1});
   });
 }

@@ -73,7 +73,7 @@ class Engine:
             )
         self._calls.BenchPoolAndKeep(self._job)
         self.pool: Callable[[], object] = functools.partial(self._calls.BenchPool, self._job)
-        self.floor: Callable[[], object] = functools.partial(self._calls.BenchFloor, self._job)
+        self.floor: Callable[[bool], object] = functools.partial(self._calls.BenchFloor, self._job)
 
     def __del__(self) -> None:
         self._calls.BenchDestroy(self._job)
