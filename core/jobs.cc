@@ -8,9 +8,10 @@
 namespace adaptpool::internal {
 namespace {
 
-// A run costs about as much in fixed overhead as transposing this many elements, or twice as
-// many with indices.
+// With several channels, a run costs about as much in fixed overhead as transposing this many
+// elements, or twice as many with indices.
 constexpr int64_t kNarrowWindowElements = 64;
+constexpr int64_t kShortestRun = 8;
 
 // Rows shorter than this leave the first pass mostly overhead, so the axis before them joins the
 // second pass, as long as a vector of such planes fits in the L1 cache.
@@ -33,14 +34,22 @@ void DeduplicateUpsampling(Job& job, bool wide_channels) {
   }
 }
 
+// Up to this width, transposing is quicker than reducing runs.
+int64_t WidestNarrowWindow(const Windows& windows, int64_t channels, const Kernels& kernels) {
+  int64_t width = (kernels.indexed() ? 2 : 1) * kNarrowWindowElements / channels;
+  if (channels == 1) {
+    const bool is_cheap = kernels.native && windows.is_global() && !kernels.indexed();
+    width = is_cheap ? 2 * kernels.lanes - 1 : (kernels.native ? 3 : 4) * kernels.lanes;
+    width = std::max(width, kShortestRun - 1);
+  }
+  return kernels.indexed() ? width : std::min(width, kMaxNarrowSum);
+}
+
 void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool crops) {
   const int64_t channels = layout.input.length[kChannels];
   int64_t window = job.windows[kLastPooled].widest();
   job.first_trailing = kLastPooled;
-  const int64_t most_elements =
-      kernels.indexed() ? 2 * kNarrowWindowElements : kNarrowWindowElements;
-  if (window >
-      std::min(most_elements / channels, kernels.indexed() ? most_elements : kMaxNarrowSum)) {
+  if (window > WidestNarrowWindow(job.windows[kLastPooled], channels, kernels)) {
     job.second_pass = SecondPass::kRuns;
     return;
   }
@@ -59,13 +68,26 @@ void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool c
   }
 }
 
+// A single fold would visit each cell of a large window for the sake of a few vectors.
+bool FoldsTwice(const Job& job, const Layout& layout, const Kernels& kernels) {
+  const int64_t channels = layout.input.length[kChannels];
+  const int64_t rows = SaturatingMul(job.windows[0].widest(), job.windows[1].widest());
+  return !kernels.indexed() && channels <= 256 && channels == layout.blocks.thickness(kChannels) &&
+         rows >= 4 && SaturatingMul(rows, job.windows[kLastPooled].widest()) > 25;
+}
+
 // Completes a job whose items and windows are set. With `crops`, they cover only part of an item.
 Job Complete(Job job, const Layout& layout, const Kernels& kernels, bool crops) {
   const int64_t channels = layout.input.length[kChannels];
   const bool wide_channels =
       channels > std::min(kernels.lanes / 2, layout.blocks.thickness(kChannels));
   DeduplicateUpsampling(job, wide_channels);
-  if (!wide_channels) ChoosePasses(job, layout, kernels, crops);
+  if (!wide_channels) {
+    ChoosePasses(job, layout, kernels, crops);
+  } else if (FoldsTwice(job, layout, kernels)) {
+    job.second_pass = SecondPass::kFold;
+    job.first_trailing = kLastPooled;
+  }
   for (int axis = 0; axis < kAxes; ++axis) {
     const Windows& windows = job.windows[axis];
     job.cells[axis] = {0, windows.cells()};

@@ -14,6 +14,7 @@ namespace adaptpool::internal {
 // second takes the *trailing* axes within each of those rows.
 enum class SecondPass : uint8_t {
   kNone,    // The channels fill a vector, so every pooled axis is a leading one.
+  kFold,    // They fill few vectors, so the last axis is folded after the others.
   kRuns,    // The last axis has wide windows.
   kNarrow,  // The trailing axes have small windows: one row per lane.
 };

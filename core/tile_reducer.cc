@@ -1,8 +1,10 @@
 #include "core/tile_reducer.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace adaptpool::internal {
 namespace {
@@ -11,11 +13,32 @@ namespace {
 constexpr int64_t kBatchLanes = 1024;
 // Columns that are transposed at a time, for the same reason.
 constexpr int64_t kStripColumns = 128;
+// Rows that are transposed whole.
+constexpr int64_t kWholeRowColumns = 2 * kStripColumns;
+// Transposed rows fill a cache line at each column. More would crowd some of the cache's sets.
+constexpr int64_t kTransposedBytes = 64;
+
 // How far ahead of a load its prefetch is. Short rows are read nearly in order; long ones side by
 // side, each as a stream of its own.
 constexpr int64_t kLongRowBytes = 1024;
-constexpr int64_t kLongRowPrefetchBytes = 384;
-constexpr int64_t kPrefetchBytes = 4096;
+constexpr int64_t kLongRowPrefetchBytes = 256;
+constexpr int64_t kPrefetchBytes = 3072;
+// The hardware follows about this many streams well, if they are long.
+constexpr int32_t kLongSweepTaps = 9;
+constexpr int64_t kScatteredWindowBytes = 32 << 10;
+
+// From one row of the first pass to the next in an item. Unlike the length of a tile's rows, this
+// may decide the order of additions.
+int64_t RowPitch(const TileRef& ref) {
+  const Layout& layout = ref.plan.layout();
+  return layout.input.stride[std::max(ref.job.first_trailing - 1, 0)] * layout.element_bytes;
+}
+
+// How many vectors of rows are transposed at a time.
+int64_t TransposedVectors(const Kernels& kernels, int64_t columns, int64_t channels) {
+  if (columns > kWholeRowColumns) return 1;
+  return std::max<int64_t>(kTransposedBytes / (channels * kernels.lanes * kernels.lane_bytes), 1);
+}
 
 const InputTail kNoTail;
 
@@ -45,15 +68,21 @@ class TileReducer::Pass {
   void Run(Sink sink) {
     const SecondPass second_pass = ref_.job.second_pass;
 
+    const bool in_place = single_tap_ && second_pass != SecondPass::kFold;
     int64_t batch =
-        std::max<int64_t>(kBatchLanes / std::max(single_tap_ ? 0 : columns_, row_results_), 1);
-    if (second_pass == SecondPass::kNarrow) batch = WholeVectors(batch);
+        std::max<int64_t>(kBatchLanes / std::max(in_place ? 0 : columns_, row_results_), 1);
+    if (second_pass == SecondPass::kNarrow) {
+      batch =
+          RoundUp(batch, kernels_.lanes * TransposedVectors(kernels_, columns_, tables_.channels_));
+    }
     const Partials results = tables_.results_.Reserve(batch * row_results_ * kernels_.lane_bytes);
     const int64_t all_rows = ref_.rows();
     for (Range rows = {0, 0}; rows.end < all_rows;) {
       rows = {rows.end, std::min(rows.end + batch, all_rows)};
       if (second_pass == SecondPass::kNone) {
         Fold(rows, results, row_results_ * kernels_.lane_bytes);
+      } else if (second_pass == SecondPass::kFold) {
+        FoldAgain(rows, results);
       } else if (second_pass == SecondPass::kRuns) {
         ReduceRuns(rows, results);
       } else if (rows.size() * 4 > kernels_.lanes || ref_.job.first_trailing < kLastPooled) {
@@ -70,6 +99,7 @@ class TileReducer::Pass {
   void Fold(Range rows, Partials out, int64_t out_row_bytes) const {
     const Taps windows = tables_.leading_.taps();
     const int64_t item = windows.count == 1 ? rows.begin : rows.begin / windows.count;
+    const bool long_rows = RowPitch(ref_) >= kLongRowBytes;
     kernels_.fold({.source = InputFrom(item),
                    .windows = windows,
                    .first_window = rows.begin - item * windows.count,
@@ -77,12 +107,16 @@ class TileReducer::Pass {
                    .columns = columns_,
                    .position_bytes = position_bytes_,
                    .item_bytes = item_bytes_,
-                   .prefetch_bytes = columns_ * layout_.element_bytes < kLongRowBytes
-                                         ? kPrefetchBytes
-                                         : kLongRowPrefetchBytes,
-                   .spare = tables_.spare_.Reserve(folded_row_bytes_),
+                   .prefetch_bytes = long_rows ? kLongRowPrefetchBytes : kPrefetchBytes,
+                   .sweep_taps = long_rows ? kLongSweepTaps : kMaxFoldSum,
+                   .spare = Spare(),
                    .out = out,
                    .out_row_bytes = out_row_bytes});
+  }
+
+  std::array<Partials, 2> Spare() const {
+    return {tables_.spare_[0].Reserve(folded_row_bytes_),
+            tables_.spare_[1].Reserve(folded_row_bytes_)};
   }
 
   Source InputFrom(int64_t item) const {
@@ -98,6 +132,22 @@ class TileReducer::Pass {
     return {.values = folded.values,
             .indices = kernels_.indexed() && !single_tap_ ? folded.indices : nullptr,
             .tail = &kNoTail};
+  }
+
+  // Each folded row is an item of [position][channel].
+  void FoldAgain(Range rows, Partials out) const {
+    const Taps windows = tables_.TrailingTaps(ref_);
+    const int64_t channel_bytes = tables_.channels_ * kernels_.lane_bytes;
+    kernels_.fold_lanes({.source = Folded(rows, rows.size() * folded_row_bytes_),
+                         .windows = windows,
+                         .rows = rows.size() * windows.count,
+                         .columns = tables_.channels_,
+                         .position_bytes = channel_bytes,
+                         .item_bytes = folded_row_bytes_,
+                         .sweep_taps = kMaxFoldSum,
+                         .spare = Spare(),
+                         .out = out,
+                         .out_row_bytes = channel_bytes});
   }
 
   void ReduceRuns(Range rows, Partials out) const {
@@ -167,17 +217,21 @@ void TileReducer::TapList::Build(const AxisWindows (&axes)[kChannels], int first
   Spans spans[kChannels];
   int64_t strides[kChannels] = {};
   int64_t size = 1;
-  count_ = 1;
+  count_ = widest_ = 1;
   // The axes in use go last, where the loops below are cheapest.
   for (int slot = 0; slot < kChannels; ++slot) {
     const int axis = slot + last - kChannels;
     spans[slot] = axis < first ? Spans{kUnit, kUnit + 1, 1} : axes[axis].spans();
     if (axis >= first) strides[slot] = axes[axis].stride;
-    int64_t width = 0;
+    int64_t total = 0;
+    int32_t widest = 0;
     for (int64_t i = 0; i < spans[slot].count; ++i) {
-      width += spans[slot].ends[i] - spans[slot].starts[i];
+      const int32_t width = spans[slot].ends[i] - spans[slot].starts[i];
+      total += width;
+      widest = std::max(widest, width);
     }
-    size *= width;
+    size *= total;
+    widest_ *= widest;
     count_ *= spans[slot].count;
   }
 
@@ -203,35 +257,67 @@ void TileReducer::TapList::Build(const AxisWindows (&axes)[kChannels], int first
   }
 }
 
+void TileReducer::TapList::Scatter(int64_t least) {
+  if (widest_ < least) return;
+  thread_local Scratch<int32_t> ordered;
+  for (int64_t window = 0; window < count_; ++window) {
+    int32_t* tap = positions_.data() + bounds_.data()[window];
+    const int64_t taps = bounds_.data()[window + 1] - bounds_.data()[window];
+    if (taps < least) continue;
+    const int32_t* copy = std::copy_n(tap, taps, ordered.Reserve(taps)) - taps;
+    const int64_t step = CeilDiv(taps, kLongSweepTaps);
+    for (int64_t first = 0; first < step; ++first) {
+      for (int64_t i = first; i < taps; i += step) *tap++ = copy[i];
+    }
+  }
+}
+
 void TileReducer::Prepare(const TileRef& ref, const Box& block) {
-  key_ = {};
+  const TileKey key = TileKey::Of(ref);
+  const TileKey old = std::exchange(key_, {});
+  // The tiles of a large plane differ only in their leading axes.
+  const auto is_unchanged = [&](int axis) {
+    return old.plan == key.plan && old.job == key.job && old.cells[axis] == key.cells[axis] &&
+           block_[axis] == block[axis];
+  };
+  if (!is_unchanged(kChannels)) has_trailing_ = has_across_ = has_along_ = false;
   const Shape& item = ref.plan.layout().input;
   first_position_ = 0;
   row_positions_ = 1;
   int64_t stride = 1;
   for (int axis = kLastPooled; axis >= 0; stride *= item.length[axis--]) {
-    const Range cells = ref.tile.cells[axis];
     AxisWindows& table = axes_[axis];
-    table.count = cells.size();
-    table.stride = stride;
-    int32_t* ends = table.ends.Reserve(table.count);
-    const int64_t origin =
-        ref.job.windows[axis].List(cells, block[axis], table.starts.Reserve(table.count), ends);
-    first_position_ += origin * stride;
-    if (axis >= ref.job.first_trailing) row_positions_ += (ends[table.count - 1] - 1) * stride;
+    const bool trailing = axis >= ref.job.first_trailing;
+    if (!is_unchanged(axis)) {
+      const Range cells = ref.tile.cells[axis];
+      table.count = cells.size();
+      table.stride = stride;
+      table.origin = ref.job.windows[axis].List(
+          cells, block[axis], table.starts.Reserve(table.count), table.ends.Reserve(table.count));
+      if (trailing) has_trailing_ = has_across_ = has_along_ = false;
+    }
+    first_position_ += table.origin * stride;
+    if (trailing) row_positions_ += (table.ends.data()[table.count - 1] - 1) * stride;
   }
   channels_ = ref.tile.cells[kChannels].size();
   leading_.Build(axes_, 0, ref.job.first_trailing);
-  has_across_ = has_along_ = false;
-  key_ = TileKey::Of(ref);
+  if (!ref.plan.kernels.indexed()) {
+    leading_.Scatter(std::max<int64_t>(kScatteredWindowBytes / RowPitch(ref), 2 * kLongSweepTaps));
+  }
+  key_ = key;
   block_ = block;
 }
 
+Taps TileReducer::TrailingTaps(const TileRef& ref) {
+  if (!has_trailing_) trailing_.Build(axes_, ref.job.first_trailing, kChannels);
+  has_trailing_ = true;
+  return trailing_.taps();
+}
+
 void TileReducer::PrepareAcross(const TileRef& ref) {
-  trailing_.Build(axes_, ref.job.first_trailing, kChannels);
-  const Taps windows = trailing_.taps();
+  const Taps windows = TrailingTaps(ref);
   const int64_t columns = row_positions_ * channels_;
-  const bool whole = ref.job.first_trailing < kLastPooled || columns <= 2 * kStripColumns;
+  const bool whole = ref.job.first_trailing < kLastPooled || columns <= kWholeRowColumns;
   const int64_t strip = whole ? windows.count : kStripColumns * windows.count / columns + 1;
   int64_t strip_positions = 0;
   for (int64_t first = 0; first < windows.count; first += strip) {
@@ -241,13 +327,16 @@ void TileReducer::PrepareAcross(const TileRef& ref) {
   }
   const int64_t lanes = ref.plan.kernels.lanes;
   const int64_t vector_bytes = lanes * ref.plan.kernels.lane_bytes;
-  const int64_t strip_bytes = (strip_positions * channels_ + lanes) * vector_bytes;
-  across_ = {.windows = windows,
-             .channels = channels_,
-             .strip_windows = strip,
-             .transposed = transposed_.Reserve(strip_bytes),
-             .reduced = reduced_.Reserve((windows.count * channels_ + lanes) * vector_bytes),
-             .widened = widened_.Reserve(strip_bytes)};
+  const int64_t vectors = TransposedVectors(ref.plan.kernels, columns, channels_);
+  const int64_t strip_bytes = (strip_positions * channels_ + lanes) * vectors * vector_bytes;
+  across_ = {
+      .windows = windows,
+      .channels = channels_,
+      .strip_windows = strip,
+      .vectors = vectors,
+      .transposed = transposed_.Reserve(strip_bytes),
+      .reduced = reduced_.Reserve((windows.count * channels_ + lanes) * vectors * vector_bytes),
+      .widened = widened_.Reserve(strip_bytes)};
   has_across_ = true;
 }
 

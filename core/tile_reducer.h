@@ -67,6 +67,7 @@ class TileReducer {
     Scratch<int32_t> starts;
     Scratch<int32_t> ends;
     int64_t count = 0;
+    int64_t origin = 0;
     int64_t stride = 0;  // In positions.
   };
 
@@ -74,18 +75,23 @@ class TileReducer {
    public:
     // Lists the windows of the axes [first, last), in row-major order.
     void Build(const AxisWindows (&axes)[kChannels], int first, int last);
-    Taps taps() const { return {positions_.data(), bounds_.data(), count_}; }
+    // Reorders the taps of each window that has at least `least`, so that every few of them come
+    // from all over the window.
+    void Scatter(int64_t least);
+    Taps taps() const { return {positions_.data(), bounds_.data(), count_, widest_}; }
     int64_t size() const { return bounds_.data()[count_]; }
 
    private:
     Scratch<int32_t> positions_;
     Scratch<int32_t> bounds_;
     int64_t count_ = 0;
+    int64_t widest_ = 0;
   };
 
   class Pass;
 
   void Prepare(const TileRef& ref, const Box& block);
+  Taps TrailingTaps(const TileRef& ref);
   void PrepareAcross(const TileRef& ref);
   void PrepareAlong();
 
@@ -100,14 +106,15 @@ class TileReducer {
   TapList leading_;
 
   // Each is built when a row first needs it.
+  bool has_trailing_ = false;
+  TapList trailing_;
   bool has_across_ = false;
   AcrossArgs across_;
-  TapList trailing_;
   bool has_along_ = false;
   AlongArgs along_;
   Scratch<int32_t> along_tables_[3];
 
-  PartialsScratch spare_;
+  PartialsScratch spare_[2];
   PartialsScratch folded_;
   Scratch<> widened_;
   PartialsScratch transposed_;

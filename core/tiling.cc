@@ -76,6 +76,11 @@ class Tiler {
       const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
       size.cells[trailing] =
           sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
+      // A row that is read in place needs no scratch, and its windows are the streams.
+      if (job_.second_pass == SecondPass::kRuns && taps == 1 && size.cells[trailing] > 1) {
+        size.cells[trailing] =
+            std::min(RoundUp(size.cells[trailing], kStreams), cells[trailing].size());
+      }
       row_work *= (size.cells[trailing] - 1) * advance + Widest(trailing);
     } else if (trailing < kLastPooled) {
       row_work = std::max(taps * layout_.input.stride[trailing] * layout_.input.length[trailing],
@@ -84,6 +89,7 @@ class Tiler {
 
     int64_t rows = std::max<int64_t>(kTileElements / row_work, 1);
     if (job_.second_pass == SecondPass::kNarrow) rows = RoundUp(rows, lanes_);
+    if (job_.second_pass == SecondPass::kRuns && rows > 1) rows = RoundUp(rows, kStreams);
     rows = std::clamp<int64_t>(kTileTaps / taps, 1, rows);
     for (int axis = trailing - 1; axis >= 0; --axis) {
       size.cells[axis] = std::min(cells[axis].size(), rows);

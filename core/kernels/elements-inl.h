@@ -45,9 +45,9 @@ struct BFloat16 {
 };
 
 // An 8- or 16-bit integer.
-template <typename T>
+template <typename T, typename Wide = int32_t>
 struct Widened {
-  using Lane = int32_t;
+  using Lane = Wide;
   using Narrow = hn::Rebind<T, Tag<Lane>>;
   static constexpr int64_t kSize = sizeof(T);
   static HWY_INLINE Vec<Lane> Load(const std::byte* from) {
@@ -77,6 +77,52 @@ struct AsFloat {
       return hn::ConvertTo(d, LoadBytes(Tag<T>(), from));
     }
   }
+};
+
+// Lanes that are narrower than an element's own, but in which a sweep of `fold` is exact. `Cell`
+// loads elements into them, and `Result` loads them into the element's lanes.
+template <class Element>
+struct Compact {
+  using Cell = Element;
+};
+
+template <typename T>
+struct Compact<Widened<T>> {
+  using Cell = Native<T>;
+  using Result = Widened<T>;
+};
+
+template <typename T>
+  requires(sizeof(T) == 1)
+struct Compact<AsFloat<T>> {
+  using Cell = Widened<T, int16_t>;
+  using Result = AsFloat<int16_t>;
+};
+
+template <class Element>
+inline constexpr bool kHasCompact = !std::is_same_v<typename Compact<Element>::Cell, Element>;
+
+// Kernels::flip of `Wide` lanes, for `Narrow` ones.
+template <typename Narrow, typename Wide>
+constexpr uint64_t NarrowFlip(uint64_t flip) {
+  return flip >> 8 * (sizeof(Wide) - sizeof(Narrow));
+}
+
+// A vector of compact lanes, as several of the element's own.
+template <class Element>
+class Expansion {
+ public:
+  using Narrow = typename Compact<Element>::Cell::Lane;
+  using Lane = typename Element::Lane;
+
+  HWY_INLINE explicit Expansion(Vec<Narrow> compact) { StoreBytes(compact, Tag<Narrow>(), bytes_); }
+
+  HWY_INLINE Vec<Lane> operator[](int64_t i) const {
+    return Compact<Element>::Result::Load(bytes_ + i * kLanes<Lane> * kBytes<Narrow>);
+  }
+
+ private:
+  std::byte bytes_[kVectorBytes<Narrow>];
 };
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

@@ -12,6 +12,7 @@
 #define ADAPTPOOL_CORE_KERNELS_KERNELS_H_
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -25,10 +26,15 @@ namespace adaptpool::internal {
 inline constexpr int64_t kMaxVectorBytes = 64;
 inline constexpr int64_t kSlackBytes = 4 * kMaxVectorBytes;
 
-// The most cells that `across` or `along` may sum, since they add them one after another. With 24
-// in `fold`, and the compensated merges, a mean stays within the 64 roundings that its bound
-// allows.
+// A mean's bound allows 64 roundings, of which the compensated merges take a few. `across` and
+// `along` add this many cells one after another.
 inline constexpr int64_t kMaxNarrowSum = 32;
+// `fold` adds this many before it compensates, as sums of sums, in 24 roundings at most.
+inline constexpr int32_t kMaxFoldSum = 128;
+
+// Reading from this many places in turn draws up to half as much again from memory as reading in
+// order does, since the hardware prefetches each.
+inline constexpr int64_t kStreams = 4;
 
 // Lets a kernel load a whole vector at any element of the input, by serving loads near the input's
 // end from a padded copy.
@@ -77,12 +83,13 @@ struct Source {
   const InputTail* tail = nullptr;
 };
 
-// Windows of any rank as lists: window i is positions[bounds[i]] to positions[bounds[i + 1] - 1],
-// which ascend. No window is empty.
+// Windows of any rank as lists: window i is positions[bounds[i]] to positions[bounds[i + 1] - 1].
+// They ascend, unless `fold` is to reduce them without indices. No window is empty.
 struct Taps {
   const int32_t* positions = nullptr;
   const int32_t* bounds = nullptr;
   int64_t count = 0;
+  int64_t widest = 0;
 };
 
 // Windows of one axis as ranges: window i is [starts[i], ends[i]).
@@ -103,7 +110,9 @@ struct FoldArgs {
   int64_t position_bytes = 0;  // From one position to the next.
   int64_t item_bytes = 0;
   int64_t prefetch_bytes = 0;  // From a load to one that follows soon.
-  Partials spare;              // Scratch for one row.
+  // The most taps that one sweep along a row takes in. It decides the order of additions.
+  int32_t sweep_taps = 0;
+  std::array<Partials, 2> spare;  // Each is scratch for one row.
   Partials out;
   int64_t out_row_bytes = 0;
 };
@@ -127,10 +136,11 @@ struct AcrossArgs {
   int64_t rows = 0;
   int64_t row_bytes = 0;
 
-  // How many windows are transposed at a time.
+  // How many windows, and how many vectors of rows, are transposed at a time.
   int64_t strip_windows = 0;
-  // Scratch: a vector for each element of a strip, and one for each result of a row. Both have a
-  // vector's worth of vectors to spare.
+  int64_t vectors = 0;
+  // Scratch: that many vectors for each element of a strip, and for each result of a row. Both have
+  // room for a vector's worth of elements more.
   Partials transposed;
   Partials reduced;
   std::byte* widened = nullptr;  // As large as `transposed`.
@@ -170,6 +180,7 @@ struct Kernels {
   void (*across_input)(const AcrossArgs&) = nullptr;
 
   // These read lanes.
+  void (*fold_lanes)(const FoldArgs&) = nullptr;  // It takes no indices.
   void (*runs)(const RunArgs&) = nullptr;
   void (*across)(const AcrossArgs&) = nullptr;
   void (*along)(const AlongArgs&) = nullptr;

@@ -15,7 +15,7 @@
 #include "hwy/highway.h"
 
 // For a loop over an array of vectors, which stays in registers only if the loop is unrolled.
-#define ADAPTPOOL_UNROLL _Pragma("GCC unroll 4")
+#define ADAPTPOOL_UNROLL _Pragma("GCC unroll 8")
 
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {

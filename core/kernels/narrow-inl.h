@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <type_traits>
 
 #include "core/kernels/elements-inl.h"
@@ -22,30 +23,62 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// Reduces [position][channel][lane] to [window][channel][lane]. `lanes` starts at `first_position`.
-// No input is read meanwhile, so each cell prefetches a line from `upcoming` on.
-template <class R, typename T, bool kSecondPass>
-HWY_NOINLINE void ReduceLanes(const Source& lanes, int64_t first_position, Taps windows,
-                              int64_t channels, const std::byte* upcoming, Partials out) {
-  const Feeder<R, T, kSecondPass> feeder(lanes);
-  const std::byte* const values = lanes.values;
-  const std::byte* const indices = lanes.indices;
-  const int64_t position_bytes = channels * kVectorBytes<T>;
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    const int64_t origin = channel * kVectorBytes<T> - first_position * position_bytes;
-    const int32_t* tap = windows.positions + windows.bounds[0];
-    Partials to = out + channel * kVectorBytes<T>;
-    for (int64_t window = 1; window <= windows.count; ++window, to = to + position_bytes) {
-      const int32_t* last = windows.positions + windows.bounds[window];
-      Partial<T> partial = feeder.Start(SetIndex<T>(*tap));
-      do {
-        const int64_t offset = *tap * position_bytes + origin;
-        Prefetch(upcoming, offset);
-        partial = feeder.Feed(partial, LoadBytes(Tag<T>(), values + offset),
-                              feeder.IndexAt(indices, offset, SetIndex<T>(*tap)));
-      } while (++tap != last);
-      StorePartial<R::kIndexed>(partial, to);
+// Transposed rows: [position][vector][lane], from `first_position` on. No input is read while they
+// are reduced, so each line of them prefetches one from `upcoming` on.
+struct Strip {
+  Source lanes;
+  int64_t first_position = 0;
+  int64_t vectors = 0;  // At each position.
+  Taps windows;
+  const std::byte* upcoming = nullptr;
+  Partials out;  // [window][vector][lane].
+};
+
+template <class R, typename T, bool kSecondPass, int64_t kVectors>
+HWY_NOINLINE void ReduceVectors(const Strip& strip, int64_t first_vector) {
+  const Feeder<R, T, kSecondPass> feeder(strip.lanes.flip);
+  const std::byte* const values = strip.lanes.values;
+  const std::byte* const indices = strip.lanes.indices;
+  const std::byte* const upcoming = strip.upcoming;
+  const Taps windows = strip.windows;
+  const int64_t position_bytes = strip.vectors * kVectorBytes<T>;
+  const int64_t origin = first_vector * kVectorBytes<T> - strip.first_position * position_bytes;
+  const int32_t* tap = windows.positions + windows.bounds[0];
+  Partials out = strip.out + first_vector * kVectorBytes<T>;
+  for (int64_t window = 1; window <= windows.count; ++window, out = out + position_bytes) {
+    const int32_t* last = windows.positions + windows.bounds[window];
+    Partial<T> partials[kVectors];
+    int64_t offset = *tap * position_bytes + origin;
+    ADAPTPOOL_UNROLL
+    for (int64_t v = 0, at = offset; v < kVectors; ++v, at += kVectorBytes<T>) {
+      if (v * kVectorBytes<T> % kCacheLine == 0) Prefetch(upcoming, at);
+      partials[v] = feeder.First(LoadBytes(Tag<T>(), values + at),
+                                 feeder.IndexAt(indices, at, SetIndex<T>(*tap)));
     }
+    while (++tap != last) {
+      offset = *tap * position_bytes + origin;
+      ADAPTPOOL_UNROLL
+      for (int64_t v = 0, at = offset; v < kVectors; ++v, at += kVectorBytes<T>) {
+        if (v * kVectorBytes<T> % kCacheLine == 0) Prefetch(upcoming, at);
+        partials[v] = feeder.Feed(partials[v], LoadBytes(Tag<T>(), values + at),
+                                  feeder.IndexAt(indices, at, SetIndex<T>(*tap)));
+      }
+    }
+    ADAPTPOOL_UNROLL
+    for (int64_t v = 0; v < kVectors; ++v) {
+      StorePartial<R::kIndexed>(partials[v], out + v * kVectorBytes<T>);
+    }
+  }
+}
+
+// Several vectors at a time share the walk through the taps, and do not wait for each other.
+template <class R, typename T, bool kSecondPass>
+void ReduceStrip(const Strip& strip) {
+  constexpr void (*kReduce[])(const Strip&, int64_t) = {
+      ReduceVectors<R, T, kSecondPass, 1>, ReduceVectors<R, T, kSecondPass, 2>,
+      ReduceVectors<R, T, kSecondPass, 3>, ReduceVectors<R, T, kSecondPass, 4>};
+  for (int64_t first = 0; first < strip.vectors; first += std::ssize(kReduce)) {
+    kReduce[std::min(strip.vectors - first, std::ssize(kReduce)) - 1](strip, first);
   }
 }
 
@@ -83,45 +116,58 @@ HWY_NOINLINE void Across(const AcrossArgs& args, Reading reading) {
   const int64_t channels = args.channels;
   const int64_t results = windows.count * channels;
   const bool second_pass = source.indices != nullptr;
-  const Source lanes = {args.transposed.values, args.transposed.indices, source.flip};
-  const auto reduce = second_pass ? ReduceLanes<R, T, R::kIndexed> : ReduceLanes<R, T, false>;
-  // Short rows of lanes are one run of memory, as long as their transpose, so ReduceLanes can fetch
-  // the next ones. Otherwise each row's next strip is asked for at once.
+  const auto reduce = second_pass ? ReduceStrip<R, T, R::kIndexed> : ReduceStrip<R, T, false>;
+  // Short rows of lanes are one run of memory, as long as their transpose, so the reduction can
+  // fetch the next ones. Otherwise each row's next strip is asked for at once.
   const bool one_run = reading.widen == nullptr && args.strip_windows >= windows.count;
 
-  for (int64_t row = 0; row < args.rows; row += kLanes<T>) {
+  Strip strip = {.lanes = {args.transposed.values, args.transposed.indices, source.flip},
+                 .upcoming = args.transposed.values};
+  for (int64_t row = 0; row < args.rows; row += args.vectors * kLanes<T>) {
+    const int64_t vectors = std::min(args.vectors, (args.rows - row + kLanes<T> - 1) / kLanes<T>);
+    const int64_t pitch = vectors * kVectorBytes<T>;
+    const int64_t next_rows = vectors * kLanes<T> * args.row_bytes;
+    strip.vectors = channels * vectors;
+    if (reading.prefetches && one_run)
+      strip.upcoming = source.values + row * args.row_bytes + next_rows;
     for (int64_t first = 0; first < windows.count; first += args.strip_windows) {
-      const Taps strip = {windows.positions, windows.bounds + first,
-                          std::min(args.strip_windows, windows.count - first)};
-      const int64_t position = strip.positions[strip.bounds[0]];
-      const int64_t end = strip.positions[strip.bounds[strip.count] - 1] + 1;
-      const int64_t columns = (end - position) * channels;
-      const int64_t offset = row * args.row_bytes + position * channels * reading.element_bytes;
-      EvenRows rows = {source.values + offset, args.row_bytes};
-      const std::byte* upcoming = lanes.values;
-      if (reading.prefetches && one_run) {
-        upcoming = rows[kLanes<T>];
-      } else if (reading.prefetches) {
-        const int64_t bytes = columns * reading.element_bytes;
-        const bool last = first + strip.count == windows.count;
-        PrefetchRows<T>(rows, last ? (row + kLanes<T>)*args.row_bytes - offset : bytes, bytes);
+      const int32_t* bounds = windows.bounds + first;
+      strip.windows = {windows.positions, bounds,
+                       std::min(args.strip_windows, windows.count - first)};
+      strip.first_position = windows.positions[bounds[0]];
+      strip.out = args.reduced + first * channels * pitch;
+      const int64_t end = windows.positions[bounds[strip.windows.count] - 1] + 1;
+      const int64_t columns = (end - strip.first_position) * channels;
+      const int64_t skipped = strip.first_position * channels * reading.element_bytes;
+      const int64_t bytes = columns * reading.element_bytes;
+
+      for (int64_t v = 0; v < vectors; ++v) {
+        const int64_t offset = (row + v * kLanes<T>)*args.row_bytes + skipped;
+        const Partials transposed = args.transposed + v * kVectorBytes<T>;
+        EvenRows rows = {source.values + offset, args.row_bytes};
+        if (reading.prefetches && !one_run) {
+          const bool last = first + strip.windows.count == windows.count;
+          PrefetchRows<T>(rows, last ? next_rows - skipped : bytes, bytes);
+        }
+        if (reading.widen != nullptr) {
+          const int64_t row_bytes = (columns + kLanes<T> - 1) / kLanes<T> * kVectorBytes<T>;
+          reading.widen(rows, columns, args.widened, row_bytes);
+          rows = {args.widened, row_bytes};
+        }
+        RowsToLanes<Bits>(rows, columns, transposed.values, pitch);
+        if (second_pass) {
+          RowsToLanes<Bits>({source.indices + offset, args.row_bytes}, columns, transposed.indices,
+                            pitch);
+        }
       }
-      if (reading.widen != nullptr) {
-        const int64_t pitch = (columns + kLanes<T> - 1) / kLanes<T> * kVectorBytes<T>;
-        reading.widen(rows, columns, args.widened, pitch);
-        rows = {args.widened, pitch};
-      }
-      RowsToLanes<Bits>(rows, columns, args.transposed.values);
-      if (second_pass) {
-        RowsToLanes<Bits>({source.indices + offset, args.row_bytes}, columns,
-                          args.transposed.indices);
-      }
-      reduce(lanes, position, strip, channels, upcoming,
-             args.reduced + first * channels * kVectorBytes<T>);
+      reduce(strip);
     }
-    const Partials out = args.out + row * results * kBytes<T>;
-    LanesToRows<Bits>(args.reduced.values, results, out.values);
-    if constexpr (R::kIndexed) LanesToRows<Bits>(args.reduced.indices, results, out.indices);
+    for (int64_t v = 0; v < vectors; ++v) {
+      const Partials reduced = args.reduced + v * kVectorBytes<T>;
+      const Partials out = args.out + (row + v * kLanes<T>)*results * kBytes<T>;
+      LanesToRows<Bits>(reduced.values, pitch, results, out.values);
+      if constexpr (R::kIndexed) LanesToRows<Bits>(reduced.indices, pitch, results, out.indices);
+    }
   }
 }
 
@@ -153,7 +199,7 @@ template <class R, typename T, bool kSecondPass>
 void AlongRow(const AlongArgs& args) {
   using I = Index<T>;
   constexpr int64_t kSide = kBlockLanes<T>;
-  const Feeder<R, T, kSecondPass> feeder(args.source);
+  const Feeder<R, T, kSecondPass> feeder(args.source.flip);
   const Source source = args.source;
   const int64_t channels = args.channels;
   // Which columns of a block are cells of the lane's own channel, and how many.

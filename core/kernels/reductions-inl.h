@@ -1,6 +1,7 @@
 // The reductions. Each is a policy over vectors of partial results:
 //
 //   Start(index)    the result of no cells; `index` stands if no cell beats it
+//   First(cell)     a quicker way to Next(Start(cell.index), cell)
 //   Next(a, cell)   takes in a cell that comes after all of a's in row-major order
 //   Carry(a, b)     the same for a partial result, losing no accuracy however often it is done
 //   Merge(a, b)     joins two partial results whose cells are in no particular order
@@ -64,6 +65,7 @@ struct Sum {
   static HWY_INLINE Partial<T> Start(IndexVec<T> /*index*/) {
     return {hn::Zero(Tag<T>()), hn::Zero(Tag<Index<T>>())};
   }
+  static HWY_INLINE Partial<T> First(Partial<T> cell) { return Next(Start(cell.index), cell); }
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
     return {hn::Add(a.value, cell.value), a.index};
   }
@@ -87,6 +89,7 @@ struct ArgMax {
     using Limits = std::numeric_limits<T>;
     return {hn::Set(Tag<T>(), Limits::has_infinity ? -Limits::infinity() : Limits::min()), index};
   }
+  static HWY_INLINE Partial<T> First(Partial<T> cell) { return cell; }
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
     auto wins = hn::Gt(cell.value, a.value);
     if constexpr (hwy::IsFloat<T>()) wins = hn::Or(wins, hn::IsNaN(cell.value));
@@ -109,6 +112,7 @@ struct Max {
   static constexpr bool kIndexed = false;
 
   static HWY_INLINE Partial<T> Start(IndexVec<T> index) { return ArgMax<T>::Start(index); }
+  static HWY_INLINE Partial<T> First(Partial<T> cell) { return cell; }
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
     if constexpr (hwy::IsFloat<T>()) {
       // Not hn::Max, which treats NaN differently on each target.
@@ -126,17 +130,25 @@ struct Max {
 template <class R, typename T, bool kSecondPass>
 class Feeder {
  public:
-  HWY_INLINE explicit Feeder(const Source& source) : flip_(SetBits<T>(source.flip)) {}
+  HWY_INLINE explicit Feeder(uint64_t flip) : flip_(SetBits<T>(flip)) {}
+
+  HWY_INLINE Vec<T> Flipped(Vec<T> value) const {
+    return R::kAverages || kSecondPass ? value : hn::Xor(value, flip_);
+  }
 
   HWY_INLINE Partial<T> Start(IndexVec<T> first_position) const {
-    return R::Start(kSecondPass ? SetIndex<T>(INT32_MAX) : first_position);
+    return R::Start(kSecondPass ? SetIndex<T>(INT32_MAX / 2) : first_position);
+  }
+
+  HWY_INLINE Partial<T> First(Vec<T> value, IndexVec<T> index) const {
+    return R::First({Flipped(value), index});
   }
 
   HWY_INLINE Partial<T> Feed(Partial<T> partial, Vec<T> value, IndexVec<T> index) const {
     if constexpr (kSecondPass) {
       return R::Merge(partial, {value, index});
     } else {
-      return R::Next(partial, {R::kAverages ? value : hn::Xor(value, flip_), index});
+      return R::Next(partial, {Flipped(value), index});
     }
   }
 

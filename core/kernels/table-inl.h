@@ -30,9 +30,10 @@ Kernels KernelsOf() {
   kernels.lanes = kLanes<T>;
   kernels.lane_bytes = sizeof(T);
   kernels.native = std::is_same_v<Element, Native<T>>;
-  kernels.fold = Folder<Element, R>::Fold;
-  kernels.runs_of_input = Runs<Element, R>;
-  kernels.runs = Runs<Native<T>, R>;
+  kernels.fold = Fold<Element, Reduction>;
+  kernels.fold_lanes = Fold<Native<T>, Reduction>;
+  kernels.runs_of_input = Runs<Element, Reduction>;
+  kernels.runs = Runs<Native<T>, Reduction>;
   kernels.across_input = AcrossInput<Element, R>;
   kernels.across = AcrossLanes<R, T>;
   kernels.along = Along<R, T>;

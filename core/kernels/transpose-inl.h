@@ -72,25 +72,26 @@ HWY_INLINE void CopyColumns(EvenRows from, std::byte* to, int64_t to_stride) {
   for (int64_t i = 0; i < kBlockLanes<T>; ++i) StoreBytes(v[i], Tag<T>(), to + i * to_stride);
 }
 
-// From a vector's worth of rows to [column][lane]. Reads to the end of each row's last block.
+// From a vector's worth of rows to one vector per column, `pitch` bytes apart. Reads to the end of
+// each row's last block.
 template <typename T>
-HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, std::byte* out) {
+HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, std::byte* out, int64_t pitch) {
   for (int64_t column = 0; column < columns; column += kBlockLanes<T>) {
-    CopyColumns<T>({rows.first + column * kBytes<T>, rows.stride}, out + column * kVectorBytes<T>,
-                   kVectorBytes<T>);
+    CopyColumns<T>({rows.first + column * kBytes<T>, rows.stride}, out + column * pitch, pitch);
   }
 }
 
-// From [column][lane] to packed rows. Reads a vector's worth of columns even if there are fewer.
+// The reverse, into packed rows. Reads a vector's worth of columns even if there are fewer.
 template <typename T>
-HWY_NOINLINE void LanesToRows(const std::byte* in, int64_t columns, std::byte* rows) {
+HWY_NOINLINE void LanesToRows(const std::byte* in, int64_t pitch, int64_t columns,
+                              std::byte* rows) {
   if (columns == 1) return StoreBytes(LoadBytes(Tag<T>(), in), Tag<T>(), rows);
   const int64_t row_bytes = columns * kBytes<T>;
   // The last vector steps back to end with the row. A shorter row runs over into the next.
   const int64_t last = HWY_MAX(columns - kLanes<T>, 0);
   for (int64_t lane = 0; lane < kLanes<T>; lane += kBlockLanes<T>) {
     for (int64_t column = 0;; column = HWY_MIN(column + kLanes<T>, last)) {
-      CopyColumns<T>({in + column * kVectorBytes<T> + lane * kBytes<T>, kVectorBytes<T>},
+      CopyColumns<T>({in + column * pitch + lane * kBytes<T>, pitch},
                      rows + lane * row_bytes + column * kBytes<T>, row_bytes);
       if (column == last) break;
     }

@@ -1,0 +1,232 @@
+// Reduces the bulk of long runs, several at a time, each to one vector. runs-inl.h does the rest.
+
+#if defined(ADAPTPOOL_CORE_KERNELS_BULK_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_KERNELS_BULK_INL_H_
+#undef ADAPTPOOL_CORE_KERNELS_BULK_INL_H_
+#else
+#define ADAPTPOOL_CORE_KERNELS_BULK_INL_H_
+#endif
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/kernels/elements-inl.h"
+#include "core/kernels/kernels.h"
+#include "core/kernels/lanes-inl.h"
+#include "core/kernels/reductions-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+// A vector holds a *group* of whole positions, a power of two of them, with their channels side by
+// side. Lanes past the group are computed, and never used.
+template <typename T>
+struct Groups {
+  HWY_INLINE explicit Groups(int64_t its_channels)
+      : channels(its_channels),
+        folds(static_cast<int>(std::bit_width(static_cast<uint32_t>(kLanes<T>) /
+                                              static_cast<uint32_t>(channels) / 2))),
+        positions(int64_t{1} << folds),
+        margin(positions * channels < kLanes<T> ? positions : 0) {
+    const Tag<Index<T>> di;
+    // Counting the multiples of `channels` up to each lane spares a division.
+    lane_position = hn::Zero(di);
+    for (int64_t lane = channels; lane < kLanes<T>; lane += channels) {
+      const auto reached = hn::Gt(hn::Iota(di, 1), SetIndex<T>(lane));
+      lane_position = hn::Sub(lane_position, hn::VecFromMask(di, reached));
+    }
+  }
+
+  HWY_INLINE IndexVec<T> PositionsFrom(int64_t start) const {
+    return hn::Add(lane_position, SetIndex<T>(start));
+  }
+
+  int64_t channels;
+  int folds;  // How often a group halves.
+  int64_t positions;
+  // Positions that must follow a group for its vector to lie inside the run.
+  int64_t margin;
+  IndexVec<T> lane_position;
+};
+
+// The start of a window in one row, in whole *rounds* of kRoundGroups groups.
+struct Bulk {
+  int64_t row;  // In bytes.
+  int64_t start;
+  int64_t rounds;
+};
+
+inline constexpr int64_t kRoundGroups = 4;
+
+template <class Element, template <typename> class Reduction, bool kSecondPass>
+class BulkReducer {
+ public:
+  using T = typename Element::Lane;
+
+  HWY_INLINE BulkReducer(const Source& source, const Groups<T>& groups)
+      : source_(source), groups_(groups), position_bytes_(groups.channels * Element::kSize) {}
+
+  // A bulk's total is the same whichever others it is reduced with.
+  HWY_NOINLINE void Reduce(std::span<const Bulk> bulks, Partial<T>* totals) const {
+    const auto is_long = [](const Bulk& bulk) { return bulk.rounds >= kLongRounds; };
+    if (bulks.size() == kStreams && std::ranges::none_of(bulks, is_long)) {
+      return ReduceTogether(bulks.data(), totals);
+    }
+    for (const Bulk& bulk : bulks) {
+      is_long(bulk) ? ReduceInParts(bulk, *totals++)
+                    : ReduceFrom<1>(0, bulk.rounds, &bulk, totals++);
+    }
+  }
+
+ private:
+  using R = Reduction<T>;
+
+  // Rounds that are reduced in registers, before they are carried into the total.
+  static constexpr int64_t kChunk = 8;
+  static constexpr int64_t kPrefetchBytes = 512;
+  // Such a bulk is kStreams streams by itself. Short streams are slower than one.
+  static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kLanes<T> * Element::kSize);
+
+  HWY_INLINE void ReduceInParts(const Bulk& bulk, Partial<T>& total) const {
+    const int64_t rounds = bulk.rounds / kStreams;
+    Bulk parts[kStreams];
+    for (int64_t i = 0; i < kStreams; ++i) {
+      parts[i] = {bulk.row, bulk.start + i * rounds * kRoundGroups * groups_.positions, rounds};
+    }
+    parts[kStreams - 1].rounds += bulk.rounds % kStreams;
+    Partial<T> totals[kStreams];
+    ReduceTogether(parts, totals);
+    static_assert(kStreams == 4);
+    total = R::Merge(R::Merge(totals[0], totals[1]), R::Merge(totals[2], totals[3]));
+  }
+
+  HWY_INLINE void ReduceTogether(const Bulk* bulks, Partial<T>* totals) const {
+    const auto [least, most] = std::ranges::minmax(std::span(bulks, kStreams), {}, &Bulk::rounds);
+    const int64_t shared =
+        least.rounds == most.rounds ? most.rounds : least.rounds / kChunk * kChunk;
+    ReduceFrom<kStreams>(0, shared, bulks, totals);
+    for (int64_t i = 0; shared < most.rounds && i < kStreams; ++i) {
+      ReduceFrom<1>(shared, bulks[i].rounds, bulks + i, totals + i);
+    }
+  }
+
+  // Reduces rounds [first, last) of each bulk, which take turns.
+  template <int64_t kBulks>
+  HWY_NOINLINE void ReduceFrom(int64_t first, int64_t last, const Bulk* bulks,
+                               Partial<T>* totals) const {
+    for (int64_t round = first; round < last; round += kChunk) {
+      const int64_t skipped = round * kRoundGroups * groups_.positions;
+      int64_t offsets[kBulks];
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kBulks; ++i) {
+        offsets[i] = bulks[i].row + (bulks[i].start + skipped) * position_bytes_;
+      }
+      Partial<T> chunks[kBulks];
+      ReduceChunks(offsets, std::min(kChunk, last - round), chunks);
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kBulks; ++i) {
+        if constexpr (R::kIndexed) {
+          chunks[i].index = hn::Add(chunks[i].index, SetIndex<T>(bulks[i].start + skipped));
+        }
+        if (round > 0) {
+          chunks[i] = kSecondPass ? R::Merge(totals[i], chunks[i]) : R::Carry(totals[i], chunks[i]);
+        }
+        totals[i] = chunks[i];
+      }
+    }
+  }
+
+  HWY_INLINE void PrefetchRound(int64_t offset) const {
+    ADAPTPOOL_UNROLL
+    for (int64_t line = 0; line < kRoundGroups * kLanes<T> * Element::kSize; line += kCacheLine) {
+      Prefetch(source_.values, offset + kPrefetchBytes + line);
+    }
+  }
+
+  // The results' indices count from the start of each chunk.
+  template <int64_t kBulks>
+  HWY_INLINE void ReduceChunks(const int64_t (&offsets)[kBulks], int64_t rounds,
+                               Partial<T> (&results)[kBulks]) const {
+    if constexpr (kHasCompact<Element> && !R::kIndexed) {
+      if (groups_.margin == 0) return ReduceCompactChunks(offsets, rounds, results);
+    }
+    // Indices take half of the registers. They also settle every tie, so the order is free.
+    constexpr int64_t kChains = !R::kIndexed ? 2 : kBulks == 1 ? kRoundGroups : 1;
+    const Feeder<R, T, kSecondPass> feeder(source_.flip);
+    const int64_t step = groups_.positions * position_bytes_;
+    const auto group = SetIndex<T>(groups_.positions);
+    auto position = groups_.lane_position;
+    Partial<T> chains[kBulks][kChains];
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kBulks * kChains; ++i) {
+      chains[i / kChains][i % kChains] = feeder.Start(SetIndex<T>(0));
+    }
+    for (int64_t done = 0; rounds > 0; --rounds) {
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound(offsets[i] + done);
+      ADAPTPOOL_UNROLL
+      for (int64_t g = 0; g < kRoundGroups; ++g, done += step) {
+        ADAPTPOOL_UNROLL
+        for (int64_t i = 0; i < kBulks; ++i) {
+          Partial<T>& chain = chains[i][g % kChains];
+          chain = feeder.Feed(chain, Element::Load(source_.values + offsets[i] + done),
+                              feeder.IndexAt(source_.indices, offsets[i] + done, position));
+        }
+        position = hn::Add(position, group);
+      }
+    }
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kBulks; ++i) {
+      results[i] = chains[i][0];
+      ADAPTPOOL_UNROLL
+      for (int64_t c = 1; c < kChains; ++c) results[i] = R::Merge(results[i], chains[i][c]);
+    }
+  }
+
+  // Groups that fill their vectors lie end to end, so a compact vector holds several.
+  template <int64_t kBulks>
+  HWY_INLINE void ReduceCompactChunks(const int64_t (&offsets)[kBulks], int64_t rounds,
+                                      Partial<T> (&results)[kBulks]) const {
+    using Cell = typename Compact<Element>::Cell;
+    using Lane = typename Cell::Lane;
+    constexpr int64_t kGroups = kLanes<Lane> / kLanes<T>;
+    const Feeder<Reduction<Lane>, Lane, false> feeder(NarrowFlip<Lane, T>(source_.flip));
+    const auto no_index = SetIndex<Lane>(0);
+    Partial<Lane> chains[kBulks];
+    ADAPTPOOL_UNROLL
+    for (Partial<Lane>& chain : chains) chain = feeder.Start(no_index);
+    for (int64_t done = 0; rounds > 0; --rounds) {
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound(offsets[i] + done);
+      ADAPTPOOL_UNROLL
+      for (int64_t g = 0; g < kRoundGroups; g += kGroups, done += kLanes<Lane> * Cell::kSize) {
+        ADAPTPOOL_UNROLL
+        for (int64_t i = 0; i < kBulks; ++i) {
+          chains[i] =
+              feeder.Feed(chains[i], Cell::Load(source_.values + offsets[i] + done), no_index);
+        }
+      }
+    }
+    const Feeder<R, T, false> wide(source_.flip);
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kBulks; ++i) {
+      const Expansion<Element> expansion(feeder.Flipped(chains[i].value));
+      results[i] = wide.Start(SetIndex<T>(0));
+      ADAPTPOOL_UNROLL
+      for (int64_t g = 0; g < kGroups; ++g)
+        results[i] = wide.Feed(results[i], expansion[g], SetIndex<T>(0));
+    }
+  }
+
+  const Source& source_;
+  const Groups<T>& groups_;
+  int64_t position_bytes_;
+};
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
