@@ -34,11 +34,26 @@ struct Strip {
   Partials out;  // [window][vector][lane].
 };
 
+template <bool kFirst, class Feed, typename T, int64_t kVectors>
+HWY_INLINE void TakeCells(const Feed& feeder, const Source& lanes, const std::byte* upcoming,
+                          int64_t offset, int32_t tap, Partial<T> (&partials)[kVectors]) {
+  ADAPTPOOL_UNROLL
+  for (int64_t line = 0; line < kVectors * kVectorBytes<T>; line += kCacheLine) {
+    Prefetch(upcoming, offset + line);
+  }
+  const auto position = SetIndex<T>(tap);
+  ADAPTPOOL_UNROLL
+  for (int64_t v = 0; v < kVectors; ++v) {
+    const auto value = LoadBytes(Tag<T>(), lanes.values + offset + v * kVectorBytes<T>);
+    const auto index = feeder.IndexAt(lanes.indices, offset + v * kVectorBytes<T>, position);
+    partials[v] = kFirst ? feeder.First(value, index) : feeder.Feed(partials[v], value, index);
+  }
+}
+
 template <class R, typename T, bool kSecondPass, int64_t kVectors>
 HWY_NOINLINE void ReduceVectors(const Strip& strip, int64_t first_vector) {
   const Feeder<R, T, kSecondPass> feeder(strip.lanes.flip);
-  const std::byte* const values = strip.lanes.values;
-  const std::byte* const indices = strip.lanes.indices;
+  const Source lanes = strip.lanes;
   const std::byte* const upcoming = strip.upcoming;
   const Taps windows = strip.windows;
   const int64_t position_bytes = strip.vectors * kVectorBytes<T>;
@@ -48,21 +63,9 @@ HWY_NOINLINE void ReduceVectors(const Strip& strip, int64_t first_vector) {
   for (int64_t window = 1; window <= windows.count; ++window, out = out + position_bytes) {
     const int32_t* last = windows.positions + windows.bounds[window];
     Partial<T> partials[kVectors];
-    int64_t offset = *tap * position_bytes + origin;
-    ADAPTPOOL_UNROLL
-    for (int64_t v = 0, at = offset; v < kVectors; ++v, at += kVectorBytes<T>) {
-      if (v * kVectorBytes<T> % kCacheLine == 0) Prefetch(upcoming, at);
-      partials[v] = feeder.First(LoadBytes(Tag<T>(), values + at),
-                                 feeder.IndexAt(indices, at, SetIndex<T>(*tap)));
-    }
+    TakeCells<true>(feeder, lanes, upcoming, *tap * position_bytes + origin, *tap, partials);
     while (++tap != last) {
-      offset = *tap * position_bytes + origin;
-      ADAPTPOOL_UNROLL
-      for (int64_t v = 0, at = offset; v < kVectors; ++v, at += kVectorBytes<T>) {
-        if (v * kVectorBytes<T> % kCacheLine == 0) Prefetch(upcoming, at);
-        partials[v] = feeder.Feed(partials[v], LoadBytes(Tag<T>(), values + at),
-                                  feeder.IndexAt(indices, at, SetIndex<T>(*tap)));
-      }
+      TakeCells<false>(feeder, lanes, upcoming, *tap * position_bytes + origin, *tap, partials);
     }
     ADAPTPOOL_UNROLL
     for (int64_t v = 0; v < kVectors; ++v) {
