@@ -54,6 +54,7 @@ add_library(
   pooling_service.cc
   server.cc
   stream_call.cc
+  streaming_handler.cc
   tls_credentials.cc
   unary_call.cc
   address.cc

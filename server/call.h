@@ -19,11 +19,10 @@
 #include "server/call_record.h"
 #include "server/resources.h"
 #include "server/scheduler.h"
+#include "server/streaming_handler.h"
 #include "server/watchdog.h"
 
 namespace adaptpool::server {
-
-using RawReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 // What every pooling call does alike: admission, deadlines, cancellation, stalls and its record.
 //

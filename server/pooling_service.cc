@@ -20,9 +20,7 @@ absl::StatusOr<grpc::ByteBuffer> AnswerExplain(const wire::Fragments& message) {
   return wire::EncodeExplainResponse(axes);
 }
 
-absl::StatusOr<grpc::ByteBuffer> AnswerGetInfo(const wire::Fragments& message,
-                                               const Limits& limits) {
-  ADAPTPOOL_RETURN_IF_ERROR(wire::CheckGetInfoRequest(message));
+grpc::ByteBuffer EncodeInfo(const Limits& limits) {
   v1::GetInfoResponse info;
   info.set_version(Version());
   info.set_simd_target(SimdTarget());
@@ -47,8 +45,10 @@ PoolingService::PoolingService(Resources& resources) : resources_(resources) {
                [this](Context* context) { return StartStreamCall(resources_, *context); });
   AddQuery("/adaptpool.v1.PoolingService/Explain", Method::kExplain, AnswerExplain);
   AddQuery("/adaptpool.v1.PoolingService/GetInfo", Method::kGetInfo,
-           [this](const wire::Fragments& message) {
-             return AnswerGetInfo(message, resources_.admission.limits());
+           [info = EncodeInfo(resources.admission.limits())](
+               const wire::Fragments& message) -> absl::StatusOr<Bytes> {
+             ADAPTPOOL_RETURN_IF_ERROR(wire::CheckGetInfoRequest(message));
+             return info;
            });
 }
 

@@ -12,6 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "adaptpool/wire/status.h"
+#include "server/streaming_handler.h"
 
 namespace adaptpool::server {
 
@@ -37,10 +38,8 @@ class RawService : public grpc::Service {
   }
 
   // A method whose reactor does its own reading and writing.
-  void AddStreaming(const char* path,
-                    std::function<grpc::ServerBidiReactor<Bytes, Bytes>*(Context*)> start) {
-    Add(path, Type::BIDI_STREAMING,
-        new grpc::internal::CallbackBidiHandler<Bytes, Bytes>(std::move(start)));
+  void AddStreaming(const char* path, StartReactor start) {
+    Add(path, Type::BIDI_STREAMING, NewStreamingHandler(std::move(start)));
   }
 
  private:

@@ -1,8 +1,8 @@
 #ifndef ADAPTPOOL_CLIENT_CPP_LOAN_H_
 #define ADAPTPOOL_CLIENT_CPP_LOAN_H_
 
-#include <future>
-#include <utility>
+#include <condition_variable>
+#include <mutex>
 
 #include "adaptpool/wire/owner.h"
 
@@ -13,25 +13,30 @@ namespace adaptpool::client {
 // and the RPC that use it.
 class Loan {
  public:
-  Loan() {
-    std::promise<void> promise;
-    returned_ = promise.get_future();
-    owner_ = wire::Owner(
-        nullptr, [promise = std::move(promise)](const void*) mutable { promise.set_value(); });
-  }
+  Loan() : owner_(nullptr, [this](const void*) { TakeBack(); }) {}
 
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
 
   ~Loan() {
     owner_.reset();
-    returned_.wait();
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return returned_; });
   }
 
   const wire::Owner& owner() const { return owner_; }
 
  private:
-  std::future<void> returned_;
+  // Notifies under the lock, since the loan may be gone as soon as that is free.
+  void TakeBack() {
+    const std::scoped_lock lock(mutex_);
+    returned_ = true;
+    changed_.notify_one();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool returned_ = false;
   wire::Owner owner_;
 };
 
