@@ -5,10 +5,13 @@
 #include <grpc/support/log.h>
 
 #include <atomic>
+#include <climits>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 
 #include "server/log.h"
+#include "server/units.h"
 
 #if __has_include("absl/log/log_sink.h")
 #include "absl/log/globals.h"
@@ -74,6 +77,37 @@ class CoreCredentials final : public grpc::ServerCredentials {
 #endif
 
 }  // namespace
+
+#if ADAPTPOOL_GRPC_MINOR_VERSION > 51
+
+void ChooseGrpcFeatures() {}
+
+void FixWindowAndSetKeepalive(int keepalive_ms, grpc::ServerBuilder& builder) {
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 * kMiB);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 * kMiB);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive_ms);
+}
+
+#else
+
+// With this feature each connection keeps several MiB to read into, whatever limit is set.
+void ChooseGrpcFeatures() {
+  const char* chosen = std::getenv("GRPC_EXPERIMENTS");
+  const std::string experiments = std::string("-tcp_read_chunks,") + (chosen ? chosen : "");
+  setenv("GRPC_EXPERIMENTS", experiments.c_str(), /*replace=*/1);
+}
+
+// Without its bandwidth probe, 1.51 holds a connection's window at 64 KiB past the message that is
+// being read, so a sender stops after each chunk. With it the window starts at 4 MiB, and each
+// probe widens it. Probes are spaced by half the keepalive time, so a time of weeks leaves only the
+// first. A vanished peer is then found by TCP's timeout, once the stall timeout has ended its call.
+void FixWindowAndSetKeepalive(int /*keepalive_ms*/, grpc::ServerBuilder& builder) {
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX - 1);  // INT_MAX means unset.
+  builder.AddChannelArgument(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, 256 * kKiB);
+}
+
+#endif
 
 std::shared_ptr<grpc::ServerCredentials> WrapCredentials(grpc_server_credentials* credentials) {
   return std::make_shared<CoreCredentials>(credentials);

@@ -5,6 +5,7 @@
 
 #include <grpc/grpc.h>
 #include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server_builder.h>
 
 #include <memory>
 
@@ -17,6 +18,13 @@ inline constexpr bool kGrpcEnforcesLimits = true;
 #else
 inline constexpr bool kGrpcEnforcesLimits = false;
 #endif
+
+// Must come before any other use of gRPC, and before any thread starts.
+void ChooseGrpcFeatures();
+
+// Gives connections a flow-control window of a few MiB at most. gRPC's own grows under load, and
+// its read buffers with it: 64 clients took the process to 858 MiB, and not about 210.
+void FixWindowAndSetKeepalive(int keepalive_ms, grpc::ServerBuilder& builder);
 
 // Takes ownership of credentials from gRPC's C API.
 std::shared_ptr<grpc::ServerCredentials> WrapCredentials(grpc_server_credentials* credentials);

@@ -10,6 +10,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "adaptpool/buffer.h"
+#include "server/grpc_versions.h"
 
 namespace adaptpool::server {
 namespace {
@@ -53,6 +54,7 @@ void PrepareProcess(const Limits& limits) {
   std::signal(SIGPIPE, SIG_IGN);
   // Debian's Abseil is a debug build, which would record the order of all of gRPC's locks.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  ChooseGrpcFeatures();
   KeepMemoryForReuse(limits);
   RaiseDescriptorLimit();
 }

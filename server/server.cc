@@ -46,17 +46,12 @@ void ConfigureTransport(const Settings& settings, grpc::ServerBuilder& builder) 
   builder.AddChannelArgument("grpc.max_allowed_incoming_connections", settings.max_connections);
   // Above --max-calls, so that a busy server says so and still answers a health check.
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 2 * settings.limits.max_calls + 64);
-  // A fixed window. gRPC's own grows under load, and its read buffers with it: 64 clients took the
-  // process to 858 MiB instead of 235, and were no faster on loopback.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMiB);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 * kMiB);
   // Only reflection takes a thread for each call.
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(64));
 
   // Finds a peer that has vanished. This is also TCP's timeout, which a brief pause must not trip.
   const int patience = AsChannelArgument(std::max<int64_t>(settings.stall_timeout.count(), 10'000));
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, patience);
+  FixWindowAndSetKeepalive(patience, builder);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, patience);
   // Clients may ping as often as they like.

@@ -6,6 +6,7 @@ import pytest
 from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.frozen_reader import frozen_reader
 from tests.server.refusals import fails_with
+from tests.support.http2 import open_connection
 from tests.support.observe import (
     CALLS_IN_PROGRESS,
     WITH_METRICS,
@@ -212,3 +213,9 @@ def test_ageing_replaces_a_connection_without_cutting_its_call(start_server):
     wait_until(lambda: len(peers()) > 1)
     time.sleep(0.5)
     assert stream.finish(*chunks(ONE.tobytes())) == ONE.tobytes()
+
+
+def test_a_client_may_send_chunks_ahead_but_only_a_few(server):
+    connection, windows = open_connection(server.address)
+    connection.close()
+    assert all(2 << 20 <= window <= 5 << 20 for window in windows.values()), windows

@@ -1,0 +1,46 @@
+"""Just enough HTTP/2 to see what a server grants a new connection."""
+
+import socket
+import struct
+
+from tests.support.server_process import PATIENCE_SECONDS
+
+SETTINGS, PING, WINDOW_UPDATE = 4, 6, 8
+INITIAL_WINDOW_SIZE = 4
+DEFAULT_WINDOW = 65535
+
+
+def frame(kind, payload=b""):
+    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, 0, 0) + payload
+
+
+def open_connection(address):
+    """Returns the socket, and the windows of the connection and of each stream."""
+    host, port = address.rsplit(":", 1)
+    connection = socket.create_connection((host, int(port)), PATIENCE_SECONDS)
+    windows = {"connection": DEFAULT_WINDOW, "stream": DEFAULT_WINDOW}
+    try:
+        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS))
+        with connection.makefile("rb") as incoming:
+            # What shares a write with the answer to the first ping comes before the second's.
+            for _ in range(2):
+                connection.sendall(frame(PING, bytes(8)))
+                while _read_frame(incoming, windows) != PING:
+                    pass
+    except OSError:
+        connection.close()
+        raise
+    return connection, windows
+
+
+def _read_frame(incoming, windows):
+    header = incoming.read(9)
+    if len(header) < 9:
+        raise ConnectionResetError("the server closed the connection")
+    kind, payload = header[3], incoming.read(int.from_bytes(header[:3], "big"))
+    if kind == WINDOW_UPDATE:
+        windows["connection"] += int.from_bytes(payload, "big")
+    elif kind == SETTINGS:
+        settings = dict(struct.iter_unpack(">HI", payload))
+        windows["stream"] = settings.get(INITIAL_WINDOW_SIZE, windows["stream"])
+    return kind
