@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -89,8 +90,10 @@ class RunningServer final : public Server {
     const Limits& limits = settings_.limits;
     const std::string budget = FormatSize(limits.memory_budget);
     const std::string message_size = FormatSize(limits.max_message_size);
+    const std::string grpc_version = grpc::Version();
     const char* tls = settings_.tls.client_ca ? "mutual" : "on";
     const LogField fields[] = {{"simd_target", SimdTarget()},
+                               {"grpc", grpc_version},
                                {"threads", int64_t{limits.threads}},
                                {"memory_budget", budget},
                                {"max_message_size", message_size},

@@ -26,6 +26,7 @@ from tests.support.plain_client import (
     pool_tiny,
     reply_bytes,
 )
+from tests.support.server_process import PATIENCE_SECONDS
 
 ONE = np.float32([1])
 MIB_OF_FLOATS = 1 << 18
@@ -219,3 +220,14 @@ def test_a_client_may_send_chunks_ahead_but_only_a_few(server):
     connection, windows = open_connection(server.address)
     connection.close()
     assert all(2 << 20 <= window <= 5 << 20 for window in windows.values()), windows
+
+
+def test_a_connection_past_the_limit_is_closed(start_server):
+    server = start_server("--max-connections", 2)
+    if "grpc=1.51." in server.log():
+        pytest.skip("--max-connections needs a newer gRPC")
+    first, second = (open_connection(server.address)[0] for _ in range(2))
+    with first, second, pytest.raises(ConnectionError):
+        open_connection(server.address)
+    stub = connect(server.address)
+    stub.GetInfo(pb.GetInfoRequest(), timeout=PATIENCE_SECONDS, wait_for_ready=True)
