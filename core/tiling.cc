@@ -68,7 +68,7 @@ class Tiler {
     if (trailing == kLastPooled) {
       const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
       const int64_t row_limit =
-          std::clamp(kTileElements / taps / all_rows, kRowElements, kLongRowElements);
+          std::clamp(kTileElements / taps / all_rows, 2 * kRowElements, kLongRowElements);
       // Overlapping windows cost more than the span that they cover.
       const int64_t advance = std::max(job_.windows[trailing].advance(), Widest(trailing) / 8);
       // The first pass would also fold the gaps between windows, which a stride can make most of a

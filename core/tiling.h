@@ -9,7 +9,7 @@
 
 namespace adaptpool::internal {
 
-// The longest row of a tile that has many.
+// The most channels of a tile. A tile of many rows has up to twice this in each.
 inline constexpr int64_t kRowElements = 1 << 12;
 
 // A box of cells in some items of a job: what one thread does at a time. All of its windows lie in

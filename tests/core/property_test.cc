@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "adaptpool/pool.h"
@@ -214,13 +215,41 @@ TEST_P(EngineProperty, BytesDoNotDependOnTheRestOfTheBatch) {
   }
 }
 
+// Small random jobs seldom have windows or rows long enough to be read as several streams.
+TEST_P(EngineProperty, LongWindowsMatchTheReferenceAloneAndInABatch) {
+  const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
+      {{2'611, 1}, {2}},      {{9'001, 2}, {7}},      {{1'201, 3}, {1}},
+      {{140'003, 1}, {1}},    {{151, 300}, {1}},      {{20, 1'100}, {2}},
+      {{150, 61, 1}, {1, 9}}, {{21, 23, 19}, {2, 3}}, {{5, 300, 20}, {1, 2}}};
+  for (const auto& [item_shape, size] : jobs) {
+    for (const DType dtype : kAllDTypes) {
+      TensorInfo info = {dtype, item_shape};
+      info.shape.insert(info.shape.begin(), item_shape[0] > 100'000 ? 2 : 5);
+      const Tensor input = generator_.Elements(info);
+      Spec spec = generator_.AnyReduction();
+      spec.output_size = size;
+      spec.axis = 1;
+      SCOPED_TRACE(DTypeName(dtype) + FormatShape(info.shape));
+      Result all = RunGuarded(Plan::Create(info, spec).value(), input.data.span());
+      ASSERT_EQ(FindFault(input.view(), spec, all), "");
+
+      const int64_t items = std::exchange(info.shape[0], 1);
+      Result one = Pool({info, input.data.span().first(input.data.size() / items)}, spec).value();
+      const std::span<const std::byte> first = one.buffers().output;
+      ASSERT_TRUE(SameBytes(first, all.buffers().output.first(first.size())));
+    }
+  }
+}
+
 // Zero-mean noise hides the drift of a running sum. These two inputs do not.
 TEST_P(EngineProperty, LongMeansStayWithinTheBound) {
   const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
       {{1, 700'001, 1}, {1}},     {{1, 200'003, 3}, {2}},
       {{1, 40'001, 17}, {1}},     {{1, 20'001, 31, 1}, {1, 2}},
       {{1, 700, 901, 1}, {1, 2}}, {{1, 61, 62, 63, 1}, {2, 2, 2}},
-      {{1, 16, 32, 1}, {1, 1}},   {{1, 3, 600, 1000, 1}, {1, 1, 40}}};
+      {{1, 16, 32, 1}, {1, 1}},   {{1, 3, 600, 1000, 1}, {1, 1, 40}},
+      {{1, 1'500, 300}, {1}},     {{1, 128, 223, 1}, {1, 1}},
+      {{1, 128, 128, 20}, {1, 2}}};
   for (const auto& [shape, size] : jobs) {
     for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
       const double just_lost = dtype == DType::kFloat32 ? 0x1.fp-25 : 0x1.fp-54;

@@ -43,6 +43,9 @@ class JobGenerator {
     return Job(static_cast<WindowKind>(Between(0, 3)), elements);
   }
 
+  // A spec that has no windows yet.
+  Spec AnyReduction();
+
   // An adaptive spec for any axes of `input`.
   Spec AdaptiveSpec(const TensorInfo& input);
 
@@ -52,7 +55,6 @@ class JobGenerator {
  private:
   int64_t Length();
   int64_t OutputSize(int64_t length);
-  Spec AnyReduction();
   void AddWindows(WindowKind kind, const TensorInfo& input, int first, int axes, Spec& spec);
 
   std::mt19937_64 random_;
