@@ -23,8 +23,10 @@ constexpr int64_t kTransposedBytes = 64;
 constexpr int64_t kLongRowBytes = 1024;
 constexpr int64_t kLongRowPrefetchBytes = 256;
 constexpr int64_t kPrefetchBytes = 3072;
-// The hardware follows about this many streams well, if they are long.
-constexpr int32_t kLongSweepTaps = 9;
+// Long rows that are read side by side. Those a multiple of 4 KiB apart share the ways of one set
+// of the L1 cache. A few more are still quicker than a second sweep.
+constexpr int32_t kLongSweepTaps = 7;
+constexpr int32_t kLoneSweepTaps = 9;
 constexpr int64_t kScatteredWindowBytes = 32 << 10;
 
 // From one row of the first pass to the next in an item. Unlike the length of a tile's rows, this
@@ -32,6 +34,15 @@ constexpr int64_t kScatteredWindowBytes = 32 << 10;
 int64_t RowPitch(const TileRef& ref) {
   const Layout& layout = ref.plan.layout();
   return layout.input.stride[std::max(ref.job.first_trailing - 1, 0)] * layout.element_bytes;
+}
+
+int32_t SweepTaps(const TileRef& ref) {
+  if (RowPitch(ref) < kLongRowBytes) return kMaxFoldSum;
+  int64_t taps = 1;
+  for (int axis = 0; axis < ref.job.first_trailing; ++axis) {
+    taps = SaturatingMul(taps, ref.job.windows[axis].widest());
+  }
+  return taps <= kLoneSweepTaps ? kLoneSweepTaps : kLongSweepTaps;
 }
 
 // How many vectors of rows are transposed at a time.
@@ -108,7 +119,7 @@ class TileReducer::Pass {
                    .position_bytes = position_bytes_,
                    .item_bytes = item_bytes_,
                    .prefetch_bytes = long_rows ? kLongRowPrefetchBytes : kPrefetchBytes,
-                   .sweep_taps = long_rows ? kLongSweepTaps : kMaxFoldSum,
+                   .sweep_taps = tables_.sweep_taps_,
                    .spare = Spare(),
                    .out = out,
                    .out_row_bytes = out_row_bytes});
@@ -300,6 +311,7 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
     if (trailing) row_positions_ += (table.ends.data()[table.count - 1] - 1) * stride;
   }
   channels_ = ref.tile.cells[kChannels].size();
+  sweep_taps_ = SweepTaps(ref);
   leading_.Build(axes_, 0, ref.job.first_trailing);
   if (!ref.plan.kernels.indexed()) {
     leading_.Scatter(std::max<int64_t>(kScatteredWindowBytes / RowPitch(ref), 2 * kLongSweepTaps));

@@ -104,6 +104,7 @@ class TileReducer {
   int64_t channels_ = 0;
   int64_t row_positions_ = 0;
   TapList leading_;
+  int32_t sweep_taps_ = 0;
 
   // Each is built when a row first needs it.
   bool has_trailing_ = false;
