@@ -87,8 +87,9 @@ class BulkReducer {
   // Rounds that are reduced in registers, before they are carried into the total.
   static constexpr int64_t kChunk = 8;
   static constexpr int64_t kPrefetchBytes = 512;
-  // Such a bulk is kStreams streams by itself. Short streams are slower than one.
-  static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kLanes<T> * Element::kSize);
+  // Such a bulk is kStreams streams by itself. Short streams are slower than one. It counts lanes,
+  // since the tile decides whether a row is read as elements or as lanes.
+  static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
 
   HWY_INLINE void ReduceInParts(const Bulk& bulk, Partial<T>& total) const {
     const int64_t rounds = bulk.rounds / kStreams;

@@ -79,7 +79,7 @@ struct AsFloat {
   }
 };
 
-// Lanes that are narrower than an element's own, but in which a sweep of `fold` is exact. `Cell`
+// Lanes that are narrower than an element's own, but in which a sweep or a chunk is exact. `Cell`
 // loads elements into them, and `Result` loads them into the element's lanes.
 template <class Element>
 struct Compact {

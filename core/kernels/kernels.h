@@ -1,7 +1,7 @@
 // The SIMD kernels, with their types erased. They know windows and nothing else: no rank, layout or
 // operator. They never allocate, log or fail.
 //
-// Kernels compute in *lanes* of 4 or 8 bytes, whatever the input's dtype. A *position* counts cells
+// Results are *lanes* of 4 or 8 bytes, whatever the input's dtype. A *position* counts cells
 // of the pooled axes from the start of what is being read, and always fits 32 bits because a kernel
 // sees one block at most.
 //

@@ -241,6 +241,22 @@ TEST_P(EngineProperty, LongWindowsMatchTheReferenceAloneAndInABatch) {
   }
 }
 
+// Alone, each of the item's rows is read in place. In a batch they are first widened in scratch.
+TEST_P(EngineProperty, BytesDoNotDependOnWhetherARowIsReadInPlace) {
+  const Spec spec{.reduction = Reduction::kAvg, .kernel = {1, 32'768}, .stride = {2, 8'192}};
+  Tensor input = Tensor::Allocate({DType::kUInt16, {8, 3, 40'960}}).value();
+  for (std::byte& byte : input.data.span())
+    byte = static_cast<std::byte>(generator_.Between(0, 255));
+  Result all = Pool(input.view(), spec).value();
+  const size_t item_bytes = input.data.size() / 8;
+  for (size_t item = 0; item < 8; ++item) {
+    const auto bytes = input.data.span().subspan(item * item_bytes, item_bytes);
+    Result one = Pool({{DType::kUInt16, {1, 3, 40'960}}, bytes}, spec).value();
+    const std::span<const std::byte> alone = one.buffers().output;
+    ASSERT_TRUE(SameBytes(alone, all.buffers().output.subspan(item * alone.size(), alone.size())));
+  }
+}
+
 // Zero-mean noise hides the drift of a running sum. These two inputs do not.
 TEST_P(EngineProperty, LongMeansStayWithinTheBound) {
   const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
