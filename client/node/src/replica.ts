@@ -25,12 +25,17 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
 const CONNECT_MS = 4000;
 const REDIAL_MS = 20_000;
 
+function isSettled(state: grpc.connectivityState): boolean {
+  return state !== grpc.connectivityState.IDLE && state !== grpc.connectivityState.CONNECTING;
+}
+
 /** The channel to one part of a target. */
 export class Replica {
   #client: grpc.Client;
   #closed = false;
-  /** Set while an attempt to connect is overdue. */
-  #silentSince?: number;
+  /** Set from when a call first had to wait, until the channel has connected or failed to. */
+  #overdueAt?: number;
+  readonly #waiters = new Set<() => void>();
 
   constructor(
     private readonly address: string,
@@ -49,34 +54,19 @@ export class Replica {
 
   /** Waits until the channel has connected, failed to or been closed, or the signal aborts. */
   async settle(deadline: number, signal?: AbortSignal): Promise<void> {
-    const overdue = Date.now() + CONNECT_MS;
     while (!this.#closed && !signal?.aborted) {
-      const channel = this.#client.getChannel();
-      const state = channel.getConnectivityState(true);
-      if (state !== grpc.connectivityState.IDLE && state !== grpc.connectivityState.CONNECTING) {
-        this.#silentSince = undefined;
-        return;
-      }
+      if (isSettled(this.#client.getChannel().getConnectivityState(true))) return;
       const now = Date.now();
-      if (now >= deadline) {
-        throw new AdaptpoolError(
-          "DEADLINE_EXCEEDED",
-          `the timeout passed while ${this.address} did not answer`,
-        );
-      }
-      if (now >= overdue) this.#silentSince ??= now;
-      if (this.#silentSince !== undefined) {
-        if (now - this.#silentSince > REDIAL_MS) this.#redial();
+      this.#overdueAt ??= now + CONNECT_MS;
+      if (now >= this.#overdueAt) {
+        if (now >= this.#overdueAt + REDIAL_MS) this.#redial();
         throw new AdaptpoolError("UNAVAILABLE", "it does not answer");
       }
-      await new Promise<void>((resolve) => {
-        const wake = () => {
-          signal?.removeEventListener("abort", wake);
-          resolve();
-        };
-        signal?.addEventListener("abort", wake);
-        channel.watchConnectivityState(state, Math.min(overdue, deadline), wake);
-      });
+      if (now >= deadline) {
+        const message = `the timeout passed while ${this.address} did not answer`;
+        throw new AdaptpoolError("DEADLINE_EXCEEDED", message);
+      }
+      await this.#change(Math.min(this.#overdueAt, deadline) - now, signal);
     }
   }
 
@@ -87,12 +77,37 @@ export class Replica {
   }
 
   #open(): grpc.Client {
-    return new grpc.Client(this.address, this.credentials, CHANNEL_OPTIONS);
+    const client = new grpc.Client(this.address, this.credentials, CHANNEL_OPTIONS);
+    const watch = () => {
+      const state = client.getChannel().getConnectivityState(false);
+      const closed = state === grpc.connectivityState.SHUTDOWN;
+      if (isSettled(state) && !closed) this.#overdueAt = undefined;
+      for (const wake of this.#waiters) wake();
+      if (!closed) client.getChannel().watchConnectivityState(state, Infinity, watch);
+    };
+    watch();
+    return client;
+  }
+
+  /** Waits for a change of state, for `ms` at most. */
+  #change(ms: number, signal?: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = () => {
+        clearTimeout(timer);
+        signal?.removeEventListener("abort", wake);
+        this.#waiters.delete(wake);
+        resolve();
+      };
+      const timer = setTimeout(wake, ms);
+      signal?.addEventListener("abort", wake);
+      this.#waiters.add(wake);
+    });
   }
 
   #redial(): void {
     this.#client.close();
     this.#client = this.#open();
-    this.#silentSince = Date.now();
+    this.#client.getChannel().getConnectivityState(true);
+    this.#overdueAt = Date.now();
   }
 }

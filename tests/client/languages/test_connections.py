@@ -50,6 +50,15 @@ def test_first_contact_is_brief_and_needs_one_live_replica(connect, server):
             assert_pooled(found.pool())
 
 
+def test_a_silent_replica_is_passed_over_though_no_call_waits_it_out(connect, server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        client = connect("{}:{},{}".format(*silent.getsockname(), server.address), timeout=1.5)
+        codes = []
+        while codes[-4:] != ["OK"] * 4:
+            codes.append(client.pool().code)
+            assert codes.count("DEADLINE_EXCEEDED") < 20
+
+
 @pytest.mark.parametrize(("shape", "items"), [(UNARY, 0), (STREAM, 0), (UNARY, 3)])
 def test_a_call_rides_out_a_restart(connect, start_server, tmp_path, shape, items):
     address = f"unix:{tmp_path}/s"
