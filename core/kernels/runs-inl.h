@@ -187,6 +187,7 @@ class RunReducer {
   HWY_INLINE void StoreSingles(const Partial<T> (&rows)[kRows], Partials out,
                                int64_t row_bytes) const {
     constexpr int64_t kSide = kBlockLanes<T>;
+    constexpr int64_t kStored = std::min(kSide, kRows);
     ADAPTPOOL_UNROLL
     for (int64_t first = 0; first < kRows; first += kSide) {
       const auto row = [first](int64_t i) { return (first + i) % kRows; };
@@ -200,7 +201,7 @@ class RunReducer {
       std::byte lanes[2][kVectorBytes<T>];
       StorePartial<R::kIndexed>(folded[0], {lanes[0], lanes[1]});
       ADAPTPOOL_UNROLL
-      for (int64_t i = 0; i < std::min(kSide, kRows); ++i) {
+      for (int64_t i = 0; i < kStored; ++i) {
         const Partials to = out + (first + i) * row_bytes;
         std::memcpy(to.values, lanes[0] + i * kBytes<T>, sizeof(T));
         if constexpr (R::kIndexed) std::memcpy(to.indices, lanes[1] + i * kBytes<T>, sizeof(T));

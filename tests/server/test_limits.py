@@ -224,7 +224,7 @@ def test_a_client_may_send_chunks_ahead_but_only_a_few(server):
 
 def test_a_connection_past_the_limit_is_closed(start_server):
     server = start_server("--max-connections", 2)
-    if "grpc=1.51." in server.log():
+    if 'grpc="1.51.' in server.log():
         pytest.skip("--max-connections needs a newer gRPC")
     first, second = (open_connection(server.address)[0] for _ in range(2))
     with first, second, pytest.raises(ConnectionError):
