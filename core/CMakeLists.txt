@@ -20,12 +20,14 @@ add_library(
   explain.cc
   jobs.cc
   layout.cc
+  pacer.cc
   plan.cc
   pool.cc
   regions.cc
   scheduler.cc
   spec.cc
   stream.cc
+  taps.cc
   tensor.cc
   tile_reducer.cc
   tile_writer.cc

@@ -39,7 +39,7 @@ int64_t WidestNarrowWindow(const Windows& windows, int64_t channels, const Kerne
   int64_t width = (kernels.indexed() ? 2 : 1) * kNarrowWindowElements / channels;
   if (channels == 1) {
     const bool is_cheap = kernels.native && windows.is_global() && !kernels.indexed();
-    width = is_cheap ? 2 * kernels.lanes - 1 : (kernels.native ? 3 : 4) * kernels.lanes;
+    width = is_cheap ? kernels.lanes - 1 : ((kernels.native ? 3 : 4) + 0) * kernels.lanes;
     width = std::max(width, kShortestRun - 1);
   }
   return kernels.indexed() ? width : std::min(width, kMaxNarrowSum);
@@ -60,8 +60,9 @@ void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool c
     window = SaturatingMul(window, job.windows[axis].widest());
     results = SaturatingMul(results, job.windows[axis].cells());
     const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
-    if (rows_are_cut || row > kShortRow || row * layout.input.length[axis] > kSmallPlane ||
-        window > kMaxNarrowSum || results > kSmallPlane) {
+    const int64_t plane = row * layout.input.length[axis];
+    if (rows_are_cut || row > 32 || plane > (kernels.indexed() ? 1024 : 256) ||
+        window > (kernels.indexed() ? 64 : kMaxNarrowSum) || results > 2048) {
       return;
     }
     job.first_trailing = axis;

@@ -76,7 +76,7 @@ Scheduler::Scheduler(std::span<const Plan> plans, std::span<const OutputBuffers>
 }
 
 void Scheduler::SetInput(std::span<const std::byte> bytes, int64_t first_byte) {
-  input_ = {bytes.data(), first_byte, InputTail(bytes)};
+  input_ = {bytes.data(), first_byte, first_byte + std::ssize(bytes), InputTail(bytes)};
 }
 
 bool Scheduler::Queue(Task task, const Job& job) {

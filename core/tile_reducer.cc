@@ -11,23 +11,15 @@ namespace {
 
 // Lanes of scratch that one batch of rows fills, so that it stays in the L1 cache.
 constexpr int64_t kBatchLanes = 1024;
-// Columns that are transposed at a time, for the same reason.
-constexpr int64_t kStripColumns = 128;
-// Rows that are transposed whole.
-constexpr int64_t kWholeRowColumns = 2 * kStripColumns;
-// Transposed rows fill a cache line at each column. More would crowd some of the cache's sets.
-constexpr int64_t kTransposedBytes = 64;
 
-// How far ahead of a load its prefetch is. Short rows are read nearly in order; long ones side by
-// side, each as a stream of its own.
+// The most input that memory delivers during the second pass over a batch.
+constexpr int64_t kSecondPassBytes = 128 << 10;
+
 constexpr int64_t kLongRowBytes = 1024;
-constexpr int64_t kLongRowPrefetchBytes = 256;
-constexpr int64_t kPrefetchBytes = 3072;
 // Long rows that are read side by side. Those a multiple of 4 KiB apart share the ways of one set
 // of the L1 cache. A few more are still quicker than a second sweep.
 constexpr int32_t kLongSweepTaps = 7;
 constexpr int32_t kLoneSweepTaps = 9;
-constexpr int64_t kScatteredWindowBytes = 32 << 10;
 
 // From one row of the first pass to the next in an item. Unlike the length of a tile's rows, this
 // may decide the order of additions.
@@ -43,12 +35,6 @@ int32_t SweepTaps(const TileRef& ref) {
     taps = SaturatingMul(taps, ref.job.windows[axis].widest());
   }
   return taps <= kLoneSweepTaps ? kLoneSweepTaps : kLongSweepTaps;
-}
-
-// How many vectors of rows are transposed at a time.
-int64_t TransposedVectors(const Kernels& kernels, int64_t columns, int64_t channels) {
-  if (columns > kWholeRowColumns) return 1;
-  return std::max<int64_t>(kTransposedBytes / (channels * kernels.lanes * kernels.lane_bytes), 1);
 }
 
 const InputTail kNoTail;
@@ -74,43 +60,84 @@ class TileReducer::Pass {
                                   tables.first_position_ * position_bytes_ +
                                   ref.tile.cells[kChannels].begin * layout_.element_bytes),
                .flip = kernels_.flip,
-               .tail = &input.tail} {}
+               .tail = &input.tail,
+               .ahead = tables.pacer_.cursor()} {}
 
-  void Run(Sink sink) {
+  void Run(const InputView& input, Sink sink) {
     const SecondPass second_pass = ref_.job.second_pass;
 
     const bool in_place = single_tap_ && second_pass != SecondPass::kFold;
     int64_t batch =
         std::max<int64_t>(kBatchLanes / std::max(in_place ? 0 : columns_, row_results_), 1);
-    if (second_pass == SecondPass::kNarrow) {
-      batch =
-          RoundUp(batch, kernels_.lanes * TransposedVectors(kernels_, columns_, tables_.channels_));
-    }
+    if (second_pass == SecondPass::kNarrow) batch = WholeVectors(batch);
+    tables_.pacer_.BeginTile(ref_, InputCells(), input, Reach(batch));
     const Partials results = tables_.results_.Reserve(batch * row_results_ * kernels_.lane_bytes);
     const int64_t all_rows = ref_.rows();
     for (Range rows = {0, 0}; rows.end < all_rows;) {
       rows = {rows.end, std::min(rows.end + batch, all_rows)};
+      tables_.pacer_.BeginBatch(rows);
       if (second_pass == SecondPass::kNone) {
         Fold(rows, results, row_results_ * kernels_.lane_bytes);
       } else if (second_pass == SecondPass::kFold) {
         FoldAgain(rows, results);
       } else if (second_pass == SecondPass::kRuns) {
         ReduceRuns(rows, results);
-      } else if (rows.size() * 4 > kernels_.lanes || ref_.job.first_trailing < kLastPooled) {
-        ReduceAcross(rows, results);
-      } else {
+      } else if (ReadsAlong(rows.size())) {
         ReduceAlong(rows, results);
+      } else {
+        ReduceAcross(rows, results);
       }
-      sink({rows, results.values, results.indices, tables_.first_position_});
+      sink({rows, results.values, results.indices, tables_.first_position_, input_.ahead});
     }
   }
 
  private:
+  // The part of each item that is read.
+  Box InputCells() const {
+    Box cells = ref_.tile.cells;
+    for (int axis = 0; axis < kChannels; ++axis) {
+      const AxisWindows& windows = tables_.axes_[axis];
+      cells[axis] = {windows.origin, windows.origin + windows.extent()};
+    }
+    return cells;
+  }
+
+  // See Pacer::BeginTile.
+  int64_t Reach(int64_t batch) const {
+    const SecondPass second_pass = ref_.job.second_pass;
+    if (single_tap_ && second_pass == SecondPass::kRuns) {
+      return ref_.rows() < kStreams ? 0 : kStreams * item_bytes_;
+    }
+    if (single_tap_ && second_pass == SecondPass::kNarrow) {
+      return ReadsAlong(ref_.rows()) ? 0 : kernels_.lanes * item_bytes_;
+    }
+    // The first pass reads a window's rows side by side. They are in order if one axis has them
+    // all.
+    int64_t window = 0;
+    bool in_order = true;
+    for (int axis = 0; axis < ref_.job.first_trailing; ++axis) {
+      const AxisWindows& windows = tables_.axes_[axis];
+      in_order &= window == 0 || windows.extent() == 1;
+      const int64_t width = std::min<int64_t>(windows.ends.data()[0] + 1, windows.extent());
+      if (window == 0 && width > 1) window = width * windows.stride * position_bytes_;
+    }
+    if (in_order) window = std::min(window, tables_.sweep_taps_ * RowPitch(ref_));
+    if (second_pass != SecondPass::kNarrow) return window;
+    // Then the cursor goes on through the second pass, so the first has to gain on it.
+    const int64_t batch_bytes =
+        batch * tables_.leading_.taps().widest * columns_ * layout_.element_bytes;
+    return window + std::min(batch_bytes, kSecondPassBytes);
+  }
+
+  // Whether so few rows would leave most lanes of `across` idle.
+  bool ReadsAlong(int64_t rows) const {
+    return rows * 4 <= kernels_.lanes && ref_.job.first_trailing == kLastPooled;
+  }
+
   // The first pass.
   void Fold(Range rows, Partials out, int64_t out_row_bytes) const {
     const Taps windows = tables_.leading_.taps();
     const int64_t item = windows.count == 1 ? rows.begin : rows.begin / windows.count;
-    const bool long_rows = RowPitch(ref_) >= kLongRowBytes;
     kernels_.fold({.source = InputFrom(item),
                    .windows = windows,
                    .first_window = rows.begin - item * windows.count,
@@ -118,7 +145,6 @@ class TileReducer::Pass {
                    .columns = columns_,
                    .position_bytes = position_bytes_,
                    .item_bytes = item_bytes_,
-                   .prefetch_bytes = long_rows ? kLongRowPrefetchBytes : kPrefetchBytes,
                    .sweep_taps = tables_.sweep_taps_,
                    .spare = Spare(),
                    .out = out,
@@ -142,7 +168,8 @@ class TileReducer::Pass {
     Fold(rows, folded, folded_row_bytes_);
     return {.values = folded.values,
             .indices = kernels_.indexed() && !single_tap_ ? folded.indices : nullptr,
-            .tail = &kNoTail};
+            .tail = &kNoTail,
+            .ahead = input_.ahead};
   }
 
   // Each folded row is an item of [position][channel].
@@ -179,8 +206,10 @@ class TileReducer::Pass {
   }
 
   void ReduceAlong(Range rows, Partials out) const {
-    if (!tables_.has_along_) tables_.PrepareAlong();
-    AlongArgs args = tables_.along_;
+    if (!tables_.along_) {
+      tables_.along_ = tables_.along_tables_.Build(tables_.axes_[kLastPooled], tables_.channels_);
+    }
+    AlongArgs args = *tables_.along_;
     const int64_t reach = (columns_ + args.widest * args.channels) * kernels_.lane_bytes;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       args.source = kernels_.native && CanReadInPlace(row, reach) ? InputFrom(row)
@@ -191,8 +220,11 @@ class TileReducer::Pass {
   }
 
   void ReduceAcross(Range rows, Partials out) const {
-    if (!tables_.has_across_) tables_.PrepareAcross(ref_);
-    AcrossArgs args = tables_.across_;
+    if (!tables_.across_) {
+      tables_.across_ =
+          tables_.across_tables_.Build(tables_.TrailingTaps(ref_), tables_.channels_, kernels_);
+    }
+    AcrossArgs args = *tables_.across_;
     const int64_t capacity = WholeVectors(rows.size());
     const bool in_place =
         CanReadInPlace(rows.begin + capacity - 1, columns_ * layout_.element_bytes);
@@ -223,66 +255,6 @@ class TileReducer::Pass {
   Source input_;
 };
 
-void TileReducer::TapList::Build(const AxisWindows (&axes)[kChannels], int first, int last) {
-  static constexpr int32_t kUnit[] = {0, 1};
-  Spans spans[kChannels];
-  int64_t strides[kChannels] = {};
-  int64_t size = 1;
-  count_ = widest_ = 1;
-  // The axes in use go last, where the loops below are cheapest.
-  for (int slot = 0; slot < kChannels; ++slot) {
-    const int axis = slot + last - kChannels;
-    spans[slot] = axis < first ? Spans{kUnit, kUnit + 1, 1} : axes[axis].spans();
-    if (axis >= first) strides[slot] = axes[axis].stride;
-    int64_t total = 0;
-    int32_t widest = 0;
-    for (int64_t i = 0; i < spans[slot].count; ++i) {
-      const int32_t width = spans[slot].ends[i] - spans[slot].starts[i];
-      total += width;
-      widest = std::max(widest, width);
-    }
-    size *= total;
-    widest_ *= widest;
-    count_ *= spans[slot].count;
-  }
-
-  int32_t* const begin = positions_.Reserve(size);
-  int32_t* position = begin;
-  int32_t* bound = bounds_.Reserve(count_ + 1);
-  *bound = 0;
-  const auto [planes, rows, columns] = spans;
-  for (int64_t i = 0; i < planes.count; ++i) {
-    for (int64_t j = 0; j < rows.count; ++j) {
-      for (int64_t k = 0; k < columns.count; ++k) {
-        for (int64_t z = planes.starts[i]; z < planes.ends[i]; ++z) {
-          for (int64_t y = rows.starts[j]; y < rows.ends[j]; ++y) {
-            const int64_t row = z * strides[0] + y * strides[1];
-            for (int64_t x = columns.starts[k], end = columns.ends[k]; x < end; ++x) {
-              *position++ = static_cast<int32_t>(row + x * strides[2]);
-            }
-          }
-        }
-        *++bound = static_cast<int32_t>(position - begin);
-      }
-    }
-  }
-}
-
-void TileReducer::TapList::Scatter(int64_t least) {
-  if (widest_ < least) return;
-  thread_local Scratch<int32_t> ordered;
-  for (int64_t window = 0; window < count_; ++window) {
-    int32_t* tap = positions_.data() + bounds_.data()[window];
-    const int64_t taps = bounds_.data()[window + 1] - bounds_.data()[window];
-    if (taps < least) continue;
-    const int32_t* copy = std::copy_n(tap, taps, ordered.Reserve(taps)) - taps;
-    const int64_t step = CeilDiv(taps, kLongSweepTaps);
-    for (int64_t first = 0; first < step; ++first) {
-      for (int64_t i = first; i < taps; i += step) *tap++ = copy[i];
-    }
-  }
-}
-
 void TileReducer::Prepare(const TileRef& ref, const Box& block) {
   const TileKey key = TileKey::Of(ref);
   const TileKey old = std::exchange(key_, {});
@@ -291,7 +263,7 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
     return old.plan == key.plan && old.job == key.job && old.cells[axis] == key.cells[axis] &&
            block_[axis] == block[axis];
   };
-  if (!is_unchanged(kChannels)) has_trailing_ = has_across_ = has_along_ = false;
+  bool same_rows = is_unchanged(kChannels);
   const Shape& item = ref.plan.layout().input;
   first_position_ = 0;
   row_positions_ = 1;
@@ -305,17 +277,19 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
       table.stride = stride;
       table.origin = ref.job.windows[axis].List(
           cells, block[axis], table.starts.Reserve(table.count), table.ends.Reserve(table.count));
-      if (trailing) has_trailing_ = has_across_ = has_along_ = false;
+      if (trailing) same_rows = false;
     }
     first_position_ += table.origin * stride;
     if (trailing) row_positions_ += (table.ends.data()[table.count - 1] - 1) * stride;
   }
+  if (!same_rows) {
+    has_trailing_ = false;
+    across_.reset();
+    along_.reset();
+  }
   channels_ = ref.tile.cells[kChannels].size();
   sweep_taps_ = SweepTaps(ref);
   leading_.Build(axes_, 0, ref.job.first_trailing);
-  if (!ref.plan.kernels.indexed()) {
-    leading_.Scatter(std::max<int64_t>(kScatteredWindowBytes / RowPitch(ref), 2 * kLongSweepTaps));
-  }
   key_ = key;
   block_ = block;
 }
@@ -326,65 +300,9 @@ Taps TileReducer::TrailingTaps(const TileRef& ref) {
   return trailing_.taps();
 }
 
-void TileReducer::PrepareAcross(const TileRef& ref) {
-  const Taps windows = TrailingTaps(ref);
-  const int64_t columns = row_positions_ * channels_;
-  const bool whole = ref.job.first_trailing < kLastPooled || columns <= kWholeRowColumns;
-  const int64_t strip = whole ? windows.count : kStripColumns * windows.count / columns + 1;
-  int64_t strip_positions = 0;
-  for (int64_t first = 0; first < windows.count; first += strip) {
-    const int32_t end = windows.bounds[std::min(first + strip, windows.count)];
-    strip_positions = std::max<int64_t>(
-        strip_positions, windows.positions[end - 1] + 1 - windows.positions[windows.bounds[first]]);
-  }
-  const int64_t lanes = ref.plan.kernels.lanes;
-  const int64_t vector_bytes = lanes * ref.plan.kernels.lane_bytes;
-  const int64_t vectors = TransposedVectors(ref.plan.kernels, columns, channels_);
-  const int64_t strip_bytes = (strip_positions * channels_ + lanes) * vectors * vector_bytes;
-  across_ = {
-      .windows = windows,
-      .channels = channels_,
-      .strip_windows = strip,
-      .vectors = vectors,
-      .transposed = transposed_.Reserve(strip_bytes),
-      .reduced = reduced_.Reserve((windows.count * channels_ + lanes) * vectors * vector_bytes),
-      .widened = widened_.Reserve(strip_bytes)};
-  has_across_ = true;
-}
-
-void TileReducer::PrepareAlong() {
-  AxisWindows& table = axes_[kLastPooled];
-  const int64_t results = table.count * channels_;
-  int32_t* starts = table.starts.data();
-  int32_t* ends = table.ends.data();
-  int32_t* offsets = starts;
-  int32_t widest = 0;
-  for (int64_t i = 0; i < table.count; ++i) widest = std::max(widest, ends[i] - starts[i]);
-  if (channels_ > 1) {
-    const Spans spans = table.spans();
-    starts = along_tables_[0].Reserve(results);
-    ends = along_tables_[1].Reserve(results);
-    offsets = along_tables_[2].Reserve(results);
-    for (int64_t i = 0, result = 0; i < spans.count; ++i) {
-      for (int64_t channel = 0; channel < channels_; ++channel, ++result) {
-        starts[result] = spans.starts[i];
-        ends[result] = spans.ends[i];
-        offsets[result] = static_cast<int32_t>(spans.starts[i] * channels_ + channel);
-      }
-    }
-  }
-  // The last vector's spare lanes must read inside the row too.
-  std::fill_n(offsets + results, kMaxVectorBytes / sizeof(int32_t), 0);
-  along_ = {.windows = {starts, ends, results},
-            .offsets = offsets,
-            .widest = widest,
-            .channels = channels_};
-  has_along_ = true;
-}
-
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {
   if (key_ != TileKey::Of(ref) || block_ != block) Prepare(ref, block);
-  Pass(*this, ref, input).Run(sink);
+  Pass(*this, ref, input).Run(input, sink);
 }
 
 }  // namespace adaptpool::internal

@@ -8,6 +8,12 @@
 namespace adaptpool::internal {
 namespace {
 
+// Rows of this many results are divided one by one. Shorter ones would waste lanes, so they are
+// divided as one row, by a table of every divisor.
+constexpr int64_t kLongRow = 64;
+constexpr int64_t kSmallItem = 2048;  // In results.
+constexpr double kOne = 1;
+
 // The divisor of each of `cells`.
 void ListAxisDivisors(const Windows& windows, Range cells, double* divisors) {
   if (SaturatingMul(std::max(windows.widest(), windows.advance()), cells.size() + 1) > INT32_MAX) {
@@ -73,7 +79,12 @@ void TileWriter::Prepare() {
     ListDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
     const double* sizes = leading_sizes_.data();
     equal_rows_ = std::equal(sizes + 1, sizes + item_rows_, sizes);
-    divisor_rows_ = 0;
+    divisor_rows_ = {};
+    if (row_results_ >= kLongRow) {
+      const Kernels& kernels = ref.plan.kernels;
+      kernels.divisors(&kOne, 1, trailing_sizes_.data(), row_results_,
+                       divisors_.Reserve(row_results_ * kernels.lane_bytes));
+    }
   }
   for (int axis = 0; ref.job.expands && axis < kChannels; ++axis) {
     int64_t* first = first_outputs_[axis].Reserve(cells[axis].size() + 1);
@@ -98,20 +109,37 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   }
 }
 
-const std::byte* TileWriter::Divisors(Range rows) {
-  const int64_t phase = equal_rows_ ? 0 : rows.begin % item_rows_;
-  if (phase == divisor_phase_ && rows.size() <= divisor_rows_) return divisors_.data();
-  double* sizes = row_sizes_.Reserve(rows.size());
-  for (int64_t row = 0, cell = phase; row < rows.size(); ++row) {
-    sizes[row] = leading_sizes_.data()[cell];
-    if (++cell == item_rows_) cell = 0;
+const double* TileWriter::RowSizes(int64_t phase, int64_t rows) {
+  if (phase + rows <= item_rows_) return leading_sizes_.data() + phase;
+  double* sizes = row_sizes_.Reserve(rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    sizes[row] = leading_sizes_.data()[phase];
+    if (++phase == item_rows_) phase = 0;
   }
+  return sizes;
+}
+
+void TileWriter::SetDivisors(Range rows, StoreArgs& args) {
   const Kernels& kernels = ref_->plan.kernels;
-  kernels.divisors(sizes, rows.size(), trailing_sizes_.data(), row_results_,
-                   divisors_.Reserve(rows.size() * row_results_ * kernels.lane_bytes));
-  divisor_phase_ = phase;
-  divisor_rows_ = rows.size();
-  return divisors_.data();
+  const int64_t phase = equal_rows_ ? 0 : rows.begin % item_rows_;
+  const int64_t row_bytes = row_results_ * kernels.lane_bytes;
+  args.row_sizes = &kOne;
+  if (row_results_ >= kLongRow) {
+    args.rows = rows.size();
+    args.columns = row_results_;
+    args.row_sizes = RowSizes(phase, rows.size());
+    args.column_sizes = divisors_.data();
+    return;
+  }
+  if (phase < divisor_rows_.begin || phase + rows.size() > divisor_rows_.end) {
+    // The divisors of a small item serve at every phase.
+    const bool small = !equal_rows_ && item_rows_ * row_results_ <= kSmallItem;
+    divisor_rows_ = small ? Range{0, item_rows_ + rows.size()} : Range{phase, phase + rows.size()};
+    kernels.divisors(RowSizes(divisor_rows_.begin, divisor_rows_.size()), divisor_rows_.size(),
+                     trailing_sizes_.data(), row_results_,
+                     divisors_.Reserve(divisor_rows_.size() * row_bytes));
+  }
+  args.column_sizes = divisors_.data() + (phase - divisor_rows_.begin) * row_bytes;
 }
 
 int64_t TileWriter::OffsetOfRow(int64_t row) const {
@@ -135,19 +163,24 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
                        int64_t index_bytes) {
   const PlanState& plan = ref_->plan;
   const Kernels& kernels = plan.kernels;
-  const std::byte* divisors = plan.kernels.averages() ? Divisors(results.rows) : results.values;
+  Lookahead idle = {reinterpret_cast<uintptr_t>(results.values)};
+  Lookahead& ahead = results.ahead != nullptr ? *results.ahead : idle;
   const int64_t first = results.rows.begin;
   int64_t run = contiguous_rows_ - (first < contiguous_rows_ ? first : first % contiguous_rows_);
   for (int64_t row = first; row < results.rows.end; row += run, run = contiguous_rows_) {
     run = std::min(run, results.rows.end - row);
     const int64_t from = (row - first) * row_results_;
     const int64_t to = OffsetOfRow(row);
-    kernels.store_values(results.values + from * kernels.lane_bytes,
-                         divisors + from * kernels.lane_bytes, kernels.flip, run * row_results_,
-                         target_.values + to * SizeOf(plan.output.dtype));
+    StoreArgs args = {.lanes = results.values + from * kernels.lane_bytes,
+                      .columns = run * row_results_,
+                      .flip = kernels.flip,
+                      .ahead = &ahead,
+                      .out = target_.values + to * SizeOf(plan.output.dtype)};
+    if (kernels.averages()) SetDivisors({row, row + run}, args);
+    kernels.store_values(args);
     if (!plan.indices) continue;
     store_indices(results.indices + from * index_bytes, run * row_results_, results.index_base,
-                  target_.indices + to * SizeOf(plan.indices->dtype));
+                  ahead, target_.indices + to * SizeOf(plan.indices->dtype));
   }
 }
 

@@ -25,7 +25,9 @@ class TileWriter {
 
  private:
   void Prepare();
-  const std::byte* Divisors(Range rows);
+  // The sizes of `rows` rows, from row `phase` of an item on.
+  const double* RowSizes(int64_t phase, int64_t rows);
+  void SetDivisors(Range rows, StoreArgs& args);
   int64_t OffsetOfRow(int64_t row) const;
   void Expand(int axis, int64_t element_bytes, const std::byte* from, std::byte* to) const;
 
@@ -45,11 +47,11 @@ class TileWriter {
   Scratch<double> trailing_sizes_;
   Scratch<int64_t> first_outputs_[kChannels];
 
-  // Divisors of `divisor_rows_` rows, from row `divisor_phase_` of an item on.
+  // The sizes of a long row's columns, or the divisors of `divisor_rows_`, counted from an item's
+  // first row.
   Scratch<> divisors_;
   Scratch<double> row_sizes_;
-  int64_t divisor_phase_ = 0;
-  int64_t divisor_rows_ = 0;
+  Range divisor_rows_;
   bool equal_rows_ = false;
 
   Scratch<> staged_values_;

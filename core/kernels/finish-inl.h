@@ -52,13 +52,13 @@ void Divisors(const double* row_sizes, int64_t rows, const double* column_sizes,
   const Tag<double> d;
   const hn::Rebind<T, Tag<double>> lanes;
   for (int64_t row = 0; row < rows; ++row, out += columns * kBytes<T>) {
-    const auto row_size = hn::Set(d, row_sizes[row]);
+    const auto row_size = hn::Set(lanes, static_cast<T>(row_sizes[row]));
     for (int64_t column = 0; column < columns; column += kLanes<double>) {
-      const auto size = hn::Mul(row_size, hn::LoadU(d, column_sizes + column));
+      const auto size = hn::LoadU(d, column_sizes + column);
       if constexpr (sizeof(T) == sizeof(double)) {
-        StoreBytes(size, lanes, out + column * kBytes<T>);
+        StoreBytes(hn::Mul(row_size, size), lanes, out + column * kBytes<T>);
       } else {
-        StoreBytes(hn::DemoteTo(lanes, size), lanes, out + column * kBytes<T>);
+        StoreBytes(hn::Mul(row_size, hn::DemoteTo(lanes, size)), lanes, out + column * kBytes<T>);
       }
     }
   }
@@ -66,49 +66,78 @@ void Divisors(const double* row_sizes, int64_t rows, const double* column_sizes,
 
 // Has `writer` write exactly `count` outputs of `kSize` bytes, `kStep` at a time.
 template <int64_t kStep, int64_t kSize, class Writer>
-HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, std::byte* out) {
+HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Lookahead& ahead,
+                             std::byte* out) {
+  // The outputs that follow are most likely written next.
+  constexpr int64_t kPrefetchBytes = 4096;
+  constexpr int64_t kLineOutputs = kCacheLine / kSize;
   if (kStep > 1 && static_cast<size_t>(count) < kStep) {
     std::byte vector[kStep * kSize];
     writer.Write(0, vector);
     std::memcpy(out, vector, count * kSize);
     return;
   }
-  for (int64_t i = 0; i < count - kStep; i += kStep) {
-    // The next call most likely writes what follows, and these lines arrive in the meantime.
-    Prefetch(out, (count + i) * kSize);
-    writer.Write(i, out + i * kSize);
+  for (int64_t i = 0; i < count; i += kLineOutputs) {
+    ahead.Advance();
+    Prefetch(reinterpret_cast<uintptr_t>(out) + i * kSize + kPrefetchBytes);
+    if (count - i < kLineOutputs) {
+      for (; i < count - kStep; i += kStep) writer.Write(i, out + i * kSize);
+      return writer.Write(count - kStep, out + (count - kStep) * kSize);
+    }
+    ADAPTPOOL_UNROLL
+    for (int64_t j = 0; j < kLineOutputs; j += kStep) writer.Write(i + j, out + (i + j) * kSize);
   }
-  writer.Write(count - kStep, out + (count - kStep) * kSize);
 }
 
-template <class Element, bool kAverages>
+template <class Element>
+struct MeanWriter {
+  using T = typename Element::Lane;
+
+  // A true division, so that the mean of equal values is that value. Which NaN an addition passes
+  // on is up to the compiler, so all become one.
+  HWY_INLINE void Write(int64_t i, std::byte* out) const {
+    const Tag<T> d;
+    const auto size = hn::Mul(hn::Set(d, row_size), LoadBytes(d, column_sizes + i * kBytes<T>));
+    const auto mean = hn::Div(LoadBytes(d, lanes + i * kBytes<T>), size);
+    const auto nan = hn::Set(d, std::numeric_limits<T>::quiet_NaN());
+    Element::Store(hn::IfThenElse(hn::IsNaN(mean), nan, mean), out);
+  }
+
+  const std::byte* lanes;
+  const std::byte* column_sizes;
+  T row_size;
+};
+
+template <class Element>
 struct ValueWriter {
   using T = typename Element::Lane;
 
   HWY_INLINE void Write(int64_t i, std::byte* out) const {
-    const Tag<T> d;
-    const auto lane = LoadBytes(d, lanes + i * kBytes<T>);
-    if constexpr (kAverages) {
-      // A true division, so that the mean of equal values is that value. Which NaN an addition
-      // passes on is up to the compiler, so all become one.
-      const auto mean = hn::Div(lane, LoadBytes(d, divisors + i * kBytes<T>));
-      const auto nan = hn::Set(d, std::numeric_limits<T>::quiet_NaN());
-      Element::Store(hn::IfThenElse(hn::IsNaN(mean), nan, mean), out);
-    } else {
-      Element::Store(hn::Xor(lane, SetBits<T>(flip)), out);
-    }
+    Element::Store(hn::Xor(LoadBytes(Tag<T>(), lanes + i * kBytes<T>), SetBits<T>(flip)), out);
   }
 
   const std::byte* lanes;
-  const std::byte* divisors;
   uint64_t flip;
 };
 
 template <class Element, bool kAverages>
-void StoreValues(const std::byte* lanes, const std::byte* divisors, uint64_t flip, int64_t count,
-                 std::byte* out) {
-  WriteExactly<kLanes<typename Element::Lane>, Element::kSize>(
-      ValueWriter<Element, kAverages>{lanes, divisors, flip}, count, out);
+void StoreValues(const StoreArgs& in_memory) {
+  using T = typename Element::Lane;
+  const StoreArgs args = in_memory;
+  Lookahead ahead = *args.ahead;
+  for (int64_t row = 0; row < args.rows; ++row) {
+    const std::byte* const lanes = args.lanes + row * args.columns * kBytes<T>;
+    std::byte* const out = args.out + row * args.columns * Element::kSize;
+    if constexpr (kAverages) {
+      const MeanWriter<Element> writer = {lanes, args.column_sizes,
+                                          static_cast<T>(args.row_sizes[row])};
+      WriteExactly<kLanes<T>, Element::kSize>(writer, args.columns, ahead, out);
+    } else {
+      WriteExactly<kLanes<T>, Element::kSize>(ValueWriter<Element>{lanes, args.flip}, args.columns,
+                                              ahead, out);
+    }
+  }
+  *args.ahead = ahead;
 }
 
 template <typename From, typename To>
@@ -128,9 +157,12 @@ struct IndexWriter {
 };
 
 template <typename From, typename To>
-void StoreIndices(const std::byte* lanes, int64_t count, int64_t base, std::byte* out) {
+void StoreIndices(const std::byte* lanes, int64_t count, int64_t base, Lookahead& cursor,
+                  std::byte* out) {
+  Lookahead ahead = cursor;
   WriteExactly<kLanes<int64_t>, sizeof(To)>(
-      IndexWriter<From, To>{reinterpret_cast<const From*>(lanes), base}, count, out);
+      IndexWriter<From, To>{reinterpret_cast<const From*>(lanes), base}, count, ahead, out);
+  cursor = ahead;
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

@@ -40,12 +40,9 @@ template <class Element, template <typename> class Reduction, bool kCompact>
 class Sweeper {
  public:
   static void Sweep(const FoldArgs& args) {
-    if constexpr (!kCompact) {
-      if (args.columns < kStep) return SweepRows<1, true>(args);
-    }
     const int64_t vectors = (args.columns + kStep - 1) / kStep;
-    if (vectors == 1) return SweepRows<1>(args);
-    if (vectors == 2) return SweepRows<2>(args);
+    if (vectors == 1) return SweepShortRows<1>(args);
+    if (vectors == 2) return SweepShortRows<2>(args);
     // The most that leave registers to spare. A group that spans its row reads memory in order.
     constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
     if (kMost == 8 && vectors <= 4) return SweepRows<4>(args);
@@ -71,32 +68,67 @@ class Sweeper {
       : feeder_(NarrowFlip<Lane, T>(args.source.flip)),
         wide_feeder_(args.source.flip),
         tail_(*args.source.tail),
+        ahead_(*args.source.ahead),
         position_bytes_(args.position_bytes),
-        prefetch_bytes_(args.prefetch_bytes),
+        item_bytes_(args.item_bytes),
+        out_item_bytes_(args.windows.count * args.out_row_bytes),
         second_half_(second_half) {}
 
+  // For a short row the walk through the taps is most of the work, so several items share it.
+  template <int64_t kVectors>
+  static void SweepShortRows(FoldArgs args) {
+    if constexpr (!kCompact && kStep > 1) {
+      constexpr int64_t kItems = R::kIndexed ? 4 / kVectors : 4;
+      const int64_t rows = kItems * args.windows.count;
+      // They are not stored in ascending order, so none may run over into the next.
+      if (args.rows >= rows && args.out_row_bytes >= kVectorBytes<T>) {
+        int64_t sets = args.rows / rows;
+        while (sets > 0 && !args.source.tail->IsClear(args.source.values,
+                                                      (sets * kItems + 1) * args.item_bytes))
+          --sets;
+        FoldArgs shared = args;
+        shared.rows = sets * args.windows.count;
+        SweepRows<kVectors, kItems>(shared);
+        args.source.values += sets * kItems * args.item_bytes;
+        args.out = args.out + sets * rows * args.out_row_bytes;
+        args.rows -= sets * rows;
+      }
+      if constexpr (kVectors == 1) return SweepRows<1, 1, true>(args);
+    }
+    SweepRows<kVectors>(args);
+  }
+
   // The last group, or a lone group's second half, steps back to end with the row. So only a row
-  // that is `kShort` of one vector is read or written past its end.
-  template <int64_t kVectors, bool kShort = false>
+  // that is short of one vector is read or written past its end, which needs kChecksTail.
+  //
+  // With several items, `args.rows` counts the rows of the first of each set.
+  template <int64_t kVectors, int64_t kItems = 1, bool kChecksTail = false>
   static HWY_NOINLINE void SweepRows(const FoldArgs& args) {
     const int64_t last_group = std::max<int64_t>(args.columns - kVectors * kStep, 0);
-    const Sweeper sweeper(args, args.columns - last_group - kVectors / 2 * kStep);
-    const int32_t* bound = args.windows.bounds + args.first_window;
+    Sweeper sweeper(args, args.columns - last_group - kVectors / 2 * kStep);
+    const int32_t* const start = args.windows.bounds + args.first_window;
+    const int32_t* bound = start;
     const std::byte* item = args.source.values;
     Partials out = args.out;
-    for (int64_t rows = args.rows; rows > 0; --rows, ++bound, out = out + args.out_row_bytes) {
-      if (bound == args.windows.bounds + args.windows.count) {
-        bound = args.windows.bounds;
-        item += args.item_bytes;
-      }
+    for (int64_t rows = args.rows; rows > 0; --rows) {
       const int32_t* const first = args.windows.positions + bound[0];
       const int32_t* const last = args.windows.positions + bound[1];
       for (int64_t group = 0;; group = std::min(group + kVectors * kStep, last_group)) {
-        sweeper.ReduceGroup<kVectors, kShort>(item + group * Cell::kSize, first, last,
-                                              out + group * kBytes<T>);
+        sweeper.ReduceGroup<kVectors, kItems, kChecksTail>(item + group * Cell::kSize, first, last,
+                                                           out + group * kBytes<T>);
         if (kVectors < 3 || group == last_group) break;
       }
+      out = out + args.out_row_bytes;
+      if (++bound == args.windows.bounds + args.windows.count) {
+        bound = args.windows.bounds;
+        item += sweeper.item_bytes_;
+      }
+      if (kItems > 1 && bound == start) {
+        item += (kItems - 1) * sweeper.item_bytes_;
+        out = out + (kItems - 1) * sweeper.out_item_bytes_;
+      }
     }
+    *args.source.ahead = sweeper.ahead_;
   }
 
   template <int64_t kVectors>
@@ -105,45 +137,48 @@ class Sweeper {
     return vector < kFirstHalf ? vector * kStep : second_half_ + (vector - kFirstHalf) * kStep;
   }
 
-  template <int64_t kVectors, bool kShort>
+  template <int64_t kVectors, int64_t kItems, bool kChecksTail>
   HWY_INLINE void ReduceGroup(const std::byte* columns, const int32_t* first, const int32_t* last,
-                              Partials out) const {
+                              Partials out) {
     const int32_t* tap = first;
     do {
       const bool continues = tap != first;
       const int32_t* const end = kRounds && last - tap > kChain ? tap + kChain : last;
-      Partial<Lane> partials[kVectors];
-      Take<true, kShort>(columns, *tap, partials);
-      while (++tap != end) Take<false, kShort>(columns, *tap, partials);
+      Partial<Lane> partials[kItems * kVectors];
+      Take<true, kChecksTail, kVectors>(columns, *tap, partials);
+      while (++tap != end) Take<false, kChecksTail, kVectors>(columns, *tap, partials);
       if constexpr (kRounds) {
         if (HWY_UNLIKELY(continues)) {
           ADAPTPOOL_UNROLL
-          for (int64_t v = 0; v < kVectors; ++v) {
-            partials[v] = R::Next(LoadPartial<false, T>(out + ColumnOf<kVectors>(v) * kBytes<T>),
-                                  partials[v]);
+          for (int64_t i = 0; i < kItems * kVectors; ++i) {
+            partials[i] = R::Next(LoadPartial<false, T>(out + OutOffset<kVectors>(i)), partials[i]);
           }
         }
       }
       ADAPTPOOL_UNROLL
-      for (int64_t v = 0; v < kVectors; ++v)
-        Store(partials[v], out + ColumnOf<kVectors>(v) * kBytes<T>);
+      for (int64_t i = 0; i < kItems * kVectors; ++i)
+        Store(partials[i], out + OutOffset<kVectors>(i));
     } while (kRounds && HWY_UNLIKELY(tap != last));
   }
 
-  template <bool kFirst, bool kShort, int64_t kVectors>
+  // Partial result i belongs to item i / kVectors.
+  template <int64_t kVectors>
+  HWY_INLINE int64_t OutOffset(int64_t i) const {
+    return i / kVectors * out_item_bytes_ + ColumnOf<kVectors>(i % kVectors) * kBytes<T>;
+  }
+
+  template <bool kFirst, bool kChecksTail, int64_t kVectors, int64_t kPartials>
   HWY_INLINE void Take(const std::byte* columns, int32_t tap,
-                       Partial<Lane> (&partials)[kVectors]) const {
+                       Partial<Lane> (&partials)[kPartials]) {
+    ahead_.Advance<kPartials * kStep * Cell::kSize>();
     const std::byte* row = columns + tap * position_bytes_;
-    ADAPTPOOL_UNROLL
-    for (int64_t line = 0; line < kVectors * kStep * Cell::kSize; line += kCacheLine) {
-      Prefetch(row, prefetch_bytes_ + line);
-    }
-    if constexpr (kShort) row = tail_.Redirect(row);
+    if constexpr (kChecksTail) row = tail_.Redirect(row);
     const auto index = SetIndex<Lane>(tap);
     ADAPTPOOL_UNROLL
-    for (int64_t v = 0; v < kVectors; ++v) {
-      const auto value = Cell::Load(row + ColumnOf<kVectors>(v) * Cell::kSize);
-      partials[v] = kFirst ? feeder_.First(value, index) : feeder_.Feed(partials[v], value, index);
+    for (int64_t i = 0; i < kPartials; ++i) {
+      const auto value = Cell::Load(row + i / kVectors * item_bytes_ +
+                                    ColumnOf<kVectors>(i % kVectors) * Cell::kSize);
+      partials[i] = kFirst ? feeder_.First(value, index) : feeder_.Feed(partials[i], value, index);
     }
   }
 
@@ -162,8 +197,10 @@ class Sweeper {
   Feeder<Reduction<Lane>, Lane, false> feeder_;
   Feeder<R, T, false> wide_feeder_;
   const InputTail& tail_;
+  Lookahead ahead_;
   int64_t position_bytes_;
-  int64_t prefetch_bytes_;
+  int64_t item_bytes_;
+  int64_t out_item_bytes_;
   int64_t second_half_;
 };
 

@@ -20,6 +20,7 @@
 
 #include "adaptpool/dtype.h"
 #include "adaptpool/spec.h"
+#include "core/kernels/lookahead.h"
 
 namespace adaptpool::internal {
 
@@ -81,10 +82,11 @@ struct Source {
   // Kernels::flip, or 0 if an earlier pass has applied it.
   uint64_t flip = 0;
   const InputTail* tail = nullptr;
+  Lookahead* ahead = nullptr;
 };
 
 // Windows of any rank as lists: window i is positions[bounds[i]] to positions[bounds[i + 1] - 1].
-// They ascend, unless `fold` is to reduce them without indices. No window is empty.
+// They ascend, and no window is empty.
 struct Taps {
   const int32_t* positions = nullptr;
   const int32_t* bounds = nullptr;
@@ -109,7 +111,6 @@ struct FoldArgs {
   int64_t columns = 0;         // Elements in a row.
   int64_t position_bytes = 0;  // From one position to the next.
   int64_t item_bytes = 0;
-  int64_t prefetch_bytes = 0;  // From a load to one that follows soon.
   // The most taps that one sweep along a row takes in. It decides the order of additions.
   int32_t sweep_taps = 0;
   std::array<Partials, 2> spare;  // Each is scratch for one row.
@@ -127,20 +128,39 @@ struct RunArgs {
   Partials out;
 };
 
+// Some consecutive results of a row, and the columns (elements) that are transposed for them.
+struct Strip {
+  int32_t first_column = 0;
+  int32_t columns = 0;
+  int32_t results = 0;
+  // Whether the results since the last such strip are now transposed back. They fill a vector at
+  // least, unless they are the whole row.
+  bool flushes = false;
+};
+
+// This many results of a strip share one loop over their taps, and do not wait for each other.
+inline constexpr int64_t kTeam = 4;
+
+// The taps of each team in turn, as [tap][member]. A strip's last few results are teams of one.
+struct Teams {
+  const int32_t* widths = nullptr;  // The most taps that a member has.
+  // Bytes into the transposed strip, whose columns follow one neutral vector. That pads the taps.
+  const int32_t* offsets = nullptr;
+  const int32_t* positions = nullptr;  // Only for indices.
+};
+
 // Reduces narrow windows in each row of [position][channel], one row per lane, into
 // [row][window][channel]. It reads whole vectors of rows, and up to a vector past each.
 struct AcrossArgs {
   Source source;
-  Taps windows;
-  int64_t channels = 0;
+  std::span<const Strip> strips;
+  Teams teams;
+  int64_t results = 0;  // Of a row.
   int64_t rows = 0;
   int64_t row_bytes = 0;
 
-  // How many windows, and how many vectors of rows, are transposed at a time.
-  int64_t strip_windows = 0;
-  int64_t vectors = 0;
-  // Scratch: that many vectors for each element of a strip, and for each result of a row. Both have
-  // room for a vector's worth of elements more.
+  // Scratch: a vector for each column of a strip, and for each result that waits to be flushed.
+  // Both have room for a vector's worth more.
   Partials transposed;
   Partials reduced;
   std::byte* widened = nullptr;  // As large as `transposed`.
@@ -158,9 +178,22 @@ struct AlongArgs {
   Partials out;
 };
 
+// Writes exactly `rows` times `columns` outputs, from as many packed lanes.
+struct StoreArgs {
+  const std::byte* lanes = nullptr;
+  int64_t rows = 1;
+  int64_t columns = 0;
+  // Avg divides by the product of a row's size and a column's, which is a lane.
+  const double* row_sizes = nullptr;
+  const std::byte* column_sizes = nullptr;
+  uint64_t flip = 0;
+  Lookahead* ahead = nullptr;
+  std::byte* out = nullptr;
+};
+
 // Writes exactly `count` indices, each a lane plus `base`.
 using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t base,
-                                std::byte* out);
+                                Lookahead& ahead, std::byte* out);
 
 // The kernels of one dtype and reduction, for the best instruction set that the machine has.
 struct Kernels {
@@ -193,9 +226,7 @@ struct Kernels {
   // For avg: out[row][column] = row_sizes[row] * column_sizes[column], as lanes.
   void (*divisors)(const double* row_sizes, int64_t rows, const double* column_sizes,
                    int64_t columns, std::byte* out) = nullptr;
-  // Writes exactly `count` outputs. Only avg reads `divisors`.
-  void (*store_values)(const std::byte* lanes, const std::byte* divisors, uint64_t flip,
-                       int64_t count, std::byte* out) = nullptr;
+  void (*store_values)(const StoreArgs&) = nullptr;
 
   StoreIndicesFn store_indices = nullptr;       // From lanes to the index dtype.
   StoreIndicesFn widen_indices = nullptr;       // From lanes to int64.

@@ -11,7 +11,6 @@
 #include <cstdint>
 
 #include "core/kernels/kernels.h"
-#include "hwy/cache_control.h"
 #include "hwy/highway.h"
 
 // For a loop over an array of vectors, which stays in registers only if the loop is unrolled.
@@ -39,8 +38,6 @@ template <typename T>
 inline constexpr int64_t kBytes = sizeof(T);
 template <typename T>
 inline constexpr int64_t kVectorBytes = kLanes<T> * kBytes<T>;
-
-inline constexpr int64_t kCacheLine = 64;
 
 template <class D>
 HWY_INLINE hn::Vec<D> LoadBytes(D d, const std::byte* from) {
@@ -76,12 +73,6 @@ HWY_INLINE Vec<T> LoadInt32(const int32_t* from) {
 
 HWY_INLINE Vec<int64_t> LoadAsInt64(const int32_t* from) { return LoadInt32<int64_t>(from); }
 HWY_INLINE Vec<int64_t> LoadAsInt64(const int64_t* from) { return hn::LoadU(Tag<int64_t>(), from); }
-
-// The address may lie outside any object.
-HWY_INLINE void Prefetch(const std::byte* base, int64_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  hwy::Prefetch(reinterpret_cast<const char*>(reinterpret_cast<uintptr_t>(base) + offset));
-}
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

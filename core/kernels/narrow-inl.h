@@ -11,8 +11,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
 #include <type_traits>
+#include <utility>
 
 #include "core/kernels/elements-inl.h"
 #include "core/kernels/kernels.h"
@@ -23,66 +23,51 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// Transposed rows: [position][vector][lane], from `first_position` on. No input is read while they
-// are reduced, so each line of them prefetches one from `upcoming` on.
-struct Strip {
-  Source lanes;
-  int64_t first_position = 0;
-  int64_t vectors = 0;  // At each position.
-  Taps windows;
-  const std::byte* upcoming = nullptr;
-  Partials out;  // [window][vector][lane].
-};
-
-template <bool kFirst, class Feed, typename T, int64_t kVectors>
-HWY_INLINE void TakeCells(const Feed& feeder, const Source& lanes, const std::byte* upcoming,
-                          int64_t offset, int32_t tap, Partial<T> (&partials)[kVectors]) {
+template <bool kFirst, class Feed, typename T, int64_t kMembers>
+HWY_INLINE void TakeTaps(const Feed& feeder, Partials transposed, Teams& teams,
+                         Partial<T> (&partials)[kMembers]) {
   ADAPTPOOL_UNROLL
-  for (int64_t line = 0; line < kVectors * kVectorBytes<T>; line += kCacheLine) {
-    Prefetch(upcoming, offset + line);
+  for (int64_t member = 0; member < kMembers; ++member) {
+    const int64_t offset = static_cast<uint32_t>(teams.offsets[member]);
+    const auto value = LoadBytes(Tag<T>(), transposed.values + offset);
+    const auto index =
+        feeder.IndexAt(transposed.indices, offset, SetIndex<T>(teams.positions[member]));
+    partials[member] =
+        kFirst ? feeder.First(value, index) : feeder.Feed(partials[member], value, index);
   }
-  const auto position = SetIndex<T>(tap);
+  teams.offsets += kMembers;
+  if constexpr (Feed::kIndexed) teams.positions += kMembers;
+}
+
+template <int64_t kMembers, typename T, class Feed>
+HWY_INLINE void ReduceTeam(const Feed& feeder, Partials transposed, Teams& teams, Lookahead& ahead,
+                           Partials& out) {
+  const int32_t* const end = teams.offsets + *teams.widths++ * kMembers;
+  Partial<T> partials[kMembers];
+  TakeTaps<true>(feeder, transposed, teams, partials);
+  while (teams.offsets != end) {
+    if constexpr (kMembers > 1) ahead.Advance();
+    TakeTaps<false>(feeder, transposed, teams, partials);
+  }
   ADAPTPOOL_UNROLL
-  for (int64_t v = 0; v < kVectors; ++v) {
-    const auto value = LoadBytes(Tag<T>(), lanes.values + offset + v * kVectorBytes<T>);
-    const auto index = feeder.IndexAt(lanes.indices, offset + v * kVectorBytes<T>, position);
-    partials[v] = kFirst ? feeder.First(value, index) : feeder.Feed(partials[v], value, index);
+  for (int64_t member = 0; member < kMembers; ++member, out = out + kVectorBytes<T>) {
+    StorePartial<Feed::kIndexed>(partials[member], out);
   }
 }
 
-template <class R, typename T, bool kSecondPass, int64_t kVectors>
-HWY_NOINLINE void ReduceVectors(const Strip& strip, int64_t first_vector) {
-  const Feeder<R, T, kSecondPass> feeder(strip.lanes.flip);
-  const Source lanes = strip.lanes;
-  const std::byte* const upcoming = strip.upcoming;
-  const Taps windows = strip.windows;
-  const int64_t position_bytes = strip.vectors * kVectorBytes<T>;
-  const int64_t origin = first_vector * kVectorBytes<T> - strip.first_position * position_bytes;
-  const int32_t* tap = windows.positions + windows.bounds[0];
-  Partials out = strip.out + first_vector * kVectorBytes<T>;
-  for (int64_t window = 1; window <= windows.count; ++window, out = out + position_bytes) {
-    const int32_t* last = windows.positions + windows.bounds[window];
-    Partial<T> partials[kVectors];
-    TakeCells<true>(feeder, lanes, upcoming, *tap * position_bytes + origin, *tap, partials);
-    while (++tap != last) {
-      TakeCells<false>(feeder, lanes, upcoming, *tap * position_bytes + origin, *tap, partials);
-    }
-    ADAPTPOOL_UNROLL
-    for (int64_t v = 0; v < kVectors; ++v) {
-      StorePartial<R::kIndexed>(partials[v], out + v * kVectorBytes<T>);
-    }
-  }
-}
-
-// Several vectors at a time share the walk through the taps, and do not wait for each other.
+// Reduces a transposed strip to a vector for each result, and moves `next` past its teams.
 template <class R, typename T, bool kSecondPass>
-void ReduceStrip(const Strip& strip) {
-  constexpr void (*kReduce[])(const Strip&, int64_t) = {
-      ReduceVectors<R, T, kSecondPass, 1>, ReduceVectors<R, T, kSecondPass, 2>,
-      ReduceVectors<R, T, kSecondPass, 3>, ReduceVectors<R, T, kSecondPass, 4>};
-  for (int64_t first = 0; first < strip.vectors; first += std::ssize(kReduce)) {
-    kReduce[std::min(strip.vectors - first, std::ssize(kReduce)) - 1](strip, first);
-  }
+HWY_NOINLINE void ReduceStrip(Partials transposed, int64_t results, Teams& next, Lookahead& cursor,
+                              Partials out) {
+  const Feeder<R, T, kSecondPass> feeder(0);
+  StorePartial<kSecondPass>(feeder.Start(SetIndex<T>(0)), transposed);
+  Teams teams = next;
+  Lookahead ahead = cursor;
+  for (; results >= kTeam; results -= kTeam)
+    ReduceTeam<kTeam, T>(feeder, transposed, teams, ahead, out);
+  for (; results > 0; --results) ReduceTeam<1, T>(feeder, transposed, teams, ahead, out);
+  next = teams;
+  cursor = ahead;
 }
 
 // Turns a vector's worth of rows into lanes, whole vectors at a time.
@@ -97,94 +82,57 @@ void WidenRows(EvenRows rows, int64_t columns, std::byte* out, int64_t out_row_b
   }
 }
 
-template <typename T>
-HWY_INLINE void PrefetchRows(EvenRows rows, int64_t offset, int64_t bytes) {
-  for (int64_t row = 0; row < kLanes<T>; ++row) {
-    for (int64_t line = 0; line < bytes; line += kCacheLine) Prefetch(rows[row], offset + line);
-  }
-}
-
-// How Across reads its source.
-struct Reading {
-  bool prefetches = false;
-  int64_t element_bytes = 0;
-  void (*widen)(EvenRows, int64_t, std::byte*, int64_t) = nullptr;  // Null for lanes.
-};
+// Turns elements into lanes. Null if they are lanes already.
+using WidenFn = void (*)(EvenRows, int64_t, std::byte*, int64_t);
 
 template <class R, typename T>
-HWY_NOINLINE void Across(const AcrossArgs& args, Reading reading) {
+HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, WidenFn widen) {
   using Bits = hwy::MakeFloat<T>;
   const Source source = args.source;
-  const Taps windows = args.windows;
-  const int64_t channels = args.channels;
-  const int64_t results = windows.count * channels;
+  Lookahead& ahead = *source.ahead;
   const bool second_pass = source.indices != nullptr;
+  const auto transpose =
+      source.flip != 0 ? RowsToLanes<Bits, !R::kAverages> : RowsToLanes<Bits, false>;
   const auto reduce = second_pass ? ReduceStrip<R, T, R::kIndexed> : ReduceStrip<R, T, false>;
-  // Short rows of lanes are one run of memory, as long as their transpose, so the reduction can
-  // fetch the next ones. Otherwise each row's next strip is asked for at once.
-  const bool one_run = reading.widen == nullptr && args.strip_windows >= windows.count;
+  const Partials columns = args.transposed + kVectorBytes<T>;
+  const int64_t result_bytes = args.results * kBytes<T>;
 
-  Strip strip = {.lanes = {args.transposed.values, args.transposed.indices, source.flip},
-                 .upcoming = args.transposed.values};
-  for (int64_t row = 0; row < args.rows; row += args.vectors * kLanes<T>) {
-    const int64_t vectors = std::min(args.vectors, (args.rows - row + kLanes<T> - 1) / kLanes<T>);
-    const int64_t pitch = vectors * kVectorBytes<T>;
-    const int64_t next_rows = vectors * kLanes<T> * args.row_bytes;
-    strip.vectors = channels * vectors;
-    if (reading.prefetches && one_run)
-      strip.upcoming = source.values + row * args.row_bytes + next_rows;
-    for (int64_t first = 0; first < windows.count; first += args.strip_windows) {
-      const int32_t* bounds = windows.bounds + first;
-      strip.windows = {windows.positions, bounds,
-                       std::min(args.strip_windows, windows.count - first)};
-      strip.first_position = windows.positions[bounds[0]];
-      strip.out = args.reduced + first * channels * pitch;
-      const int64_t end = windows.positions[bounds[strip.windows.count] - 1] + 1;
-      const int64_t columns = (end - strip.first_position) * channels;
-      const int64_t skipped = strip.first_position * channels * reading.element_bytes;
-      const int64_t bytes = columns * reading.element_bytes;
-
-      for (int64_t v = 0; v < vectors; ++v) {
-        const int64_t offset = (row + v * kLanes<T>)*args.row_bytes + skipped;
-        const Partials transposed = args.transposed + v * kVectorBytes<T>;
-        EvenRows rows = {source.values + offset, args.row_bytes};
-        if (reading.prefetches && !one_run) {
-          const bool last = first + strip.windows.count == windows.count;
-          PrefetchRows<T>(rows, last ? next_rows - skipped : bytes, bytes);
-        }
-        if (reading.widen != nullptr) {
-          const int64_t row_bytes = (columns + kLanes<T> - 1) / kLanes<T> * kVectorBytes<T>;
-          reading.widen(rows, columns, args.widened, row_bytes);
-          rows = {args.widened, row_bytes};
-        }
-        RowsToLanes<Bits>(rows, columns, transposed.values, pitch);
-        if (second_pass) {
-          RowsToLanes<Bits>({source.indices + offset, args.row_bytes}, columns, transposed.indices,
-                            pitch);
-        }
+  for (int64_t row = 0; row < args.rows; row += kLanes<T>) {
+    Teams teams = args.teams;
+    Partials out = args.out + row * result_bytes;
+    int64_t waiting = 0;
+    for (const Strip& strip : args.strips) {
+      const int64_t offset = row * args.row_bytes + strip.first_column * element_bytes;
+      EvenRows rows = {source.values + offset, args.row_bytes};
+      if (widen != nullptr) {
+        const int64_t row_bytes = (strip.columns + kLanes<T> - 1) / kLanes<T> * kVectorBytes<T>;
+        widen(rows, strip.columns, args.widened, row_bytes);
+        rows = {args.widened, row_bytes};
       }
-      reduce(strip);
-    }
-    for (int64_t v = 0; v < vectors; ++v) {
-      const Partials reduced = args.reduced + v * kVectorBytes<T>;
-      const Partials out = args.out + (row + v * kLanes<T>)*results * kBytes<T>;
-      LanesToRows<Bits>(reduced.values, pitch, results, out.values);
-      if constexpr (R::kIndexed) LanesToRows<Bits>(reduced.indices, pitch, results, out.indices);
+      transpose(rows, strip.columns, source.flip, ahead, columns.values);
+      if (second_pass) {
+        RowsToLanes<Bits, false>({source.indices + offset, args.row_bytes}, strip.columns, 0, ahead,
+                                 columns.indices);
+      }
+      reduce(args.transposed, strip.results, teams, ahead,
+             args.reduced + waiting * kVectorBytes<T>);
+      waiting += strip.results;
+      if (!strip.flushes) continue;
+      LanesToRows<Bits>(args.reduced.values, waiting, ahead, out.values, result_bytes);
+      if constexpr (R::kIndexed) {
+        LanesToRows<Bits>(args.reduced.indices, waiting, ahead, out.indices, result_bytes);
+      }
+      out = out + std::exchange(waiting, 0) * kBytes<T>;
     }
   }
-}
-
-template <class R, typename T>
-void AcrossLanes(const AcrossArgs& args) {
-  Across<R, T>(args, {false, kBytes<T>});
 }
 
 template <class Element, class R>
-void AcrossInput(const AcrossArgs& args) {
+void AcrossElements(const AcrossArgs& args) {
   using T = typename Element::Lane;
-  Reading reading = {true, Element::kSize};
-  if constexpr (!std::is_same_v<Element, Native<T>>) reading.widen = WidenRows<Element>;
-  Across<R, T>(args, reading);
+  WidenFn widen = nullptr;
+  if constexpr (!std::is_same_v<Element, Native<T>>) widen = WidenRows<Element>;
+  Across<R, T>(args, Element::kSize, widen);
 }
 
 // Rows that start at listed elements. Loading blocks of them beats a hardware gather severalfold.
@@ -204,6 +152,7 @@ void AlongRow(const AlongArgs& args) {
   constexpr int64_t kSide = kBlockLanes<T>;
   const Feeder<R, T, kSecondPass> feeder(args.source.flip);
   const Source source = args.source;
+  Lookahead ahead = *source.ahead;
   const int64_t channels = args.channels;
   // Which columns of a block are cells of the lane's own channel, and how many.
   bool is_cell[kSide] = {};
@@ -216,7 +165,7 @@ void AlongRow(const AlongArgs& args) {
     Partial<T> partial = feeder.Start(position);
     for (int64_t tap = 0; tap < args.widest; tap += cells) {
       const int64_t offset = tap * channels * kBytes<T>;
-      Prefetch(source.values, args.offsets[i] * kBytes<T> + offset * kLanes<T> + 4096);
+      ahead.Advance<kSide * kVectorBytes<T>>();
       Vec<T> values[kSide];
       Vec<I> indices[kSide];
       LoadColumns<T>(ListedRows<T>{source.values + offset, args.offsets + i}, values);
@@ -235,6 +184,7 @@ void AlongRow(const AlongArgs& args) {
     }
     StorePartial<R::kIndexed>(partial, args.out + i * kBytes<T>);
   }
+  *source.ahead = ahead;
 }
 
 template <class R, typename T>

@@ -114,11 +114,15 @@ struct Max {
   static HWY_INLINE Partial<T> Start(IndexVec<T> index) { return ArgMax<T>::Start(index); }
   static HWY_INLINE Partial<T> First(Partial<T> cell) { return cell; }
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
-    if constexpr (hwy::IsFloat<T>()) {
-      // Not hn::Max, which treats NaN differently on each target.
-      return {ArgMax<T>::Next(a, cell).value, a.index};
-    } else {
+    if constexpr (!hwy::IsFloat<T>()) {
       return {hn::Max(a.value, cell.value), a.index};
+    } else if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3) {
+      // Here hn::Max gives its second operand on a tie or a NaN. Elsewhere it does not.
+      return {
+          hn::IfThenElse(hn::Eq(cell.value, cell.value), hn::Max(cell.value, a.value), cell.value),
+          a.index};
+    } else {
+      return {ArgMax<T>::Next(a, cell).value, a.index};
     }
   }
   static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) { return Next(a, b); }
@@ -130,6 +134,8 @@ struct Max {
 template <class R, typename T, bool kSecondPass>
 class Feeder {
  public:
+  static constexpr bool kIndexed = R::kIndexed;
+
   HWY_INLINE explicit Feeder(uint64_t flip) : flip_(SetBits<T>(flip)) {}
 
   HWY_INLINE Vec<T> Flipped(Vec<T> value) const {

@@ -29,18 +29,28 @@ template <class Element, template <typename> class Reduction, bool kSecondPass>
 class RunReducer {
  public:
   static void Reduce(const RunArgs& args) {
-    const RunReducer reducer(args);
-    const int64_t rows_apart = args.rows / kStreams;
-    for (int64_t row = 0; row < rows_apart; ++row) {
-      reducer.ReduceRows<kStreams>(args, row, rows_apart);
+    RunReducer reducer(args);
+    const Spans windows = args.windows;
+    // Rows are taken several at a time, except those that end too near the end of the input.
+    int64_t rows = args.rows;
+    const int64_t row_end = windows.ends[windows.count - 1] * args.channels * Element::kSize;
+    while (rows > 0 &&
+           !args.source.tail->IsClear(args.source.values, (rows - 1) * args.row_bytes + row_end))
+      --rows;
+    const int64_t sets = rows / kStreams;
+    const bool is_long = reducer.RunOf(windows, 0).rounds > 0;
+    if (is_long) {
+      for (int64_t row = 0; row < sets; ++row) reducer.ReduceRows<kStreams>(args, row, sets);
+    } else if (windows.count == 1) {
+      reducer.ReduceWholeRows(args, sets * kStreams);
+    } else {
+      for (int64_t set = 0; set < sets; ++set)
+        reducer.ReduceRows<kStreams>(args, set * kStreams, 1);
     }
-    for (int64_t row = rows_apart * kStreams; row < args.rows; ++row) {
-      if (reducer.RoundsOf(args.windows, 0) > 0) {
-        reducer.ReduceLongWindows(args, row);
-      } else {
-        reducer.ReduceRows<1>(args, row, 0);
-      }
+    for (int64_t row = sets * kStreams; row < args.rows; ++row) {
+      is_long ? reducer.ReduceLongWindows(args, row) : reducer.ReduceRows<1>(args, row, 0);
     }
+    *args.source.ahead = reducer.ahead_;
   }
 
  private:
@@ -49,12 +59,14 @@ class RunReducer {
   using R = Reduction<T>;
 
   static constexpr int kMaxFolds = std::bit_width(static_cast<uint64_t>(kLanes<T>)) - 1;
-  static constexpr int64_t kPrefetchBytes = 1024;
   // A shorter run is quicker without a bulk. A longer one would round too often.
   static constexpr int64_t kLeastBulkGroups = 28;
 
   HWY_INLINE explicit RunReducer(const RunArgs& args)
-      : feeder_(args.source.flip), groups_(args.channels), source_(args.source) {
+      : feeder_(args.source.flip),
+        groups_(args.channels),
+        source_(args.source),
+        ahead_(*args.source.ahead) {
     ADAPTPOOL_UNROLL
     for (int fold = 0; fold < kMaxFolds; ++fold) {
       partner_[fold] = hn::And(hn::Add(hn::Iota(Tag<I>(), 0), SetIndex<T>(args.channels << fold)),
@@ -68,10 +80,37 @@ class RunReducer {
                         feeder_.IndexAt(source_.indices, offset, position));
   }
 
-  HWY_INLINE int64_t RoundsOf(const Spans& windows, int64_t window) const {
-    const int64_t usable = windows.ends[window] - windows.starts[window] - groups_.margin;
-    return usable < kLeastBulkGroups * groups_.positions ? 0
-                                                         : usable / kRoundGroups >> groups_.folds;
+  // A window as the rounds of its bulk, whole groups from position `rest` on, and what is left.
+  struct Run {
+    int64_t start;
+    int64_t rounds;
+    int64_t rest;
+    int64_t groups;
+    int64_t end;
+  };
+
+  // Where some rows' cells start, and where the results of one of their windows go.
+  struct Rows {
+    int64_t offset;
+    int64_t bytes_apart;
+    Partials out;
+    int64_t out_bytes_apart;
+  };
+
+  HWY_INLINE Run RunOf(const Spans& windows, int64_t window) const {
+    const int64_t start = windows.starts[window];
+    const int64_t end = windows.ends[window];
+    const int64_t groups = std::max<int64_t>(end - start - groups_.margin, 0) >> groups_.folds;
+    if (groups < kLeastBulkGroups) return {start, 0, start, groups, end};
+    const int64_t rounds = groups / kRoundGroups;
+    return {start, rounds, start + rounds * kRoundGroups * groups_.positions, groups % kRoundGroups,
+            end};
+  }
+
+  static HWY_INLINE Rows RowsOf(const RunArgs& args, int64_t first, int64_t apart) {
+    const int64_t out_row_bytes = args.windows.count * args.channels * kBytes<T>;
+    return {first * args.row_bytes, apart * args.row_bytes, args.out + first * out_row_bytes,
+            apart * out_row_bytes};
   }
 
   // It takes copies, so that the members can stay in registers.
@@ -80,104 +119,116 @@ class RunReducer {
     BulkReducer<Element, Reduction, kSecondPass>(args.source, groups).Reduce(bulks, totals);
   }
 
-  // The streams are rows. They share the bookkeeping, which for a short run is most of the work.
+  // The rows share the bookkeeping, which for a short run is most of the work. Long ones are
+  // streams.
   template <int64_t kRows>
-  HWY_INLINE void ReduceRows(const RunArgs& args, int64_t first_row, int64_t rows_apart) const {
-    for (int64_t window = 0; window < args.windows.count; ++window) {
-      const int64_t rounds = RoundsOf(args.windows, window);
+  HWY_INLINE void ReduceRows(const RunArgs& args, int64_t first_row, int64_t rows_apart) {
+    const Spans windows = args.windows;
+    Rows rows = RowsOf(args, first_row, rows_apart);
+    for (int64_t window = 0; window < windows.count; ++window) {
+      const Run run = RunOf(windows, window);
       Partial<T> totals[kRows];
-      if (rounds > 0) {
+      if (run.rounds > 0) {
         Bulk bulks[kRows];
-        for (int64_t i = 0; i < kRows; ++i) {
-          bulks[i] = {(first_row + i * rows_apart) * args.row_bytes, args.windows.starts[window],
-                      rounds};
-        }
+        for (int64_t i = 0; i < kRows; ++i)
+          bulks[i] = {rows.offset + i * rows.bytes_apart, run.start, run.rounds};
         ReduceBulks(args, groups_, bulks, totals);
       }
-      Finish<kRows>(args, first_row, rows_apart, window, rounds, totals);
+      Finish<kRows>(run, rows, run.rounds > 0 ? totals : nullptr);
+      rows.out = rows.out + groups_.channels * kBytes<T>;
+    }
+  }
+
+  // Each row is one short run.
+  HWY_INLINE void ReduceWholeRows(const RunArgs& args, int64_t count) {
+    const Run run = RunOf(args.windows, 0);
+    for (Rows rows = RowsOf(args, 0, 1); count > 0; count -= kStreams) {
+      Finish<kStreams>(run, rows, nullptr);
+      rows.offset += kStreams * rows.bytes_apart;
+      rows.out = rows.out + kStreams * rows.out_bytes_apart;
     }
   }
 
   // The streams are windows of one row.
-  HWY_INLINE void ReduceLongWindows(const RunArgs& args, int64_t row) const {
+  HWY_INLINE void ReduceLongWindows(const RunArgs& args, int64_t row) {
     const Spans windows = args.windows;
     const int64_t apart = (windows.count + kStreams - 1) / kStreams;
     for (int64_t first = 0; first < apart; ++first) {
       Bulk bulks[kStreams];
       int64_t count = 0;
       for (int64_t window = first; window < windows.count; window += apart) {
-        bulks[count++] = {row * args.row_bytes, windows.starts[window], RoundsOf(windows, window)};
+        bulks[count++] = {row * args.row_bytes, windows.starts[window],
+                          RunOf(windows, window).rounds};
       }
       Partial<T> totals[kStreams];
       ReduceBulks(args, groups_, {bulks, bulks + count}, totals);
       for (int64_t i = 0; i < count; ++i) {
-        Finish<1>(args, row, 0, first + i * apart, bulks[i].rounds, totals + i);
+        const int64_t window = first + i * apart;
+        Rows rows = RowsOf(args, row, 0);
+        rows.out = rows.out + window * groups_.channels * kBytes<T>;
+        Finish<1>(RunOf(windows, window), rows, bulks[i].rounds > 0 ? totals + i : nullptr);
       }
     }
   }
 
-  // Reduces what follows each row's bulk, if it has one, and stores the results.
+  // Reduces what follows each row's bulk, if it has one, and stores the results. Only a lone row
+  // may end near the end of the input.
   template <int64_t kRows>
-  HWY_INLINE void Finish(const RunArgs& args, int64_t first_row, int64_t rows_apart, int64_t window,
-                         int64_t rounds, const Partial<T>* bulks) const {
+  HWY_INLINE void Finish(const Run& run, const Rows& rows, const Partial<T>* bulks) {
     const int64_t position_bytes = groups_.channels * Element::kSize;
-    const int64_t group = groups_.positions;
-    const int64_t row_bytes = rows_apart * args.row_bytes;
-    const int64_t step = group * position_bytes;
-    const int64_t end = args.windows.ends[window];
-    int64_t start = args.windows.starts[window] + rounds * kRoundGroups * group;
+    const int64_t step = groups_.positions * position_bytes;
+    const auto group = SetIndex<T>(groups_.positions);
     Partial<T> totals[kRows];
     ADAPTPOOL_UNROLL
-    for (int64_t r = 0; r < kRows; ++r) totals[r] = feeder_.Start(SetIndex<T>(start));
-    if (rounds > 0) {
-      ADAPTPOOL_UNROLL
-      for (int64_t r = 0; r < kRows; ++r) totals[r] = bulks[r];
-    }
+    for (int64_t r = 0; r < kRows; ++r)
+      totals[r] = bulks ? bulks[r] : feeder_.Start(SetIndex<T>(run.rest));
 
-    auto position = groups_.PositionsFrom(start);
-    int64_t offset = first_row * args.row_bytes + start * position_bytes;
-    for (; end - start >= group + groups_.margin; start += group, offset += step) {
+    auto position = groups_.PositionsFrom(run.rest);
+    int64_t offset = rows.offset + run.rest * position_bytes;
+    for (const int64_t end = offset + run.groups * step; offset != end; offset += step) {
+      ahead_.Advance<kRows * kLanes<T> * Element::kSize>();
       ADAPTPOOL_UNROLL
-      for (int64_t r = 0, at = offset; r < kRows; ++r, at += row_bytes) {
-        Prefetch(source_.values, at + kPrefetchBytes);
+      for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
         totals[r] = Feed(totals[r], source_.values + at, at, position);
       }
-      position = hn::Add(position, SetIndex<T>(group));
+      position = hn::Add(position, group);
     }
-    for (; start < end; start += group, offset += step) {
-      const auto inside = hn::Lt(position, SetIndex<T>(end));
+    for (const int64_t end = rows.offset + run.end * position_bytes; offset < end; offset += step) {
+      ahead_.Advance<kRows * kLanes<T> * Element::kSize>();
+      const auto inside = hn::Lt(position, SetIndex<T>(run.end));
       ADAPTPOOL_UNROLL
-      for (int64_t r = 0, at = offset; r < kRows; ++r, at += row_bytes) {
-        const std::byte* values = source_.tail->Redirect(source_.values + at);
+      for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
+        const std::byte* values = source_.values + at;
+        if constexpr (kRows == 1) values = source_.tail->Redirect(values);
         totals[r] = Select(inside, Feed(totals[r], values, at, position), totals[r]);
       }
-      position = hn::Add(position, SetIndex<T>(group));
+      position = hn::Add(position, group);
     }
 
-    const int64_t result_bytes = args.channels * kBytes<T>;
-    const Partials out = args.out + (first_row * args.windows.count + window) * result_bytes;
-    const int64_t bytes_apart = rows_apart * args.windows.count * result_bytes;
-    if (kBlockLanes<T> > 1 && args.channels == 1) return StoreSingles(totals, out, bytes_apart);
-    FoldGroups(totals, 0);
+    if (kBlockLanes<T> > 1 && groups_.channels == 1)
+      return StoreSingles(totals, rows.out, rows.out_bytes_apart);
+    FoldGroups(totals);
     ADAPTPOOL_UNROLL
     for (int64_t r = 0; r < kRows; ++r)
-      StoreResult(totals[r], args.channels, out + r * bytes_apart);
+      StoreResult(totals[r], groups_.channels, rows.out + r * rows.out_bytes_apart);
   }
 
   // Leaves each channel's result in its lane of the first position.
   template <int64_t kRows>
-  HWY_INLINE void FoldGroups([[maybe_unused]] Partial<T> (&rows)[kRows],
-                             [[maybe_unused]] int first_fold) const {
-#if HWY_TARGET != HWY_SCALAR
-    for (int fold = first_fold; fold < groups_.folds; ++fold) {
-      const auto values = hn::IndicesFromVec(Tag<T>(), partner_[fold]);
-      const auto indices = hn::IndicesFromVec(Tag<I>(), partner_[fold]);
+  HWY_INLINE void FoldGroups(Partial<T> (&rows)[kRows]) const {
+    for (int fold = 0; fold < groups_.folds; ++fold) {
       ADAPTPOOL_UNROLL
-      for (Partial<T>& row : rows) {
-        row = R::Merge(row, {hn::TableLookupLanes(row.value, values),
-                             hn::TableLookupLanes(row.index, indices)});
-      }
+      for (Partial<T>& row : rows) row = Folded(row, fold);
     }
+  }
+
+  HWY_INLINE Partial<T> Folded(Partial<T> row, [[maybe_unused]] int fold) const {
+#if HWY_TARGET == HWY_SCALAR
+    return row;
+#else
+    return R::Merge(
+        row, {hn::TableLookupLanes(row.value, hn::IndicesFromVec(Tag<T>(), partner_[fold])),
+              hn::TableLookupLanes(row.index, hn::IndicesFromVec(Tag<I>(), partner_[fold]))});
 #endif
   }
 
@@ -191,15 +242,22 @@ class RunReducer {
     ADAPTPOOL_UNROLL
     for (int64_t first = 0; first < kRows; first += kSide) {
       const auto row = [first](int64_t i) { return (first + i) % kRows; };
-      Partial<T> folded[1];
+      Partial<T> folded;
       if constexpr (kSide == 4) {
-        folded[0] = Zip(Zip(rows[row(0)], rows[row(2)]), Zip(rows[row(1)], rows[row(3)]));
+        folded = Zip(Zip(rows[row(0)], rows[row(2)]), Zip(rows[row(1)], rows[row(3)]));
       } else {
-        folded[0] = Zip(rows[row(0)], rows[row(1)]);
+        folded = Zip(rows[row(0)], rows[row(1)]);
       }
-      FoldGroups(folded, kSide / 2);
+      ADAPTPOOL_UNROLL
+      for (int fold = kSide / 2; fold < kMaxFolds; ++fold) folded = Folded(folded, fold);
       std::byte lanes[2][kVectorBytes<T>];
-      StorePartial<R::kIndexed>(folded[0], {lanes[0], lanes[1]});
+      StorePartial<R::kIndexed>(folded, {lanes[0], lanes[1]});
+      if (row_bytes == kBytes<T>) {
+        const Partials to = out + first * kBytes<T>;
+        std::memcpy(to.values, lanes[0], kStored * sizeof(T));
+        if constexpr (R::kIndexed) std::memcpy(to.indices, lanes[1], kStored * sizeof(T));
+        continue;
+      }
       ADAPTPOOL_UNROLL
       for (int64_t i = 0; i < kStored; ++i) {
         const Partials to = out + (first + i) * row_bytes;
@@ -231,6 +289,7 @@ class RunReducer {
   Groups<T> groups_;
   IndexVec<T> partner_[kMaxFolds + 1];
   Source source_;
+  Lookahead ahead_;
 };
 
 template <class Element, template <typename> class Reduction>

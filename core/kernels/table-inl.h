@@ -34,8 +34,8 @@ Kernels KernelsOf() {
   kernels.fold_lanes = Fold<Native<T>, Reduction>;
   kernels.runs_of_input = Runs<Element, Reduction>;
   kernels.runs = Runs<Native<T>, Reduction>;
-  kernels.across_input = AcrossInput<Element, R>;
-  kernels.across = AcrossLanes<R, T>;
+  kernels.across_input = AcrossElements<Element, R>;
+  kernels.across = AcrossElements<Native<T>, R>;
   kernels.along = Along<R, T>;
   kernels.merge = MergeBlock<R, T>;
   kernels.store_values = StoreValues<Output, R::kAverages>;

@@ -30,6 +30,35 @@ struct EvenRows {
   int64_t stride;
 };
 
+// A vector's worth of even rows, walked along. A pointer to every row would not fit x86's
+// registers, so there is one for each block, and the compiler is kept from rewriting that.
+template <typename T>
+class RowWalker {
+ public:
+  HWY_INLINE explicit RowWalker(EvenRows rows) : stride_(rows.stride) {
+    ADAPTPOOL_UNROLL
+    for (int64_t block = 0; block < kBlocks; ++block) firsts_[block] = rows[block * kBlockLanes<T>];
+  }
+
+  HWY_INLINE const std::byte* operator[](int64_t row) const {
+    return firsts_[row / kBlockLanes<T>] + row % kBlockLanes<T> * stride_;
+  }
+
+  HWY_INLINE void NextBlock() {
+    ADAPTPOOL_UNROLL
+    for (const std::byte*& first : firsts_) {
+      first += kBlockLanes<T> * kBytes<T>;
+      asm("" : "+r"(first));
+    }
+  }
+
+ private:
+  static constexpr int64_t kBlocks = kLanes<T> / kBlockLanes<T>;
+
+  const std::byte* firsts_[kBlocks];
+  int64_t stride_;
+};
+
 // The result's blocks come from the starts of rows `first`, `first + kBlockLanes` and so on.
 template <class D, class Rows>
 HWY_INLINE hn::Vec<D> LoadBlocks(D d, const Rows& rows, int64_t first) {
@@ -64,38 +93,51 @@ HWY_INLINE void LoadColumns(const Rows& rows, Vec<T> (&v)[kBlockLanes<T>]) {
 #endif
 }
 
-template <typename T>
-HWY_INLINE void CopyColumns(EvenRows from, std::byte* to, int64_t to_stride) {
-  Vec<T> v[kBlockLanes<T>];
-  LoadColumns<T>(from, v);
-  ADAPTPOOL_UNROLL
-  for (int64_t i = 0; i < kBlockLanes<T>; ++i) StoreBytes(v[i], Tag<T>(), to + i * to_stride);
-}
-
-// From a vector's worth of rows to one vector per column, `pitch` bytes apart. Reads to the end of
-// each row's last block.
-template <typename T>
-HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, std::byte* out, int64_t pitch) {
-  for (int64_t column = 0; column < columns; column += kBlockLanes<T>) {
-    CopyColumns<T>({rows.first + column * kBytes<T>, rows.stride}, out + column * pitch, pitch);
-  }
-}
-
-// The reverse, into packed rows. Reads a vector's worth of columns even if there are fewer.
-template <typename T>
-HWY_NOINLINE void LanesToRows(const std::byte* in, int64_t pitch, int64_t columns,
-                              std::byte* rows) {
-  if (columns == 1) return StoreBytes(LoadBytes(Tag<T>(), in), Tag<T>(), rows);
-  const int64_t row_bytes = columns * kBytes<T>;
-  // The last vector steps back to end with the row. A shorter row runs over into the next.
-  const int64_t last = HWY_MAX(columns - kLanes<T>, 0);
-  for (int64_t lane = 0; lane < kLanes<T>; lane += kBlockLanes<T>) {
-    for (int64_t column = 0;; column = HWY_MIN(column + kLanes<T>, last)) {
-      CopyColumns<T>({in + column * pitch + lane * kBytes<T>, pitch},
-                     rows + lane * row_bytes + column * kBytes<T>, row_bytes);
-      if (column == last) break;
+// From a vector's worth of rows to one vector per column, XORed with `flip` if kFlips. Reads to the
+// end of each row's last block.
+template <typename T, bool kFlips>
+HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, uint64_t flip, Lookahead& cursor,
+                              std::byte* out) {
+  constexpr int64_t kSide = kBlockLanes<T>;
+  const auto flips = SetBits<T>(flip);
+  Lookahead ahead = cursor;
+  RowWalker<T> walker(rows);
+  for (const std::byte* const end = out + columns * kVectorBytes<T>; out < end;
+       walker.NextBlock()) {
+    ahead.Advance<kSide * kVectorBytes<T>>();
+    Vec<T> v[kSide];
+    LoadColumns<T>(walker, v);
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kSide; ++i, out += kVectorBytes<T>) {
+      StoreBytes(kFlips ? hn::Xor(v[i], flips) : v[i], Tag<T>(), out);
     }
   }
+  cursor = ahead;
+}
+
+// The reverse. The last vector steps back to end with its row. A row that is shorter than a vector
+// runs over into the next, and is read as if it filled one.
+template <typename T>
+HWY_NOINLINE void LanesToRows(const std::byte* in, int64_t columns, Lookahead& cursor,
+                              std::byte* rows, int64_t row_bytes) {
+  constexpr int64_t kSide = kBlockLanes<T>;
+  if (row_bytes == kBytes<T>) return StoreBytes(LoadBytes(Tag<T>(), in), Tag<T>(), rows);
+  Lookahead ahead = cursor;
+  const int64_t last = HWY_MAX(columns - kLanes<T>, 0);
+  for (int64_t column = 0;; column = HWY_MIN(column + kLanes<T>, last)) {
+    const std::byte* const from = in + column * kVectorBytes<T>;
+    std::byte* to = rows + column * kBytes<T>;
+    ADAPTPOOL_UNROLL
+    for (int64_t lane = 0; lane < kLanes<T>; lane += kSide) {
+      ahead.Advance<kSide * kVectorBytes<T> / 2>();
+      Vec<T> v[kSide];
+      LoadColumns<T>(EvenRows{from + lane * kBytes<T>, kVectorBytes<T>}, v);
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kSide; ++i, to += row_bytes) StoreBytes(v[i], Tag<T>(), to);
+    }
+    if (column == last) break;
+  }
+  cursor = ahead;
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

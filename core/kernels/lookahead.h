@@ -1,0 +1,48 @@
+#ifndef ADAPTPOOL_CORE_KERNELS_LOOKAHEAD_H_
+#define ADAPTPOOL_CORE_KERNELS_LOOKAHEAD_H_
+
+#include <cstdint>
+
+namespace adaptpool::internal {
+
+inline constexpr int64_t kCacheLine = 64;
+
+// Asks for a line to be brought into the L2 cache, which can wait for many more lines at a time
+// than the L1 cache can. The address may lie outside any object.
+//
+// GCC drops the call of a function that only prefetches, unless that is inlined early.
+[[gnu::always_inline]] inline void Prefetch(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
+// A cursor that runs through the input ahead of the kernels. Every inner loop moves it on, whatever
+// that loop reads, so memory stays busy while scratch is worked on. A Pacer sets its speed.
+//
+// A loop works on a copy, which stays in registers, and then writes it back.
+struct Lookahead {
+  // Goes with reading `kBytes`, or with work that takes about as long.
+  template <int64_t kBytes = kCacheLine>
+  [[gnu::always_inline]] void Advance() {
+#pragma GCC unroll 8
+    for (int64_t line = 0; line < kBytes; line += kCacheLine) {
+      Prefetch(address);
+      address += step;
+    }
+    if (__builtin_expect(address >= run_end, 0)) {
+      address += gap;
+      run_end += stride;
+    }
+  }
+
+  uintptr_t address = 0;
+  uintptr_t step = 0;  // A line at most.
+  // It may pass through equally spaced runs, and skip the gaps between them.
+  uintptr_t run_end = UINTPTR_MAX;
+  uintptr_t stride = 0;
+  uintptr_t gap = 0;
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_KERNELS_LOOKAHEAD_H_

@@ -1,0 +1,72 @@
+// Windows as the tables that kernels read.
+
+#ifndef ADAPTPOOL_CORE_TAPS_H_
+#define ADAPTPOOL_CORE_TAPS_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "core/kernels/kernels.h"
+#include "core/layout.h"
+#include "core/scratch.h"
+
+namespace adaptpool::internal {
+
+// The windows of one axis, clipped to a block, and counted from the first one's start.
+struct AxisWindows {
+  Spans spans() const { return {starts.data(), ends.data(), count}; }
+  int64_t extent() const { return ends.data()[count - 1]; }
+
+  Scratch<int32_t> starts;
+  Scratch<int32_t> ends;
+  int64_t count = 0;
+  int64_t origin = 0;
+  int64_t stride = 0;  // In positions.
+};
+
+class TapList {
+ public:
+  // Lists the windows of the axes [first, last), in row-major order.
+  void Build(const AxisWindows (&axes)[kChannels], int first, int last);
+  Taps taps() const { return {positions_.data(), bounds_.data(), count_, widest_}; }
+  int64_t size() const { return bounds_.data()[count_]; }
+
+ private:
+  Scratch<int32_t> positions_;
+  Scratch<int32_t> bounds_;
+  int64_t count_ = 0;
+  int64_t widest_ = 0;
+};
+
+// The tables and the scratch of `across`.
+class AcrossTables {
+ public:
+  // Returns the arguments that do not depend on the rows. They are good until the next call.
+  AcrossArgs Build(const Taps& windows, int64_t channels, const Kernels& kernels);
+
+ private:
+  void CutStrips(const Taps& windows, int64_t channels, int64_t lanes);
+
+  std::vector<Strip> strips_;
+  Scratch<int32_t> widths_;
+  Scratch<int32_t> offsets_;
+  Scratch<int32_t> positions_;
+  PartialsScratch transposed_;
+  PartialsScratch reduced_;
+  Scratch<> widened_;
+};
+
+// The tables of `along`.
+class AlongTables {
+ public:
+  AlongArgs Build(AxisWindows& windows, int64_t channels);
+
+ private:
+  Scratch<int32_t> starts_;
+  Scratch<int32_t> ends_;
+  Scratch<int32_t> offsets_;
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_TAPS_H_

@@ -1,0 +1,47 @@
+// What a thread needs to know to work on one tile.
+
+#ifndef ADAPTPOOL_CORE_TILE_REF_H_
+#define ADAPTPOOL_CORE_TILE_REF_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/plan_state.h"
+#include "core/tiling.h"
+
+namespace adaptpool::internal {
+
+// The part of the input that is in memory.
+struct InputView {
+  const std::byte* At(int64_t byte) const { return data + (byte - first_byte); }
+
+  const std::byte* data = nullptr;
+  int64_t first_byte = 0;
+  int64_t end_byte = 0;
+  InputTail tail;
+};
+
+// A tile, and where it belongs.
+struct TileRef {
+  const PlanState& plan;
+  int64_t job_index;
+  const Job& job;
+  const Tile& tile;
+
+  int64_t rows() const { return tile.items.size() * Volume(tile.cells, 0, job.first_trailing); }
+  int64_t row_results() const { return Volume(tile.cells, job.first_trailing); }
+};
+
+// Tiles with equal keys differ only in their items, and so can share their tables.
+struct TileKey {
+  static TileKey Of(const TileRef& ref) { return {ref.plan.id, ref.job_index, ref.tile.cells}; }
+  bool operator==(const TileKey&) const = default;
+
+  uint64_t plan = 0;
+  int64_t job = 0;
+  Box cells;
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_TILE_REF_H_
