@@ -130,24 +130,21 @@ AcrossArgs AcrossTables::Build(const Taps& windows, int64_t channels, const Kern
       if (indexed) positions += widest * members;
     }
   }
-  const int64_t strip_bytes = (1 + columns + kernels.lanes) * vector_bytes;
+  const int64_t strip_bytes = (1 + columns + kSpareVectors) * vector_bytes;
   const int64_t most_waiting = std::min<int64_t>(results, kStripResults + 2 * kernels.lanes);
   return {.strips = strips_,
           .teams = {widths_.data(), offsets_.data(), positions_.data()},
           .results = results,
           .transposed = transposed_.Reserve(strip_bytes),
-          .reduced = reduced_.Reserve((most_waiting + kernels.lanes) * vector_bytes),
-          .widened = widened_.Reserve(kernels.native ? 0 : strip_bytes)};
+          .reduced = reduced_.Reserve((most_waiting + kSpareVectors) * vector_bytes)};
 }
 
-AlongArgs AlongTables::Build(AxisWindows& windows, int64_t channels) {
+AlongArgs AlongTables::Build(AxisWindows& windows, int64_t widest, int64_t channels) {
   const Spans spans = windows.spans();
   const int64_t results = spans.count * channels;
   int32_t* starts = windows.starts.data();
   int32_t* ends = windows.ends.data();
   int32_t* offsets = starts;
-  int32_t widest = 0;
-  for (int64_t i = 0; i < spans.count; ++i) widest = std::max(widest, ends[i] - starts[i]);
   if (channels > 1) {
     starts = starts_.Reserve(results);
     ends = ends_.Reserve(results);

@@ -53,13 +53,13 @@ class AcrossTables {
   Scratch<int32_t> positions_;
   PartialsScratch transposed_;
   PartialsScratch reduced_;
-  Scratch<> widened_;
 };
 
 // The tables of `along`.
 class AlongTables {
  public:
-  AlongArgs Build(AxisWindows& windows, int64_t channels);
+  // No window is wider than `widest`.
+  AlongArgs Build(AxisWindows& windows, int64_t widest, int64_t channels);
 
  private:
   Scratch<int32_t> starts_;

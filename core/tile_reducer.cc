@@ -10,7 +10,7 @@ namespace adaptpool::internal {
 namespace {
 
 // Lanes of scratch that one batch of rows fills, so that it stays in the L1 cache.
-constexpr int64_t kBatchLanes = 1024;
+constexpr int64_t kBatchLanes = 2048;
 
 // The most input that memory delivers during the second pass over a batch.
 constexpr int64_t kSecondPassBytes = 128 << 10;
@@ -61,15 +61,17 @@ class TileReducer::Pass {
                                   ref.tile.cells[kChannels].begin * layout_.element_bytes),
                .flip = kernels_.flip,
                .tail = &input.tail,
-               .ahead = tables.pacer_.cursor()} {}
+               .ahead = tables.pacer_.cursor()} {
+    if (tables.leading_.taps().widest > tables.sweep_taps_ ||
+        ref.job.second_pass == SecondPass::kFold) {
+      spare_ = {tables.spare_[0].Reserve(folded_row_bytes_),
+                tables.spare_[1].Reserve(folded_row_bytes_)};
+    }
+  }
 
   void Run(const InputView& input, Sink sink) {
     const SecondPass second_pass = ref_.job.second_pass;
-
-    const bool in_place = single_tap_ && second_pass != SecondPass::kFold;
-    int64_t batch =
-        std::max<int64_t>(kBatchLanes / std::max(in_place ? 0 : columns_, row_results_), 1);
-    if (second_pass == SecondPass::kNarrow) batch = WholeVectors(batch);
+    const int64_t batch = BatchRows();
     tables_.pacer_.BeginTile(ref_, InputCells(), input, Reach(batch));
     const Partials results = tables_.results_.Reserve(batch * row_results_ * kernels_.lane_bytes);
     const int64_t all_rows = ref_.rows();
@@ -77,7 +79,7 @@ class TileReducer::Pass {
       rows = {rows.end, std::min(rows.end + batch, all_rows)};
       tables_.pacer_.BeginBatch(rows);
       if (second_pass == SecondPass::kNone) {
-        Fold(rows, results, row_results_ * kernels_.lane_bytes);
+        kernels_.fold(FoldArgsOf(rows, results, row_results_ * kernels_.lane_bytes));
       } else if (second_pass == SecondPass::kFold) {
         FoldAgain(rows, results);
       } else if (second_pass == SecondPass::kRuns) {
@@ -92,6 +94,18 @@ class TileReducer::Pass {
   }
 
  private:
+  int64_t BatchRows() const {
+    const SecondPass second_pass = ref_.job.second_pass;
+    const bool in_place = single_tap_ && second_pass != SecondPass::kFold;
+    const int64_t row_lanes = std::max(in_place ? 0 : columns_, row_results_);
+    const int64_t rows = std::max<int64_t>(kBatchLanes / row_lanes, 1);
+    if (second_pass != SecondPass::kNarrow) return rows;
+    // The first pass is quicker on whole items.
+    const int64_t item_vector = tables_.leading_.taps().count * kernels_.lanes;
+    const bool items_fit = item_vector * row_lanes <= 4096;
+    return items_fit ? RoundUp(rows, item_vector) : WholeVectors(rows);
+  }
+
   // The part of each item that is read.
   Box InputCells() const {
     Box cells = ref_.tile.cells;
@@ -135,25 +149,20 @@ class TileReducer::Pass {
   }
 
   // The first pass.
-  void Fold(Range rows, Partials out, int64_t out_row_bytes) const {
+  FoldArgs FoldArgsOf(Range rows, Partials out, int64_t out_row_bytes) const {
     const Taps windows = tables_.leading_.taps();
     const int64_t item = windows.count == 1 ? rows.begin : rows.begin / windows.count;
-    kernels_.fold({.source = InputFrom(item),
-                   .windows = windows,
-                   .first_window = rows.begin - item * windows.count,
-                   .rows = rows.size(),
-                   .columns = columns_,
-                   .position_bytes = position_bytes_,
-                   .item_bytes = item_bytes_,
-                   .sweep_taps = tables_.sweep_taps_,
-                   .spare = Spare(),
-                   .out = out,
-                   .out_row_bytes = out_row_bytes});
-  }
-
-  std::array<Partials, 2> Spare() const {
-    return {tables_.spare_[0].Reserve(folded_row_bytes_),
-            tables_.spare_[1].Reserve(folded_row_bytes_)};
+    return {.source = InputFrom(item),
+            .windows = windows,
+            .first_window = rows.begin - item * windows.count,
+            .rows = rows.size(),
+            .columns = columns_,
+            .position_bytes = position_bytes_,
+            .item_bytes = item_bytes_,
+            .sweep_taps = tables_.sweep_taps_,
+            .spare = spare_,
+            .out = out,
+            .out_row_bytes = out_row_bytes};
   }
 
   Source InputFrom(int64_t item) const {
@@ -165,7 +174,7 @@ class TileReducer::Pass {
   // Runs the first pass into scratch, of which the second pass will read `bytes`.
   Source Folded(Range rows, int64_t bytes) const {
     const Partials folded = tables_.folded_.Reserve(bytes);
-    Fold(rows, folded, folded_row_bytes_);
+    kernels_.fold(FoldArgsOf(rows, folded, folded_row_bytes_));
     return {.values = folded.values,
             .indices = kernels_.indexed() && !single_tap_ ? folded.indices : nullptr,
             .tail = &kNoTail,
@@ -183,7 +192,7 @@ class TileReducer::Pass {
                          .position_bytes = channel_bytes,
                          .item_bytes = folded_row_bytes_,
                          .sweep_taps = kMaxFoldSum,
-                         .spare = Spare(),
+                         .spare = spare_,
                          .out = out,
                          .out_row_bytes = channel_bytes});
   }
@@ -207,7 +216,9 @@ class TileReducer::Pass {
 
   void ReduceAlong(Range rows, Partials out) const {
     if (!tables_.along_) {
-      tables_.along_ = tables_.along_tables_.Build(tables_.axes_[kLastPooled], tables_.channels_);
+      AxisWindows& windows = tables_.axes_[kLastPooled];
+      const int64_t widest = std::min(ref_.job.windows[kLastPooled].widest(), windows.extent());
+      tables_.along_ = tables_.along_tables_.Build(windows, widest, tables_.channels_);
     }
     AlongArgs args = *tables_.along_;
     const int64_t reach = (columns_ + args.widest * args.channels) * kernels_.lane_bytes;
@@ -226,14 +237,23 @@ class TileReducer::Pass {
     }
     AcrossArgs args = *tables_.across_;
     const int64_t capacity = WholeVectors(rows.size());
-    const bool in_place =
-        CanReadInPlace(rows.begin + capacity - 1, columns_ * layout_.element_bytes);
-    args.source = in_place ? InputFrom(rows.begin) : Folded(rows, capacity * folded_row_bytes_);
     args.rows = rows.size();
-    args.row_bytes = in_place ? item_bytes_ : folded_row_bytes_;
-
     args.out = out;
-    (in_place ? kernels_.across_input : kernels_.across)(args);
+    if (CanReadInPlace(rows.begin + capacity - 1, columns_ * layout_.element_bytes)) {
+      args.source = InputFrom(rows.begin);
+      args.row_bytes = item_bytes_;
+      return kernels_.across_input(args);
+    }
+    if (kernels_.compact_bytes > 0 && tables_.leading_.taps().widest <= tables_.sweep_taps_) {
+      args.row_bytes = RoundUp(columns_ * kernels_.compact_bytes, kMaxVectorBytes);
+      const Partials folded = tables_.folded_.Reserve(capacity * args.row_bytes);
+      kernels_.fold_to_compact(FoldArgsOf(rows, folded, args.row_bytes));
+      args.source = {.values = folded.values, .tail = &kNoTail, .ahead = input_.ahead};
+      return kernels_.across_compact(args);
+    }
+    args.source = Folded(rows, capacity * folded_row_bytes_);
+    args.row_bytes = folded_row_bytes_;
+    kernels_.across(args);
   }
 
   int64_t WholeVectors(int64_t lanes) const {
@@ -253,6 +273,7 @@ class TileReducer::Pass {
   int64_t row_results_;
   int64_t folded_row_bytes_;
   Source input_;
+  std::array<Partials, 2> spare_;
 };
 
 void TileReducer::Prepare(const TileRef& ref, const Box& block) {

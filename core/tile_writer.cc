@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 namespace adaptpool::internal {
 namespace {
@@ -58,7 +59,7 @@ void Replicate(std::byte* bytes, int64_t filled, int64_t total) {
 }  // namespace
 
 void TileWriter::Prepare() {
-  key_ = {};
+  const TileKey old = std::exchange(key_, {});
   const TileRef& ref = *ref_;
   const Box& cells = ref.tile.cells;
   const int trailing = ref.job.first_trailing;
@@ -76,11 +77,14 @@ void TileWriter::Prepare() {
 
   if (ref.plan.kernels.averages()) {
     ListDivisors(ref, 0, trailing, axis_sizes_, leading_sizes_);
-    ListDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
+    const bool same_rows =
+        old.plan == ref.plan.id && old.job == ref.job_index &&
+        std::equal(cells.begin() + trailing, cells.end(), old.cells.begin() + trailing);
+    if (!same_rows) ListDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
     const double* sizes = leading_sizes_.data();
     equal_rows_ = std::equal(sizes + 1, sizes + item_rows_, sizes);
     divisor_rows_ = {};
-    if (row_results_ >= kLongRow) {
+    if (!same_rows && row_results_ >= kLongRow) {
       const Kernels& kernels = ref.plan.kernels;
       kernels.divisors(&kOne, 1, trailing_sizes_.data(), row_results_,
                        divisors_.Reserve(row_results_ * kernels.lane_bytes));

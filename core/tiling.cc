@@ -1,6 +1,7 @@
 #include "core/tiling.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 namespace adaptpool::internal {
@@ -95,7 +96,10 @@ class Tiler {
       size.cells[axis] = std::min(cells[axis].size(), rows);
       rows = CeilDiv(rows, size.cells[axis]);
     }
-    size.items = rows;
+    // Whole vectors of items, or as much of one as fits, leave the fewest rows over.
+    size.items = job_.second_pass == SecondPass::kNarrow
+                     ? RoundUp(rows, std::min<int64_t>(std::bit_floor<uint64_t>(rows), lanes_))
+                     : rows;
     return size;
   }
 

@@ -1,8 +1,9 @@
 #include "core/windows.h"
 
 #include <algorithm>
-
 #include <cstdint>
+
+#include "core/kernels/bounds.h"
 
 namespace adaptpool::internal {
 namespace {
@@ -105,40 +106,23 @@ Range Windows::operator[](int64_t cell) const {
   return {window.begin * scale_, window.end * scale_};
 }
 
-// Adaptive or fixed windows, unclipped. For a long signal this takes as long as pooling does, so
-// the loops are ones that a compiler can vectorize.
+// Adaptive or fixed windows, unclipped.
 void Windows::ListRegular(Range cells, int64_t origin, int32_t* starts, int32_t* ends) const {
-  const auto count = static_cast<int32_t>(cells.size());
-  const auto scale = static_cast<int32_t>(scale_);
+  const auto fraction = [](int64_t whole, int64_t remainder = 0) {
+    return Fraction{static_cast<int32_t>(whole), static_cast<int32_t>(remainder)};
+  };
+  EvenWindows even = {.scale = static_cast<int32_t>(scale_)};
   if (kind_ == Kind::kFixed) {
-    const auto first = static_cast<int32_t>((cells.begin * stride_ - padding_) * scale - origin);
-    const auto stride = static_cast<int32_t>(advance());
-    const auto kernel = static_cast<int32_t>(kernel_ * scale);
-    for (int32_t i = 0; i < count; ++i) starts[i] = first + i * stride;
-    for (int32_t i = 0; i < count; ++i) ends[i] = starts[i] + kernel;
-    return;
+    even.first = fraction((cells.begin * stride_ - padding_) * scale_ - origin);
+    even.step = fraction(advance());
+    even.width = fraction(kernel_ * scale_);
+  } else {
+    const Quotient first = MulDiv(cells.begin, length_, outputs_);
+    even.first = fraction(first.floor * scale_ - origin, first.remainder);
+    even.step = even.width = fraction(length_ / outputs_ * scale_, length_ % outputs_);
+    even.denominator = static_cast<int32_t>(outputs_);
   }
-  // Bound i is starts[i] and remainders[i] / outputs. Each run of bounds is those before it, moved
-  // on.
-  int32_t* const remainders = ends;
-  const auto outputs = static_cast<int32_t>(outputs_);
-  const Quotient first = MulDiv(cells.begin, length_, outputs_);
-  starts[0] = static_cast<int32_t>(first.floor * scale - origin);
-  remainders[0] = static_cast<int32_t>(first.remainder);
-  auto whole = static_cast<int32_t>(length_ / outputs_ * scale);
-  auto part = static_cast<int32_t>(length_ % outputs_);
-  for (int32_t known = 1; known <= count; known *= 2) {
-    for (int32_t i = 0, run = std::min(known, count + 1 - known); i < run; ++i) {
-      const int32_t carry = remainders[i] + part >= outputs ? -1 : 0;
-      starts[known + i] = starts[i] + whole + (scale & carry);
-      remainders[known + i] = remainders[i] + part - (outputs & carry);
-    }
-    const bool carry = 2 * part >= outputs;
-    whole = 2 * whole + (carry ? scale : 0);
-    part = 2 * part - (carry ? outputs : 0);
-  }
-  for (int32_t i = 0; i < count; ++i)
-    ends[i] = starts[i + 1] + (remainders[i + 1] != 0 ? scale : 0);
+  ListEvenWindows(even, static_cast<int32_t>(cells.size()), starts, ends);
 }
 
 int64_t Windows::List(Range cells, Range clip, int32_t* starts, int32_t* ends) const {

@@ -63,8 +63,8 @@ class Windows {
   }
 
   // Lists the windows of `cells`, clipped to `clip`, much faster than operator[] would. They count
-  // from the first one's start, which is returned, and must then fit 32 bits. Both arrays have room
-  // for one more entry.
+  // from the first one's start, which is returned, and must then fit 32 bits. Both arrays need a
+  // Scratch's slack.
   int64_t List(Range cells, Range clip, int32_t* starts, int32_t* ends) const;
 
  private:

@@ -193,7 +193,7 @@ class BulkReducer {
     using Cell = typename Compact<Element>::Cell;
     using Lane = typename Cell::Lane;
     constexpr int64_t kGroups = kLanes<Lane> / kLanes<T>;
-    const Feeder<Reduction<Lane>, Lane, false> feeder(NarrowFlip<Lane, T>(source_.flip));
+    const Feeder<Reduction<Lane>, Lane, false> feeder(source_.flip);
     const auto no_index = SetIndex<Lane>(0);
     Partial<Lane> chains[kBulks];
     ADAPTPOOL_UNROLL
@@ -210,14 +210,14 @@ class BulkReducer {
         }
       }
     }
-    const Feeder<R, T, false> wide(source_.flip);
     ADAPTPOOL_UNROLL
     for (int64_t i = 0; i < kBulks; ++i) {
-      const Expansion<Element> expansion(feeder.Flipped(chains[i].value));
-      results[i] = wide.Start(SetIndex<T>(0));
+      const Expansion<Element> expansion(chains[i].value);
+      results[i] = R::Start(SetIndex<T>(0));
       ADAPTPOOL_UNROLL
-      for (int64_t g = 0; g < kGroups; ++g)
-        results[i] = wide.Feed(results[i], expansion[g], SetIndex<T>(0));
+      for (int64_t g = 0; g < kGroups; ++g) {
+        results[i] = R::Next(results[i], {expansion[g], SetIndex<T>(0)});
+      }
     }
   }
 

@@ -4,6 +4,7 @@
 //   kSize   bytes per element
 //   Load    one vector of lanes from elements at any alignment
 //   Store   the reverse, if results have this type
+//   Top     one vector of lanes from the top kSize bytes of each lane of another
 
 #if defined(ADAPTPOOL_CORE_KERNELS_ELEMENTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_KERNELS_ELEMENTS_INL_H_
@@ -28,6 +29,7 @@ struct Native {
   static constexpr int64_t kSize = sizeof(T);
   static HWY_INLINE Vec<T> Load(const std::byte* from) { return LoadBytes(Tag<T>(), from); }
   static HWY_INLINE void Store(Vec<T> v, std::byte* to) { StoreBytes(v, Tag<T>(), to); }
+  static HWY_INLINE Vec<T> Top(IndexVec<T> bits) { return hn::BitCast(Tag<T>(), bits); }
 };
 
 struct Float16 {
@@ -35,6 +37,9 @@ struct Float16 {
   static constexpr int64_t kSize = 2;
   static HWY_INLINE Vec<float> Load(const std::byte* from) { return LoadFloat16(from); }
   static HWY_INLINE void Store(Vec<float> v, std::byte* to) { StoreFloat16(v, to); }
+  static HWY_INLINE Vec<float> Top(Vec<int32_t> bits) {
+    return Float16FromBits(hn::ShiftRight<16>(hn::BitCast(Tag<uint32_t>(), bits)));
+  }
 };
 
 struct BFloat16 {
@@ -42,7 +47,18 @@ struct BFloat16 {
   static constexpr int64_t kSize = 2;
   static HWY_INLINE Vec<float> Load(const std::byte* from) { return LoadBFloat16(from); }
   static HWY_INLINE void Store(Vec<float> v, std::byte* to) { StoreBFloat16(v, to); }
+  static HWY_INLINE Vec<float> Top(Vec<int32_t> bits) {
+    return hn::BitCast(Tag<float>(), hn::And(bits, SetBits<int32_t>(0xFFFF0000)));
+  }
 };
+
+// The integer of type `T` at the top of each lane.
+template <typename T, typename Lane>
+HWY_INLINE Vec<Lane> TopInteger(Vec<Lane> bits) {
+  const Tag<std::conditional_t<std::is_signed_v<T>, Lane, hwy::MakeUnsigned<Lane>>> d;
+  return hn::BitCast(Tag<Lane>(),
+                     hn::ShiftRight<8 * (sizeof(Lane) - sizeof(T))>(hn::BitCast(d, bits)));
+}
 
 // An 8- or 16-bit integer.
 template <typename T, typename Wide = int32_t>
@@ -56,6 +72,7 @@ struct Widened {
   static HWY_INLINE void Store(Vec<Lane> v, std::byte* to) {
     StoreBytes(hn::DemoteTo(Narrow(), v), Narrow(), to);
   }
+  static HWY_INLINE Vec<Lane> Top(Vec<Lane> bits) { return TopInteger<T, Lane>(bits); }
 };
 
 // An integer to be averaged. Summing in floats cannot wrap, and meets the same error bound.
@@ -75,6 +92,13 @@ struct AsFloat {
       return hn::Add(hn::PromoteTo(d, centered), hn::Set(d, 0x1p31));
     } else {
       return hn::ConvertTo(d, LoadBytes(Tag<T>(), from));
+    }
+  }
+  static HWY_INLINE Vec<Lane> Top(IndexVec<Lane> bits) {
+    if constexpr (sizeof(T) == sizeof(Lane)) {
+      return hn::ConvertTo(Tag<Lane>(), hn::BitCast(Tag<T>(), bits));
+    } else {
+      return hn::ConvertTo(Tag<Lane>(), TopInteger<T, Index<Lane>>(bits));
     }
   }
 };
@@ -101,12 +125,6 @@ struct Compact<AsFloat<T>> {
 
 template <class Element>
 inline constexpr bool kHasCompact = !std::is_same_v<typename Compact<Element>::Cell, Element>;
-
-// Kernels::flip of `Wide` lanes, for `Narrow` ones.
-template <typename Narrow, typename Wide>
-constexpr uint64_t NarrowFlip(uint64_t flip) {
-  return flip >> 8 * (sizeof(Wide) - sizeof(Narrow));
-}
 
 // A vector of compact lanes, as several of the element's own.
 template <class Element>

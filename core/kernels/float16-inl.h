@@ -52,6 +52,14 @@ HWY_INLINE Vec<float> LoadFloat16(const std::byte* from) {
   return hn::PromoteTo(Tag<float>(), LoadBytes(hn::Rebind<hwy::float16_t, Tag<float>>(), from));
 }
 
+// Each lane is below 2^16.
+HWY_INLINE Vec<float> Float16FromBits(Vec<uint32_t> bits) {
+  std::byte packed[kVectorBytes<float> / 2];
+  const hn::Rebind<uint16_t, Tag<uint32_t>> d16;
+  StoreBytes(hn::TruncateTo(d16, bits), d16, packed);
+  return LoadFloat16(packed);
+}
+
 HWY_INLINE void StoreFloat16(Vec<float> v, std::byte* to) {
   const hn::Rebind<hwy::float16_t, Tag<float>> d16;
   StoreBytes(hn::DemoteTo(d16, v), d16, to);
@@ -59,10 +67,9 @@ HWY_INLINE void StoreFloat16(Vec<float> v, std::byte* to) {
 
 #else
 
-HWY_INLINE Vec<float> LoadFloat16(const std::byte* from) {
+HWY_INLINE Vec<float> Float16FromBits(Vec<uint32_t> bits) {
   const Tag<float> df;
   const Tag<uint32_t> du;
-  const auto bits = LoadBits16(from);
   const auto sign = hn::ShiftLeft<16>(hn::And(bits, hn::Set(du, 0x8000)));
   // Multiplying moves the exponent to float32's bias, and normalizes a subnormal on the way.
   const auto shifted = hn::ShiftLeft<13>(hn::And(bits, hn::Set(du, 0x7FFF)));
@@ -70,6 +77,10 @@ HWY_INLINE Vec<float> LoadFloat16(const std::byte* from) {
   const auto top_exponent =
       hn::IfThenElseZero(hn::Ge(magnitude, hn::Set(df, 0x1p16F)), SetBits<float>(0x7F800000));
   return hn::Or(hn::Or(magnitude, top_exponent), hn::BitCast(df, sign));
+}
+
+HWY_INLINE Vec<float> LoadFloat16(const std::byte* from) {
+  return Float16FromBits(LoadBits16(from));
 }
 
 // Finite lanes must be within float16's range, as any max or mean of float16 values is.

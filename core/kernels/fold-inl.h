@@ -62,11 +62,10 @@ class Sweeper {
 
   // Taps that are added one after another. A longer window sums such sums.
   static constexpr int64_t kChain = 16;
-  static constexpr bool kRounds = R::kAverages && !kCompact;
+  static constexpr bool kRounds = R::kAverages && hwy::IsFloat<Lane>();
 
   HWY_INLINE Sweeper(const FoldArgs& args, int64_t second_half)
-      : feeder_(NarrowFlip<Lane, T>(args.source.flip)),
-        wide_feeder_(args.source.flip),
+      : feeder_(args.source.flip),
         tail_(*args.source.tail),
         ahead_(*args.source.ahead),
         position_bytes_(args.position_bytes),
@@ -184,10 +183,10 @@ class Sweeper {
 
   HWY_INLINE void Store(Partial<Lane> partial, Partials to) const {
     if constexpr (kCompact) {
-      const Expansion<Element> expansion(feeder_.Flipped(partial.value));
+      const Expansion<Element> expansion(partial.value);
       ADAPTPOOL_UNROLL
       for (int64_t i = 0; i < kStep / kLanes<T>; ++i) {
-        StoreBytes(wide_feeder_.Flipped(expansion[i]), Tag<T>(), to.values + i * kVectorBytes<T>);
+        StoreBytes(expansion[i], Tag<T>(), to.values + i * kVectorBytes<T>);
       }
     } else {
       StorePartial<R::kIndexed>(partial, to);
@@ -195,7 +194,6 @@ class Sweeper {
   }
 
   Feeder<Reduction<Lane>, Lane, false> feeder_;
-  Feeder<R, T, false> wide_feeder_;
   const InputTail& tail_;
   Lookahead ahead_;
   int64_t position_bytes_;

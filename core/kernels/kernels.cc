@@ -21,7 +21,8 @@ Kernels SelectKernels(DType input, const Spec& spec) {
   Kernels kernels =
       spec.return_indices ? ArgMaxKernels(input, spec.index_dtype) : MaxKernels(input);
   const uint64_t sign = uint64_t{1} << (8 * kernels.lane_bytes - 1);
-  if (IsUnsigned(input)) kernels.flip = sign;
+  // Integers are loaded with their top bit extended, and so is this.
+  if (IsUnsigned(input)) kernels.flip = ~uint64_t{0} << (8 * SizeOf(input) - 1);
   if (spec.reduction == Reduction::kMin) kernels.flip ^= IsFloat(input) ? sign : ~uint64_t{0};
   return kernels;
 }

@@ -128,6 +128,8 @@ struct RunArgs {
   Partials out;
 };
 
+inline constexpr int64_t kSpareVectors = 16;
+
 // Some consecutive results of a row, and the columns (elements) that are transposed for them.
 struct Strip {
   int32_t first_column = 0;
@@ -160,10 +162,9 @@ struct AcrossArgs {
   int64_t row_bytes = 0;
 
   // Scratch: a vector for each column of a strip, and for each result that waits to be flushed.
-  // Both have room for a vector's worth more.
+  // Both have room for kSpareVectors more.
   Partials transposed;
   Partials reduced;
-  std::byte* widened = nullptr;  // As large as `transposed`.
   Partials out;
 };
 
@@ -211,6 +212,11 @@ struct Kernels {
   void (*fold)(const FoldArgs&) = nullptr;
   void (*runs_of_input)(const RunArgs&) = nullptr;
   void (*across_input)(const AcrossArgs&) = nullptr;
+
+  // For small integers, a first pass of one sweep can leave narrower lanes that are still exact.
+  int64_t compact_bytes = 0;
+  void (*fold_to_compact)(const FoldArgs&) = nullptr;
+  void (*across_compact)(const AcrossArgs&) = nullptr;
 
   // These read lanes.
   void (*fold_lanes)(const FoldArgs&) = nullptr;  // It takes no indices.

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 #include <utility>
 
 #include "core/kernels/elements-inl.h"
@@ -70,29 +69,14 @@ HWY_NOINLINE void ReduceStrip(Partials transposed, int64_t results, Teams& next,
   cursor = ahead;
 }
 
-// Turns a vector's worth of rows into lanes, whole vectors at a time.
-template <class Element>
-void WidenRows(EvenRows rows, int64_t columns, std::byte* out, int64_t out_row_bytes) {
-  using T = typename Element::Lane;
-  for (int64_t row = 0; row < kLanes<T>; ++row, out += out_row_bytes) {
-    for (int64_t column = 0; column < columns; column += kLanes<T>) {
-      StoreBytes(Element::Load(rows[row] + column * Element::kSize), Tag<T>(),
-                 out + column * kBytes<T>);
-    }
-  }
-}
-
-// Turns elements into lanes. Null if they are lanes already.
-using WidenFn = void (*)(EvenRows, int64_t, std::byte*, int64_t);
+using TransposeFn = void (*)(EvenRows, int64_t, uint64_t, Lookahead&, std::byte*);
 
 template <class R, typename T>
-HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, WidenFn widen) {
+HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, TransposeFn transpose) {
   using Bits = hwy::MakeFloat<T>;
   const Source source = args.source;
   Lookahead& ahead = *source.ahead;
   const bool second_pass = source.indices != nullptr;
-  const auto transpose =
-      source.flip != 0 ? RowsToLanes<Bits, !R::kAverages> : RowsToLanes<Bits, false>;
   const auto reduce = second_pass ? ReduceStrip<R, T, R::kIndexed> : ReduceStrip<R, T, false>;
   const Partials columns = args.transposed + kVectorBytes<T>;
   const int64_t result_bytes = args.results * kBytes<T>;
@@ -103,16 +87,11 @@ HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, WidenFn 
     int64_t waiting = 0;
     for (const Strip& strip : args.strips) {
       const int64_t offset = row * args.row_bytes + strip.first_column * element_bytes;
-      EvenRows rows = {source.values + offset, args.row_bytes};
-      if (widen != nullptr) {
-        const int64_t row_bytes = (strip.columns + kLanes<T> - 1) / kLanes<T> * kVectorBytes<T>;
-        widen(rows, strip.columns, args.widened, row_bytes);
-        rows = {args.widened, row_bytes};
-      }
-      transpose(rows, strip.columns, source.flip, ahead, columns.values);
+      transpose({source.values + offset, args.row_bytes}, strip.columns, source.flip, ahead,
+                columns.values);
       if (second_pass) {
-        RowsToLanes<Bits, false>({source.indices + offset, args.row_bytes}, strip.columns, 0, ahead,
-                                 columns.indices);
+        RowsToLanes<Native<Bits>, false>({source.indices + offset, args.row_bytes}, strip.columns,
+                                         0, ahead, columns.indices);
       }
       reduce(args.transposed, strip.results, teams, ahead,
              args.reduced + waiting * kVectorBytes<T>);
@@ -129,10 +108,9 @@ HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, WidenFn 
 
 template <class Element, class R>
 void AcrossElements(const AcrossArgs& args) {
-  using T = typename Element::Lane;
-  WidenFn widen = nullptr;
-  if constexpr (!std::is_same_v<Element, Native<T>>) widen = WidenRows<Element>;
-  Across<R, T>(args, Element::kSize, widen);
+  Across<R, typename Element::Lane>(
+      args, Element::kSize,
+      args.source.flip != 0 ? RowsToLanes<Element, !R::kAverages> : RowsToLanes<Element, false>);
 }
 
 // Rows that start at listed elements. Loading blocks of them beats a hardware gather severalfold.

@@ -129,6 +129,25 @@ struct Max {
   static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Next(a, b); }
 };
 
+// ArgMax of values and indices that both fit 16 bits. A partial result holds the two as one number,
+// in which the earlier of equal values is the greater, until Split parts them.
+template <typename T>
+struct PackedArgMax {
+  static constexpr bool kAverages = false;
+  static constexpr bool kIndexed = true;
+  static constexpr int64_t kMostIndex = 0xFFFF;
+
+  static HWY_INLINE Partial<T> Start(IndexVec<T> index) { return Max<T>::Start(index); }
+  static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
+    const auto rank = hn::Xor(cell.index, SetIndex<T>(kMostIndex));
+    return Merge(a, {hn::Or(hn::ShiftLeft<16>(cell.value), rank), cell.index});
+  }
+  static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Max<T>::Merge(a, b); }
+  static HWY_INLINE Partial<T> Split(Partial<T> a) {
+    return {hn::ShiftRight<16>(a.value), hn::AndNot(a.value, SetIndex<T>(kMostIndex))};
+  }
+};
+
 // Feeds the cells of a Source to the reduction `R`. With `kSecondPass` each cell brings an index
 // from the first pass, and so cells that are visited in order may not be in row-major order.
 template <class R, typename T, bool kSecondPass>

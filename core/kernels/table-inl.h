@@ -37,6 +37,12 @@ Kernels KernelsOf() {
   kernels.across_input = AcrossElements<Element, R>;
   kernels.across = AcrossElements<Native<T>, R>;
   kernels.along = Along<R, T>;
+  if constexpr (kHasCompact<Element> && !R::kIndexed) {
+    using Cell = typename Compact<Element>::Cell;
+    kernels.compact_bytes = sizeof(typename Cell::Lane);
+    kernels.fold_to_compact = Sweep<Cell, Reduction>;
+    kernels.across_compact = AcrossElements<typename Compact<Element>::Result, R>;
+  }
   kernels.merge = MergeBlock<R, T>;
   kernels.store_values = StoreValues<Output, R::kAverages>;
   if constexpr (R::kAverages) kernels.divisors = Divisors<T>;

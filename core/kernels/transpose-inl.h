@@ -93,11 +93,24 @@ HWY_INLINE void LoadColumns(const Rows& rows, Vec<T> (&v)[kBlockLanes<T>]) {
 #endif
 }
 
-// From a vector's worth of rows to one vector per column, XORed with `flip` if kFlips. Reads to the
-// end of each row's last block.
-template <typename T, bool kFlips>
+// Stores each element that is packed in the lanes of `words` as a vector of its own.
+template <class Element, bool kFlips, int kFirst = 0>
+HWY_INLINE void Unpack(IndexVec<typename Element::Lane> words, Vec<typename Element::Lane> flip,
+                       std::byte*& out) {
+  using T = typename Element::Lane;
+  constexpr int kAbove = sizeof(T) - (kFirst + 1) * Element::kSize;
+  const Vec<T> lanes = Element::Top(kAbove > 0 ? hn::ShiftLeft<8 * kAbove>(words) : words);
+  StoreBytes(kFlips ? hn::Xor(lanes, flip) : lanes, Tag<T>(), out);
+  out += kVectorBytes<T>;
+  if constexpr (kAbove > 0) Unpack<Element, kFlips, kFirst + 1>(words, flip, out);
+}
+
+// From a vector's worth of rows to one vector per column, XORed with `flip` if kFlips. Narrow
+// elements are transposed several to a lane. Goes on to the end of each row's last block.
+template <class Element, bool kFlips>
 HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, uint64_t flip, Lookahead& cursor,
                               std::byte* out) {
+  using T = typename Element::Lane;
   constexpr int64_t kSide = kBlockLanes<T>;
   const auto flips = SetBits<T>(flip);
   Lookahead ahead = cursor;
@@ -105,12 +118,11 @@ HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, uint64_t flip, Loo
   for (const std::byte* const end = out + columns * kVectorBytes<T>; out < end;
        walker.NextBlock()) {
     ahead.Advance<kSide * kVectorBytes<T>>();
-    Vec<T> v[kSide];
-    LoadColumns<T>(walker, v);
+    Vec<hwy::MakeFloat<T>> v[kSide];
+    LoadColumns<hwy::MakeFloat<T>>(walker, v);
     ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kSide; ++i, out += kVectorBytes<T>) {
-      StoreBytes(kFlips ? hn::Xor(v[i], flips) : v[i], Tag<T>(), out);
-    }
+    for (int64_t i = 0; i < kSide; ++i)
+      Unpack<Element, kFlips>(hn::BitCast(Tag<Index<T>>(), v[i]), flips, out);
   }
   cursor = ahead;
 }
