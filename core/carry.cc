@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 namespace adaptpool::internal {
 namespace {
@@ -74,7 +75,8 @@ void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& inpu
     values_.Reserve(results * kernels.lane_bytes);
     std::memset(indices_.Reserve(results * index_bytes), 0, results * index_bytes);
   }
-  reducer.Reduce(ref, block, input, [&](const ResultRows& rows) {
+  const auto in_cache = [](Range /*rows*/) { return std::span<const Stretch>(); };
+  reducer.Reduce(ref, block, input, in_cache, [&](const ResultRows& rows) {
     thread_local Scratch<> widened;
     const int64_t offset = rows.rows.begin * row_results;
     const int64_t count = rows.rows.size() * row_results;

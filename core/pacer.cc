@@ -13,29 +13,32 @@ constexpr int64_t kMostLeadBytes = 512 << 10;
 // A cursor may overshoot the end of a run by a few lines.
 constexpr int64_t kShortestRunBytes = 1 << 10;
 
-// A box of the input as equally spaced runs of memory, in elements.
+constexpr int64_t kMostRuns = 512;
+
+// A box of the input as runs of memory, in elements.
 struct Runs {
-  int64_t count = 1;
-  int64_t stride = 0;
   int64_t length = 1;
   int64_t used = 1;  // Of each run.
+  // There is a run for each item, and each cell of the axes before this. At -1 there is just one.
+  int axis = kAxes;
+  int64_t count = 1;
 };
 
 Runs RunsOf(int64_t items, const Box& cells, const Layout& layout) {
-  Runs runs = {.count = items, .stride = layout.input.elements};
-  for (int axis = 0; axis < kAxes; ++axis) {
-    if (runs.count == 1) {
-      runs = {.count = cells[axis].size(), .stride = layout.input.stride[axis]};
-    } else {
-      runs.length += (cells[axis].size() - 1) * layout.input.stride[axis];
-      runs.used *= cells[axis].size();
+  Runs runs;
+  for (; runs.axis >= 0; --runs.axis) {
+    const int64_t count = runs.axis == 0 ? items : cells[runs.axis - 1].size();
+    const int64_t stride =
+        runs.axis == 0 ? layout.input.elements : layout.input.stride[runs.axis - 1];
+    const bool has_gaps = count > 1 && 8 * runs.length < 7 * stride;
+    if (has_gaps && runs.length * layout.element_bytes >= kShortestRunBytes) {
+      runs.count = items * Volume(cells, 0, runs.axis);
+      break;
     }
+    runs.length += (count - 1) * stride;
+    runs.used *= count;
   }
-  if (8 * runs.length < 7 * runs.stride &&
-      runs.length * layout.element_bytes >= kShortestRunBytes) {
-    return runs;
-  }
-  return {.length = runs.count * runs.stride, .used = runs.count * runs.used};
+  return runs;
 }
 
 // In elements, from this tile's input to that of the tile that ForEachTile most likely visits next.
@@ -59,60 +62,75 @@ int64_t DistanceToNextTile(const TileRef& ref, const Box& cells) {
 }  // namespace
 
 void Pacer::BeginTile(const TileRef& ref, const Box& cells, const InputView& input, int64_t reach) {
-  tile_ = {.address = reinterpret_cast<uintptr_t>(input.data)};
-  bytes_per_row_ = 0;
+  runs_.clear();
   // Regions take turns on planes that are in cache.
   if (input.end_byte - input.first_byte <= kLeadBytes || ref.plan.jobs.has_regions()) return;
 
   const Layout& layout = ref.plan.layout();
-  const Runs runs = RunsOf(ref.tile.items.size(), cells, layout);
-  if (2 * runs.used < runs.length) return;
+  const Range items = ref.tile.items;
+  const Runs runs = RunsOf(items.size(), cells, layout);
+  if (2 * runs.used < runs.length || runs.count > kMostRuns) return;
   const int64_t size = layout.element_bytes;
-  const int64_t bytes = runs.count * runs.length * size;
-  const int64_t distance = DistanceToNextTile(ref, cells) * size;
+  run_bytes_ = runs.length * size;
+  const int64_t bytes = runs.count * run_bytes_;
+  bytes_per_row_ = static_cast<float>(bytes) / static_cast<float>(ref.rows());
 
   // The cursor stays a little ahead if the next tile goes on from this one, or else fetches it
   // whole.
-  const bool goes_on = distance > 0 && distance <= bytes;
+  const int64_t distance = DistanceToNextTile(ref, cells) * size;
+  const bool goes_on = distance > 0 && distance <= bytes + kLeadBytes;
   const bool leads = runs.count == 1 && (goes_on || bytes > kMostLeadBytes);
-  if ((leads ? reach : bytes) > kMostLeadBytes) return;
-  const int64_t first =
-      (ref.tile.items.begin * layout.input.elements +
-       layout.input.Offset({cells[0].begin, cells[1].begin, cells[2].begin, cells[3].begin})) *
-          size +
-      (leads ? reach + kLeadBytes : distance);
-  if (first < input.first_byte || first >= input.end_byte) return;
+  const int64_t lead = leads ? reach + kLeadBytes : distance;
 
-  tile_.address = reinterpret_cast<uintptr_t>(input.At(first));
-  if (runs.count > 1) {
-    tile_.run_end = tile_.address + runs.length * size;
-    tile_.stride = runs.stride * size;
-    tile_.gap = tile_.stride - runs.length * size;
+  Box starts = cells;
+  for (int axis = std::max(runs.axis, 0); axis < kAxes; ++axis)
+    starts[axis].end = starts[axis].begin + 1;
+  for (int64_t item = items.begin; item < (runs.axis < 0 ? items.begin + 1 : items.end); ++item) {
+    ForEachPoint(starts, [&](const PerAxis<int64_t>& point) {
+      const int64_t first =
+          (item * layout.input.elements + layout.input.Offset(point)) * size + lead;
+      if (first >= input.first_byte && first < input.end_byte) {
+        runs_.push_back(reinterpret_cast<uintptr_t>(input.At(first)));
+      }
+      return true;
+    });
   }
-  bytes_per_row_ = static_cast<float>(bytes) / static_cast<float>(ref.rows());
 }
 
-void Pacer::BeginBatch(Range rows) {
-  uintptr_t covered = cursor_.address - batch_.address;
-  if (cursor_.run_end != batch_.run_end) {
-    covered -= (cursor_.run_end - batch_.run_end) / batch_.stride * batch_.gap;
+// Takes the step with which the last batch would have just finished its course.
+void Pacer::AdjustStep() {
+  if (cursor_.step == 0) return;
+  int64_t wanted = 0;
+  int64_t covered = 0;
+  for (const Stretch& stretch : course_) {
+    if (&stretch + 1 == cursor_.next)
+      covered = wanted + static_cast<int64_t>(cursor_.left.begin - stretch.begin);
+    if (&stretch != &course_.back()) wanted += static_cast<int64_t>(stretch.end - stretch.begin);
   }
-  if (covered > 0) {
-    step_ = batch_bytes_ * static_cast<float>(batch_.step) /
-            static_cast<float>(static_cast<int64_t>(covered));
-  }
+  // Rounded up, since to ask for a line twice costs less than to miss one.
+  if (covered > 0) step_ = std::min(step_ * wanted / covered + 1, kCacheLine);
+}
 
-  batch_ = tile_;
-  if (bytes_per_row_ > 0) {
-    batch_bytes_ = bytes_per_row_ * static_cast<float>(rows.size());
-    // Rounded up, since to ask for a line twice costs less than to miss one.
-    batch_.step = step_ < kCacheLine ? static_cast<int64_t>(step_) + 1 : kCacheLine;
-    const auto done = static_cast<int64_t>(bytes_per_row_ * static_cast<float>(rows.begin));
-    const uintptr_t runs = batch_.gap == 0 ? 0 : done / (batch_.stride - batch_.gap);
-    batch_.address += done + runs * batch_.gap;
-    batch_.run_end += runs * batch_.stride;
+void Pacer::BeginBatch(Range rows, std::span<const Stretch> outputs) {
+  AdjustStep();
+  course_.assign(outputs.begin(), outputs.end());
+  if (!runs_.empty()) {
+    auto skipped = static_cast<int64_t>(bytes_per_row_ * static_cast<float>(rows.begin));
+    auto left = static_cast<int64_t>(bytes_per_row_ * static_cast<float>(rows.size()));
+    for (const uintptr_t run : runs_) {
+      const int64_t bytes = std::min(run_bytes_ - skipped, left);
+      if (bytes > 0) {
+        course_.push_back({run + skipped, run + skipped + bytes});
+        left -= bytes;
+      }
+      skipped = std::max<int64_t>(skipped - run_bytes_, 0);
+    }
   }
-  cursor_ = batch_;
+  const bool rests = course_.empty();
+  course_.push_back({.begin = rests ? reinterpret_cast<uintptr_t>(this) : course_.back().end});
+  cursor_ = {.left = course_[0],
+             .step = static_cast<uintptr_t>(rests ? 0 : step_),
+             .next = course_.data() + 1};
 }
 
 }  // namespace adaptpool::internal

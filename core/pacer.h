@@ -4,6 +4,8 @@
 #define ADAPTPOOL_CORE_PACER_H_
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "core/kernels/lookahead.h"
 #include "core/layout.h"
@@ -20,18 +22,22 @@ class Pacer {
   // `cells` is the part of each item that the tile reads. When it is one run of memory, the kernels
   // may read `reach` bytes further than an even sweep through it would have.
   void BeginTile(const TileRef& ref, const Box& cells, const InputView& input, int64_t reach);
-  void BeginBatch(Range rows);
+  // Its `outputs` are fetched first, and then its share of the upcoming input.
+  void BeginBatch(Range rows, std::span<const Stretch> outputs);
 
   Lookahead* cursor() { return &cursor_; }
 
  private:
-  // The cursor at the start of the tile, and of the batch.
-  Lookahead tile_;
-  Lookahead batch_;
-  Lookahead cursor_;
+  void AdjustStep();
+
+  // The upcoming input: runs of equal length. There are none if it is not worth fetching.
+  std::vector<uintptr_t> runs_;
+  int64_t run_bytes_ = 0;
   float bytes_per_row_ = 0;
-  float batch_bytes_ = 0;
-  float step_ = kCacheLine;
+
+  std::vector<Stretch> course_;  // Of the batch.
+  Lookahead cursor_;
+  int64_t step_ = kCacheLine;
 };
 
 }  // namespace adaptpool::internal

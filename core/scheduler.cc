@@ -162,7 +162,9 @@ void Scheduler::RunTask(const Task& task) const {
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);
     workspace.reducer.Reduce(
-        ref, grid.Block(FirstPoint(task.blocks)), input_, [&](const ResultRows& rows) {
+        ref, grid.Block(FirstPoint(task.blocks)), input_,
+        [&](Range rows) { return workspace.writer.PlacesOf(rows); },
+        [&](const ResultRows& rows) {
           workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
         });
     workspace.writer.End();

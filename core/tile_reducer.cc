@@ -15,26 +15,15 @@ constexpr int64_t kBatchLanes = 2048;
 // The most input that memory delivers during the second pass over a batch.
 constexpr int64_t kSecondPassBytes = 128 << 10;
 
+// Long rows are swept a few at a time, so that the first pass reads little ahead of itself.
 constexpr int64_t kLongRowBytes = 1024;
-// Long rows that are read side by side. Those a multiple of 4 KiB apart share the ways of one set
-// of the L1 cache. A few more are still quicker than a second sweep.
-constexpr int32_t kLongSweepTaps = 7;
-constexpr int32_t kLoneSweepTaps = 9;
+constexpr int64_t kLongSweepTaps = 16;
 
 // From one row of the first pass to the next in an item. Unlike the length of a tile's rows, this
 // may decide the order of additions.
 int64_t RowPitch(const TileRef& ref) {
   const Layout& layout = ref.plan.layout();
   return layout.input.stride[std::max(ref.job.first_trailing - 1, 0)] * layout.element_bytes;
-}
-
-int32_t SweepTaps(const TileRef& ref) {
-  if (RowPitch(ref) < kLongRowBytes) return kMaxFoldSum;
-  int64_t taps = 1;
-  for (int axis = 0; axis < ref.job.first_trailing; ++axis) {
-    taps = SaturatingMul(taps, ref.job.windows[axis].widest());
-  }
-  return taps <= kLoneSweepTaps ? kLoneSweepTaps : kLongSweepTaps;
 }
 
 const InputTail kNoTail;
@@ -69,7 +58,7 @@ class TileReducer::Pass {
     }
   }
 
-  void Run(const InputView& input, Sink sink) {
+  void Run(const InputView& input, Places places, Sink sink) {
     const SecondPass second_pass = ref_.job.second_pass;
     const int64_t batch = BatchRows();
     tables_.pacer_.BeginTile(ref_, InputCells(), input, Reach(batch));
@@ -77,7 +66,7 @@ class TileReducer::Pass {
     const int64_t all_rows = ref_.rows();
     for (Range rows = {0, 0}; rows.end < all_rows;) {
       rows = {rows.end, std::min(rows.end + batch, all_rows)};
-      tables_.pacer_.BeginBatch(rows);
+      tables_.pacer_.BeginBatch(rows, places(rows));
       if (second_pass == SecondPass::kNone) {
         kernels_.fold(FoldArgsOf(rows, results, row_results_ * kernels_.lane_bytes));
       } else if (second_pass == SecondPass::kFold) {
@@ -309,7 +298,7 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
     along_.reset();
   }
   channels_ = ref.tile.cells[kChannels].size();
-  sweep_taps_ = SweepTaps(ref);
+  sweep_taps_ = RowPitch(ref) < kLongRowBytes ? kMaxFoldSum : kLongSweepTaps;
   leading_.Build(axes_, 0, ref.job.first_trailing);
   key_ = key;
   block_ = block;
@@ -321,9 +310,10 @@ Taps TileReducer::TrailingTaps(const TileRef& ref) {
   return trailing_.taps();
 }
 
-void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {
+void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input,
+                         Places places, Sink sink) {
   if (key_ != TileKey::Of(ref) || block_ != block) Prepare(ref, block);
-  Pass(*this, ref, input).Run(input, sink);
+  Pass(*this, ref, input).Run(input, places, sink);
 }
 
 }  // namespace adaptpool::internal

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "core/pacer.h"
@@ -29,8 +30,11 @@ struct ResultRows {
 class TileReducer {
  public:
   using Sink = absl::FunctionRef<void(const ResultRows&)>;
+  // Tells where the sink will write some rows, if that is not in cache.
+  using Places = absl::FunctionRef<std::span<const Stretch>(Range rows)>;
 
-  void Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink);
+  void Reduce(const TileRef& ref, const Box& block, const InputView& input, Places places,
+              Sink sink);
 
  private:
   class Pass;

@@ -63,6 +63,8 @@ void TileWriter::Prepare() {
   const TileRef& ref = *ref_;
   const Box& cells = ref.tile.cells;
   const int trailing = ref.job.first_trailing;
+  value_bytes_ = SizeOf(ref.plan.output.dtype);
+  index_bytes_ = ref.plan.indices ? SizeOf(ref.plan.indices->dtype) : 0;
   row_results_ = ref.row_results();
   item_rows_ = Volume(cells, 0, trailing);
   target_shape_ =
@@ -106,10 +108,8 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   target_ = {outputs.output.data(), outputs.indices.data()};
   if (ref.job.expands) {
     const int64_t results = ref.rows() * row_results_;
-    target_.values = staged_values_.Reserve(results * SizeOf(ref.plan.output.dtype));
-    if (ref.plan.indices) {
-      target_.indices = staged_indices_.Reserve(results * SizeOf(ref.plan.indices->dtype));
-    }
+    target_ = {staged_values_.Reserve(results * value_bytes_),
+               staged_indices_.Reserve(results * index_bytes_)};
   }
 }
 
@@ -163,29 +163,49 @@ int64_t TileWriter::OffsetOfRow(int64_t row) const {
   return offset + row * target_shape_.elements;
 }
 
+template <class Visit>
+void TileWriter::ForEachRun(Range rows, Visit visit) const {
+  int64_t run = contiguous_rows_ -
+                (rows.begin < contiguous_rows_ ? rows.begin : rows.begin % contiguous_rows_);
+  for (int64_t row = rows.begin; row < rows.end; row += run, run = contiguous_rows_) {
+    run = std::min(run, rows.end - row);
+    visit(Range{row, row + run}, OffsetOfRow(row));
+  }
+}
+
+std::span<const Stretch> TileWriter::PlacesOf(Range rows) {
+  places_.clear();
+  if (ref_->job.expands) return {};
+  ForEachRun(rows, [&](Range run, int64_t to) {
+    const auto add = [&](const std::byte* target, int64_t size) {
+      const auto begin = reinterpret_cast<uintptr_t>(target + to * size);
+      places_.push_back({begin, begin + run.size() * row_results_ * size});
+    };
+    add(target_.values, value_bytes_);
+    if (index_bytes_ > 0) add(target_.indices, index_bytes_);
+  });
+  return places_;
+}
+
 void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
                        int64_t index_bytes) {
-  const PlanState& plan = ref_->plan;
-  const Kernels& kernels = plan.kernels;
-  Lookahead idle = {reinterpret_cast<uintptr_t>(results.values)};
+  const Kernels& kernels = ref_->plan.kernels;
+  Lookahead idle = {.left = {.begin = reinterpret_cast<uintptr_t>(results.values)}};
   Lookahead& ahead = results.ahead != nullptr ? *results.ahead : idle;
-  const int64_t first = results.rows.begin;
-  int64_t run = contiguous_rows_ - (first < contiguous_rows_ ? first : first % contiguous_rows_);
-  for (int64_t row = first; row < results.rows.end; row += run, run = contiguous_rows_) {
-    run = std::min(run, results.rows.end - row);
-    const int64_t from = (row - first) * row_results_;
-    const int64_t to = OffsetOfRow(row);
+  ForEachRun(results.rows, [&](Range run, int64_t to) {
+    const int64_t from = (run.begin - results.rows.begin) * row_results_;
+    const int64_t count = run.size() * row_results_;
     StoreArgs args = {.lanes = results.values + from * kernels.lane_bytes,
-                      .columns = run * row_results_,
+                      .columns = count,
                       .flip = kernels.flip,
                       .ahead = &ahead,
-                      .out = target_.values + to * SizeOf(plan.output.dtype)};
-    if (kernels.averages()) SetDivisors({row, row + run}, args);
+                      .out = target_.values + to * value_bytes_};
+    if (kernels.averages()) SetDivisors(run, args);
     kernels.store_values(args);
-    if (!plan.indices) continue;
-    store_indices(results.indices + from * index_bytes, run * row_results_, results.index_base,
-                  ahead, target_.indices + to * SizeOf(plan.indices->dtype));
-  }
+    if (index_bytes_ == 0) return;
+    store_indices(results.indices + from * index_bytes, count, results.index_base, ahead,
+                  target_.indices + to * index_bytes_);
+  });
 }
 
 // Copies the staged cells of one item, from `axis` on, to all of their outputs.

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "adaptpool/pool.h"
 #include "core/scratch.h"
@@ -19,6 +21,8 @@ class TileWriter {
  public:
   // `ref` must outlive the call of End.
   void Begin(const TileRef& ref, OutputBuffers outputs);
+  // Where Write will put these rows. It is good until the next call.
+  std::span<const Stretch> PlacesOf(Range rows);
   // `store_indices` reads the type that `results.indices` has.
   void Write(const ResultRows& results, StoreIndicesFn store_indices, int64_t index_bytes);
   void End();
@@ -29,6 +33,9 @@ class TileWriter {
   const double* RowSizes(int64_t phase, int64_t rows);
   void SetDivisors(Range rows, StoreArgs& args);
   int64_t OffsetOfRow(int64_t row) const;
+  // Calls `visit(run, offset)` for each run of rows that is contiguous in the target.
+  template <class Visit>
+  void ForEachRun(Range rows, Visit visit) const;
   void Expand(int axis, int64_t element_bytes, const std::byte* from, std::byte* to) const;
 
   const TileRef* ref_ = nullptr;
@@ -36,6 +43,8 @@ class TileWriter {
   // Where rows go: the outputs, or a dense copy of the tile if its cells must be expanded.
   Partials target_;
   Shape target_shape_;
+  int64_t value_bytes_ = 0;
+  int64_t index_bytes_ = 0;  // Zero without indices.
   int64_t row_results_ = 0;
   int64_t item_rows_ = 0;
   // Rows are contiguous in the target, except at multiples of this.
@@ -54,6 +63,7 @@ class TileWriter {
   Range divisor_rows_;
   bool equal_rows_ = false;
 
+  std::vector<Stretch> places_;
   Scratch<> staged_values_;
   Scratch<> staged_indices_;
 };

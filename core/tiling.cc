@@ -7,9 +7,11 @@
 namespace adaptpool::internal {
 namespace {
 
-// About 25 microseconds of work, which hides the cost of setting a tile up. Its input stays in the
-// L2 cache for the tiles of other specs.
-constexpr int64_t kTileElements = 1 << 16;
+// Some tens of microseconds of work, which hides the cost of setting a tile up. Its input stays in
+// the L2 cache for the tiles of other specs. A job that would have few tiles gets smaller ones.
+constexpr int64_t kTileElements = 1 << 17;
+constexpr int64_t kSmallTileElements = 1 << 16;
+constexpr int64_t kFewTiles = 16;
 // The longest row of a tile that has few.
 constexpr int64_t kLongRowElements = 1 << 15;
 // Bounds the lists of taps where windows are large and overlap.
@@ -62,6 +64,8 @@ class Tiler {
     int64_t taps = 1;
     for (int axis = 0; axis < trailing; ++axis) taps *= Widest(axis);
 
+    const int64_t elements = std::clamp(job_.items.size() * layout_.input.elements / kFewTiles,
+                                        kSmallTileElements, kTileElements);
     TileSize size;
     for (int axis = trailing; axis < kAxes; ++axis) size.cells[axis] = cells[axis].size();
     const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kRowElements);
@@ -69,7 +73,7 @@ class Tiler {
     if (trailing == kLastPooled) {
       const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
       const int64_t row_limit =
-          std::clamp(kTileElements / taps / all_rows, 2 * kRowElements, kLongRowElements);
+          std::clamp(elements / taps / all_rows, 2 * kRowElements, kLongRowElements);
       // Overlapping windows cost more than the span that they cover.
       const int64_t advance = std::max(job_.windows[trailing].advance(), Widest(trailing) / 8);
       // The first pass would also fold the gaps between windows, which a stride can make most of a
@@ -88,7 +92,7 @@ class Tiler {
                           Volume(cells, trailing));
     }
 
-    int64_t rows = std::max<int64_t>(kTileElements / row_work, 1);
+    int64_t rows = std::max<int64_t>(elements / row_work, 1);
     if (job_.second_pass == SecondPass::kNarrow) rows = RoundUp(rows, lanes_);
     if (job_.second_pass == SecondPass::kRuns && rows > 1) rows = RoundUp(rows, kStreams);
     rows = std::clamp<int64_t>(kTileTaps / taps, 1, rows);

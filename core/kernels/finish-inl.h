@@ -68,8 +68,6 @@ void Divisors(const double* row_sizes, int64_t rows, const double* column_sizes,
 template <int64_t kStep, int64_t kSize, class Writer>
 HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Lookahead& ahead,
                              std::byte* out) {
-  // The outputs that follow are most likely written next.
-  constexpr int64_t kPrefetchBytes = 4096;
   constexpr int64_t kLineOutputs = kCacheLine / kSize;
   if (kStep > 1 && static_cast<size_t>(count) < kStep) {
     std::byte vector[kStep * kSize];
@@ -79,7 +77,6 @@ HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Lookahead& ahe
   }
   for (int64_t i = 0; i < count; i += kLineOutputs) {
     ahead.Advance();
-    Prefetch(reinterpret_cast<uintptr_t>(out) + i * kSize + kPrefetchBytes);
     if (count - i < kLineOutputs) {
       for (; i < count - kStep; i += kStep) writer.Write(i, out + i * kSize);
       return writer.Write(count - kStep, out + (count - kStep) * kSize);

@@ -16,31 +16,32 @@ inline constexpr int64_t kCacheLine = 64;
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
-// A cursor that runs through the input ahead of the kernels. Every inner loop moves it on, whatever
-// that loop reads, so memory stays busy while scratch is worked on. A Pacer sets its speed.
+struct Stretch {
+  uintptr_t begin = 0;
+  uintptr_t end = UINTPTR_MAX;
+};
+
+// A cursor that runs through memory ahead of the kernels. Every inner loop moves it on, whatever
+// that loop reads, so memory stays busy while scratch is worked on. A Pacer sets its course and
+// speed.
 //
 // A loop works on a copy, which stays in registers, and then writes it back.
 struct Lookahead {
-  // Goes with reading `kBytes`, or with work that takes about as long.
+  // Goes with reading or writing `kBytes`, or with work that takes about as long.
   template <int64_t kBytes = kCacheLine>
   [[gnu::always_inline]] void Advance() {
 #pragma GCC unroll 8
     for (int64_t line = 0; line < kBytes; line += kCacheLine) {
-      Prefetch(address);
-      address += step;
+      Prefetch(left.begin);
+      left.begin += step;
     }
-    if (__builtin_expect(address >= run_end, 0)) {
-      address += gap;
-      run_end += stride;
-    }
+    if (left.begin >= left.end) [[unlikely]]
+      left = *next++;
   }
 
-  uintptr_t address = 0;
-  uintptr_t step = 0;  // A line at most.
-  // It may pass through equally spaced runs, and skip the gaps between them.
-  uintptr_t run_end = UINTPTR_MAX;
-  uintptr_t stride = 0;
-  uintptr_t gap = 0;
+  Stretch left;  // Of the current one.
+  uintptr_t step = 0;
+  const Stretch* next = nullptr;  // The last one never ends.
 };
 
 }  // namespace adaptpool::internal
