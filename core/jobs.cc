@@ -13,10 +13,23 @@ namespace {
 constexpr int64_t kNarrowWindowElements = 64;
 constexpr int64_t kShortestRun = 8;
 
-// Rows shorter than this leave the first pass mostly overhead, so the axis before them joins the
-// second pass, as long as a vector of such planes fits in the L1 cache.
-constexpr int64_t kShortRow = 32;
-constexpr int64_t kSmallPlane = 256;
+// The most that whole planes may have to be transposed as they are, with no first pass.
+struct PlaneLimits {
+  int64_t row;     // In elements. The first pass is efficient on longer rows,
+  int64_t height;  // and on taller windows.
+  int64_t plane;   // In elements. A lone plane takes as long as a vector of them.
+};
+constexpr PlaneLimits kTinyPlanes = {.row = 16, .height = kMaxNarrowSum, .plane = 64};
+constexpr PlaneLimits kSmallPlanes = {.row = 32, .height = 4, .plane = 512};
+// Two passes must transpose the indices too, and compare them on every cell.
+constexpr PlaneLimits kSmallIndexedPlanes = {.row = 32, .height = 5, .plane = 512};
+constexpr PlaneLimits kManyIndexedPlanes = {.row = 64, .height = 4, .plane = 4096};
+constexpr int64_t kMostPlaneResults = 2048;
+
+// When channels are folded in two passes.
+constexpr int64_t kMostTwiceFoldedChannels = 256;
+constexpr int64_t kLeastTwiceFoldedRows = 4;
+constexpr int64_t kLeastTwiceFoldedCells = 26;
 
 // Reducing a repeated window again is cheaper than copying its result, unless each repeat also
 // reduces long windows of another axis. Along the last axis the copies are tiny, and the first pass
@@ -38,8 +51,8 @@ void DeduplicateUpsampling(Job& job, bool wide_channels) {
 int64_t WidestNarrowWindow(const Windows& windows, int64_t channels, const Kernels& kernels) {
   int64_t width = (kernels.indexed() ? 2 : 1) * kNarrowWindowElements / channels;
   if (channels == 1) {
-    const bool is_cheap = kernels.native && windows.is_global() && !kernels.indexed();
-    width = is_cheap ? kernels.lanes - 1 : ((kernels.native ? 3 : 4) + 0) * kernels.lanes;
+    const bool is_cheap = windows.is_global() && !kernels.indexed();
+    width = is_cheap ? kernels.lanes - 1 : (kernels.native ? 3 : 4) * kernels.lanes;
     width = std::max(width, kShortestRun - 1);
   }
   return kernels.indexed() ? width : std::min(width, kMaxNarrowSum);
@@ -60,9 +73,16 @@ void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool c
     window = SaturatingMul(window, job.windows[axis].widest());
     results = SaturatingMul(results, job.windows[axis].cells());
     const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
-    const int64_t plane = row * layout.input.length[axis];
-    if (rows_are_cut || row > 32 || plane > (kernels.indexed() ? 1024 : 256) ||
-        window > (kernels.indexed() ? 64 : kMaxNarrowSum) || results > 2048) {
+    const auto within = [&](PlaneLimits limits) {
+      return row <= limits.row && job.windows[axis].widest() <= limits.height &&
+             row * layout.input.length[axis] <= limits.plane;
+    };
+    // With indices, the order of the cells cannot show in a result.
+    const bool many = kernels.indexed() && job.items.size() >= 2 * kernels.lanes;
+    const bool fits = within(kTinyPlanes) ||
+                      within(kernels.indexed() ? kSmallIndexedPlanes : kSmallPlanes) ||
+                      (many && within(kManyIndexedPlanes));
+    if (!fits || rows_are_cut || window > kMaxNarrowSum || results > kMostPlaneResults) {
       return;
     }
     job.first_trailing = axis;
@@ -73,8 +93,9 @@ void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool c
 bool FoldsTwice(const Job& job, const Layout& layout, const Kernels& kernels) {
   const int64_t channels = layout.input.length[kChannels];
   const int64_t rows = SaturatingMul(job.windows[0].widest(), job.windows[1].widest());
-  return !kernels.indexed() && channels <= 256 && channels == layout.blocks.thickness(kChannels) &&
-         rows >= 4 && SaturatingMul(rows, job.windows[kLastPooled].widest()) > 25;
+  return !kernels.indexed() && channels <= kMostTwiceFoldedChannels &&
+         channels == layout.blocks.thickness(kChannels) && rows >= kLeastTwiceFoldedRows &&
+         SaturatingMul(rows, job.windows[kLastPooled].widest()) >= kLeastTwiceFoldedCells;
 }
 
 // Completes a job whose items and windows are set. With `crops`, they cover only part of an item.

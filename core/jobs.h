@@ -27,8 +27,8 @@ struct Job {
   // The cells whose windows are not empty.
   Box cells;
 
-  // These follow from the windows and never from the number of items, so that an item's arithmetic
-  // does not depend on its batch.
+  // Without indices these follow from the windows and never from the number of items, so that an
+  // item's arithmetic does not depend on its batch.
   SecondPass second_pass = SecondPass::kNone;
   int first_trailing = kChannels;
 

@@ -17,7 +17,7 @@ constexpr int64_t kSecondPassBytes = 128 << 10;
 
 // Long rows are swept a few at a time, so that the first pass reads little ahead of itself.
 constexpr int64_t kLongRowBytes = 1024;
-constexpr int64_t kLongSweepTaps = 16;
+constexpr int32_t kLongSweepTaps = 16;
 
 // From one row of the first pass to the next in an item. Unlike the length of a tile's rows, this
 // may decide the order of additions.
@@ -61,7 +61,7 @@ class TileReducer::Pass {
   void Run(const InputView& input, Places places, Sink sink) {
     const SecondPass second_pass = ref_.job.second_pass;
     const int64_t batch = BatchRows();
-    tables_.pacer_.BeginTile(ref_, InputCells(), input, Reach(batch));
+    tables_.pacer_.BeginTile(ref_, InputCells(), input, Reach(batch) + OutputBytes(batch));
     const Partials results = tables_.results_.Reserve(batch * row_results_ * kernels_.lane_bytes);
     const int64_t all_rows = ref_.rows();
     for (Range rows = {0, 0}; rows.end < all_rows;) {
@@ -91,7 +91,7 @@ class TileReducer::Pass {
     if (second_pass != SecondPass::kNarrow) return rows;
     // The first pass is quicker on whole items.
     const int64_t item_vector = tables_.leading_.taps().count * kernels_.lanes;
-    const bool items_fit = item_vector * row_lanes <= 4096;
+    const bool items_fit = item_vector * row_lanes <= 2 * kBatchLanes;
     return items_fit ? RoundUp(rows, item_vector) : WholeVectors(rows);
   }
 
@@ -130,6 +130,12 @@ class TileReducer::Pass {
     const int64_t batch_bytes =
         batch * tables_.leading_.taps().widest * columns_ * layout_.element_bytes;
     return window + std::min(batch_bytes, kSecondPassBytes);
+  }
+
+  // At most. The cursor passes through them, while the kernels go on reading.
+  int64_t OutputBytes(int64_t batch) const {
+    return std::min(batch, ref_.rows()) * row_results_ *
+           (kernels_.lane_bytes + (kernels_.indexed() ? 8 : 0));
   }
 
   // Whether so few rows would leave most lanes of `across` idle.

@@ -86,6 +86,7 @@ class BulkReducer {
 
   // Rounds that are reduced in registers, before they are carried into the total.
   static constexpr int64_t kChunk = 8;
+  static constexpr int64_t kPrefetchBytes = 2048;
   // Such a bulk is kStreams streams by itself. Short streams are slower than one. It counts lanes,
   // since the tile decides whether a row is read as elements or as lanes.
   static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
@@ -142,7 +143,7 @@ class BulkReducer {
   HWY_INLINE void PrefetchRound(int64_t offset) const {
     ADAPTPOOL_UNROLL
     for (int64_t line = 0; line < kRoundGroups * kLanes<T> * Element::kSize; line += kCacheLine) {
-      Prefetch(reinterpret_cast<uintptr_t>(source_.values) + offset + distance_ + line);
+      Prefetch(reinterpret_cast<uintptr_t>(source_.values) + offset + kPrefetchBytes + line);
     }
   }
 
@@ -224,7 +225,6 @@ class BulkReducer {
   const Source& source_;
   const Groups<T>& groups_;
   int64_t position_bytes_;
-  int64_t distance_ = 2048;
 };
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE
