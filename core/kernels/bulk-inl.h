@@ -84,8 +84,11 @@ class BulkReducer {
  private:
   using R = Reduction<T>;
 
-  // Rounds that are reduced in registers, before they are carried into the total.
-  static constexpr int64_t kChunk = 8;
+  // Rounds that are reduced in registers, before they are carried into the total. Only a sum has
+  // to.
+  static constexpr int64_t kChunk = R::kAverages ? 8 : INT32_MAX;
+  // The hardware keeps the streams ahead of a loop that does little with each line.
+  static constexpr bool kPrefetches = R::kIndexed || Element::kSize < kBytes<T>;
   static constexpr int64_t kPrefetchBytes = 2048;
   // Such a bulk is kStreams streams by itself. Short streams are slower than one. It counts lanes,
   // since the tile decides whether a row is read as elements or as lanes.
@@ -106,8 +109,9 @@ class BulkReducer {
 
   HWY_INLINE void ReduceTogether(const Bulk* bulks, Partial<T>* totals) const {
     const auto [least, most] = std::ranges::minmax(std::span(bulks, kStreams), {}, &Bulk::rounds);
-    const int64_t shared =
-        least.rounds == most.rounds ? most.rounds : least.rounds / kChunk * kChunk;
+    const int64_t shared = least.rounds == most.rounds || !R::kAverages
+                               ? least.rounds
+                               : least.rounds / kChunk * kChunk;
     ReduceFrom<kStreams>(0, shared, bulks, totals);
     for (int64_t i = 0; shared < most.rounds && i < kStreams; ++i) {
       ReduceFrom<1>(shared, bulks[i].rounds, bulks + i, totals + i);
@@ -141,6 +145,7 @@ class BulkReducer {
   }
 
   HWY_INLINE void PrefetchRound(int64_t offset) const {
+    if constexpr (!kPrefetches) return;
     ADAPTPOOL_UNROLL
     for (int64_t line = 0; line < kRoundGroups * kLanes<T> * Element::kSize; line += kCacheLine) {
       Prefetch(reinterpret_cast<uintptr_t>(source_.values) + offset + kPrefetchBytes + line);
@@ -154,8 +159,9 @@ class BulkReducer {
     if constexpr (kHasCompact<Element> && !R::kIndexed) {
       if (groups_.margin == 0) return ReduceCompactChunks(offsets, rounds, results);
     }
-    // Indices take half of the registers. They also settle every tie, so the order is free.
-    constexpr int64_t kChains = !R::kIndexed ? 2 : kBulks == 1 ? kRoundGroups : 1;
+    // Indices settle every tie, so the order is free. Without them, a max keeps the first of two
+    // zeros only if it has one chain, wherever its chunks end.
+    constexpr int64_t kChains = R::kAverages ? 2 : R::kIndexed && kBulks == 1 ? kRoundGroups : 1;
     const Feeder<R, T, kSecondPass> feeder(source_.flip);
     const int64_t step = groups_.positions * position_bytes_;
     const auto group = SetIndex<T>(groups_.positions);

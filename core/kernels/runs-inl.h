@@ -176,8 +176,8 @@ class RunReducer {
     }
   }
 
-  // Reduces what follows each row's bulk, if it has one, and stores the results. Only a lone row
-  // may end near the end of the input.
+  // Reduces what follows each row's bulk, if it has one, and stores the results. Bulks fetch their
+  // own input. Only a lone row may end near the end of the input.
   template <int64_t kRows>
   HWY_INLINE void Finish(const Run& run, const Rows& rows, const Partial<T>* bulks) {
     const int64_t position_bytes = groups_.channels * Element::kSize;
@@ -191,7 +191,7 @@ class RunReducer {
     auto position = groups_.PositionsFrom(run.rest);
     int64_t offset = rows.offset + run.rest * position_bytes;
     for (const int64_t end = offset + run.groups * step; offset != end; offset += step) {
-      ahead_.Advance<kRows * kLanes<T> * Element::kSize>();
+      if (!bulks) ahead_.Advance<kRows * kLanes<T> * Element::kSize>();
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
         totals[r] = Feed(totals[r], source_.values + at, at, position);
@@ -199,7 +199,7 @@ class RunReducer {
       position = hn::Add(position, group);
     }
     for (const int64_t end = rows.offset + run.end * position_bytes; offset < end; offset += step) {
-      ahead_.Advance<kRows * kLanes<T> * Element::kSize>();
+      if (!bulks) ahead_.Advance<kRows * kLanes<T> * Element::kSize>();
       const auto inside = hn::Lt(position, SetIndex<T>(run.end));
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
