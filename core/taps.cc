@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "core/arithmetic.h"
 #include "core/range.h"
@@ -9,14 +11,68 @@
 namespace adaptpool::internal {
 namespace {
 
-// Columns that are transposed at a time, and results that are transposed back. Both fit the L1
-// cache.
+// Columns that are transposed at a time, so that they stay in the L1 cache.
 constexpr int64_t kStripColumns = 192;
-constexpr int64_t kStripResults = 128;
 
-Range SpanOf(const Taps& windows, int64_t window) {
-  return {windows.positions[windows.bounds[window]],
-          windows.positions[windows.bounds[window + 1] - 1] + 1};
+// The results of a row, which are each channel of each window, as teams.
+class RowTeams {
+ public:
+  RowTeams(const Taps& windows, int64_t channels)
+      : windows_(windows),
+        channels_(static_cast<uint32_t>(channels)),
+        results_(windows.count * channels) {}
+
+  int64_t results() const { return results_; }
+  int64_t count() const { return CeilDiv(results_, kTeam); }
+  int64_t members() const { return results_ == 1 ? 1 : kTeam; }
+
+  // Calls `visit(member, positions, channel)` for each member that is not idle.
+  template <class Visit>
+  void ForEachMember(int64_t team, Visit visit) const {
+    const auto first =
+        static_cast<uint32_t>(std::max<int64_t>(std::min(team * kTeam, results_ - kTeam), 0));
+    uint32_t window = channels_ == 1 ? first : first / channels_;
+    uint32_t channel = first - window * channels_;
+    for (int64_t member = 0; member < std::min(kTeam, results_); ++member) {
+      visit(member,
+            std::span(windows_.positions + windows_.bounds[window],
+                      windows_.positions + windows_.bounds[window + 1]),
+            channel);
+      if (++channel < channels_) continue;
+      channel = 0;
+      ++window;
+    }
+  }
+
+  Range Columns(int64_t team) const {
+    Range columns = {INT64_MAX, 0};
+    ForEachMember(
+        team, [&](int64_t /*member*/, std::span<const int32_t> positions, int64_t channel) {
+          columns.begin = std::min(columns.begin, positions.front() * int64_t{channels_} + channel);
+          columns.end = std::max(columns.end, positions.back() * int64_t{channels_} + channel + 1);
+        });
+    return columns;
+  }
+
+ private:
+  Taps windows_;
+  uint32_t channels_;
+  int64_t results_;
+};
+
+void CutStrips(const RowTeams& row, std::vector<Strip>& strips) {
+  strips.clear();
+  Range columns;
+  for (int64_t team = 0; team < row.count(); ++team) {
+    const Range own = row.Columns(team);
+    columns = {std::min(columns.begin, own.begin), std::max(columns.end, own.end)};
+    if (team == 0 || columns.size() > std::max(kStripColumns, 2 * own.size())) {
+      strips.emplace_back();
+      columns = own;
+    }
+    strips.back() = {static_cast<int32_t>(columns.begin), static_cast<int32_t>(columns.size()),
+                     strips.back().teams + 1};
+  }
 }
 
 }  // namespace
@@ -66,77 +122,41 @@ void TapList::Build(const AxisWindows (&axes)[kChannels], int first, int last) {
   }
 }
 
-void AcrossTables::CutStrips(const Taps& windows, int64_t channels, int64_t lanes) {
-  strips_.clear();
-  int64_t waiting = 0;
-  for (int64_t next = 0; next < windows.count;) {
-    const int64_t first = next;
-    Range span = SpanOf(windows, first);
-    bool flushes = false;
-    while (true) {
-      waiting += channels;
-      const int64_t left = (windows.count - ++next) * channels;
-      flushes = left == 0 || (waiting >= kStripResults && left >= lanes);
-      if (flushes) break;
-      const Range window = SpanOf(windows, next);
-      const Range both = {std::min(span.begin, window.begin), std::max(span.end, window.end)};
-      if (both.size() * channels > std::max<int64_t>(kStripColumns, 2 * window.size() * channels))
-        break;
-      span = both;
-    }
-    strips_.push_back({.first_column = static_cast<int32_t>(span.begin * channels),
-                       .columns = static_cast<int32_t>(span.size() * channels),
-                       .results = static_cast<int32_t>((next - first) * channels),
-                       .flushes = flushes});
-    if (flushes) waiting = 0;
-  }
-}
-
 AcrossArgs AcrossTables::Build(const Taps& windows, int64_t channels, const Kernels& kernels) {
-  CutStrips(windows, channels, kernels.lanes);
-  const int64_t columns = std::ranges::max(strips_, {}, &Strip::columns).columns;
-  const int64_t results = windows.count * channels;
+  const RowTeams row(windows, channels);
+  CutStrips(row, strips_);
   const int64_t vector_bytes = kernels.lanes * kernels.lane_bytes;
-  const int64_t room = results * windows.widest;
+  const int64_t members = row.members();
+  const int64_t room = row.count() * members * windows.widest;
   const bool indexed = kernels.indexed();
-  int32_t* width = widths_.Reserve(results);
-  int32_t* offsets = offsets_.Reserve(room);
-  int32_t* positions = positions_.Reserve(indexed ? room : 0);
+  int32_t* const widths = widths_.Reserve(row.count());
+  int32_t* const offsets = offsets_.Reserve(room);
+  int32_t* const positions = positions_.Reserve(indexed ? room : 0);
+  std::fill_n(offsets, room, 0);
 
-  const int32_t* bound = windows.bounds;
-  int64_t channel = 0;
+  int64_t team = 0;
+  int64_t listed = 0;
   for (const Strip& strip : strips_) {
-    for (int64_t left = strip.results, members = 0; left > 0; left -= members) {
-      members = left < kTeam ? 1 : kTeam;
-      int32_t widest = 0;
-      std::fill_n(offsets, members * windows.widest, 0);
-      for (int64_t member = 0; member < members; ++member) {
-        const int32_t taps = bound[1] - bound[0];
+    for (const int64_t end = team + strip.teams; team < end; ++team) {
+      int64_t width = 0;
+      row.ForEachMember(team, [&](int64_t member, std::span<const int32_t> taps, int64_t channel) {
         const int64_t shift = channel + 1 - strip.first_column;
-        for (int64_t tap = 0; tap < taps; ++tap) {
-          const int32_t position = windows.positions[bound[0] + tap];
-          offsets[tap * members + member] =
-              static_cast<int32_t>((position * channels + shift) * vector_bytes);
-          if (indexed) positions[tap * members + member] = position;
+        for (int64_t at = listed + member; const int32_t position : taps) {
+          offsets[at] = static_cast<int32_t>((position * channels + shift) * vector_bytes);
+          if (indexed) positions[at] = position;
+          at += members;
         }
-        widest = std::max(widest, taps);
-        if (++channel == channels) {
-          channel = 0;
-          ++bound;
-        }
-      }
-      *width++ = widest;
-      offsets += widest * members;
-      if (indexed) positions += widest * members;
+        width = std::max(width, std::ssize(taps));
+      });
+      widths[team] = static_cast<int32_t>(width);
+      listed += width * members;
     }
   }
-  const int64_t strip_bytes = (1 + columns + kSpareVectors) * vector_bytes;
-  const int64_t most_waiting = std::min<int64_t>(results, kStripResults + 2 * kernels.lanes);
+  const int64_t columns = std::ranges::max(strips_, {}, &Strip::columns).columns;
   return {.strips = strips_,
-          .teams = {widths_.data(), offsets_.data(), positions_.data()},
-          .results = results,
-          .transposed = transposed_.Reserve(strip_bytes),
-          .reduced = reduced_.Reserve((most_waiting + kSpareVectors) * vector_bytes)};
+          .teams = {widths, offsets, positions},
+          .results = row.results(),
+          .transposed = transposed_.Reserve((1 + columns + kSpareColumns) * vector_bytes)};
 }
 
 AlongArgs AlongTables::Build(AxisWindows& windows, int64_t widest, int64_t channels) {

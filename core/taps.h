@@ -45,14 +45,11 @@ class AcrossTables {
   AcrossArgs Build(const Taps& windows, int64_t channels, const Kernels& kernels);
 
  private:
-  void CutStrips(const Taps& windows, int64_t channels, int64_t lanes);
-
   std::vector<Strip> strips_;
   Scratch<int32_t> widths_;
   Scratch<int32_t> offsets_;
   Scratch<int32_t> positions_;
   PartialsScratch transposed_;
-  PartialsScratch reduced_;
 };
 
 // The tables of `along`.

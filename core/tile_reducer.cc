@@ -26,6 +26,14 @@ int64_t RowPitch(const TileRef& ref) {
   return layout.input.stride[std::max(ref.job.first_trailing - 1, 0)] * layout.element_bytes;
 }
 
+// The rows of a vector are read or written side by side. At such distances from each other they
+// would fill one or two sets of the L1 cache.
+bool Collides(int64_t row_bytes) { return row_bytes % 2048 == 0; }
+
+int64_t ScratchPitch(int64_t row_bytes) {
+  return row_bytes + (Collides(row_bytes) ? kCacheLine : 0);
+}
+
 const InputTail kNoTail;
 
 }  // namespace
@@ -44,7 +52,7 @@ class TileReducer::Pass {
         position_bytes_(layout_.input.length[kChannels] * layout_.element_bytes),
         columns_(tables.row_positions_ * tables.channels_),
         row_results_(ref.row_results()),
-        folded_row_bytes_(WholeVectors(columns_) * kernels_.lane_bytes),
+        folded_row_bytes_(ScratchPitch(WholeVectors(columns_) * kernels_.lane_bytes)),
         input_{.values = input.At(ref.tile.items.begin * item_bytes_ +
                                   tables.first_position_ * position_bytes_ +
                                   ref.tile.cells[kChannels].begin * layout_.element_bytes),
@@ -62,13 +70,15 @@ class TileReducer::Pass {
     const SecondPass second_pass = ref_.job.second_pass;
     const int64_t batch = BatchRows();
     tables_.pacer_.BeginTile(ref_, InputCells(), input, Reach(batch) + OutputBytes(batch));
-    const Partials results = tables_.results_.Reserve(batch * row_results_ * kernels_.lane_bytes);
+    const int64_t result_bytes = row_results_ * kernels_.lane_bytes;
+    const Partials results = tables_.results_.Reserve(batch * ScratchPitch(result_bytes));
     const int64_t all_rows = ref_.rows();
     for (Range rows = {0, 0}; rows.end < all_rows;) {
       rows = {rows.end, std::min(rows.end + batch, all_rows)};
       tables_.pacer_.BeginBatch(rows, places(rows));
+      int64_t pitch = result_bytes;
       if (second_pass == SecondPass::kNone) {
-        kernels_.fold(FoldArgsOf(rows, results, row_results_ * kernels_.lane_bytes));
+        kernels_.fold(FoldArgsOf(rows, results, pitch));
       } else if (second_pass == SecondPass::kFold) {
         FoldAgain(rows, results);
       } else if (second_pass == SecondPass::kRuns) {
@@ -76,9 +86,18 @@ class TileReducer::Pass {
       } else if (ReadsAlong(rows.size())) {
         ReduceAlong(rows, results);
       } else {
-        ReduceAcross(rows, results);
+        pitch = ScratchPitch(pitch);
+        ReduceAcross(rows, results, pitch);
       }
-      sink({rows, results.values, results.indices, tables_.first_position_, input_.ahead});
+      const int64_t packed_rows = pitch == result_bytes ? rows.size() : 1;
+      for (int64_t row = rows.begin; row < rows.end; row += packed_rows) {
+        const Partials packed = results + (row - rows.begin) * pitch;
+        sink({{row, row + packed_rows},
+              packed.values,
+              packed.indices,
+              tables_.first_position_,
+              input_.ahead});
+      }
     }
   }
 
@@ -138,9 +157,14 @@ class TileReducer::Pass {
            (kernels_.lane_bytes + (kernels_.indexed() ? 8 : 0));
   }
 
-  // Whether so few rows would leave most lanes of `across` idle.
-  bool ReadsAlong(int64_t rows) const {
-    return rows * 4 <= kernels_.lanes && ref_.job.first_trailing == kLastPooled;
+  // Whether `across` would leave most of its lanes idle, or mostly transpose gaps between windows.
+  bool ReadsAlong(int64_t rows) const { return rows <= most_along_rows_; }
+
+  int64_t MostAlongRows() const {
+    if (ref_.job.first_trailing != kLastPooled) return 0;
+    const Windows& windows = ref_.job.windows[kLastPooled];
+    return windows.advance() > 2 * windows.widest() + kernels_.lanes ? INT64_MAX
+                                                                     : kernels_.lanes / 4;
   }
 
   // The first pass.
@@ -225,7 +249,7 @@ class TileReducer::Pass {
     }
   }
 
-  void ReduceAcross(Range rows, Partials out) const {
+  void ReduceAcross(Range rows, Partials out, int64_t out_row_bytes) const {
     if (!tables_.across_) {
       tables_.across_ =
           tables_.across_tables_.Build(tables_.TrailingTaps(ref_), tables_.channels_, kernels_);
@@ -234,13 +258,14 @@ class TileReducer::Pass {
     const int64_t capacity = WholeVectors(rows.size());
     args.rows = rows.size();
     args.out = out;
+    args.out_row_bytes = out_row_bytes;
     if (CanReadInPlace(rows.begin + capacity - 1, columns_ * layout_.element_bytes)) {
       args.source = InputFrom(rows.begin);
       args.row_bytes = item_bytes_;
       return kernels_.across_input(args);
     }
     if (kernels_.compact_bytes > 0 && tables_.leading_.taps().widest <= tables_.sweep_taps_) {
-      args.row_bytes = RoundUp(columns_ * kernels_.compact_bytes, kMaxVectorBytes);
+      args.row_bytes = ScratchPitch(RoundUp(columns_ * kernels_.compact_bytes, kMaxVectorBytes));
       const Partials folded = tables_.folded_.Reserve(capacity * args.row_bytes);
       kernels_.fold_to_compact(FoldArgsOf(rows, folded, args.row_bytes));
       args.source = {.values = folded.values, .tail = &kNoTail, .ahead = input_.ahead};
@@ -268,6 +293,7 @@ class TileReducer::Pass {
   int64_t row_results_;
   int64_t folded_row_bytes_;
   Source input_;
+  int64_t most_along_rows_ = MostAlongRows();
   std::array<Partials, 2> spare_;
 };
 

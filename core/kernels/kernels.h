@@ -128,28 +128,28 @@ struct RunArgs {
   Partials out;
 };
 
-inline constexpr int64_t kSpareVectors = 16;
-
-// Some consecutive results of a row, and the columns (elements) that are transposed for them.
-struct Strip {
-  int32_t first_column = 0;
-  int32_t columns = 0;
-  int32_t results = 0;
-  // Whether the results since the last such strip are now transposed back. They fill a vector at
-  // least, unless they are the whole row.
-  bool flushes = false;
-};
-
-// This many results of a strip share one loop over their taps, and do not wait for each other.
+// This many consecutive results share one loop over their taps, and are transposed back together.
+// A row's last team steps back to end with it. In a shorter row it has idle members, except that a
+// lone result is a team of one.
 inline constexpr int64_t kTeam = 4;
 
-// The taps of each team in turn, as [tap][member]. A strip's last few results are teams of one.
+// The taps of each team in turn, as [tap][member].
 struct Teams {
   const int32_t* widths = nullptr;  // The most taps that a member has.
   // Bytes into the transposed strip, whose columns follow one neutral vector. That pads the taps.
   const int32_t* offsets = nullptr;
   const int32_t* positions = nullptr;  // Only for indices.
 };
+
+// Some consecutive teams, and the columns (elements) that are transposed for them.
+struct Strip {
+  int32_t first_column = 0;
+  int32_t columns = 0;
+  int32_t teams = 0;
+};
+
+// The most columns that are transposed past a strip's last.
+inline constexpr int64_t kSpareColumns = 16;
 
 // Reduces narrow windows in each row of [position][channel], one row per lane, into
 // [row][window][channel]. It reads whole vectors of rows, and up to a vector past each.
@@ -161,11 +161,9 @@ struct AcrossArgs {
   int64_t rows = 0;
   int64_t row_bytes = 0;
 
-  // Scratch: a vector for each column of a strip, and for each result that waits to be flushed.
-  // Both have room for kSpareVectors more.
-  Partials transposed;
-  Partials reduced;
+  Partials transposed;  // Scratch for a strip.
   Partials out;
+  int64_t out_row_bytes = 0;
 };
 
 // Reduces narrow windows of a single row, one result per lane. It gives the very bytes of `across`.

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 
 #include "core/kernels/elements-inl.h"
 #include "core/kernels/kernels.h"
@@ -38,79 +37,85 @@ HWY_INLINE void TakeTaps(const Feed& feeder, Partials transposed, Teams& teams,
   if constexpr (Feed::kIndexed) teams.positions += kMembers;
 }
 
-template <int64_t kMembers, typename T, class Feed>
-HWY_INLINE void ReduceTeam(const Feed& feeder, Partials transposed, Teams& teams, Lookahead& ahead,
-                           Partials& out) {
-  const int32_t* const end = teams.offsets + *teams.widths++ * kMembers;
-  Partial<T> partials[kMembers];
-  TakeTaps<true>(feeder, transposed, teams, partials);
-  while (teams.offsets != end) {
-    if constexpr (kMembers > 1) ahead.Advance();
-    TakeTaps<false>(feeder, transposed, teams, partials);
-  }
-  ADAPTPOOL_UNROLL
-  for (int64_t member = 0; member < kMembers; ++member, out = out + kVectorBytes<T>) {
-    StorePartial<Feed::kIndexed>(partials[member], out);
+template <bool kWithIndex, typename T, int64_t kMembers>
+HWY_INLINE void StoreTeam(const Partial<T> (&partials)[kMembers], Partials out, int64_t row_bytes) {
+  if constexpr (kMembers == 1) {
+    StorePartial<kWithIndex>(partials[0], out);
+  } else {
+    Vec<T> values[kMembers];
+    IndexVec<T> indices[kMembers];
+    ADAPTPOOL_UNROLL
+    for (int64_t member = 0; member < kMembers; ++member) {
+      values[member] = partials[member].value;
+      indices[member] = partials[member].index;
+    }
+    StoreColumns<T>(values, out.values, row_bytes);
+    if constexpr (kWithIndex) StoreColumns<Index<T>>(indices, out.indices, row_bytes);
   }
 }
 
-// Reduces a transposed strip to a vector for each result, and moves `next` past its teams.
-template <class R, typename T, bool kSecondPass>
-HWY_NOINLINE void ReduceStrip(Partials transposed, int64_t results, Teams& next, Lookahead& cursor,
-                              Partials out) {
+// How far a vector of rows has been reduced.
+struct Progress {
+  Teams teams;
+  Partials out;  // Of the first row.
+  int64_t results = 0;
+};
+
+// Reduces the next `count` teams from their transposed strip.
+template <class R, typename T, bool kSecondPass, int64_t kMembers>
+HWY_NOINLINE void ReduceStrip(const AcrossArgs& args, int64_t count, Progress& progress) {
   const Feeder<R, T, kSecondPass> feeder(0);
+  const Partials transposed = args.transposed;
   StorePartial<kSecondPass>(feeder.Start(SetIndex<T>(0)), transposed);
-  Teams teams = next;
-  Lookahead ahead = cursor;
-  for (; results >= kTeam; results -= kTeam)
-    ReduceTeam<kTeam, T>(feeder, transposed, teams, ahead, out);
-  for (; results > 0; --results) ReduceTeam<1, T>(feeder, transposed, teams, ahead, out);
-  next = teams;
-  cursor = ahead;
+  const int64_t row_bytes = args.out_row_bytes;
+  const int64_t last = std::max<int64_t>(args.results - kMembers, 0);
+  auto [teams, out, results] = progress;
+  Lookahead ahead = *args.source.ahead;
+  for (; count > 0; --count, results += kMembers) {
+    const int32_t* const end = teams.offsets + *teams.widths++ * kMembers;
+    Partial<T> partials[kMembers];
+    TakeTaps<true>(feeder, transposed, teams, partials);
+    while (teams.offsets != end) {
+      ahead.Advance();
+      TakeTaps<false>(feeder, transposed, teams, partials);
+    }
+    ahead.Advance<kMembers * kVectorBytes<T> / 2>();
+    StoreTeam<R::kIndexed>(partials, out + std::min(results, last) * kBytes<T>, row_bytes);
+  }
+  progress = {teams, out, results};
+  *args.source.ahead = ahead;
 }
 
 using TransposeFn = void (*)(EvenRows, int64_t, uint64_t, Lookahead&, std::byte*);
 
-template <class R, typename T>
+template <class R, typename T, int64_t kMembers>
 HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, TransposeFn transpose) {
-  using Bits = hwy::MakeFloat<T>;
   const Source source = args.source;
-  Lookahead& ahead = *source.ahead;
   const bool second_pass = source.indices != nullptr;
-  const auto reduce = second_pass ? ReduceStrip<R, T, R::kIndexed> : ReduceStrip<R, T, false>;
+  const auto reduce =
+      second_pass ? ReduceStrip<R, T, R::kIndexed, kMembers> : ReduceStrip<R, T, false, kMembers>;
   const Partials columns = args.transposed + kVectorBytes<T>;
-  const int64_t result_bytes = args.results * kBytes<T>;
-
   for (int64_t row = 0; row < args.rows; row += kLanes<T>) {
-    Teams teams = args.teams;
-    Partials out = args.out + row * result_bytes;
-    int64_t waiting = 0;
+    Progress progress = {args.teams, args.out + row * args.out_row_bytes};
     for (const Strip& strip : args.strips) {
       const int64_t offset = row * args.row_bytes + strip.first_column * element_bytes;
-      transpose({source.values + offset, args.row_bytes}, strip.columns, source.flip, ahead,
+      transpose({source.values + offset, args.row_bytes}, strip.columns, source.flip, *source.ahead,
                 columns.values);
       if (second_pass) {
-        RowsToLanes<Native<Bits>, false>({source.indices + offset, args.row_bytes}, strip.columns,
-                                         0, ahead, columns.indices);
+        RowsToLanes<Native<T>, false>({source.indices + offset, args.row_bytes}, strip.columns, 0,
+                                      *source.ahead, columns.indices);
       }
-      reduce(args.transposed, strip.results, teams, ahead,
-             args.reduced + waiting * kVectorBytes<T>);
-      waiting += strip.results;
-      if (!strip.flushes) continue;
-      LanesToRows<Bits>(args.reduced.values, waiting, ahead, out.values, result_bytes);
-      if constexpr (R::kIndexed) {
-        LanesToRows<Bits>(args.reduced.indices, waiting, ahead, out.indices, result_bytes);
-      }
-      out = out + std::exchange(waiting, 0) * kBytes<T>;
+      reduce(args, strip.teams, progress);
     }
   }
 }
 
 template <class Element, class R>
 void AcrossElements(const AcrossArgs& args) {
-  Across<R, typename Element::Lane>(
-      args, Element::kSize,
-      args.source.flip != 0 ? RowsToLanes<Element, !R::kAverages> : RowsToLanes<Element, false>);
+  using T = typename Element::Lane;
+  const auto across = args.results == 1 ? Across<R, T, 1> : Across<R, T, kTeam>;
+  across(args, Element::kSize,
+         args.source.flip != 0 ? RowsToLanes<Element, !R::kAverages> : RowsToLanes<Element, false>);
 }
 
 // Rows that start at listed elements. Loading blocks of them beats a hardware gather severalfold.

@@ -72,11 +72,9 @@ HWY_INLINE hn::Vec<D> LoadBlocks(D d, const Rows& rows, int64_t first) {
   return LoadBytes(d, rows[first]);
 }
 
-// Loads the first few columns of a vector's worth of rows: lane i of v[j] is column j of row i.
-template <typename T, class Rows>
-HWY_INLINE void LoadColumns(const Rows& rows, Vec<T> (&v)[kBlockLanes<T>]) {
-  ADAPTPOOL_UNROLL
-  for (int64_t i = 0; i < kBlockLanes<T>; ++i) v[i] = LoadBlocks(Tag<T>(), rows, i);
+// Transposes the square that each block makes with its fellows in the other vectors.
+template <typename T>
+HWY_INLINE void TransposeBlocks([[maybe_unused]] Vec<T> (&v)[kBlockLanes<T>]) {
 #if HWY_TARGET != HWY_SCALAR
   constexpr int64_t kHalf = kBlockLanes<T> / 2;
   ADAPTPOOL_UNROLL
@@ -91,6 +89,14 @@ HWY_INLINE void LoadColumns(const Rows& rows, Vec<T> (&v)[kBlockLanes<T>]) {
     for (int64_t i = 0; i < kBlockLanes<T>; ++i) v[i] = zipped[i];
   }
 #endif
+}
+
+// Loads the first few columns of a vector's worth of rows: lane i of v[j] is column j of row i.
+template <typename T, class Rows>
+HWY_INLINE void LoadColumns(const Rows& rows, Vec<T> (&v)[kBlockLanes<T>]) {
+  ADAPTPOOL_UNROLL
+  for (int64_t i = 0; i < kBlockLanes<T>; ++i) v[i] = LoadBlocks(Tag<T>(), rows, i);
+  TransposeBlocks<T>(v);
 }
 
 // Stores each element that is packed in the lanes of `words` as a vector of its own.
@@ -127,29 +133,40 @@ HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, uint64_t flip, Loo
   cursor = ahead;
 }
 
-// The reverse. The last vector steps back to end with its row. A row that is shorter than a vector
-// runs over into the next, and is read as if it filled one.
-template <typename T>
-HWY_NOINLINE void LanesToRows(const std::byte* in, int64_t columns, Lookahead& cursor,
-                              std::byte* rows, int64_t row_bytes) {
-  constexpr int64_t kSide = kBlockLanes<T>;
-  if (row_bytes == kBytes<T>) return StoreBytes(LoadBytes(Tag<T>(), in), Tag<T>(), rows);
-  Lookahead ahead = cursor;
-  const int64_t last = HWY_MAX(columns - kLanes<T>, 0);
-  for (int64_t column = 0;; column = HWY_MIN(column + kLanes<T>, last)) {
-    const std::byte* const from = in + column * kVectorBytes<T>;
-    std::byte* to = rows + column * kBytes<T>;
-    ADAPTPOOL_UNROLL
-    for (int64_t lane = 0; lane < kLanes<T>; lane += kSide) {
-      ahead.Advance<kSide * kVectorBytes<T> / 2>();
-      Vec<T> v[kSide];
-      LoadColumns<T>(EvenRows{from + lane * kBytes<T>, kVectorBytes<T>}, v);
-      ADAPTPOOL_UNROLL
-      for (int64_t i = 0; i < kSide; ++i, to += row_bytes) StoreBytes(v[i], Tag<T>(), to);
-    }
-    if (column == last) break;
+template <class D>
+HWY_INLINE void StoreBlock(hn::Vec<D> v, D d, [[maybe_unused]] int64_t block, std::byte* to) {
+#if HWY_TARGET != HWY_SCALAR
+  constexpr int64_t kHalf = hn::MaxLanes(D()) * sizeof(hn::TFromD<D>) / 32;
+  if constexpr (kHalf > 0) {
+    const hn::Half<D> half;
+    return StoreBlock(block < kHalf ? hn::LowerHalf(half, v) : hn::UpperHalf(half, v), half,
+                      block % kHalf, to);
   }
-  cursor = ahead;
+#endif
+  StoreBytes(v, d, to);
+}
+
+// The reverse of LoadColumns, for a whole number of blocks. It writes the rows in order.
+template <typename T, int64_t kColumns>
+HWY_INLINE void StoreColumns(const Vec<T> (&columns)[kColumns], std::byte* row, int64_t row_bytes) {
+  constexpr int64_t kSide = kBlockLanes<T>;
+  Vec<T> squares[kColumns / kSide][kSide];
+  ADAPTPOOL_UNROLL
+  for (int64_t i = 0; i < kColumns; ++i) squares[i / kSide][i % kSide] = columns[i];
+  ADAPTPOOL_UNROLL
+  for (auto& square : squares) TransposeBlocks<T>(square);
+  ADAPTPOOL_UNROLL
+  for (int64_t block = 0; block < kLanes<T> / kSide; ++block, row += kSide * row_bytes) {
+    asm("" : "+r"(row));  // As in RowWalker.
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kSide; ++i) {
+      ADAPTPOOL_UNROLL
+      for (int64_t square = 0; square < kColumns / kSide; ++square) {
+        StoreBlock(squares[square][i], Tag<T>(), block,
+                   row + i * row_bytes + square * kSide * kBytes<T>);
+      }
+    }
+  }
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE
