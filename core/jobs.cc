@@ -13,18 +13,11 @@ namespace {
 constexpr int64_t kNarrowWindowElements = 64;
 constexpr int64_t kShortestRun = 8;
 
-// The most that whole planes may have to be transposed as they are, with no first pass.
-struct PlaneLimits {
-  int64_t row;     // In elements. The first pass is efficient on longer rows,
-  int64_t height;  // and on taller windows.
-  int64_t plane;   // In elements. A lone plane takes as long as a vector of them.
-};
-constexpr PlaneLimits kTinyPlanes = {.row = 16, .height = kMaxNarrowSum, .plane = 64};
-constexpr PlaneLimits kSmallPlanes = {.row = 32, .height = 4, .plane = 512};
-// Two passes must transpose the indices too, and compare them on every cell.
-constexpr PlaneLimits kSmallIndexedPlanes = {.row = 32, .height = 5, .plane = 512};
-constexpr PlaneLimits kManyIndexedPlanes = {.row = 64, .height = 4, .plane = 4096};
-constexpr int64_t kMostPlaneResults = 2048;
+// The most elements, and results, of a plane that is transposed whole. A lone one takes as long as
+// a vector of them, and its tables take longer still.
+constexpr int64_t kTinyPlane = 64;
+constexpr int64_t kSmallPlane = 256;
+constexpr int64_t kSmallPlaneOfMany = 4096;
 
 // When channels are folded in two passes.
 constexpr int64_t kMostTwiceFoldedChannels = 256;
@@ -58,6 +51,21 @@ int64_t WidestNarrowWindow(const Windows& windows, int64_t channels, const Kerne
   return kernels.indexed() ? width : std::min(width, kMaxNarrowSum);
 }
 
+// Whether to transpose the planes of `axis` whole, and reduce all their axes at once. The first
+// pass is quicker on long rows and tall windows. With indices it gains less, since the second pass
+// then has to transpose and compare them too.
+bool SkipsFirstPass(const Job& job, const Layout& layout, const Kernels& kernels, int axis,
+                    int64_t results) {
+  const int64_t row = layout.input.stride[axis];
+  const int64_t plane = row * layout.input.length[axis];
+  const int64_t height = job.windows[axis].widest();
+  const bool many = kernels.indexed() && job.items.size() >= 2 * kernels.lanes;
+  if (std::max(plane, results) > (many ? kSmallPlaneOfMany : kSmallPlane)) return false;
+  if (plane <= kTinyPlane) return true;
+  if (!kernels.indexed()) return row <= 32 && height <= 4;
+  return row <= 32 ? height <= 5 : row <= 64 && height <= 3;
+}
+
 void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool crops) {
   const int64_t channels = layout.input.length[kChannels];
   int64_t window = job.windows[kLastPooled].widest();
@@ -69,20 +77,11 @@ void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool c
   job.second_pass = SecondPass::kNarrow;
   int64_t results = job.windows[kLastPooled].cells() * channels;
   for (int axis = kLastPooled - 1; !crops && axis >= layout.first_axis; --axis) {
-    const int64_t row = layout.input.stride[axis];
     window = SaturatingMul(window, job.windows[axis].widest());
     results = SaturatingMul(results, job.windows[axis].cells());
     const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
-    const auto within = [&](PlaneLimits limits) {
-      return row <= limits.row && job.windows[axis].widest() <= limits.height &&
-             row * layout.input.length[axis] <= limits.plane;
-    };
-    // With indices, the order of the cells cannot show in a result.
-    const bool many = kernels.indexed() && job.items.size() >= 2 * kernels.lanes;
-    const bool fits = within(kTinyPlanes) ||
-                      within(kernels.indexed() ? kSmallIndexedPlanes : kSmallPlanes) ||
-                      (many && within(kManyIndexedPlanes));
-    if (!fits || rows_are_cut || window > kMaxNarrowSum || results > kMostPlaneResults) {
+    if (rows_are_cut || window > kMaxNarrowSum ||
+        !SkipsFirstPass(job, layout, kernels, axis, results)) {
       return;
     }
     job.first_trailing = axis;

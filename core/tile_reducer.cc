@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <numeric>
 #include <utility>
 
 namespace adaptpool::internal {
@@ -108,10 +109,8 @@ class TileReducer::Pass {
     const int64_t row_lanes = std::max(in_place ? 0 : columns_, row_results_);
     const int64_t rows = std::max<int64_t>(kBatchLanes / row_lanes, 1);
     if (second_pass != SecondPass::kNarrow) return rows;
-    // The first pass is quicker on whole items.
-    const int64_t item_vector = tables_.leading_.taps().count * kernels_.lanes;
-    const bool items_fit = item_vector * row_lanes <= 2 * kBatchLanes;
-    return items_fit ? RoundUp(rows, item_vector) : WholeVectors(rows);
+    const int64_t whole = std::lcm(kSweptItems * tables_.leading_.taps().count, kernels_.lanes);
+    return whole * row_lanes <= 2 * kBatchLanes ? RoundUp(rows, whole) : WholeVectors(rows);
   }
 
   // The part of each item that is read.

@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/arithmetic.h"
 #include "core/kernels/elements-inl.h"
 #include "core/kernels/kernels.h"
 #include "core/kernels/lanes-inl.h"
@@ -45,11 +46,15 @@ class Sweeper {
     if (vectors == 2) return SweepShortRows<2>(args);
     // The most that leave registers to spare. A group that spans its row reads memory in order.
     constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
-    if (kMost == 8 && vectors <= 4) return SweepRows<4>(args);
-    // As many smaller groups repeat fewer columns.
-    constexpr int64_t kFewer = kMost * 3 / 4;
-    (vectors - 1) / kFewer == (vectors - 1) / kMost ? SweepRows<kFewer>(args)
-                                                    : SweepRows<kMost>(args);
+    // The smallest of as few groups repeat the fewest columns.
+    const int64_t size = CeilDiv(vectors, (vectors + kMost - 1) / kMost);
+    if (size <= 3) return SweepRows<3>(args);
+    if constexpr (kMost > 4) {
+      if (size == 5) return SweepRows<5>(args);
+      if (size == 6) return SweepRows<6>(args);
+      if (size > 6) return SweepRows<kMost>(args);
+    }
+    SweepRows<4>(args);
   }
 
  private:
@@ -77,7 +82,7 @@ class Sweeper {
   template <int64_t kVectors>
   static void SweepShortRows(FoldArgs args) {
     if constexpr (!kCompact && kStep > 1) {
-      constexpr int64_t kItems = R::kIndexed ? 4 / kVectors : 4;
+      constexpr int64_t kItems = R::kIndexed ? kSweptItems / kVectors : kSweptItems;
       const int64_t rows = kItems * args.windows.count;
       // They are not stored in ascending order, so none may run over into the next.
       if (args.rows >= rows && args.out_row_bytes >= kVectorBytes<T>) {

@@ -101,6 +101,9 @@ struct Spans {
   int64_t count = 0;
 };
 
+// `fold` is quickest on short rows if it has those of this many items at a time.
+inline constexpr int64_t kSweptItems = 4;
+
 // Reduces whole rows of the input, element by element. There is one result row for each window of
 // each item; this call makes `rows` of them, starting from window `first_window` of the first item.
 struct FoldArgs {
