@@ -10,5 +10,5 @@ find_package(hwy CONFIG REQUIRED)
 adaptpool_test(
   core_test
   LABEL core
-  SOURCES explain_test.cc plan_test.cc pool_test.cc property_test.cc system_test.cc
+  SOURCES explain_test.cc pacer_test.cc plan_test.cc pool_test.cc property_test.cc system_test.cc
   LIBRARIES adaptpool_core_testing hwy::hwy)

@@ -129,6 +129,23 @@ class EngineProperty : public ::testing::TestWithParam<int64_t> {
     }
   }
 
+  // Pools the leading axes of each item.
+  void ExpectReferenceAloneAndInABatch(DType dtype, int64_t items, std::vector<int64_t> item_shape,
+                                       Spec spec) {
+    TensorInfo info = {dtype, std::move(item_shape)};
+    info.shape.insert(info.shape.begin(), items);
+    const Tensor input = generator_.Elements(info);
+    spec.axis = 1;
+    SCOPED_TRACE(DTypeName(dtype) + FormatShape(info.shape));
+    Result all = RunGuarded(Plan::Create(info, spec).value(), input.data.span());
+    ASSERT_EQ(FindFault(input.view(), spec, all), "");
+
+    info.shape[0] = 1;
+    Result one = Pool({info, input.data.span().first(input.data.size() / items)}, spec).value();
+    const std::span<const std::byte> first = one.buffers().output;
+    ASSERT_TRUE(SameBytes(first, all.buffers().output.first(first.size())));
+  }
+
   JobGenerator generator_{static_cast<uint64_t>(GetParam()) + GTEST_FLAG_GET(random_seed)};
 };
 
@@ -223,21 +240,58 @@ TEST_P(EngineProperty, LongWindowsMatchTheReferenceAloneAndInABatch) {
       {{150, 61, 1}, {1, 9}}, {{21, 23, 19}, {2, 3}}, {{5, 300, 20}, {1, 2}}};
   for (const auto& [item_shape, size] : jobs) {
     for (const DType dtype : kAllDTypes) {
-      TensorInfo info = {dtype, item_shape};
-      info.shape.insert(info.shape.begin(), item_shape[0] > 100'000 ? 2 : 5);
-      const Tensor input = generator_.Elements(info);
       Spec spec = generator_.AnyReduction();
       spec.output_size = size;
-      spec.axis = 1;
-      SCOPED_TRACE(DTypeName(dtype) + FormatShape(info.shape));
-      Result all = RunGuarded(Plan::Create(info, spec).value(), input.data.span());
-      ASSERT_EQ(FindFault(input.view(), spec, all), "");
-
-      const int64_t items = std::exchange(info.shape[0], 1);
-      Result one = Pool({info, input.data.span().first(input.data.size() / items)}, spec).value();
-      const std::span<const std::byte> first = one.buffers().output;
-      ASSERT_TRUE(SameBytes(first, all.buffers().output.first(first.size())));
+      ExpectReferenceAloneAndInABatch(dtype, item_shape[0] > 100'000 ? 2 : 5, item_shape, spec);
     }
+  }
+}
+
+// Nor do they have enough planes to be transposed whole, or rows that are padded in scratch.
+TEST_P(EngineProperty, ManyNarrowWindowsMatchTheReferenceAloneAndInABatch) {
+  const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
+      {{38, 50}, {25, 25}}, {{28, 28}, {7, 7}}, {{14, 14}, {32, 32}}, {{41, 12}, {5, 50}},
+      {{23, 19}, {3, 4}},   {{700}, {512}},     {{3, 512}, {2, 100}}, {{5, 30, 3}, {2, 7}}};
+  for (const auto& [item_shape, size] : jobs) {
+    for (const DType dtype : kAllDTypes) {
+      Spec spec = generator_.AnyReduction();
+      spec.output_size = size;
+      ExpectReferenceAloneAndInABatch(dtype, generator_.Between(32, 40), item_shape, spec);
+    }
+  }
+}
+
+TEST_P(EngineProperty, WindowsFarApartMatchTheReference) {
+  for (const DType dtype : kAllDTypes) {
+    Spec spec = generator_.AnyReduction();
+    spec.kernel = {2, 3};
+    spec.stride = {3, generator_.Between(5, 60)};
+    ExpectReferenceAloneAndInABatch(dtype, 9, {8, 300}, spec);
+  }
+}
+
+// A short run of small integers keeps its position in 16 bits, if all of the row's fit.
+TEST_P(EngineProperty, IndicesOfSmallIntegersPassSixteenBits) {
+  for (const DType dtype : {DType::kInt8, DType::kUInt8, DType::kInt16, DType::kUInt16}) {
+    for (const int64_t length : {65'535, 65'536, 65'537, 2'100'000}) {
+      // Only a large job has tiles that are longer than that.
+      if (length > 100'000 && dtype != DType::kInt16) continue;
+      const Spec spec{.reduction = generator_.OneIn(2) ? Reduction::kMax : Reduction::kMin,
+                      .output_size = {length / 80},
+                      .return_indices = true};
+      ExpectReferenceAloneAndInABatch(dtype, 1, {length}, spec);
+    }
+  }
+}
+
+// The first pass adds bytes in 16 bits.
+TEST_P(EngineProperty, SumsOfBytesDoNotWrap) {
+  for (const int64_t rows : {128, 129, 300}) {
+    const std::vector<uint8_t> bytes(20 * rows * 70, 255);
+    const TensorView input = {{DType::kUInt8, {20, rows, 70}}, std::as_bytes(std::span(bytes))};
+    const Spec spec{.reduction = Reduction::kAvg, .output_size = {1, 35}};
+    const Result means = Pool(input, spec).value();
+    for (const float mean : means.output.values<float>()) ASSERT_EQ(mean, 255) << rows;
   }
 }
 
