@@ -15,9 +15,13 @@ constexpr int64_t kShortestRun = 8;
 
 // The most elements, and results, of a plane that is transposed whole. A lone one takes as long as
 // a vector of them, and its tables take longer still.
-constexpr int64_t kTinyPlane = 64;
 constexpr int64_t kSmallPlane = 256;
+// With indices the passes cannot show in a result, so a job with many planes may have larger ones.
 constexpr int64_t kSmallPlaneOfMany = 4096;
+// Such a plane is transposed whole, whatever its windows.
+constexpr int64_t kTinyPlane = 64;
+// The first pass is mostly overhead on rows of up to this many elements.
+constexpr int64_t kShortRow = 32;
 
 // When channels are folded in two passes.
 constexpr int64_t kMostTwiceFoldedChannels = 256;
@@ -62,8 +66,8 @@ bool SkipsFirstPass(const Job& job, const Layout& layout, const Kernels& kernels
   const bool many = kernels.indexed() && job.items.size() >= 2 * kernels.lanes;
   if (std::max(plane, results) > (many ? kSmallPlaneOfMany : kSmallPlane)) return false;
   if (plane <= kTinyPlane) return true;
-  if (!kernels.indexed()) return row <= 32 && height <= 4;
-  return row <= 32 ? height <= 5 : row <= 64 && height <= 3;
+  if (row <= kShortRow) return height <= (kernels.indexed() ? 5 : 4);
+  return kernels.indexed() && row <= 2 * kShortRow && height <= 3;
 }
 
 void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool crops) {

@@ -8,8 +8,9 @@ namespace {
 
 // Covers the latency of memory, and the time that the storing of a batch takes.
 constexpr int64_t kLeadBytes = 16384;
-// What is fetched further ahead has left the L2 cache before it is read.
-constexpr int64_t kMostLeadBytes = 512 << 10;
+// A larger tile would not fit the L2 cache beside the next, so its own bytes are fetched if
+// possible.
+constexpr int64_t kLargeTileBytes = 512 << 10;
 // A cursor may overshoot the end of a run by a few lines.
 constexpr int64_t kShortestRunBytes = 1 << 10;
 
@@ -79,7 +80,7 @@ void Pacer::BeginTile(const TileRef& ref, const Box& cells, const InputView& inp
   // whole.
   const int64_t distance = DistanceToNextTile(ref, cells) * size;
   const bool goes_on = distance > 0 && distance <= bytes + kLeadBytes;
-  const bool leads = runs.count == 1 && (goes_on || bytes > kMostLeadBytes);
+  const bool leads = runs.count == 1 && (goes_on || bytes > kLargeTileBytes);
   const int64_t lead = leads ? reach + kLeadBytes : distance;
 
   Box starts = cells;

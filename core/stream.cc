@@ -18,14 +18,19 @@
 namespace adaptpool {
 namespace {
 
-// The most input that `plan` waits for. That is a block, unless small items each take so much work
-// that it pays to copy them together, and give the threads and each tile more at a time.
+// The most input that `plan` waits for. That is a block, unless it pays to copy small items
+// together: to fill the lanes of a transposition, or, if each takes much work, to give the threads
+// and each tile more at a time.
 int64_t BytesAwaited(const internal::PlanState& plan) {
   const internal::Layout& layout = plan.layout();
   const int64_t block = layout.blocks.max_elements() * layout.element_bytes;
-  if (block == 0 || layout.blocks.splits()) return block;
-  const bool heavy = plan.work / 8 > layout.items * layout.input.elements;
-  return heavy ? internal::RoundUp(internal::kBlockBytes / 2, block) : block;
+  if (plan.jobs.size() == 0 || block == 0 || layout.blocks.splits()) return block;
+  const int64_t most = internal::RoundUp(internal::kBlockBytes / 2, block);
+  if (plan.work / 8 > layout.items * layout.input.elements) return most;
+  const internal::Job job = plan.jobs[0];
+  if (job.second_pass != internal::SecondPass::kNarrow) return block;
+  const int64_t rows = std::max<int64_t>(Volume(job.cells, 0, job.first_trailing), 1);
+  return std::min(internal::CeilDiv(plan.kernels.lanes, rows) * block, most);
 }
 
 // One plan holds one unfinished block. Plans that cut the input differently may hold two: the one
@@ -51,7 +56,10 @@ class Stream::State {
         scheduler_(plans_, outputs_, options),
         total_(plans[0].state().input_bytes),
         element_bytes_(SizeOf(plans[0].input().dtype)) {
-    for (const Plan& plan : plans) done_.push_back(plan.state().jobs.size() > 0 ? 0 : total_);
+    for (const Plan& plan : plans) {
+      done_.push_back(plan.state().jobs.size() > 0 ? 0 : total_);
+      awaited_.push_back(BytesAwaited(plan.state()));
+    }
   }
 
   absl::Status Append(std::span<const std::byte> chunk) {
@@ -95,9 +103,8 @@ class Stream::State {
 
   // Where `plan`, having been run up to `byte`, can next go on.
   int64_t NextStop(size_t plan, int64_t byte) const {
-    const internal::PlanState& state = plans_[plan].state();
-    const internal::BlockGrid& grid = state.layout().blocks;
-    if (!grid.splits()) return byte + std::min(BytesAwaited(state), total_ - byte);
+    const internal::BlockGrid& grid = plans_[plan].state().layout().blocks;
+    if (!grid.splits()) return byte + std::min(awaited_[plan], total_ - byte);
     return grid.ElementsOfBlock(byte / element_bytes_).end * element_bytes_;
   }
 
@@ -149,7 +156,9 @@ class Stream::State {
   int64_t total_;
   int64_t element_bytes_;
   int64_t received_ = 0;
-  std::vector<int64_t> done_;  // Bytes, for each plan.
+  // Bytes, for each plan.
+  std::vector<int64_t> done_;
+  std::vector<int64_t> awaited_;
   Buffer staging_;
   int64_t staged_ = 0;
   absl::Status status_;

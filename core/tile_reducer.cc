@@ -7,6 +7,8 @@
 #include <numeric>
 #include <utility>
 
+#include "core/arithmetic.h"
+
 namespace adaptpool::internal {
 namespace {
 
@@ -47,7 +49,6 @@ class TileReducer::Pass {
         ref_(ref),
         kernels_(ref.plan.kernels),
         layout_(ref.plan.layout()),
-
         single_tap_(tables.leading_.size() == 1),
         item_bytes_(layout_.input.elements * layout_.element_bytes),
         position_bytes_(layout_.input.length[kChannels] * layout_.element_bytes),
@@ -60,10 +61,11 @@ class TileReducer::Pass {
                .flip = kernels_.flip,
                .tail = &input.tail,
                .ahead = tables.pacer_.cursor()} {
-    if (tables.leading_.taps().widest > tables.sweep_taps_ ||
-        ref.job.second_pass == SecondPass::kFold) {
-      spare_ = {tables.spare_[0].Reserve(folded_row_bytes_),
-                tables.spare_[1].Reserve(folded_row_bytes_)};
+    const bool sweeps_again = tables.leading_.taps().widest > tables.sweep_taps_;
+    const int64_t spare_bytes =
+        sweeps_again ? folded_row_bytes_ : tables.channels_ * kernels_.lane_bytes;
+    if (sweeps_again || ref.job.second_pass == SecondPass::kFold) {
+      spare_ = {tables.spare_[0].Reserve(spare_bytes), tables.spare_[1].Reserve(spare_bytes)};
     }
   }
 
@@ -108,7 +110,7 @@ class TileReducer::Pass {
     const bool in_place = single_tap_ && second_pass != SecondPass::kFold;
     const int64_t row_lanes = std::max(in_place ? 0 : columns_, row_results_);
     const int64_t rows = std::max<int64_t>(kBatchLanes / row_lanes, 1);
-    if (second_pass != SecondPass::kNarrow) return rows;
+    if (second_pass != SecondPass::kNarrow || ReadsAlong(ref_.rows())) return rows;
     const int64_t whole = std::lcm(kSweptItems * tables_.leading_.taps().count, kernels_.lanes);
     return whole * row_lanes <= 2 * kBatchLanes ? RoundUp(rows, whole) : WholeVectors(rows);
   }
@@ -150,20 +152,25 @@ class TileReducer::Pass {
     return window + std::min(batch_bytes, kSecondPassBytes);
   }
 
-  // At most. The cursor passes through them, while the kernels go on reading.
+  // The most that a batch writes. The kernels gain on the cursor while it fetches that.
   int64_t OutputBytes(int64_t batch) const {
     return std::min(batch, ref_.rows()) * row_results_ *
-           (kernels_.lane_bytes + (kernels_.indexed() ? 8 : 0));
+           (kernels_.lane_bytes + (kernels_.indexed() ? int64_t{sizeof(int64_t)} : 0));
   }
 
-  // Whether `across` would leave most of its lanes idle, or mostly transpose gaps between windows.
   bool ReadsAlong(int64_t rows) const { return rows <= most_along_rows_; }
 
   int64_t MostAlongRows() const {
-    if (ref_.job.first_trailing != kLastPooled) return 0;
+    if (ref_.job.second_pass != SecondPass::kNarrow || ref_.job.first_trailing != kLastPooled)
+      return 0;
+    const int64_t lanes = kernels_.lanes;
     const Windows& windows = ref_.job.windows[kLastPooled];
-    return windows.advance() > 2 * windows.widest() + kernels_.lanes ? INT64_MAX
-                                                                     : kernels_.lanes / 4;
+    // `across` would mostly transpose the gaps between windows.
+    if (columns_ > 8 * lanes && windows.advance() > 2 * windows.widest() + lanes) return INT64_MAX;
+    // Its tables would take longer to build than they save.
+    if (!tables_.across_ && ref_.rows() < lanes && row_results_ > 4 * lanes) return INT64_MAX;
+    // It would leave most of its lanes idle.
+    return lanes / 4;
   }
 
   // The first pass.
@@ -321,7 +328,7 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
       if (trailing) same_rows = false;
     }
     first_position_ += table.origin * stride;
-    if (trailing) row_positions_ += (table.ends.data()[table.count - 1] - 1) * stride;
+    if (trailing) row_positions_ += (table.extent() - 1) * stride;
   }
   if (!same_rows) {
     has_trailing_ = false;

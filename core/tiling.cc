@@ -72,11 +72,12 @@ class Tiler {
     int64_t row_work = channels * taps;
     if (trailing == kLastPooled) {
       const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
-      // A row that is read in place needs no scratch, and its windows are the streams.
-      const bool in_place = job_.second_pass == SecondPass::kRuns && taps == 1;
+      // With no first pass, longer rows make longer streams, and a lone row's windows are the
+      // streams.
+      const bool only_runs = job_.second_pass == SecondPass::kRuns && taps == 1;
       const int64_t row_limit =
-          in_place ? elements / std::min(all_rows, kStreams)
-                   : std::clamp(elements / taps / all_rows, 2 * kRowElements, kLongRowElements);
+          only_runs ? elements / std::min(all_rows, kStreams)
+                    : std::clamp(elements / taps / all_rows, 2 * kRowElements, kLongRowElements);
       // Overlapping windows cost more than the span that they cover.
       const int64_t advance = std::max(job_.windows[trailing].advance(), Widest(trailing) / 8);
       // The first pass would also fold the gaps between windows, which a stride can make most of a
@@ -84,7 +85,7 @@ class Tiler {
       const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
       size.cells[trailing] =
           sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
-      if (in_place && size.cells[trailing] > 1) {
+      if (only_runs && size.cells[trailing] > 1) {
         size.cells[trailing] =
             std::min(RoundUp(size.cells[trailing], kStreams), cells[trailing].size());
       }

@@ -9,7 +9,8 @@
 
 namespace adaptpool::internal {
 
-// The most channels of a tile. A tile of many rows has up to twice this in each.
+// The most channels of a tile. A tile of many rows has about twice this in each, unless they are
+// reduced as runs with no first pass.
 inline constexpr int64_t kRowElements = 1 << 12;
 
 // A box of cells in some items of a job: what one thread does at a time. All of its windows lie in

@@ -84,8 +84,8 @@ class BulkReducer {
  private:
   using R = Reduction<T>;
 
-  // Rounds that are reduced in registers, before they are carried into the total. Only a sum has
-  // to.
+  // Rounds that are reduced in registers, before they are carried into the total. Only a sum needs
+  // a limit.
   static constexpr int64_t kChunk = R::kAverages ? 8 : INT32_MAX;
   // The hardware keeps the streams ahead of a loop that does little with each line.
   static constexpr bool kPrefetches = R::kIndexed || Element::kSize < kBytes<T>;

@@ -7,7 +7,6 @@
 #define ADAPTPOOL_CORE_KERNELS_FINISH_INL_H_
 #endif
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>

@@ -46,7 +46,7 @@ class Sweeper {
     if (vectors == 2) return SweepShortRows<2>(args);
     // The most that leave registers to spare. A group that spans its row reads memory in order.
     constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
-    // The smallest of as few groups repeat the fewest columns.
+    // The fewest groups, of the smallest size that gives so few, repeat the fewest columns.
     const int64_t size = CeilDiv(vectors, (vectors + kMost - 1) / kMost);
     if (size <= 3) return SweepRows<3>(args);
     if constexpr (kMost > 4) {

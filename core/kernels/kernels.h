@@ -6,7 +6,7 @@
 // sees one block at most.
 //
 // Unless it says otherwise, a kernel may read and write up to kSlackBytes past the end of a scratch
-// array. It writes in ascending order, so rows may be packed without gaps.
+// array. It never overwrites a finished result, so rows may be packed without gaps.
 
 #ifndef ADAPTPOOL_CORE_KERNELS_KERNELS_H_
 #define ADAPTPOOL_CORE_KERNELS_KERNELS_H_
@@ -15,7 +15,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <span>
 
 #include "adaptpool/dtype.h"
@@ -139,7 +138,7 @@ inline constexpr int64_t kTeam = 4;
 // The taps of each team in turn, as [tap][member].
 struct Teams {
   const int32_t* widths = nullptr;  // The most taps that a member has.
-  // Bytes into the transposed strip, whose columns follow one neutral vector. That pads the taps.
+  // Bytes into the transposed strip. At 0 is a neutral vector, for a member that has no more taps.
   const int32_t* offsets = nullptr;
   const int32_t* positions = nullptr;  // Only for indices.
 };
@@ -185,9 +184,9 @@ struct StoreArgs {
   const std::byte* lanes = nullptr;
   int64_t rows = 1;
   int64_t columns = 0;
-  // Avg divides by the product of a row's size and a column's, which is a lane.
+  // Avg divides by the product of a row's size and a column's.
   const double* row_sizes = nullptr;
-  const std::byte* column_sizes = nullptr;
+  const std::byte* column_sizes = nullptr;  // Lanes.
   uint64_t flip = 0;
   Lookahead* ahead = nullptr;
   std::byte* out = nullptr;

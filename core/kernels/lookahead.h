@@ -21,9 +21,8 @@ struct Stretch {
   uintptr_t end = UINTPTR_MAX;
 };
 
-// A cursor that runs through memory ahead of the kernels. Every inner loop moves it on, whatever
-// that loop reads, so memory stays busy while scratch is worked on. A Pacer sets its course and
-// speed.
+// A cursor that runs through memory ahead of the kernels. Their inner loops move it on, whatever
+// they read, so memory stays busy while scratch is worked on. A Pacer sets its course and speed.
 //
 // A loop works on a copy, which stays in registers, and then writes it back.
 struct Lookahead {

@@ -157,10 +157,6 @@ class Feeder {
 
   HWY_INLINE explicit Feeder(uint64_t flip) : flip_(SetBits<T>(flip)) {}
 
-  HWY_INLINE Vec<T> Flipped(Vec<T> value) const {
-    return R::kAverages || kSecondPass ? value : hn::Xor(value, flip_);
-  }
-
   HWY_INLINE Partial<T> Start(IndexVec<T> first_position) const {
     return R::Start(kSecondPass ? SetIndex<T>(INT32_MAX / 2) : first_position);
   }
@@ -188,6 +184,10 @@ class Feeder {
   }
 
  private:
+  HWY_INLINE Vec<T> Flipped(Vec<T> value) const {
+    return R::kAverages || kSecondPass ? value : hn::Xor(value, flip_);
+  }
+
   Vec<T> flip_;
 };
 

@@ -176,8 +176,8 @@ class RunReducer {
     }
   }
 
-  // Reduces what follows each row's bulk, if it has one, and stores the results. Bulks fetch their
-  // own input. Only a lone row may end near the end of the input.
+  // Reduces what follows each row's bulk, if it has one, and stores the results. Runs with a bulk
+  // are streams, and need no cursor. Only a lone row may end near the end of the input.
   template <int64_t kRows>
   HWY_INLINE void Finish(const Run& run, const Rows& rows, const Partial<T>* bulks) {
     const int64_t position_bytes = groups_.channels * Element::kSize;
