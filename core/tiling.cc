@@ -11,7 +11,9 @@ namespace {
 // the L2 cache for the tiles of other specs. A job that would have few tiles gets smaller ones.
 constexpr int64_t kTileElements = 1 << 17;
 constexpr int64_t kSmallTileElements = 1 << 16;
-constexpr int64_t kFewTiles = 16;
+constexpr int64_t kFewTiles = 32;
+// Runs with no first pass take less time for each element, and need no scratch.
+constexpr int64_t kRunTileElements = 1 << 19;
 // The longest row of a tile that has few.
 constexpr int64_t kLongRowElements = 1 << 15;
 // Bounds the lists of taps where windows are large and overlap.
@@ -64,17 +66,17 @@ class Tiler {
     int64_t taps = 1;
     for (int axis = 0; axis < trailing; ++axis) taps *= Widest(axis);
 
-    const int64_t elements = std::clamp(job_.items.size() * layout_.input.elements / kFewTiles,
-                                        kSmallTileElements, kTileElements);
+    const bool only_runs =
+        job_.second_pass == SecondPass::kRuns && taps == 1 && Volume(cells, 0, trailing) == 1;
+    const int64_t elements =
+        std::clamp(job_.items.size() * layout_.input.elements / kFewTiles, kSmallTileElements,
+                   only_runs ? kRunTileElements : kTileElements);
     TileSize size;
     for (int axis = trailing; axis < kAxes; ++axis) size.cells[axis] = cells[axis].size();
     const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kRowElements);
     int64_t row_work = channels * taps;
     if (trailing == kLastPooled) {
       const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
-      // With no first pass, longer rows make longer streams, and a lone row's windows are the
-      // streams.
-      const bool only_runs = job_.second_pass == SecondPass::kRuns && taps == 1;
       const int64_t row_limit =
           only_runs ? elements / std::min(all_rows, kStreams)
                     : std::clamp(elements / taps / all_rows, 2 * kRowElements, kLongRowElements);
@@ -85,6 +87,7 @@ class Tiler {
       const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
       size.cells[trailing] =
           sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
+      // A lone row's windows are the streams.
       if (only_runs && size.cells[trailing] > 1) {
         size.cells[trailing] =
             std::min(RoundUp(size.cells[trailing], kStreams), cells[trailing].size());

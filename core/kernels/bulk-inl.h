@@ -81,15 +81,27 @@ class BulkReducer {
     }
   }
 
+  // Whether a row that is one run of so many rounds is best read by itself. For light loops,
+  // AVX-512 machines gain nothing from such short streams, and lose by the calls that set them up.
+  static constexpr bool ReadsAlone(int64_t rounds) {
+    return kLight && kVectorBytes<T> == kMaxVectorBytes && rounds < kLongRounds;
+  }
+
+  HWY_INLINE Partial<T> ReduceAlone(const Bulk& bulk) const {
+    Partial<T> total;
+    ReduceRounds<1>(0, bulk.rounds, &bulk, &total);
+    return total;
+  }
+
  private:
   using R = Reduction<T>;
 
   // Rounds that are reduced in registers, before they are carried into the total. Only a sum needs
   // a limit.
   static constexpr int64_t kChunk = R::kAverages ? 8 : INT32_MAX;
-  // The hardware keeps the streams ahead of a loop that does little with each line.
-  static constexpr bool kPrefetches = R::kIndexed || Element::kSize < kBytes<T>;
-  static constexpr int64_t kPrefetchBytes = 2048;
+  // Whether the loop does so little with each line that to prefetch them all would slow it.
+  static constexpr bool kLight = !R::kIndexed && Element::kSize == kBytes<T>;
+  static constexpr int64_t kPrefetchBytes = kLight ? 6144 : 2048;
   // Such a bulk is kStreams streams by itself. Short streams are slower than one. It counts lanes,
   // since the tile decides whether a row is read as elements or as lanes.
   static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
@@ -122,6 +134,12 @@ class BulkReducer {
   template <int64_t kBulks>
   HWY_NOINLINE void ReduceFrom(int64_t first, int64_t last, const Bulk* bulks,
                                Partial<T>* totals) const {
+    ReduceRounds<kBulks>(first, last, bulks, totals);
+  }
+
+  template <int64_t kBulks>
+  HWY_INLINE void ReduceRounds(int64_t first, int64_t last, const Bulk* bulks,
+                               Partial<T>* totals) const {
     for (int64_t round = first; round < last; round += kChunk) {
       const int64_t skipped = round * kRoundGroups * groups_.positions;
       int64_t offsets[kBulks];
@@ -145,9 +163,9 @@ class BulkReducer {
   }
 
   HWY_INLINE void PrefetchRound(int64_t offset) const {
-    if constexpr (!kPrefetches) return;
+    constexpr int64_t kFetched = kLight ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
     ADAPTPOOL_UNROLL
-    for (int64_t line = 0; line < kRoundGroups * kLanes<T> * Element::kSize; line += kCacheLine) {
+    for (int64_t line = 0; line < kFetched; line += kCacheLine) {
       Prefetch(reinterpret_cast<uintptr_t>(source_.values) + offset + kPrefetchBytes + line);
     }
   }

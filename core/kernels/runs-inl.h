@@ -42,11 +42,12 @@ class RunReducer {
            !args.source.tail->IsClear(args.source.values, (rows - 1) * args.row_bytes + row_end))
       --rows;
     const int64_t sets = rows / kStreams;
-    const bool is_long = reducer.RunOf(windows, 0).rounds > 0;
-    if (is_long) {
-      for (int64_t row = 0; row < sets; ++row) reducer.ReduceRows<kStreams>(args, row, sets);
-    } else if (windows.count == 1) {
+    const int64_t rounds = reducer.RunOf(windows, 0).rounds;
+    const bool is_long = rounds > 0;
+    if (windows.count == 1 && (!is_long || Bulks::ReadsAlone(rounds))) {
       reducer.ReduceWholeRows(args, sets * kStreams);
+    } else if (is_long) {
+      for (int64_t row = 0; row < sets; ++row) reducer.ReduceRows<kStreams>(args, row, sets);
     } else {
       for (int64_t set = 0; set < sets; ++set)
         reducer.ReduceRows<kStreams>(args, set * kStreams, 1);
@@ -61,6 +62,7 @@ class RunReducer {
   using T = typename Element::Lane;
   using I = Index<T>;
   using R = Reduction<T>;
+  using Bulks = BulkReducer<Element, Reduction, kSecondPass>;
 
   static constexpr bool kPacked = std::is_same_v<R, PackedArgMax<T>>;
   static constexpr int kMaxFolds = std::bit_width(static_cast<uint64_t>(kLanes<T>)) - 1;
@@ -94,6 +96,11 @@ class RunReducer {
 
   // Where some rows' cells start, and where the results of one of their windows go.
   struct Rows {
+    HWY_INLINE Rows Following() const {
+      return {offset + kStreams * bytes_apart, bytes_apart, out + kStreams * out_bytes_apart,
+              out_bytes_apart};
+    }
+
     int64_t offset;
     int64_t bytes_apart;
     Partials out;
@@ -120,7 +127,7 @@ class RunReducer {
   static HWY_INLINE void ReduceBulks(const RunArgs& args, Groups<T> groups,
                                      std::span<const Bulk> bulks, Partial<T>* totals) {
     if constexpr (!kPacked) {
-      BulkReducer<Element, Reduction, kSecondPass>(args.source, groups).Reduce(bulks, totals);
+      Bulks(args.source, groups).Reduce(bulks, totals);
     }
   }
 
@@ -144,13 +151,23 @@ class RunReducer {
     }
   }
 
-  // Each row is one short run.
+  // Each row is one run, and they are read in order.
   HWY_INLINE void ReduceWholeRows(const RunArgs& args, int64_t count) {
     const Run run = RunOf(args.windows, 0);
-    for (Rows rows = RowsOf(args, 0, 1); count > 0; count -= kStreams) {
-      Finish<kStreams>(run, rows, nullptr);
-      rows.offset += kStreams * rows.bytes_apart;
-      rows.out = rows.out + kStreams * rows.out_bytes_apart;
+    Rows rows = RowsOf(args, 0, 1);
+    if (run.rounds == 0) {
+      for (; count > 0; count -= kStreams, rows = rows.Following())
+        Finish<kStreams>(run, rows, nullptr);
+    } else if constexpr (Bulks::ReadsAlone(1)) {
+      const Bulks bulks(source_, groups_);
+      for (; count > 0; count -= kStreams, rows = rows.Following()) {
+        Partial<T> totals[kStreams];
+        for (int64_t i = 0; i < kStreams; ++i) {
+          totals[i] =
+              bulks.ReduceAlone({rows.offset + i * rows.bytes_apart, run.start, run.rounds});
+        }
+        Finish<kStreams>(run, rows, totals);
+      }
     }
   }
 
