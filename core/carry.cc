@@ -85,7 +85,7 @@ void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& inpu
     std::byte* indices = nullptr;
     if (indexed) {
       indices = first ? total.indices : widened.Reserve(count * index_bytes);
-      kernels.widen_indices(rows.indices, count, rows.index_base, *rows.ahead, indices);
+      kernels.widen_indices(rows.indices, count, rows.index_base, *rows.ahead, {indices});
     }
     if (first) {
       std::memcpy(total.values, rows.values, count * kernels.lane_bytes);

@@ -15,6 +15,12 @@ constexpr int64_t kLongRow = 64;
 constexpr int64_t kSmallItem = 2048;  // In results.
 constexpr double kOne = 1;
 
+// Whether most outputs would have left even a large L3 cache before the job ends.
+bool OutgrowsCaches(const PlanState& plan) {
+  const int64_t outputs = SaturatingAdd(plan.output_bytes, plan.index_bytes);
+  return outputs >= (8 << 20) && SaturatingAdd(plan.input_bytes, outputs) >= (48 << 20);
+}
+
 // The divisor of each of `cells`.
 void ListAxisDivisors(const Windows& windows, Range cells, double* divisors) {
   if (SaturatingMul(std::max(windows.widest(), windows.advance()), cells.size() + 1) > INT32_MAX) {
@@ -106,6 +112,7 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   outputs_ = outputs;
   if (key_ != TileKey::Of(ref)) Prepare();
   target_ = {outputs.output.data(), outputs.indices.data()};
+  streams_ = !ref.job.expands && OutgrowsCaches(ref.plan);
   if (ref.job.expands) {
     const int64_t results = ref.rows() * row_results_;
     target_ = {staged_values_.Reserve(results * value_bytes_),
@@ -173,13 +180,21 @@ void TileWriter::ForEachRun(Range rows, Visit visit) const {
   }
 }
 
+Target TileWriter::TargetOf(std::byte* outputs, int64_t size, Range run, int64_t to) const {
+  std::byte* const bytes = outputs + to * size;
+  // Long rows may be written one by one.
+  const int64_t row_bytes = (row_results_ >= kLongRow ? 1 : run.size()) * row_results_ * size;
+  return {bytes, streams_ && (reinterpret_cast<uintptr_t>(bytes) | row_bytes) % kCacheLine == 0};
+}
+
 std::span<const Stretch> TileWriter::PlacesOf(Range rows) {
   places_.clear();
   if (ref_->job.expands) return {};
   ForEachRun(rows, [&](Range run, int64_t to) {
-    const auto add = [&](const std::byte* target, int64_t size) {
-      const auto begin = reinterpret_cast<uintptr_t>(target + to * size);
-      places_.push_back({begin, begin + run.size() * row_results_ * size});
+    const auto add = [&](std::byte* outputs, int64_t size) {
+      const Target target = TargetOf(outputs, size, run, to);
+      const auto begin = reinterpret_cast<uintptr_t>(target.bytes);
+      if (!target.streamed) places_.push_back({begin, begin + run.size() * row_results_ * size});
     };
     add(target_.values, value_bytes_);
     if (index_bytes_ > 0) add(target_.indices, index_bytes_);
@@ -199,12 +214,12 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
                       .columns = count,
                       .flip = kernels.flip,
                       .ahead = &ahead,
-                      .out = target_.values + to * value_bytes_};
+                      .out = TargetOf(target_.values, value_bytes_, run, to)};
     if (kernels.averages()) SetDivisors(run, args);
     kernels.store_values(args);
     if (index_bytes_ == 0) return;
     store_indices(results.indices + from * index_bytes, count, results.index_base, ahead,
-                  target_.indices + to * index_bytes_);
+                  TargetOf(target_.indices, index_bytes_, run, to));
   });
 }
 
@@ -242,6 +257,7 @@ void TileWriter::Expand(int axis, int64_t element_bytes, const std::byte* from,
 
 void TileWriter::End() {
   const TileRef& ref = *ref_;
+  if (streams_) FinishStreaming();
   if (!ref.job.expands) return;
   const auto expand = [&](DType dtype, const std::byte* staged, std::byte* output) {
     const int64_t bytes = SizeOf(dtype);

@@ -36,6 +36,7 @@ class TileWriter {
   // Calls `visit(run, offset)` for each run of rows that is contiguous in the target.
   template <class Visit>
   void ForEachRun(Range rows, Visit visit) const;
+  Target TargetOf(std::byte* outputs, int64_t size, Range run, int64_t to) const;
   void Expand(int axis, int64_t element_bytes, const std::byte* from, std::byte* to) const;
 
   const TileRef* ref_ = nullptr;
@@ -43,6 +44,7 @@ class TileWriter {
   // Where rows go: the outputs, or a dense copy of the tile if its cells must be expanded.
   Partials target_;
   Shape target_shape_;
+  bool streams_ = false;  // Wherever rows are whole cache lines.
   int64_t value_bytes_ = 0;
   int64_t index_bytes_ = 0;  // Zero without indices.
   int64_t row_results_ = 0;

@@ -63,10 +63,27 @@ void Divisors(const double* row_sizes, int64_t rows, const double* column_sizes,
   }
 }
 
+// Has `writer` write whole lines of outputs past the caches, which spares reading them first.
+template <int64_t kStep, int64_t kSize, class Writer>
+HWY_INLINE void StreamLines(const Writer& writer, int64_t count, Lookahead& ahead, std::byte* out) {
+  const Tag<uint32_t> d;
+  for (int64_t i = 0; i < count; i += kCacheLine / kSize) {
+    ahead.Advance();
+    std::byte line[kCacheLine];
+    ADAPTPOOL_UNROLL
+    for (int64_t j = 0; j < kCacheLine / kSize; j += kStep) writer.Write(i + j, line + j * kSize);
+    ADAPTPOOL_UNROLL
+    for (int64_t part = 0; part < kCacheLine; part += kVectorBytes<uint32_t>) {
+      hn::Stream(LoadBytes(d, line + part), d, reinterpret_cast<uint32_t*>(out + i * kSize + part));
+    }
+  }
+}
+
 // Has `writer` write exactly `count` outputs of `kSize` bytes, `kStep` at a time.
 template <int64_t kStep, int64_t kSize, class Writer>
-HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Lookahead& ahead,
-                             std::byte* out) {
+HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Lookahead& ahead, Target target) {
+  std::byte* const out = target.bytes;
+  if (target.streamed) return StreamLines<kStep, kSize>(writer, count, ahead, out);
   constexpr int64_t kLineOutputs = kCacheLine / kSize;
   if (kStep > 1 && static_cast<size_t>(count) < kStep) {
     std::byte vector[kStep * kSize];
@@ -123,7 +140,7 @@ void StoreValues(const StoreArgs& in_memory) {
   Lookahead ahead = *args.ahead;
   for (int64_t row = 0; row < args.rows; ++row) {
     const std::byte* const lanes = args.lanes + row * args.columns * kBytes<T>;
-    std::byte* const out = args.out + row * args.columns * Element::kSize;
+    const Target out = {args.out.bytes + row * args.columns * Element::kSize, args.out.streamed};
     if constexpr (kAverages) {
       const MeanWriter<Element> writer = {lanes, args.column_sizes,
                                           static_cast<T>(args.row_sizes[row])};
@@ -154,7 +171,7 @@ struct IndexWriter {
 
 template <typename From, typename To>
 void StoreIndices(const std::byte* lanes, int64_t count, int64_t base, Lookahead& cursor,
-                  std::byte* out) {
+                  Target out) {
   Lookahead ahead = cursor;
   WriteExactly<kLanes<int64_t>, sizeof(To)>(
       IndexWriter<From, To>{reinterpret_cast<const From*>(lanes), base}, count, ahead, out);

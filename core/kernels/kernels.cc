@@ -4,6 +4,7 @@
 
 #include "adaptpool/version.h"
 #include "core/kernels/targets.h"
+#include "hwy/cache_control.h"
 #include "hwy/targets.h"
 
 namespace adaptpool {
@@ -15,6 +16,8 @@ const char* SimdTarget() {
 }
 
 namespace internal {
+
+void FinishStreaming() { hwy::FlushStream(); }
 
 Kernels SelectKernels(DType input, const Spec& spec) {
   if (spec.reduction == Reduction::kAvg) return SumKernels(input);

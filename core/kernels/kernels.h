@@ -179,6 +179,17 @@ struct AlongArgs {
   Partials out;
 };
 
+// Where outputs go.
+struct Target {
+  std::byte* bytes = nullptr;
+  // Whether to write past the caches. Each row must then be whole cache lines, and FinishStreaming
+  // must follow.
+  bool streamed = false;
+};
+
+// Lets other threads see what this one has streamed.
+void FinishStreaming();
+
 // Writes exactly `rows` times `columns` outputs, from as many packed lanes.
 struct StoreArgs {
   const std::byte* lanes = nullptr;
@@ -189,12 +200,12 @@ struct StoreArgs {
   const std::byte* column_sizes = nullptr;  // Lanes.
   uint64_t flip = 0;
   Lookahead* ahead = nullptr;
-  std::byte* out = nullptr;
+  Target out;
 };
 
 // Writes exactly `count` indices, each a lane plus `base`.
 using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t base,
-                                Lookahead& ahead, std::byte* out);
+                                Lookahead& ahead, Target out);
 
 // The kernels of one dtype and reduction, for the best instruction set that the machine has.
 struct Kernels {

@@ -284,6 +284,31 @@ TEST_P(EngineProperty, IndicesOfSmallIntegersPassSixteenBits) {
   }
 }
 
+// A large job's outputs are written past the caches. Here it is copies of a small one.
+TEST_P(EngineProperty, OutputsTooLargeForTheCachesAreTheSameBytes) {
+  constexpr int64_t kCopies = 200;
+  for (const auto& [dtype, spec] :
+       {std::pair(DType::kFloat64, Spec{.reduction = Reduction::kAvg, .output_size = {16, 200}}),
+        std::pair(DType::kFloat16, Spec{.output_size = {31, 96}, .return_indices = true})}) {
+    const Tensor part = generator_.Elements({dtype, {7, 20, 1600 / SizeOf(dtype)}});
+    Tensor whole = Tensor::Allocate({dtype, {7 * kCopies, 20, 1600 / SizeOf(dtype)}}).value();
+    for (int64_t i = 0; i < kCopies; ++i) {
+      CopyBytes(part.data.span(), whole.data.span().subspan(i * part.data.size()));
+    }
+    Result few = Pool(part.view(), spec).value();
+    ASSERT_EQ(FindFault(part.view(), spec, few), "");
+    PlainThreads threads(2);
+    Result all = RunPlan(Plan::Create(whole.info, spec).value(), whole.data.span(), &threads);
+    for (const auto member : {&OutputBuffers::output, &OutputBuffers::indices}) {
+      const std::span<const std::byte> expected = few.buffers().*member;
+      for (int64_t i = 0; i < kCopies; ++i) {
+        ASSERT_TRUE(SameBytes(
+            expected, (all.buffers().*member).subspan(i * expected.size(), expected.size())));
+      }
+    }
+  }
+}
+
 // The first pass adds bytes in 16 bits.
 TEST_P(EngineProperty, SumsOfBytesDoNotWrap) {
   for (const int64_t rows : {128, 129, 300}) {
