@@ -8,9 +8,6 @@ namespace {
 
 // Covers the latency of memory, and the time that the storing of a batch takes.
 constexpr int64_t kLeadBytes = 16384;
-// A larger tile would not fit the L2 cache beside the next, so its own bytes are fetched if
-// possible.
-constexpr int64_t kLargeTileBytes = 512 << 10;
 // A cursor may overshoot the end of a run by a few lines.
 constexpr int64_t kShortestRunBytes = 1 << 10;
 
@@ -72,26 +69,33 @@ void Pacer::BeginTile(const TileRef& ref, const Box& cells, const InputView& inp
   const Runs runs = RunsOf(items.size(), cells, layout);
   if (2 * runs.used < runs.length || runs.count > kMostRuns) return;
   const int64_t size = layout.element_bytes;
-  run_bytes_ = runs.length * size;
-  const int64_t bytes = runs.count * run_bytes_;
-  bytes_per_row_ = static_cast<float>(bytes) / static_cast<float>(ref.rows());
+  const int64_t run_bytes = runs.length * size;
+  bytes_per_row_ = static_cast<float>(runs.count * run_bytes) / static_cast<float>(ref.rows());
+  const auto add = [&](int64_t first, int64_t bytes) {
+    if (first < input.first_byte || first >= input.end_byte) return;
+    const auto begin = reinterpret_cast<uintptr_t>(input.At(first));
+    runs_.push_back({begin, begin + bytes});
+  };
 
-  // The cursor stays a little ahead if the next tile goes on from this one, or else fetches it
-  // whole.
+  // In a single run the cursor stays a little ahead, and then goes on to the start of the next
+  // tile. Several are read side by side, so it fetches the next tile whole.
   const int64_t distance = DistanceToNextTile(ref, cells) * size;
-  const bool goes_on = distance > 0 && distance <= bytes + kLeadBytes;
-  const bool leads = runs.count == 1 && (goes_on || bytes > kLargeTileBytes);
-  const int64_t lead = leads ? reach + kLeadBytes : distance;
-
+  const int64_t lead = reach + kLeadBytes;
+  const bool goes_on = runs.count == 1 && distance > 0 && distance <= run_bytes + kLeadBytes;
   Box starts = cells;
-  for (int axis = std::max(runs.axis, 0); axis < kAxes; ++axis)
+  for (int axis = std::max(runs.axis, 0); axis < kAxes; ++axis) {
     starts[axis].end = starts[axis].begin + 1;
+  }
   for (int64_t item = items.begin; item < (runs.axis < 0 ? items.begin + 1 : items.end); ++item) {
     ForEachPoint(starts, [&](const PerAxis<int64_t>& point) {
-      const int64_t first =
-          (item * layout.input.elements + layout.input.Offset(point)) * size + lead;
-      if (first >= input.first_byte && first < input.end_byte) {
-        runs_.push_back(reinterpret_cast<uintptr_t>(input.At(first)));
+      const int64_t first = (item * layout.input.elements + layout.input.Offset(point)) * size;
+      if (goes_on) {
+        add(first + lead, run_bytes);
+      } else if (runs.count == 1 && lead < run_bytes) {
+        add(first + lead, run_bytes - lead);
+        add(first + distance, lead);
+      } else {
+        add(first + distance, run_bytes);
       }
       return true;
     });
@@ -104,8 +108,9 @@ void Pacer::AdjustStep() {
   int64_t wanted = 0;
   int64_t covered = 0;
   for (const Stretch& stretch : course_) {
-    if (&stretch + 1 == cursor_.next)
+    if (&stretch + 1 == cursor_.next) {
       covered = wanted + static_cast<int64_t>(cursor_.left.begin - stretch.begin);
+    }
     if (&stretch != &course_.back()) wanted += static_cast<int64_t>(stretch.end - stretch.begin);
   }
   // Rounded up, since to ask for a line twice costs less than to miss one.
@@ -118,13 +123,14 @@ void Pacer::BeginBatch(Range rows, std::span<const Stretch> outputs) {
   if (!runs_.empty()) {
     auto skipped = static_cast<int64_t>(bytes_per_row_ * static_cast<float>(rows.begin));
     auto left = static_cast<int64_t>(bytes_per_row_ * static_cast<float>(rows.size()));
-    for (const uintptr_t run : runs_) {
-      const int64_t bytes = std::min(run_bytes_ - skipped, left);
+    for (const Stretch& run : runs_) {
+      const auto run_bytes = static_cast<int64_t>(run.end - run.begin);
+      const int64_t bytes = std::min(run_bytes - skipped, left);
       if (bytes > 0) {
-        course_.push_back({run + skipped, run + skipped + bytes});
+        course_.push_back({run.begin + skipped, run.begin + skipped + bytes});
         left -= bytes;
       }
-      skipped = std::max<int64_t>(skipped - run_bytes_, 0);
+      skipped = std::max<int64_t>(skipped - run_bytes, 0);
     }
   }
   const bool rests = course_.empty();

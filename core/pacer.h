@@ -30,9 +30,8 @@ class Pacer {
  private:
   void AdjustStep();
 
-  // The upcoming input: runs of equal length. There are none if it is not worth fetching.
-  std::vector<uintptr_t> runs_;
-  int64_t run_bytes_ = 0;
+  // The upcoming input. There is none if it is not worth fetching.
+  std::vector<Stretch> runs_;
   float bytes_per_row_ = 0;
 
   std::vector<Stretch> course_;  // Of the batch.
