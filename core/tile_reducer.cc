@@ -132,7 +132,8 @@ class TileReducer::Pass {
       return ref_.rows() < kStreams ? 0 : kStreams * item_bytes_;
     }
     if (single_tap_ && second_pass == SecondPass::kNarrow) {
-      return ReadsAlong(ref_.rows()) ? 0 : kernels_.lanes * item_bytes_;
+      const bool alone = ref_.rows() == 1 || ReadsAlong(ref_.rows());
+      return alone ? 0 : kernels_.lanes * item_bytes_;
     }
     // The first pass reads a window's rows side by side. They are in order if one axis has them
     // all.
@@ -144,7 +145,7 @@ class TileReducer::Pass {
       const int64_t width = std::min<int64_t>(windows.ends.data()[0] + 1, windows.extent());
       if (window == 0 && width > 1) window = width * windows.stride * position_bytes_;
     }
-    if (in_order) window = std::min(window, tables_.sweep_taps_ * RowPitch(ref_));
+    if (in_order) window = std::min(window, SaturatingMul(tables_.sweep_taps_, RowPitch(ref_)));
     if (second_pass != SecondPass::kNarrow) return window;
     // Then the cursor goes on through the second pass, so the first has to gain on it.
     const int64_t batch_bytes =
