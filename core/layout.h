@@ -27,11 +27,15 @@ inline int64_t Volume(const Box& box, int first = 0, int last = kAxes) {
   return volume;
 }
 
+inline PerAxis<int64_t> FirstPoint(const Box& box) {
+  return {box[0].begin, box[1].begin, box[2].begin, box[3].begin};
+}
+
 // Calls `visit(corner)` for each point of a box that is not empty, in row-major order, while that
 // returns true.
 template <class Visit>
 void ForEachPoint(const Box& box, Visit visit) {
-  PerAxis<int64_t> point = {box[0].begin, box[1].begin, box[2].begin, box[3].begin};
+  PerAxis<int64_t> point = FirstPoint(box);
   while (visit(point)) {
     int axis = kAxes - 1;
     for (; axis >= 0 && ++point[axis] == box[axis].end; --axis) point[axis] = box[axis].begin;

@@ -76,27 +76,26 @@ void Pacer::BeginTile(const TileRef& ref, const Box& cells, const InputView& inp
     const auto begin = reinterpret_cast<uintptr_t>(input.At(first));
     runs_.push_back({begin, begin + bytes});
   };
+  const auto byte_of = [&](int64_t item, const PerAxis<int64_t>& point) {
+    return (item * layout.input.elements + layout.input.Offset(point)) * size;
+  };
 
-  // In a single run the cursor stays a little ahead, and then goes on to the start of the next
-  // tile. Several are read side by side, so it fetches the next tile whole.
   const int64_t distance = DistanceToNextTile(ref, cells) * size;
-  const int64_t lead = reach + kLeadBytes;
-  const bool goes_on = runs.count == 1 && distance > 0 && distance <= run_bytes + kLeadBytes;
-  Box starts = cells;
-  for (int axis = std::max(runs.axis, 0); axis < kAxes; ++axis) {
-    starts[axis].end = starts[axis].begin + 1;
+  if (runs.count == 1) {
+    // The cursor stays a little ahead, and then goes on to the start of the next tile.
+    const int64_t first = byte_of(items.begin, FirstPoint(cells));
+    const int64_t lead = reach + kLeadBytes;
+    if (distance > 0 && distance <= run_bytes + kLeadBytes) return add(first + lead, run_bytes);
+    if (lead < run_bytes) add(first + lead, run_bytes - lead);
+    return add(first + distance, std::min(lead, run_bytes));
   }
-  for (int64_t item = items.begin; item < (runs.axis < 0 ? items.begin + 1 : items.end); ++item) {
+
+  // Several runs are read side by side, so it fetches the next tile whole.
+  Box starts = cells;
+  for (int axis = runs.axis; axis < kAxes; ++axis) starts[axis].end = starts[axis].begin + 1;
+  for (int64_t item = items.begin; item < items.end; ++item) {
     ForEachPoint(starts, [&](const PerAxis<int64_t>& point) {
-      const int64_t first = (item * layout.input.elements + layout.input.Offset(point)) * size;
-      if (goes_on) {
-        add(first + lead, run_bytes);
-      } else if (runs.count == 1 && lead < run_bytes) {
-        add(first + lead, run_bytes - lead);
-        add(first + distance, lead);
-      } else {
-        add(first + distance, run_bytes);
-      }
+      add(byte_of(item, point) + distance, run_bytes);
       return true;
     });
   }

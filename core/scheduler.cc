@@ -33,10 +33,6 @@ Workspace& ThisThreadsWorkspace(size_t plan) {
   return workspaces[plan % workspaces.size()];
 }
 
-PerAxis<int64_t> FirstPoint(const Box& box) {
-  return {box[0].begin, box[1].begin, box[2].begin, box[3].begin};
-}
-
 PerAxis<int64_t> LastPoint(const Box& box) {
   return {box[0].end - 1, box[1].end - 1, box[2].end - 1, box[3].end - 1};
 }

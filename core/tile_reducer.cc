@@ -309,8 +309,7 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
   const TileKey old = std::exchange(key_, {});
   // The tiles of a large plane differ only in their leading axes.
   const auto is_unchanged = [&](int axis) {
-    return old.plan == key.plan && old.job == key.job && old.cells[axis] == key.cells[axis] &&
-           block_[axis] == block[axis];
+    return old.SharesCells(key, axis, axis + 1) && block_[axis] == block[axis];
   };
   bool same_rows = is_unchanged(kChannels);
   const Shape& item = ref.plan.layout().input;

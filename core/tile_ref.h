@@ -3,6 +3,7 @@
 #ifndef ADAPTPOOL_CORE_TILE_REF_H_
 #define ADAPTPOOL_CORE_TILE_REF_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -36,6 +37,12 @@ struct TileRef {
 struct TileKey {
   static TileKey Of(const TileRef& ref) { return {ref.plan.id, ref.job_index, ref.tile.cells}; }
   bool operator==(const TileKey&) const = default;
+
+  // Whether both are tiles of one job, with the same cells on the axes [first, last).
+  bool SharesCells(const TileKey& other, int first, int last) const {
+    return plan == other.plan && job == other.job &&
+           std::equal(cells.begin() + first, cells.begin() + last, other.cells.begin() + first);
+  }
 
   uint64_t plan = 0;
   int64_t job = 0;

@@ -85,9 +85,7 @@ void TileWriter::Prepare() {
 
   if (ref.plan.kernels.averages()) {
     ListDivisors(ref, 0, trailing, axis_sizes_, leading_sizes_);
-    const bool same_rows =
-        old.plan == ref.plan.id && old.job == ref.job_index &&
-        std::equal(cells.begin() + trailing, cells.end(), old.cells.begin() + trailing);
+    const bool same_rows = old.SharesCells(TileKey::Of(ref), trailing, kAxes);
     if (!same_rows) ListDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
     const double* sizes = leading_sizes_.data();
     equal_rows_ = std::equal(sizes + 1, sizes + item_rows_, sizes);
@@ -158,9 +156,7 @@ int64_t TileWriter::OffsetOfRow(int64_t row) const {
   if (ref.job.expands) return row * row_results_;
   const Box& cells = ref.tile.cells;
   const int64_t item = ref.job.first_output_item + ref.tile.items.begin - ref.job.items.begin;
-  int64_t offset =
-      item * target_shape_.elements +
-      target_shape_.Offset({cells[0].begin, cells[1].begin, cells[2].begin, cells[3].begin});
+  int64_t offset = item * target_shape_.elements + target_shape_.Offset(FirstPoint(cells));
   if (row < contiguous_rows_) return offset + row * row_results_;
   for (int axis = ref.job.first_trailing - 1; axis >= 0; --axis) {
     if (cells[axis].size() == 1) continue;
@@ -259,16 +255,15 @@ void TileWriter::End() {
   const TileRef& ref = *ref_;
   if (streams_) FinishStreaming();
   if (!ref.job.expands) return;
-  const auto expand = [&](DType dtype, const std::byte* staged, std::byte* output) {
-    const int64_t bytes = SizeOf(dtype);
+  const auto expand = [&](int64_t bytes, const std::byte* staged, std::byte* output) {
     const int64_t first = ref.job.first_output_item + ref.tile.items.begin - ref.job.items.begin;
     for (int64_t item = 0; item < ref.tile.items.size(); ++item) {
       Expand(0, bytes, staged + item * target_shape_.elements * bytes,
              output + (first + item) * ref.plan.layout().output.elements * bytes);
     }
   };
-  expand(ref.plan.output.dtype, target_.values, outputs_.output.data());
-  if (ref.plan.indices) expand(ref.plan.indices->dtype, target_.indices, outputs_.indices.data());
+  expand(value_bytes_, target_.values, outputs_.output.data());
+  if (index_bytes_ > 0) expand(index_bytes_, target_.indices, outputs_.indices.data());
 }
 
 void FillGaps(const PlanState& plan, OutputBuffers outputs) {
