@@ -101,7 +101,7 @@ class BulkReducer {
   static constexpr int64_t kChunk = R::kAverages ? 8 : INT32_MAX;
   // Whether the loop does so little with each line that to prefetch them all would slow it.
   static constexpr bool kLight = !R::kIndexed && Element::kSize == kBytes<T>;
-  static constexpr int64_t kPrefetchBytes = kLight ? 6144 : 2048;
+  static constexpr int64_t kPrefetchBytes = kLight ? 24576 : 2048;
   // Such a bulk is kStreams streams by itself. Short streams are slower than one. It counts lanes,
   // since the tile decides whether a row is read as elements or as lanes.
   static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);

@@ -25,6 +25,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
+// Whether hn::Min and hn::Max give their second operand on a tie or a NaN.
+inline constexpr bool kSecondOperandWins = HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3;
+
 // A vector of Partials. The compiler drops `index` where it is not used.
 template <typename T>
 struct Partial {
@@ -91,9 +94,15 @@ struct ArgMax {
   }
   static HWY_INLINE Partial<T> First(Partial<T> cell) { return cell; }
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
-    auto wins = hn::Gt(cell.value, a.value);
-    if constexpr (hwy::IsFloat<T>()) wins = hn::Or(wins, hn::IsNaN(cell.value));
-    return Select(wins, cell, a);
+    if constexpr (!hwy::IsFloat<T>()) {
+      return Select(hn::Gt(cell.value, a.value), cell, a);
+    } else if constexpr (kSecondOperandWins) {
+      // A NaN so far counts as inf, which only another NaN beats. That saves a comparison.
+      const auto bar = hn::Min(a.value, hn::Set(Tag<T>(), std::numeric_limits<T>::infinity()));
+      return Select(hn::Le(cell.value, bar), a, cell);
+    } else {
+      return Select(hn::Or(hn::Gt(cell.value, a.value), hn::IsNaN(cell.value)), cell, a);
+    }
   }
   static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) { return Next(a, b); }
   static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) {
@@ -116,8 +125,7 @@ struct Max {
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
     if constexpr (!hwy::IsFloat<T>()) {
       return {hn::Max(a.value, cell.value), a.index};
-    } else if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3) {
-      // Here hn::Max gives its second operand on a tie or a NaN. Elsewhere it does not.
+    } else if constexpr (kSecondOperandWins) {
       return {
           hn::IfThenElse(hn::Eq(cell.value, cell.value), hn::Max(cell.value, a.value), cell.value),
           a.index};
