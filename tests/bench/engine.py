@@ -18,7 +18,7 @@ os.environ.setdefault("KMP_BLOCKTIME", "1")
 import torch
 
 from tests.bench import engine_peers, engine_report
-from tests.bench.engine_calls import BUILD, Engine, Spec, simd_target
+from tests.bench.engine_calls import BUILD, READINGS, Engine, Spec, simd_target
 from tests.bench.engine_peers import Call, check_equal, check_mean, engine_for, random_input
 from tests.bench.engine_report import Row
 from tests.bench.workloads import Workload, load_workloads
@@ -64,14 +64,13 @@ def run_workload(work: Workload) -> Iterator[Row]:
         engine_peers.check(work, x, engine)
         calls = {
             "adaptpool": engine.pool,
-            "floor": partial(engine.floor, False),
-            "prefetched floor": partial(engine.floor, True),
+            **{reading: partial(engine.floor, i) for i, reading in enumerate(READINGS)},
             "PyTorch": engine_peers.pytorch(work, x),
             "PyTorch reduction": engine_peers.pytorch_reduction(work, x),
             "ONNX Runtime": engine_peers.onnx_runtime(work, x, threads),
         }
         seconds = measure(calls)
-        seconds["floor"] = min(seconds["floor"], seconds.pop("prefetched floor"))
+        seconds["floor"] = min(seconds.pop(reading) for reading in READINGS)
         yield Row(work.name, threads, seconds, engine.scratch_bytes())
 
 

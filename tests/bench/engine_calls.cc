@@ -36,16 +36,22 @@ namespace {
 // A wider vector than the machine has would be kept in memory.
 using Vector = uint64_t __attribute__((vector_size(32)));
 
-// Reads each whole line once. Four streams at a time draw more than one does.
-ADAPTPOOL_WIDEST_VECTORS uint64_t ReadLines(const std::byte* data, size_t size, bool prefetches) {
+// Which way is quickest depends on the machine, and on the cache that holds the input.
+enum class Reading : uint8_t { kInOrder, kStreams, kPrefetchedStreams };
+
+// Reads each whole line once, four at a time.
+ADAPTPOOL_WIDEST_VECTORS uint64_t ReadLines(const std::byte* data, size_t size, Reading reading) {
   constexpr size_t kStreams = 4;
   constexpr size_t kLine = 2 * sizeof(Vector);
   const size_t part = size / kLine / kStreams * kLine;
+  const size_t apart = reading == Reading::kInOrder ? kLine : part;
+  const size_t step = reading == Reading::kInOrder ? kStreams * kLine : kLine;
+  const bool prefetches = reading == Reading::kPrefetchedStreams;
   Vector sums[2] = {};
-  for (size_t offset = 0; offset < part; offset += kLine) {
+  for (size_t done = 0, offset = 0; done < part; done += kLine, offset += step) {
 #pragma GCC unroll 4
     for (size_t stream = 0; stream < kStreams; ++stream) {
-      const std::byte* line = data + stream * part + offset;
+      const std::byte* line = data + stream * apart + offset;
       if (prefetches) __builtin_prefetch(line + 1024);
       for (Vector& sum : sums) {
         Vector half;
@@ -117,8 +123,8 @@ const std::byte* BenchResult(BenchJob* job, int spec, bool indices) {
 }
 
 // Reads the input once and writes outputs of the right sizes, with the engine's threads and
-// allocator. Prefetching speeds that up on some machines, and slows it on others.
-void BenchFloor(BenchJob* job, bool prefetches) {
+// allocator.
+void BenchFloor(BenchJob* job, Reading reading) {
   std::vector<Buffer> outputs;
   size_t bytes = job->input.data.size();
   for (const OutputBuffers& buffers : BuffersOf(job->kept)) {
@@ -130,7 +136,7 @@ void BenchFloor(BenchJob* job, bool prefetches) {
   const size_t count = bytes / (256 << 10) + 1;
   job->executor->ParallelFor(static_cast<int64_t>(count), [&](int64_t i) {
     const std::span<const std::byte> input = Share(job->input.data, i, count);
-    job->checksum += ReadLines(input.data(), input.size(), prefetches);
+    job->checksum += ReadLines(input.data(), input.size(), reading);
     for (Buffer& output : outputs) std::ranges::fill(Share(output.span(), i, count), std::byte{1});
   });
 }

@@ -10,6 +10,8 @@ from pathlib import Path
 import torch
 
 BUILD = Path(os.environ.get("ADAPTPOOL_BUILD_DIR", "build"))
+# The floor's ways to read, in the order of engine_calls.cc.
+READINGS = ("in order", "streams", "prefetched streams")
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Engine:
             )
         self._calls.BenchPoolAndKeep(self._job)
         self.pool: Callable[[], object] = functools.partial(self._calls.BenchPool, self._job)
-        self.floor: Callable[[bool], object] = functools.partial(self._calls.BenchFloor, self._job)
+        self.floor: Callable[[int], object] = functools.partial(self._calls.BenchFloor, self._job)
 
     def __del__(self) -> None:
         self._calls.BenchDestroy(self._job)
