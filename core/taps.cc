@@ -159,7 +159,7 @@ AcrossArgs AcrossTables::Build(const Taps& windows, int64_t channels, const Kern
           .transposed = transposed_.Reserve((1 + columns + kSpareColumns) * vector_bytes)};
 }
 
-AlongArgs AlongTables::Build(AxisWindows& windows, int64_t widest, int64_t channels) {
+ResultWindows ResultTables::Build(AxisWindows& windows, int64_t widest, int64_t channels) {
   const Spans spans = windows.spans();
   const int64_t results = spans.count * channels;
   int32_t* starts = windows.starts.data();
@@ -179,10 +179,16 @@ AlongArgs AlongTables::Build(AxisWindows& windows, int64_t widest, int64_t chann
   }
   // The last vector's spare lanes must read inside the row too.
   std::fill_n(offsets + results, kMaxVectorBytes / sizeof(int32_t), 0);
-  return {.windows = {starts, ends, results},
-          .offsets = offsets,
-          .widest = widest,
-          .channels = channels};
+  return {{starts, ends, results}, offsets, widest, channels};
+}
+
+int64_t LookupVectors(const ResultWindows& windows, int64_t lanes) {
+  const auto [starts, ends, count] = windows.spans;
+  int32_t span = ends[count - 1] - starts[std::max<int64_t>(count - lanes, 0)];
+  for (int64_t i = 0; i + lanes < count; i += lanes) {
+    span = std::max(span, ends[i + lanes - 1] - starts[i]);
+  }
+  return std::max(CeilDiv(span * windows.channels, lanes), windows.widest - kSpareLookupTaps);
 }
 
 }  // namespace adaptpool::internal

@@ -22,6 +22,7 @@ struct AxisWindows {
   int64_t count = 0;
   int64_t origin = 0;
   int64_t stride = 0;  // In positions.
+  bool whole = false;  // Whether the block clips none.
 };
 
 class TapList {
@@ -52,17 +53,20 @@ class AcrossTables {
   PartialsScratch transposed_;
 };
 
-// The tables of `along`.
-class AlongTables {
+// The tables of `along` and `lookup`.
+class ResultTables {
  public:
   // No window is wider than `widest`.
-  AlongArgs Build(AxisWindows& windows, int64_t widest, int64_t channels);
+  ResultWindows Build(AxisWindows& windows, int64_t widest, int64_t channels);
 
  private:
   Scratch<int32_t> starts_;
   Scratch<int32_t> ends_;
   Scratch<int32_t> offsets_;
 };
+
+// The least LookupArgs::vectors that will do for these windows.
+int64_t LookupVectors(const ResultWindows& windows, int64_t lanes);
 
 }  // namespace adaptpool::internal
 

@@ -15,6 +15,9 @@ namespace {
 // Lanes of scratch that one batch of rows fills, so that it stays in the L1 cache.
 constexpr int64_t kBatchLanes = 2048;
 
+// Rows that share the setting up of each vector of a lookup.
+constexpr int64_t kLeastLookupRows = 4;
+
 // The most input that memory delivers during the second pass over a batch.
 constexpr int64_t kSecondPassBytes = 128 << 10;
 
@@ -86,6 +89,8 @@ class TileReducer::Pass {
         FoldAgain(rows, results);
       } else if (second_pass == SecondPass::kRuns) {
         ReduceRuns(rows, results);
+      } else if (lookup_vectors_ > 0) {
+        LookUp(rows, results);
       } else if (ReadsAlong(rows.size())) {
         ReduceAlong(rows, results);
       } else {
@@ -110,9 +115,12 @@ class TileReducer::Pass {
     const bool in_place = single_tap_ && second_pass != SecondPass::kFold;
     const int64_t row_lanes = std::max(in_place ? 0 : columns_, row_results_);
     const int64_t rows = std::max<int64_t>(kBatchLanes / row_lanes, 1);
-    if (second_pass != SecondPass::kNarrow || ReadsAlong(ref_.rows())) return rows;
-    const int64_t whole = std::lcm(kSweptItems * tables_.leading_.taps().count, kernels_.lanes);
-    return whole * row_lanes <= 2 * kBatchLanes ? RoundUp(rows, whole) : WholeVectors(rows);
+    if (second_pass != SecondPass::kNarrow) return rows;
+    const int64_t least = Transposes() ? kernels_.lanes : 1;
+    const int64_t whole = std::lcm(kSweptItems * tables_.leading_.taps().count, least);
+    if (whole * row_lanes <= 2 * kBatchLanes) return RoundUp(rows, whole);
+    return Transposes() ? WholeVectors(rows)
+                        : std::max(rows, lookup_vectors_ > 0 ? kLeastLookupRows : 1);
   }
 
   // The part of each item that is read.
@@ -132,8 +140,9 @@ class TileReducer::Pass {
       return ref_.rows() < kStreams ? 0 : kStreams * item_bytes_;
     }
     if (single_tap_ && second_pass == SecondPass::kNarrow) {
-      const bool alone = ref_.rows() == 1 || ReadsAlong(ref_.rows());
-      return alone ? 0 : kernels_.lanes * item_bytes_;
+      if (ref_.rows() == 1) return 0;
+      if (lookup_vectors_ > 0) return (batch - 1) * item_bytes_;
+      return Transposes() ? kernels_.lanes * item_bytes_ : 0;
     }
     // The first pass reads a window's rows side by side. They are in order if one axis has them
     // all.
@@ -160,6 +169,25 @@ class TileReducer::Pass {
   }
 
   bool ReadsAlong(int64_t rows) const { return rows <= most_along_rows_; }
+  // Whether a narrow job's whole batches go to `across`.
+  bool Transposes() const { return lookup_vectors_ == 0 && !ReadsAlong(ref_.rows()); }
+
+  // LookupArgs::vectors, or 0 if another kernel is quicker.
+  int64_t ChooseLookup() const {
+    if (ref_.job.second_pass != SecondPass::kNarrow || ref_.job.first_trailing != kLastPooled)
+      return 0;
+    const int64_t lanes = kernels_.lanes;
+    int64_t most = kernels_.most_lookup_vectors;
+    if (kernels_.indexed() && !single_tap_) most = std::min(most, kMostSecondPassVectors);
+    if (most == 0 || ref_.job.windows[kLastPooled].widest() > most + kSpareLookupTaps) return 0;
+    if (!tables_.lookup_vectors_) {
+      tables_.lookup_vectors_ = LookupVectors(tables_.WindowsOfResults(ref_), lanes);
+    }
+    const int64_t vectors = *tables_.lookup_vectors_;
+    // `across` handles each column and each result once, and for many rows wastes no lanes.
+    const bool wastes = 2 * vectors * WholeVectors(row_results_) > 3 * (columns_ + row_results_);
+    return vectors > most || (wastes && ref_.rows() >= lanes) ? 0 : vectors;
+  }
 
   int64_t MostAlongRows() const {
     if (ref_.job.second_pass != SecondPass::kNarrow || ref_.job.first_trailing != kLastPooled)
@@ -240,14 +268,22 @@ class TileReducer::Pass {
                               input_.values, SaturatingAdd(SaturatingMul(row, item_bytes_), bytes));
   }
 
+  void LookUp(Range rows, Partials out) const {
+    const int64_t reach = (columns_ + lookup_vectors_ * kernels_.lanes) * kernels_.lane_bytes;
+    const bool in_place = kernels_.native && CanReadInPlace(rows.end - 1, reach);
+    kernels_.lookup(
+        {.source = in_place ? InputFrom(rows.begin) : Folded(rows, rows.size() * folded_row_bytes_),
+         .windows = tables_.WindowsOfResults(ref_),
+         .vectors = lookup_vectors_,
+         .rows = rows.size(),
+         .row_bytes = in_place ? item_bytes_ : folded_row_bytes_,
+         .out = out});
+  }
+
   void ReduceAlong(Range rows, Partials out) const {
-    if (!tables_.along_) {
-      AxisWindows& windows = tables_.axes_[kLastPooled];
-      const int64_t widest = std::min(ref_.job.windows[kLastPooled].widest(), windows.extent());
-      tables_.along_ = tables_.along_tables_.Build(windows, widest, tables_.channels_);
-    }
-    AlongArgs args = *tables_.along_;
-    const int64_t reach = (columns_ + args.widest * args.channels) * kernels_.lane_bytes;
+    AlongArgs args = {.windows = tables_.WindowsOfResults(ref_)};
+    const int64_t reach =
+        (columns_ + args.windows.widest * tables_.channels_) * kernels_.lane_bytes;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       args.source = kernels_.native && CanReadInPlace(row, reach) ? InputFrom(row)
                                                                   : Folded({row, row + 1}, reach);
@@ -300,6 +336,7 @@ class TileReducer::Pass {
   int64_t row_results_;
   int64_t folded_row_bytes_;
   Source input_;
+  int64_t lookup_vectors_ = ChooseLookup();
   int64_t most_along_rows_ = MostAlongRows();
   std::array<Partials, 2> spare_;
 };
@@ -319,13 +356,20 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
   for (int axis = kLastPooled; axis >= 0; stride *= item.length[axis--]) {
     AxisWindows& table = axes_[axis];
     const bool trailing = axis >= ref.job.first_trailing;
+    const Range cells = ref.tile.cells[axis];
+    const Windows& windows = ref.job.windows[axis];
     if (!is_unchanged(axis)) {
-      const Range cells = ref.tile.cells[axis];
-      table.count = cells.size();
-      table.stride = stride;
-      table.origin = ref.job.windows[axis].List(
-          cells, block[axis], table.starts.Reserve(table.count), table.ends.Reserve(table.count));
-      if (trailing) same_rows = false;
+      const bool was_whole = std::exchange(table.whole, windows.LieIn(cells, block[axis]));
+      if (was_whole && table.whole && old.SharesJob(key) &&
+          windows.AreAlike(old.cells[axis], cells)) {
+        table.origin = windows[cells.begin].begin;
+      } else {
+        table.count = cells.size();
+        table.stride = stride;
+        table.origin = windows.List(cells, block[axis], table.starts.Reserve(table.count),
+                                    table.ends.Reserve(table.count));
+        if (trailing) same_rows = false;
+      }
     }
     first_position_ += table.origin * stride;
     if (trailing) row_positions_ += (table.extent() - 1) * stride;
@@ -333,7 +377,8 @@ void TileReducer::Prepare(const TileRef& ref, const Box& block) {
   if (!same_rows) {
     has_trailing_ = false;
     across_.reset();
-    along_.reset();
+    result_windows_.reset();
+    lookup_vectors_.reset();
   }
   channels_ = ref.tile.cells[kChannels].size();
   sweep_taps_ = RowPitch(ref) < kLongRowBytes ? kMaxFoldSum : kLongSweepTaps;
@@ -346,6 +391,15 @@ Taps TileReducer::TrailingTaps(const TileRef& ref) {
   if (!has_trailing_) trailing_.Build(axes_, ref.job.first_trailing, kChannels);
   has_trailing_ = true;
   return trailing_.taps();
+}
+
+const ResultWindows& TileReducer::WindowsOfResults(const TileRef& ref) {
+  if (!result_windows_) {
+    AxisWindows& windows = axes_[kLastPooled];
+    const int64_t widest = std::min(ref.job.windows[kLastPooled].widest(), windows.extent());
+    result_windows_ = result_tables_.Build(windows, widest, channels_);
+  }
+  return *result_windows_;
 }
 
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input,

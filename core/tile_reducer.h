@@ -41,6 +41,7 @@ class TileReducer {
 
   void Prepare(const TileRef& ref, const Box& block);
   Taps TrailingTaps(const TileRef& ref);
+  const ResultWindows& WindowsOfResults(const TileRef& ref);
 
   // What the tables describe.
   TileKey key_;
@@ -58,8 +59,9 @@ class TileReducer {
   TapList trailing_;
   std::optional<AcrossArgs> across_;
   AcrossTables across_tables_;
-  std::optional<AlongArgs> along_;
-  AlongTables along_tables_;
+  std::optional<ResultWindows> result_windows_;
+  ResultTables result_tables_;
+  std::optional<int64_t> lookup_vectors_;
 
   Pacer pacer_;
   PartialsScratch spare_[2];

@@ -38,9 +38,11 @@ struct TileKey {
   static TileKey Of(const TileRef& ref) { return {ref.plan.id, ref.job_index, ref.tile.cells}; }
   bool operator==(const TileKey&) const = default;
 
+  bool SharesJob(const TileKey& other) const { return plan == other.plan && job == other.job; }
+
   // Whether both are tiles of one job, with the same cells on the axes [first, last).
   bool SharesCells(const TileKey& other, int first, int last) const {
-    return plan == other.plan && job == other.job &&
+    return SharesJob(other) &&
            std::equal(cells.begin() + first, cells.begin() + last, other.cells.begin() + first);
   }
 

@@ -21,21 +21,6 @@ bool OutgrowsCaches(const PlanState& plan) {
   return outputs >= (8 << 20) && SaturatingAdd(plan.input_bytes, outputs) >= (48 << 20);
 }
 
-// The divisor of each of `cells`.
-void ListAxisDivisors(const Windows& windows, Range cells, double* divisors) {
-  if (SaturatingMul(std::max(windows.widest(), windows.advance()), cells.size() + 1) > INT32_MAX) {
-    for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
-      *divisors++ = windows.Divisor(windows[cell].size());
-    }
-    return;
-  }
-  thread_local Scratch<int32_t> bounds[2];
-  int32_t* starts = bounds[0].Reserve(cells.size());
-  int32_t* ends = bounds[1].Reserve(cells.size());
-  windows.List(cells, {0, windows.length()}, starts, ends);
-  for (int64_t i = 0; i < cells.size(); ++i) divisors[i] = windows.Divisor(ends[i] - starts[i]);
-}
-
 // The divisor of each cell of the axes [first, last), in row-major order.
 void ListDivisors(const TileRef& ref, int first, int last, Scratch<double>& axis_scratch,
                   Scratch<double>& list) {
@@ -46,7 +31,7 @@ void ListDivisors(const TileRef& ref, int first, int last, Scratch<double>& axis
     const Range cells = ref.tile.cells[axis];
     const bool alone = count == 1 && sizes[0] == 1;
     double* const factors = alone ? sizes : axis_scratch.Reserve(cells.size());
-    ListAxisDivisors(ref.job.windows[axis], cells, factors);
+    ref.job.windows[axis].ListDivisors(cells, factors);
     // Backwards, since the first cell's entries are read to make the others'.
     for (int64_t cell = cells.size() - 1; !alone && cell >= 0; --cell) {
       for (int64_t i = 0; i < count; ++i) sizes[cell * count + i] = sizes[i] * factors[cell];
@@ -85,10 +70,14 @@ void TileWriter::Prepare() {
 
   if (ref.plan.kernels.averages()) {
     ListDivisors(ref, 0, trailing, axis_sizes_, leading_sizes_);
-    const bool same_rows = old.SharesCells(TileKey::Of(ref), trailing, kAxes);
+    bool same_rows = old.SharesJob(TileKey::Of(ref));
+    for (int axis = trailing; same_rows && axis < kAxes; ++axis) {
+      same_rows = ref.job.windows[axis].AreAlike(old.cells[axis], cells[axis]);
+    }
     if (!same_rows) ListDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
     const double* sizes = leading_sizes_.data();
     equal_rows_ = std::equal(sizes + 1, sizes + item_rows_, sizes);
+    powers_of_two_ = std::ranges::all_of(ref.job.windows, &Windows::DividesByPowersOfTwo);
     divisor_rows_ = {};
     if (!same_rows && row_results_ >= kLongRow) {
       const Kernels& kernels = ref.plan.kernels;
@@ -133,6 +122,7 @@ void TileWriter::SetDivisors(Range rows, StoreArgs& args) {
   const int64_t phase = equal_rows_ ? 0 : rows.begin % item_rows_;
   const int64_t row_bytes = row_results_ * kernels.lane_bytes;
   args.row_sizes = &kOne;
+  args.powers_of_two = powers_of_two_;
   if (row_results_ >= kLongRow) {
     args.rows = rows.size();
     args.columns = row_results_;

@@ -64,6 +64,7 @@ class TileWriter {
   Scratch<double> row_sizes_;
   Range divisor_rows_;
   bool equal_rows_ = false;
+  bool powers_of_two_ = false;  // Whether every divisor is one.
 
   std::vector<Stretch> places_;
   Scratch<> staged_values_;

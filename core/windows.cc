@@ -1,9 +1,9 @@
 #include "core/windows.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
-
-#include "core/kernels/bounds.h"
+#include <utility>
 
 namespace adaptpool::internal {
 namespace {
@@ -106,8 +106,14 @@ Range Windows::operator[](int64_t cell) const {
   return {window.begin * scale_, window.end * scale_};
 }
 
-// Adaptive or fixed windows, unclipped.
-void Windows::ListRegular(Range cells, int64_t origin, int32_t* starts, int32_t* ends) const {
+// `span` is how much of the axis they cover. Very few are quicker to list one by one.
+bool Windows::AreEven(Range cells, int64_t span) const {
+  constexpr int64_t kFits = 1 << 28;
+  return (kind_ == Kind::kAdaptive || kind_ == Kind::kFixed) && cells.size() > 2 &&
+         std::max({outputs_, span, SaturatingMul(kernel_, scale_)}) < kFits;
+}
+
+EvenWindows Windows::Even(Range cells, int64_t origin) const {
   const auto fraction = [](int64_t whole, int64_t remainder = 0) {
     return Fraction{static_cast<int32_t>(whole), static_cast<int32_t>(remainder)};
   };
@@ -122,18 +128,15 @@ void Windows::ListRegular(Range cells, int64_t origin, int32_t* starts, int32_t*
     even.step = even.width = fraction(length_ / outputs_ * scale_, length_ % outputs_);
     even.denominator = static_cast<int32_t>(outputs_);
   }
-  ListEvenWindows(even, static_cast<int32_t>(cells.size()), starts, ends);
+  return even;
 }
 
 int64_t Windows::List(Range cells, Range clip, int32_t* starts, int32_t* ends) const {
   const Range span = {(*this)[cells.begin].begin, (*this)[cells.end - 1].end};
   const int64_t origin = std::max(span.begin, clip.begin);
   const auto size = static_cast<int32_t>(std::min(span.end, clip.end) - origin);
-  constexpr int64_t kFits = 1 << 28;
-  const bool regular = kind_ == Kind::kAdaptive || kind_ == Kind::kFixed;
-  if (regular && cells.size() > 2 &&
-      std::max({outputs_, span.size(), SaturatingMul(kernel_, scale_)}) < kFits) {
-    ListRegular(cells, origin, starts, ends);
+  if (AreEven(cells, span.size())) {
+    ListEvenWindows(Even(cells, origin), static_cast<int32_t>(cells.size()), starts, ends);
     for (int64_t i = 0; i < cells.size() && starts[i] < 0; ++i) starts[i] = 0;
     for (int64_t i = cells.size() - 1; i >= 0 && ends[i] > size; --i) ends[i] = size;
     return origin;
@@ -144,6 +147,52 @@ int64_t Windows::List(Range cells, Range clip, int32_t* starts, int32_t* ends) c
     *ends++ = static_cast<int32_t>(std::min<int64_t>(window.end - origin, size));
   }
   return origin;
+}
+
+void Windows::ListDivisors(Range cells, double* divisors) const {
+  const Windows& self = *this;
+  if (count_padding_) {
+    std::fill_n(divisors, cells.size(), static_cast<double>(kernel_) * static_cast<double>(scale_));
+    return;
+  }
+  const auto list_one = [&](int64_t cell) {
+    const auto size = static_cast<double>(self[cell].size());
+    return std::exchange(divisors[cell - cells.begin], size) != size;
+  };
+  if (!AreEven(cells, SaturatingMul(std::max(widest(), advance()), cells.size() + 1))) {
+    for (int64_t cell = cells.begin; cell < cells.end; ++cell) list_one(cell);
+    return;
+  }
+  ListEvenWidths(Even(cells, self[cells.begin].begin), static_cast<int32_t>(cells.size()),
+                 divisors);
+  if (padding_ == 0) return;
+  // Padding narrows the windows at either end.
+  while (!cells.empty() && list_one(cells.end - 1)) --cells.end;
+  for (int64_t cell = cells.begin; cell < cells.end && list_one(cell);) ++cell;
+}
+
+bool Windows::LieIn(Range cells, Range range) const {
+  return range.size() == length() ||
+         ((*this)[cells.begin].begin >= range.begin && (*this)[cells.end - 1].end <= range.end);
+}
+
+bool Windows::AreAlike(Range a, Range b) const {
+  if (a == b) return true;
+  if (a.size() != b.size() || (kind_ != Kind::kAdaptive && kind_ != Kind::kFixed)) return false;
+  // The steps from bound to bound have two sizes, or else only grow or shrink. So if they add up as
+  // though all were the first, they are.
+  const auto is_steady = [&](Range cells, Range first, int64_t step) {
+    const Range last = (*this)[cells.end - 1];
+    const int64_t distance = SaturatingMul(cells.size() - 1, step);
+    return cells.size() == 1 ||
+           ((*this)[cells.begin + 1] == Range{first.begin + step, first.end + step} &&
+            last.begin - first.begin == distance && last.end - first.end == distance);
+  };
+  const Range first_a = (*this)[a.begin];
+  const Range first_b = (*this)[b.begin];
+  const int64_t step = a.size() == 1 ? 0 : (*this)[a.begin + 1].begin - first_a.begin;
+  return first_a.size() == first_b.size() && is_steady(a, first_a, step) &&
+         is_steady(b, first_b, step);
 }
 
 Range Windows::CellsOverlapping(Range range) const {
@@ -172,6 +221,13 @@ int64_t Windows::advance() const {
   if (kind_ == Kind::kFixed) return std::min(stride_, length_) * scale_;
   const int64_t covered = box_.empty() ? length_ : box_.size();
   return CeilDiv(covered, cells_) * scale_;
+}
+
+bool Windows::DividesByPowersOfTwo() const {
+  const bool equally_wide =
+      kind_ == Kind::kFixed ? padding_ == 0 : kind_ == Kind::kAdaptive && length_ % outputs_ <= 1;
+  return !count_padding_ && (equally_wide || widest() <= 2) &&
+         std::has_single_bit(static_cast<uint64_t>(widest()));
 }
 
 int64_t Windows::TotalWidth() const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/arithmetic.h"
+#include "core/kernels/bounds.h"
 #include "core/range.h"
 
 namespace adaptpool::internal {
@@ -56,11 +57,15 @@ class Windows {
   // The sum of the windows' widths, saturating. For bins it is an upper bound.
   int64_t TotalWidth() const;
 
-  // What avg divides a window of this width by.
-  double Divisor(int64_t width) const {
-    return count_padding_ ? static_cast<double>(kernel_) * static_cast<double>(scale_)
-                          : static_cast<double>(width);
-  }
+  // Whether the windows of `cells` lie inside `range` of the axis.
+  bool LieIn(Range cells, Range range) const;
+  // True only if the windows of `a` are those of `b`, moved along the axis.
+  bool AreAlike(Range a, Range b) const;
+
+  // Lists what avg divides by. The array needs a Scratch's slack.
+  void ListDivisors(Range cells, double* divisors) const;
+  // True only if every divisor is a power of two.
+  bool DividesByPowersOfTwo() const;
 
   // Lists the windows of `cells`, clipped to `clip`, much faster than operator[] would. They count
   // from the first one's start, which is returned, and must then fit 32 bits. Both arrays need a
@@ -74,7 +79,9 @@ class Windows {
     const int64_t start = cell * stride_ - padding_;
     return {std::max<int64_t>(start, 0), start + std::min(kernel_, length_ - start)};
   }
-  void ListRegular(Range cells, int64_t origin, int32_t* starts, int32_t* ends) const;
+  // The windows of `cells`, unclipped and counted from `origin`. They must pass AreEven.
+  EvenWindows Even(Range cells, int64_t origin) const;
+  bool AreEven(Range cells, int64_t span) const;
   template <typename Float>
   Range Bin(int64_t cell) const;
 

@@ -21,8 +21,9 @@ struct EvenWindows {
   int32_t scale = 1;
 };
 
-// Writes up to a vector past the end of each array.
+// Both write up to two vectors past the end of each array.
 void ListEvenWindows(const EvenWindows& windows, int32_t count, int32_t* starts, int32_t* ends);
+void ListEvenWidths(const EvenWindows& windows, int32_t count, double* widths);
 
 }  // namespace adaptpool::internal
 

@@ -102,16 +102,25 @@ HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Lookahead& ahe
   }
 }
 
-template <class Element>
+// Exact for a power of two, whose exponent it negates.
+template <typename T>
+HWY_INLINE Vec<T> Reciprocal(Vec<T> power_of_two) {
+  const Tag<Index<T>> di;
+  const auto one = hn::BitCast(di, hn::Set(Tag<T>(), 1));
+  return hn::BitCast(Tag<T>(), hn::Sub(hn::Add(one, one), hn::BitCast(di, power_of_two)));
+}
+
+template <class Element, bool kPowersOfTwo>
 struct MeanWriter {
   using T = typename Element::Lane;
 
-  // A true division, so that the mean of equal values is that value. Which NaN an addition passes
-  // on is up to the compiler, so all become one.
+  // A true division, or a product that equals it, so that the mean of equal values is that value.
+  // Which NaN an addition passes on is up to the compiler, so all become one.
   HWY_INLINE void Write(int64_t i, std::byte* out) const {
     const Tag<T> d;
     const auto size = hn::Mul(hn::Set(d, row_size), LoadBytes(d, column_sizes + i * kBytes<T>));
-    const auto mean = hn::Div(LoadBytes(d, lanes + i * kBytes<T>), size);
+    const auto sum = LoadBytes(d, lanes + i * kBytes<T>);
+    const auto mean = kPowersOfTwo ? hn::Mul(sum, Reciprocal<T>(size)) : hn::Div(sum, size);
     const auto nan = hn::Set(d, std::numeric_limits<T>::quiet_NaN());
     Element::Store(hn::IfThenElse(hn::IsNaN(mean), nan, mean), out);
   }
@@ -133,17 +142,20 @@ struct ValueWriter {
   uint64_t flip;
 };
 
-template <class Element, bool kAverages>
+template <class Element, bool kAverages, bool kPowersOfTwo = false>
 void StoreValues(const StoreArgs& in_memory) {
   using T = typename Element::Lane;
+  if constexpr (kAverages && !kPowersOfTwo) {
+    if (in_memory.powers_of_two) return StoreValues<Element, true, true>(in_memory);
+  }
   const StoreArgs args = in_memory;
   Lookahead ahead = *args.ahead;
   for (int64_t row = 0; row < args.rows; ++row) {
     const std::byte* const lanes = args.lanes + row * args.columns * kBytes<T>;
     const Target out = {args.out.bytes + row * args.columns * Element::kSize, args.out.streamed};
     if constexpr (kAverages) {
-      const MeanWriter<Element> writer = {lanes, args.column_sizes,
-                                          static_cast<T>(args.row_sizes[row])};
+      const MeanWriter<Element, kPowersOfTwo> writer = {lanes, args.column_sizes,
+                                                        static_cast<T>(args.row_sizes[row])};
       WriteExactly<kLanes<T>, Element::kSize>(writer, args.columns, ahead, out);
     } else {
       WriteExactly<kLanes<T>, Element::kSize>(ValueWriter<Element>{lanes, args.flip}, args.columns,

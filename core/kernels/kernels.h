@@ -168,14 +168,36 @@ struct AcrossArgs {
   int64_t out_row_bytes = 0;
 };
 
+// The windows of one axis with an entry for each result, so repeated for each channel.
+struct ResultWindows {
+  Spans spans;
+  const int32_t* offsets = nullptr;  // Each result's first element, padded to a whole vector.
+  int64_t widest = 0;
+  int64_t channels = 0;
+};
+
 // Reduces narrow windows of a single row, one result per lane. It gives the very bytes of `across`.
 // It reads every window as if it were the widest, and up to 16 bytes more.
 struct AlongArgs {
   Source source;
-  Spans windows;                     // One entry per result, so repeated for each channel.
-  const int32_t* offsets = nullptr;  // Each result's first element, padded to a whole vector.
-  int64_t widest = 0;
-  int64_t channels = 0;
+  ResultWindows windows;
+  Partials out;
+};
+
+// A lookup's windows may have this many more cells than it has vectors.
+inline constexpr int64_t kSpareLookupTaps = 2;
+// The most vectors of a lookup whose source has indices.
+inline constexpr int64_t kMostSecondPassVectors = 2;
+
+// Reduces narrow windows, one result per lane, into packed rows. For each vector of results it
+// loads `vectors` of elements, from the first one's window on, and picks every cell from those. A
+// row's last vector of results steps back to end with it. It gives the very bytes of `across`.
+struct LookupArgs {
+  Source source;
+  ResultWindows windows;
+  int64_t vectors = 0;
+  int64_t rows = 0;
+  int64_t row_bytes = 0;
   Partials out;
 };
 
@@ -198,6 +220,7 @@ struct StoreArgs {
   // Avg divides by the product of a row's size and a column's.
   const double* row_sizes = nullptr;
   const std::byte* column_sizes = nullptr;  // Lanes.
+  bool powers_of_two = false;               // Whether every size is one.
   uint64_t flip = 0;
   Lookahead* ahead = nullptr;
   Target out;
@@ -234,6 +257,8 @@ struct Kernels {
   void (*runs)(const RunArgs&) = nullptr;
   void (*across)(const AcrossArgs&) = nullptr;
   void (*along)(const AlongArgs&) = nullptr;
+  void (*lookup)(const LookupArgs&) = nullptr;
+  int64_t most_lookup_vectors = 0;
 
   // Merges exactly `count` results of a later block into `total`. Here the indices of both are
   // int64, since they count from the start of the plane.

@@ -136,24 +136,24 @@ void AlongRow(const AlongArgs& args) {
   const Feeder<R, T, kSecondPass> feeder(args.source.flip);
   const Source source = args.source;
   Lookahead ahead = *source.ahead;
-  const int64_t channels = args.channels;
+  const auto [spans, offsets, widest, channels] = args.windows;
   // Which columns of a block are cells of the lane's own channel, and how many.
   bool is_cell[kSide] = {};
   int64_t cells = 0;
   for (int64_t column = 0; column < kSide; column += channels, ++cells) is_cell[column] = true;
 
-  for (int64_t i = 0; i < args.windows.count; i += kLanes<T>) {
-    const auto end = LoadInt32<I>(args.windows.ends + i);
-    auto position = LoadInt32<I>(args.windows.starts + i);
+  for (int64_t i = 0; i < spans.count; i += kLanes<T>) {
+    const auto end = LoadInt32<I>(spans.ends + i);
+    auto position = LoadInt32<I>(spans.starts + i);
     Partial<T> partial = feeder.Start(position);
-    for (int64_t tap = 0; tap < args.widest; tap += cells) {
+    for (int64_t tap = 0; tap < widest; tap += cells) {
       const int64_t offset = tap * channels * kBytes<T>;
       ahead.Advance<kSide * kVectorBytes<T>>();
       Vec<T> values[kSide];
       Vec<I> indices[kSide];
-      LoadColumns<T>(ListedRows<T>{source.values + offset, args.offsets + i}, values);
+      LoadColumns<T>(ListedRows<T>{source.values + offset, offsets + i}, values);
       if constexpr (kSecondPass) {
-        LoadColumns<I>(ListedRows<I>{source.indices + offset, args.offsets + i}, indices);
+        LoadColumns<I>(ListedRows<I>{source.indices + offset, offsets + i}, indices);
       }
       ADAPTPOOL_UNROLL
       for (int64_t column = 0; column < kSide; ++column) {

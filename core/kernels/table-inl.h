@@ -15,6 +15,7 @@
 #include "core/kernels/finish-inl.h"
 #include "core/kernels/fold-inl.h"
 #include "core/kernels/kernels.h"
+#include "core/kernels/lookup-inl.h"
 #include "core/kernels/narrow-inl.h"
 #include "core/kernels/reductions-inl.h"
 #include "core/kernels/runs-inl.h"
@@ -37,6 +38,9 @@ Kernels KernelsOf() {
   kernels.across_input = AcrossElements<Element, R>;
   kernels.across = AcrossElements<Native<T>, R>;
   kernels.along = Along<R, T>;
+  kernels.lookup = Lookup<R, T>;
+  // Narrow integers are cheap to transpose, several to a lane.
+  kernels.most_lookup_vectors = kMostLookupVectors<T> / (kHasCompact<Element> ? 2 : 1);
   if constexpr (kHasCompact<Element> && !R::kIndexed) {
     using Cell = typename Compact<Element>::Cell;
     kernels.compact_bytes = sizeof(typename Cell::Lane);

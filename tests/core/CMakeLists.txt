@@ -11,4 +11,5 @@ adaptpool_test(
   core_test
   LABEL core
   SOURCES explain_test.cc pacer_test.cc plan_test.cc pool_test.cc property_test.cc system_test.cc
+          windows_test.cc
   LIBRARIES adaptpool_core_testing hwy::hwy)

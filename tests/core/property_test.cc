@@ -261,6 +261,23 @@ TEST_P(EngineProperty, ManyNarrowWindowsMatchTheReferenceAloneAndInABatch) {
   }
 }
 
+// The tiles of a long row share their tables wherever their windows are alike.
+TEST_P(EngineProperty, NarrowWindowsOfLongRowsMatchTheReference) {
+  const std::vector<Spec> specs = {{.output_size = {37'500}},
+                                   {.output_size = {50'003}},
+                                   {.output_size = {149'999}},
+                                   {.output_size = {200'000}},
+                                   {.kernel = {3}, .stride = {2}, .padding = {1}},
+                                   {.kernel = {4}, .stride = {1}, .padding = {2}}};
+  const std::vector<DType> dtypes = {DType::kFloat32, DType::kFloat64, DType::kInt16};
+  for (size_t i = 0; Spec spec : specs) {
+    const Spec reduction = generator_.AnyReduction();
+    spec.reduction = reduction.reduction;
+    spec.return_indices = reduction.return_indices;
+    ExpectReferenceAloneAndInABatch(dtypes[i++ % dtypes.size()], 2, {150'000}, spec);
+  }
+}
+
 TEST_P(EngineProperty, WindowsFarApartMatchTheReference) {
   for (const DType dtype : kAllDTypes) {
     Spec spec = generator_.AnyReduction();
