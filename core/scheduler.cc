@@ -16,6 +16,9 @@ namespace {
 constexpr size_t kMaxTasks = 1 << 13;
 // With fewer tiles than this for each thread, threads share the blocks of a tile.
 constexpr int64_t kTasksPerThread = 4;
+// They wait for each other after a wave of blocks, in which each holds about this many results.
+constexpr int64_t kWaveResults = 1 << 13;
+constexpr int64_t kMostWaveBlocks = 64;
 // What fits the L2 cache with room to spare.
 constexpr int64_t kSharedBytes = 384 << 10;
 // Waking a thread takes longer than this much work.
@@ -180,10 +183,12 @@ void Scheduler::RunTaskOnAllThreads(const Task& task) const {
   const PlanState& plan = plans_[task.plan].state();
   const Job job = plan.jobs[task.job];
   const TileRef ref = {plan, task.job, job, task.tile};
-  const auto width = static_cast<size_t>(kTasksPerThread * options_.executor->concurrency());
+  const int64_t each = std::clamp(kWaveResults / (ref.rows() * ref.row_results()), kTasksPerThread,
+                                  kMostWaveBlocks);
+  const auto width = static_cast<size_t>(each * options_.executor->concurrency());
   std::vector<Box> wave;
   // The first holds the total, into which the very first block goes directly.
-  std::vector<Carry> carries(width + 1);
+  std::vector<Carry> carries(std::min<size_t>(width, Volume(task.blocks)) + 1);
   size_t first_free = 0;
   ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
     wave.push_back(plan.layout().blocks.Block(block));
