@@ -183,8 +183,8 @@ void Scheduler::RunTaskOnAllThreads(const Task& task) const {
   const PlanState& plan = plans_[task.plan].state();
   const Job job = plan.jobs[task.job];
   const TileRef ref = {plan, task.job, job, task.tile};
-  const int64_t each = std::clamp(kWaveResults / (ref.rows() * ref.row_results()), kTasksPerThread,
-                                  kMostWaveBlocks);
+  const int64_t each =
+      std::clamp(kWaveResults / (ref.rows() * ref.row_results()), kTasksPerThread, kMostWaveBlocks);
   const auto width = static_cast<size_t>(each * options_.executor->concurrency());
   std::vector<Box> wave;
   // The first holds the total, into which the very first block goes directly.

@@ -115,6 +115,8 @@ class TileReducer::Pass {
     const bool in_place = single_tap_ && second_pass != SecondPass::kFold;
     const int64_t row_lanes = std::max(in_place ? 0 : columns_, row_results_);
     const int64_t rows = std::max<int64_t>(kBatchLanes / row_lanes, 1);
+    if (second_pass == SecondPass::kRuns && (in_place || rows >= kStreams))
+      return RoundUp(rows, kStreams);
     if (second_pass != SecondPass::kNarrow) return rows;
     const int64_t least = Transposes() ? kernels_.lanes : 1;
     const int64_t whole = std::lcm(kSweptItems * tables_.leading_.taps().count, least);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 namespace adaptpool::internal {
@@ -13,12 +14,15 @@ namespace {
 // divided as one row, by a table of every divisor.
 constexpr int64_t kLongRow = 64;
 constexpr int64_t kSmallItem = 2048;  // In results.
+// The table is short, to leave room in the L1 cache, and is used over and over.
+constexpr int64_t kLeastPeriod = 512;
 constexpr double kOne = 1;
 
-// Whether most outputs would have left even a large L3 cache before the job ends.
+// Whether most outputs would have left even a large L3 cache, which has other uses too, before the
+// job ends.
 bool OutgrowsCaches(const PlanState& plan) {
   const int64_t outputs = SaturatingAdd(plan.output_bytes, plan.index_bytes);
-  return outputs >= (8 << 20) && SaturatingAdd(plan.input_bytes, outputs) >= (48 << 20);
+  return outputs >= (8 << 20) && plan.input_bytes / 2 >= (24 << 20) - outputs;
 }
 
 // The divisor of each cell of the axes [first, last), in row-major order.
@@ -79,6 +83,9 @@ void TileWriter::Prepare() {
     equal_rows_ = std::equal(sizes + 1, sizes + item_rows_, sizes);
     powers_of_two_ = std::ranges::all_of(ref.job.windows, &Windows::DividesByPowersOfTwo);
     divisor_rows_ = {};
+    period_rows_ = std::lcm(equal_rows_ ? 1 : item_rows_,
+                            kCacheLine / std::gcd(kCacheLine, row_results_ * value_bytes_));
+    period_rows_ = RoundUp(CeilDiv(kLeastPeriod, row_results_), period_rows_);
     if (!same_rows && row_results_ >= kLongRow) {
       const Kernels& kernels = ref.plan.kernels;
       kernels.divisors(&kOne, 1, trailing_sizes_.data(), row_results_,
@@ -121,19 +128,19 @@ void TileWriter::SetDivisors(Range rows, StoreArgs& args) {
   const Kernels& kernels = ref_->plan.kernels;
   const int64_t phase = equal_rows_ ? 0 : rows.begin % item_rows_;
   const int64_t row_bytes = row_results_ * kernels.lane_bytes;
-  args.row_sizes = &kOne;
   args.powers_of_two = powers_of_two_;
   if (row_results_ >= kLongRow) {
-    args.rows = rows.size();
     args.columns = row_results_;
     args.row_sizes = RowSizes(phase, rows.size());
     args.column_sizes = divisors_.data();
     return;
   }
-  if (phase < divisor_rows_.begin || phase + rows.size() > divisor_rows_.end) {
+  const int64_t listed = std::min(rows.size(), period_rows_);
+  args.columns = listed * row_results_;
+  if (phase < divisor_rows_.begin || phase + listed > divisor_rows_.end) {
     // The divisors of a small item serve at every phase.
     const bool small = !equal_rows_ && item_rows_ * row_results_ <= kSmallItem;
-    divisor_rows_ = small ? Range{0, item_rows_ + rows.size()} : Range{phase, phase + rows.size()};
+    divisor_rows_ = small ? Range{0, item_rows_ + listed} : Range{phase, phase + listed};
     kernels.divisors(RowSizes(divisor_rows_.begin, divisor_rows_.size()), divisor_rows_.size(),
                      trailing_sizes_.data(), row_results_,
                      divisors_.Reserve(divisor_rows_.size() * row_bytes));
@@ -197,7 +204,7 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
     const int64_t from = (run.begin - results.rows.begin) * row_results_;
     const int64_t count = run.size() * row_results_;
     StoreArgs args = {.lanes = results.values + from * kernels.lane_bytes,
-                      .columns = count,
+                      .count = count,
                       .flip = kernels.flip,
                       .ahead = &ahead,
                       .out = TargetOf(target_.values, value_bytes_, run, to)};

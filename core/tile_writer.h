@@ -63,6 +63,7 @@ class TileWriter {
   Scratch<> divisors_;
   Scratch<double> row_sizes_;
   Range divisor_rows_;
+  int64_t period_rows_ = 0;  // They fill whole cache lines, and after them the divisors repeat.
   bool equal_rows_ = false;
   bool powers_of_two_ = false;  // Whether every divisor is one.
 

@@ -7,6 +7,7 @@
 #define ADAPTPOOL_CORE_KERNELS_FINISH_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -150,17 +151,18 @@ void StoreValues(const StoreArgs& in_memory) {
   }
   const StoreArgs args = in_memory;
   Lookahead ahead = *args.ahead;
-  for (int64_t row = 0; row < args.rows; ++row) {
-    const std::byte* const lanes = args.lanes + row * args.columns * kBytes<T>;
-    const Target out = {args.out.bytes + row * args.columns * Element::kSize, args.out.streamed};
-    if constexpr (kAverages) {
-      const MeanWriter<Element, kPowersOfTwo> writer = {lanes, args.column_sizes,
-                                                        static_cast<T>(args.row_sizes[row])};
-      WriteExactly<kLanes<T>, Element::kSize>(writer, args.columns, ahead, out);
-    } else {
-      WriteExactly<kLanes<T>, Element::kSize>(ValueWriter<Element>{lanes, args.flip}, args.columns,
-                                              ahead, out);
+  if constexpr (kAverages) {
+    for (int64_t row = 0, done = 0; done < args.count; ++row, done += args.columns) {
+      const MeanWriter<Element, kPowersOfTwo> writer = {
+          args.lanes + done * kBytes<T>, args.column_sizes,
+          args.row_sizes != nullptr ? static_cast<T>(args.row_sizes[row]) : 1};
+      WriteExactly<kLanes<T>, Element::kSize>(
+          writer, std::min(args.columns, args.count - done), ahead,
+          {args.out.bytes + done * Element::kSize, args.out.streamed});
     }
+  } else {
+    WriteExactly<kLanes<T>, Element::kSize>(ValueWriter<Element>{args.lanes, args.flip}, args.count,
+                                            ahead, args.out);
   }
   *args.ahead = ahead;
 }

@@ -212,13 +212,14 @@ struct Target {
 // Lets other threads see what this one has streamed.
 void FinishStreaming();
 
-// Writes exactly `rows` times `columns` outputs, from as many packed lanes.
+// Writes exactly `count` outputs, from as many packed lanes.
 struct StoreArgs {
   const std::byte* lanes = nullptr;
-  int64_t rows = 1;
+  int64_t count = 0;
+  // Avg takes them as rows, of which the last may be short. It divides by the product of a row's
+  // size and a column's.
   int64_t columns = 0;
-  // Avg divides by the product of a row's size and a column's.
-  const double* row_sizes = nullptr;
+  const double* row_sizes = nullptr;        // Null if all are 1.
   const std::byte* column_sizes = nullptr;  // Lanes.
   bool powers_of_two = false;               // Whether every size is one.
   uint64_t flip = 0;

@@ -33,7 +33,7 @@ template <class Element, template <typename> class Reduction, bool kSecondPass>
 class RunReducer {
  public:
   static void Reduce(const RunArgs& args) {
-    RunReducer reducer(args);
+    RunReducer reducer(args.source, args.channels);
     const Spans windows = args.windows;
     // Rows are taken several at a time, except those that end too near the end of the input.
     int64_t rows = args.rows;
@@ -44,8 +44,9 @@ class RunReducer {
     const int64_t sets = rows / kStreams;
     const int64_t rounds = reducer.RunOf(windows, 0).rounds;
     const bool is_long = rounds > 0;
-    if (windows.count == 1 && (!is_long || Bulks::ReadsAlone(rounds))) {
-      reducer.ReduceWholeRows(args, sets * kStreams);
+    if (windows.count == 1 && args.channels == 1 && (!is_long || Bulks::ReadsAlone(rounds))) {
+      ReduceWholeRows(args, sets * kStreams);
+      reducer.ahead_ = *args.source.ahead;
     } else if (is_long) {
       for (int64_t row = 0; row < sets; ++row) reducer.ReduceRows<kStreams>(args, row, sets);
     } else {
@@ -67,14 +68,11 @@ class RunReducer {
   static constexpr bool kPacked = std::is_same_v<R, PackedArgMax<T>>;
   static constexpr int kMaxFolds = std::bit_width(static_cast<uint64_t>(kLanes<T>)) - 1;
 
-  HWY_INLINE explicit RunReducer(const RunArgs& args)
-      : feeder_(args.source.flip),
-        groups_(args.channels),
-        source_(args.source),
-        ahead_(*args.source.ahead) {
+  HWY_INLINE RunReducer(const Source& source, int64_t channels)
+      : feeder_(source.flip), groups_(channels), source_(source), ahead_(*source.ahead) {
     ADAPTPOOL_UNROLL
     for (int fold = 0; fold < kMaxFolds; ++fold) {
-      partner_[fold] = hn::And(hn::Add(hn::Iota(Tag<I>(), 0), SetIndex<T>(args.channels << fold)),
+      partner_[fold] = hn::And(hn::Add(hn::Iota(Tag<I>(), 0), SetIndex<T>(channels << fold)),
                                SetIndex<T>(kLanes<T> - 1));
     }
   }
@@ -151,24 +149,27 @@ class RunReducer {
     }
   }
 
-  // Each row is one run, and they are read in order.
-  HWY_INLINE void ReduceWholeRows(const RunArgs& args, int64_t count) {
-    const Run run = RunOf(args.windows, 0);
-    Rows rows = RowsOf(args, 0, 1);
+  // Each row is one run of one channel, and they are read in order. So much is then constant that
+  // the rest fits the registers.
+  static HWY_NOINLINE void ReduceWholeRows(const RunArgs& args, int64_t count) {
+    RunReducer reducer(args.source, 1);
+    const Run run = reducer.RunOf(args.windows, 0);
+    Rows rows = {0, args.row_bytes, args.out, kBytes<T>};
     if (run.rounds == 0) {
       for (; count > 0; count -= kStreams, rows = rows.Following())
-        Finish<kStreams>(run, rows, nullptr);
+        reducer.Finish<kStreams>(run, rows, nullptr);
     } else if constexpr (Bulks::ReadsAlone(1)) {
-      const Bulks bulks(source_, groups_);
+      const Bulks bulks(reducer.source_, reducer.groups_);
       for (; count > 0; count -= kStreams, rows = rows.Following()) {
         Partial<T> totals[kStreams];
         for (int64_t i = 0; i < kStreams; ++i) {
           totals[i] =
               bulks.ReduceAlone({rows.offset + i * rows.bytes_apart, run.start, run.rounds});
         }
-        Finish<kStreams>(run, rows, totals);
+        reducer.Finish<kStreams>(run, rows, totals);
       }
     }
+    *args.source.ahead = reducer.ahead_;
   }
 
   // The streams are windows of one row.
