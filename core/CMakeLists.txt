@@ -3,7 +3,8 @@ find_package(hwy CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 
 # Each of these includes itself once per instruction set, so it cannot join a unity build.
-set(simd_sources kernels/argmax.cc kernels/bounds.cc kernels/max.cc kernels/sum.cc)
+set(simd_sources kernels/argmax.cc kernels/bounds.cc kernels/max.cc kernels/sum.cc
+                 kernels/targets.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # They are unrolled and vectorized by hand, so -O3 would only make them larger and slower to build.
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

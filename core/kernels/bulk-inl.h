@@ -99,9 +99,8 @@ class BulkReducer {
   // Rounds that are reduced in registers, before they are carried into the total. Only a sum needs
   // a limit.
   static constexpr int64_t kChunk = R::kAverages ? 8 : INT32_MAX;
-  // Whether the loop does so little with each line that to prefetch them all would slow it.
+  // Whether the loop does very little with each line.
   static constexpr bool kLight = !R::kIndexed && Element::kSize == kBytes<T>;
-  static constexpr int64_t kPrefetchBytes = kLight ? 24576 : 2048;
   // Such a bulk is kStreams streams by itself. Short streams are slower than one. It counts lanes,
   // since the tile decides whether a row is read as elements or as lanes.
   static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
@@ -114,7 +113,13 @@ class BulkReducer {
     }
     parts[kStreams - 1].rounds += bulk.rounds % kStreams;
     Partial<T> totals[kStreams];
-    ReduceTogether(parts, totals);
+    if constexpr (kLight && kPrefetchCache == Cache::kL1) {
+      // With every line prefetched, one long stream is the quicker.
+      for (int64_t i = 0; i < kStreams; ++i)
+        ReduceFrom<1>(0, parts[i].rounds, parts + i, totals + i);
+    } else {
+      ReduceTogether(parts, totals);
+    }
     static_assert(kStreams == 4);
     total = R::Merge(R::Merge(totals[0], totals[1]), R::Merge(totals[2], totals[3]));
   }
@@ -162,11 +167,16 @@ class BulkReducer {
     }
   }
 
+  // To prefetch every line into the L2 cache would slow a light loop.
+  template <int64_t kBulks>
   HWY_INLINE void PrefetchRound(int64_t offset) const {
-    constexpr int64_t kFetched = kLight ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
+    constexpr bool kSparse = kLight && kPrefetchCache == Cache::kL2;
+    constexpr int64_t kFetched = kSparse ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
+    constexpr int64_t kPrefetchBytes = kSparse ? 24576 : kLight && kBulks == 1 ? 16384 : 2048;
     ADAPTPOOL_UNROLL
     for (int64_t line = 0; line < kFetched; line += kCacheLine) {
-      Prefetch(reinterpret_cast<uintptr_t>(source_.values) + offset + kPrefetchBytes + line);
+      Prefetch<kPrefetchCache>(reinterpret_cast<uintptr_t>(source_.values) + offset +
+                               kPrefetchBytes + line);
     }
   }
 
@@ -191,7 +201,7 @@ class BulkReducer {
     }
     for (int64_t done = 0; rounds > 0; --rounds) {
       ADAPTPOOL_UNROLL
-      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound(offsets[i] + done);
+      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound<kBulks>(offsets[i] + done);
       ADAPTPOOL_UNROLL
       for (int64_t g = 0; g < kRoundGroups; ++g, done += step) {
         ADAPTPOOL_UNROLL
@@ -225,7 +235,7 @@ class BulkReducer {
     for (Partial<Lane>& chain : chains) chain = feeder.Start(no_index);
     for (int64_t done = 0; rounds > 0; --rounds) {
       ADAPTPOOL_UNROLL
-      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound(offsets[i] + done);
+      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound<kBulks>(offsets[i] + done);
       ADAPTPOOL_UNROLL
       for (int64_t g = 0; g < kRoundGroups; g += kGroups, done += kLanes<Lane> * Cell::kSize) {
         ADAPTPOOL_UNROLL

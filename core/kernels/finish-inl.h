@@ -69,7 +69,7 @@ template <int64_t kStep, int64_t kSize, class Writer>
 HWY_INLINE void StreamLines(const Writer& writer, int64_t count, Lookahead& ahead, std::byte* out) {
   const Tag<uint32_t> d;
   for (int64_t i = 0; i < count; i += kCacheLine / kSize) {
-    ahead.Advance();
+    Advance(ahead);
     std::byte line[kCacheLine];
     ADAPTPOOL_UNROLL
     for (int64_t j = 0; j < kCacheLine / kSize; j += kStep) writer.Write(i + j, line + j * kSize);
@@ -93,7 +93,7 @@ HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Lookahead& ahe
     return;
   }
   for (int64_t i = 0; i < count; i += kLineOutputs) {
-    ahead.Advance();
+    Advance(ahead);
     if (count - i < kLineOutputs) {
       for (; i < count - kStep; i += kStep) writer.Write(i, out + i * kSize);
       return writer.Write(count - kStep, out + (count - kStep) * kSize);

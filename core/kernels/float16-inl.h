@@ -46,7 +46,7 @@ HWY_INLINE void StoreBFloat16(Vec<float> v, std::byte* to) {
   StoreBits16(RoundOff<16>(hn::BitCast(Tag<uint32_t>(), v)), to);
 }
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
 
 HWY_INLINE Vec<float> LoadFloat16(const std::byte* from) {
   return hn::PromoteTo(Tag<float>(), LoadBytes(hn::Rebind<hwy::float16_t, Tag<float>>(), from));

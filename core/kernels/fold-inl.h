@@ -174,7 +174,7 @@ class Sweeper {
   template <bool kFirst, bool kChecksTail, int64_t kVectors, int64_t kPartials>
   HWY_INLINE void Take(const std::byte* columns, int32_t tap,
                        Partial<Lane> (&partials)[kPartials]) {
-    ahead_.Advance<kPartials * kStep * Cell::kSize>();
+    Advance<kPartials * kStep * Cell::kSize>(ahead_);
     const std::byte* row = columns + tap * position_bytes_;
     if constexpr (kChecksTail) row = tail_.Redirect(row);
     const auto index = SetIndex<Lane>(tap);

@@ -2,20 +2,10 @@
 
 #include <cstdint>
 
-#include "adaptpool/version.h"
 #include "core/kernels/targets.h"
 #include "hwy/cache_control.h"
-#include "hwy/targets.h"
 
-namespace adaptpool {
-
-const char* SimdTarget() {
-  // Highway gives better targets lower bits.
-  const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
-  return hwy::TargetName(usable & -usable);
-}
-
-namespace internal {
+namespace adaptpool::internal {
 
 void FinishStreaming() { hwy::FlushStream(); }
 
@@ -30,5 +20,4 @@ Kernels SelectKernels(DType input, const Spec& spec) {
   return kernels;
 }
 
-}  // namespace internal
-}  // namespace adaptpool
+}  // namespace adaptpool::internal

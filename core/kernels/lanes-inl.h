@@ -39,6 +39,14 @@ inline constexpr int64_t kBytes = sizeof(T);
 template <typename T>
 inline constexpr int64_t kVectorBytes = kLanes<T> * kBytes<T>;
 
+// See targets.h.
+inline constexpr Cache kPrefetchCache = HWY_TARGET == HWY_AVX3_DL ? Cache::kL1 : Cache::kL2;
+
+template <int64_t kWorkBytes = kCacheLine>
+HWY_INLINE void Advance(Lookahead& ahead) {
+  ahead.Advance<kWorkBytes, kPrefetchCache>();
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> LoadBytes(D d, const std::byte* from) {
   return hn::LoadU(d, reinterpret_cast<const hn::TFromD<D>*>(from));

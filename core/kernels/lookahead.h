@@ -7,13 +7,16 @@ namespace adaptpool::internal {
 
 inline constexpr int64_t kCacheLine = 64;
 
-// Asks for a line to be brought into the L2 cache, which can wait for many more lines at a time
-// than the L1 cache can. The address may lie outside any object.
+// The values are those of __builtin_prefetch.
+enum class Cache : uint8_t { kL2 = 2, kL1 = 3 };
+
+// The address may lie outside any object.
 //
 // GCC drops the call of a function that only prefetches, unless that is inlined early.
+template <Cache kInto>
 [[gnu::always_inline]] inline void Prefetch(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, static_cast<int>(kInto));
 }
 
 struct Stretch {
@@ -27,11 +30,11 @@ struct Stretch {
 // A loop works on a copy, which stays in registers, and then writes it back.
 struct Lookahead {
   // Goes with reading or writing `kBytes`, or with work that takes about as long.
-  template <int64_t kBytes = kCacheLine>
+  template <int64_t kBytes = kCacheLine, Cache kInto = Cache::kL2>
   [[gnu::always_inline]] void Advance() {
 #pragma GCC unroll 8
     for (int64_t line = 0; line < kBytes; line += kCacheLine) {
-      Prefetch(left.begin);
+      Prefetch<kInto>(left.begin);
       left.begin += step;
     }
     if (left.begin >= left.end) [[unlikely]]

@@ -28,7 +28,7 @@ inline constexpr int64_t kMostLookupVectors = kLanes<T> / 4;
 template <typename T, int64_t kCount, int64_t kFirst = 0>
 HWY_INLINE Vec<T> LookUpLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
   const Tag<T> d;
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
   // One instruction, which Highway 1.0.3 does not offer.
   if constexpr (kCount == 2) {
     const Tag<Index<T>> di;
@@ -66,7 +66,7 @@ class Picker {
       int64_t offset = column * kBytes<T>;
       Partials out = args.out + i * kBytes<T>;
       for (int64_t rows = args.rows; rows > 0; --rows) {
-        ahead.Advance<kVectors * kVectorBytes<T>>();
+        Advance<kVectors * kVectorBytes<T>>(ahead);
         StorePartial<R::kIndexed>(picker.ReduceRow(args.source, offset), out);
         offset += args.row_bytes;
         out = out + results * kBytes<T>;

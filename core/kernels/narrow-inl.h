@@ -76,10 +76,10 @@ HWY_NOINLINE void ReduceStrip(const AcrossArgs& args, int64_t count, Progress& p
     Partial<T> partials[kMembers];
     TakeTaps<true>(feeder, transposed, teams, partials);
     while (teams.offsets != end) {
-      ahead.Advance();
+      Advance(ahead);
       TakeTaps<false>(feeder, transposed, teams, partials);
     }
-    ahead.Advance<kMembers * kVectorBytes<T> / 2>();
+    Advance<kMembers * kVectorBytes<T> / 2>(ahead);
     StoreTeam<R::kIndexed>(partials, out + std::min(results, last) * kBytes<T>, row_bytes);
   }
   progress = {teams, out, results};
@@ -148,7 +148,7 @@ void AlongRow(const AlongArgs& args) {
     Partial<T> partial = feeder.Start(position);
     for (int64_t tap = 0; tap < widest; tap += cells) {
       const int64_t offset = tap * channels * kBytes<T>;
-      ahead.Advance<kSide * kVectorBytes<T>>();
+      Advance<kSide * kVectorBytes<T>>(ahead);
       Vec<T> values[kSide];
       Vec<I> indices[kSide];
       LoadColumns<T>(ListedRows<T>{source.values + offset, offsets + i}, values);

@@ -209,7 +209,7 @@ class RunReducer {
     auto position = groups_.PositionsFrom(run.rest);
     int64_t offset = rows.offset + run.rest * position_bytes;
     for (const int64_t end = offset + run.groups * step; offset != end; offset += step) {
-      if (!bulks) ahead_.Advance<kRows * kLanes<T> * Element::kSize>();
+      if (!bulks) Advance<kRows * kLanes<T> * Element::kSize>(ahead_);
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
         totals[r] = Feed(totals[r], source_.values + at, at, position);
@@ -217,7 +217,7 @@ class RunReducer {
       position = hn::Add(position, group);
     }
     for (const int64_t end = rows.offset + run.end * position_bytes; offset < end; offset += step) {
-      if (!bulks) ahead_.Advance<kRows * kLanes<T> * Element::kSize>();
+      if (!bulks) Advance<kRows * kLanes<T> * Element::kSize>(ahead_);
       const auto inside = hn::Lt(position, SetIndex<T>(run.end));
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {

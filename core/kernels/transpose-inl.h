@@ -123,7 +123,7 @@ HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, uint64_t flip, Loo
   RowWalker<T> walker(rows);
   for (const std::byte* const end = out + columns * kVectorBytes<T>; out < end;
        walker.NextBlock()) {
-    ahead.Advance<kSide * kVectorBytes<T>>();
+    Advance<kSide * kVectorBytes<T>>(ahead);
     Vec<hwy::MakeFloat<T>> v[kSide];
     LoadColumns<hwy::MakeFloat<T>>(walker, v);
     ADAPTPOOL_UNROLL

@@ -7,7 +7,7 @@ namespace adaptpool {
 const char* Version();
 
 // The instruction set that the kernels use on this machine, by Highway's name for it: "AVX2",
-// "AVX3" (AVX-512), "NEON" and so on.
+// "AVX3" or "AVX3_DL" (both AVX-512), "NEON" and so on.
 const char* SimdTarget();
 
 }  // namespace adaptpool
