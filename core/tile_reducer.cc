@@ -204,6 +204,17 @@ class TileReducer::Pass {
     return lanes / 4;
   }
 
+  // Rows of scratch are folded to a whole vector if the input allows, since a last vector that
+  // stepped back would be stored across two cache lines.
+  int64_t PaddedColumns() const {
+    const Taps taps = tables_.leading_.taps();
+    const int64_t last_row = (ref_.tile.items.size() - 1) * item_bytes_ +
+                             taps.positions[taps.bounds[taps.count] - 1] * position_bytes_;
+    const bool clear =
+        input_.tail->IsClear(input_.values, last_row + columns_ * layout_.element_bytes);
+    return clear ? WholeVectors(columns_) : columns_;
+  }
+
   // The first pass.
   FoldArgs FoldArgsOf(Range rows, Partials out, int64_t out_row_bytes) const {
     const Taps windows = tables_.leading_.taps();
@@ -230,7 +241,9 @@ class TileReducer::Pass {
   // Runs the first pass into scratch, of which the second pass will read `bytes`.
   Source Folded(Range rows, int64_t bytes) const {
     const Partials folded = tables_.folded_.Reserve(bytes);
-    kernels_.fold(FoldArgsOf(rows, folded, folded_row_bytes_));
+    FoldArgs args = FoldArgsOf(rows, folded, folded_row_bytes_);
+    args.columns = padded_columns_;
+    kernels_.fold(args);
     return {.values = folded.values,
             .indices = kernels_.indexed() && !single_tap_ ? folded.indices : nullptr,
             .tail = &kNoTail,
@@ -338,6 +351,7 @@ class TileReducer::Pass {
   int64_t row_results_;
   int64_t folded_row_bytes_;
   Source input_;
+  int64_t padded_columns_ = PaddedColumns();
   int64_t lookup_vectors_ = ChooseLookup();
   int64_t most_along_rows_ = MostAlongRows();
   std::array<Partials, 2> spare_;
