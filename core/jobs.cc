@@ -23,6 +23,8 @@ constexpr int64_t kTinyPlane = 64;
 // The first pass is mostly overhead on rows of up to this many elements.
 constexpr int64_t kShortRow = 32;
 
+constexpr int64_t kLeastRankedWindow = 9;
+
 // When channels are folded in two passes.
 constexpr int64_t kMostTwiceFoldedChannels = 256;
 constexpr int64_t kLeastTwiceFoldedRows = 4;
@@ -92,6 +94,20 @@ void ChoosePasses(Job& job, const Layout& layout, const Kernels& kernels, bool c
   }
 }
 
+// Ranked kernels spare a second pass its indices, and otherwise gain only on larger windows.
+bool Ranks(const Job& job, int64_t channels, const Kernels& kernels) {
+  if (kernels.ranked == nullptr) return false;
+  const int64_t width = job.windows[kLastPooled].widest();
+  if (width >= kLeastBulkGroups * kernels.lanes / channels) return false;
+  int64_t window = width;
+  for (int axis = 0; axis < kLastPooled; ++axis) {
+    const int64_t height = job.windows[axis].widest();
+    if (axis < job.first_trailing && height > 1) return true;
+    window *= height;
+  }
+  return window >= kLeastRankedWindow;
+}
+
 // A single fold would visit each cell of a large window for the sake of a few vectors.
 bool FoldsTwice(const Job& job, const Layout& layout, const Kernels& kernels) {
   const int64_t channels = layout.input.length[kChannels];
@@ -109,6 +125,7 @@ Job Complete(Job job, const Layout& layout, const Kernels& kernels, bool crops) 
   DeduplicateUpsampling(job, wide_channels);
   if (!wide_channels) {
     ChoosePasses(job, layout, kernels, crops);
+    job.ranks = Ranks(job, channels, kernels);
   } else if (FoldsTwice(job, layout, kernels)) {
     job.second_pass = SecondPass::kFold;
     job.first_trailing = kLastPooled;

@@ -32,6 +32,8 @@ struct Job {
   SecondPass second_pass = SecondPass::kNone;
   int first_trailing = kChannels;
 
+  // Whether its tiles use Kernels::ranked, if they span few enough positions.
+  bool ranks = false;
   // Whether some axis has more outputs than cells.
   bool expands = false;
   // Whether some outputs have no cell.

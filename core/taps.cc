@@ -133,6 +133,7 @@ AcrossArgs AcrossTables::Build(const Taps& windows, int64_t channels, const Kern
   int32_t* const offsets = offsets_.Reserve(room);
   int32_t* const positions = positions_.Reserve(indexed ? room : 0);
   std::fill_n(offsets, room, 0);
+  std::fill_n(positions, indexed ? room : 0, 0);
 
   int64_t team = 0;
   int64_t listed = 0;

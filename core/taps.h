@@ -31,6 +31,7 @@ class TapList {
   void Build(const AxisWindows (&axes)[kChannels], int first, int last);
   Taps taps() const { return {positions_.data(), bounds_.data(), count_, widest_}; }
   int64_t size() const { return bounds_.data()[count_]; }
+  int64_t last_position() const { return positions_.data()[size() - 1]; }
 
  private:
   Scratch<int32_t> positions_;

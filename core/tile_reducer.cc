@@ -44,13 +44,14 @@ const InputTail kNoTail;
 
 }  // namespace
 
-// One call of Reduce.
+// Takes a tile's rows through one table of kernels: the plan's, or its ranked ones.
 class TileReducer::Pass {
  public:
-  Pass(TileReducer& tables, const TileRef& ref, const InputView& input)
+  Pass(TileReducer& tables, const TileRef& ref, const InputView& input, bool ranked)
       : tables_(tables),
         ref_(ref),
-        kernels_(ref.plan.kernels),
+        kernels_(ranked ? *ref.plan.kernels.ranked : ref.plan.kernels),
+        ranked_(ranked),
         layout_(ref.plan.layout()),
         single_tap_(tables.leading_.size() == 1),
         item_bytes_(layout_.input.elements * layout_.element_bytes),
@@ -61,7 +62,7 @@ class TileReducer::Pass {
         input_{.values = input.At(ref.tile.items.begin * item_bytes_ +
                                   tables.first_position_ * position_bytes_ +
                                   ref.tile.cells[kChannels].begin * layout_.element_bytes),
-               .flip = kernels_.flip,
+               .flip = ranked ? RankedFlip(ref.plan.kernels.flip) : kernels_.flip,
                .tail = &input.tail,
                .ahead = tables.pacer_.cursor()} {
     const bool sweeps_again = tables.leading_.taps().widest > tables.sweep_taps_;
@@ -72,14 +73,15 @@ class TileReducer::Pass {
     }
   }
 
-  void Run(const InputView& input, Places places, Sink sink) {
+  // Returns the first row that it has not done, which for ranked kernels may be any.
+  int64_t Run(int64_t first_row, const InputView& input, Places places, Sink sink) {
     const SecondPass second_pass = ref_.job.second_pass;
     const int64_t batch = BatchRows();
     tables_.pacer_.BeginTile(ref_, InputCells(), input, Reach(batch) + OutputBytes(batch));
     const int64_t result_bytes = row_results_ * kernels_.lane_bytes;
     const Partials results = tables_.results_.Reserve(batch * ScratchPitch(result_bytes));
     const int64_t all_rows = ref_.rows();
-    for (Range rows = {0, 0}; rows.end < all_rows;) {
+    for (Range rows = {first_row, first_row}; rows.end < all_rows;) {
       rows = {rows.end, std::min(rows.end + batch, all_rows)};
       tables_.pacer_.BeginBatch(rows, places(rows));
       int64_t pitch = result_bytes;
@@ -100,6 +102,7 @@ class TileReducer::Pass {
       const int64_t packed_rows = pitch == result_bytes ? rows.size() : 1;
       for (int64_t row = rows.begin; row < rows.end; row += packed_rows) {
         const Partials packed = results + (row - rows.begin) * pitch;
+        if (ranked_ && !ref_.plan.kernels.split(packed, packed_rows * row_results_)) return row;
         sink({{row, row + packed_rows},
               packed.values,
               packed.indices,
@@ -107,6 +110,7 @@ class TileReducer::Pass {
               input_.ahead});
       }
     }
+    return all_rows;
   }
 
  private:
@@ -167,7 +171,7 @@ class TileReducer::Pass {
   // The most that a batch writes. The kernels gain on the cursor while it fetches that.
   int64_t OutputBytes(int64_t batch) const {
     return std::min(batch, ref_.rows()) * row_results_ *
-           (kernels_.lane_bytes + (kernels_.indexed() ? int64_t{sizeof(int64_t)} : 0));
+           (kernels_.lane_bytes + (ref_.plan.kernels.indexed() ? int64_t{sizeof(int64_t)} : 0));
   }
 
   bool ReadsAlong(int64_t rows) const { return rows <= most_along_rows_; }
@@ -207,9 +211,8 @@ class TileReducer::Pass {
   // Rows of scratch are folded to a whole vector if the input allows, since a last vector that
   // stepped back would be stored across two cache lines.
   int64_t PaddedColumns() const {
-    const Taps taps = tables_.leading_.taps();
     const int64_t last_row = (ref_.tile.items.size() - 1) * item_bytes_ +
-                             taps.positions[taps.bounds[taps.count] - 1] * position_bytes_;
+                             tables_.leading_.last_position() * position_bytes_;
     const bool clear =
         input_.tail->IsClear(input_.values, last_row + columns_ * layout_.element_bytes);
     return clear ? WholeVectors(columns_) : columns_;
@@ -309,8 +312,8 @@ class TileReducer::Pass {
 
   void ReduceAcross(Range rows, Partials out, int64_t out_row_bytes) const {
     if (!tables_.across_) {
-      tables_.across_ =
-          tables_.across_tables_.Build(tables_.TrailingTaps(ref_), tables_.channels_, kernels_);
+      tables_.across_ = tables_.across_tables_.Build(tables_.TrailingTaps(ref_), tables_.channels_,
+                                                     ref_.plan.kernels);
     }
     AcrossArgs args = *tables_.across_;
     const int64_t capacity = WholeVectors(rows.size());
@@ -341,6 +344,7 @@ class TileReducer::Pass {
   TileReducer& tables_;
   const TileRef& ref_;
   const Kernels& kernels_;
+  bool ranked_;
   const Layout& layout_;
 
   // Each item has one row, which is the input as it stands.
@@ -421,7 +425,9 @@ const ResultWindows& TileReducer::WindowsOfResults(const TileRef& ref) {
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input,
                          Places places, Sink sink) {
   if (key_ != TileKey::Of(ref) || block_ != block) Prepare(ref, block);
-  Pass(*this, ref, input).Run(input, places, sink);
+  const bool ranks = ref.job.ranks && leading_.last_position() + row_positions_ <= kRanks;
+  const int64_t done = ranks ? Pass(*this, ref, input, true).Run(0, input, places, sink) : 0;
+  if (done < ref.rows()) Pass(*this, ref, input, false).Run(done, input, places, sink);
 }
 
 }  // namespace adaptpool::internal

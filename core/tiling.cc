@@ -61,6 +61,19 @@ class Tiler {
     return std::min(job_.windows[axis].widest(), layout_.blocks.thickness(axis));
   }
 
+  // The most cells of `axis` with which a tile can use ranked kernels, if that is `least` or more
+  // and the earlier axes have one each.
+  int64_t RankedCells(int axis, int64_t least) const {
+    if (!job_.ranks) return INT64_MAX;
+    const auto stride = [&](int a) {
+      return layout_.input.stride[a] / layout_.input.length[kChannels];
+    };
+    int64_t room = kRanks;
+    for (int a = 0; a <= axis; ++a) room -= (Widest(a) - (a < axis ? 1 : 0)) * stride(a);
+    const int64_t cells = room / stride(axis) / job_.windows[axis].advance();
+    return cells >= least ? cells : INT64_MAX;
+  }
+
   TileSize ChooseSize(const Box& cells) const {
     const int trailing = job_.first_trailing;
     int64_t taps = 1;
@@ -87,6 +100,8 @@ class Tiler {
       const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
       size.cells[trailing] =
           sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
+      size.cells[trailing] =
+          EvenPart(size.cells[trailing], RankedCells(trailing, 8 * kStreams) - kStreams);
       // A lone row's windows are the streams.
       if (only_runs && size.cells[trailing] > 1) {
         size.cells[trailing] =
@@ -103,7 +118,8 @@ class Tiler {
     if (job_.second_pass == SecondPass::kRuns && rows > 1) rows = RoundUp(rows, kStreams);
     rows = std::clamp<int64_t>(kTileTaps / taps, 1, rows);
     for (int axis = trailing - 1; axis >= 0; --axis) {
-      size.cells[axis] = std::min(cells[axis].size(), rows);
+      const int64_t ranked = RankedCells(axis, CeilDiv(lanes_, items_.size()));
+      size.cells[axis] = std::min(EvenPart(cells[axis].size(), ranked), rows);
       rows = CeilDiv(rows, size.cells[axis]);
     }
     // Whole vectors of items, or as much of one as fits, leave the fewest rows over.

@@ -35,6 +35,7 @@ struct Native {
 struct Float16 {
   using Lane = float;
   static constexpr int64_t kSize = 2;
+  static constexpr int32_t kInfinityBits = 0x7C00;
   static HWY_INLINE Vec<float> Load(const std::byte* from) { return LoadFloat16(from); }
   static HWY_INLINE void Store(Vec<float> v, std::byte* to) { StoreFloat16(v, to); }
   static HWY_INLINE Vec<float> Top(Vec<int32_t> bits) {
@@ -45,6 +46,7 @@ struct Float16 {
 struct BFloat16 {
   using Lane = float;
   static constexpr int64_t kSize = 2;
+  static constexpr int32_t kInfinityBits = 0x7F80;
   static HWY_INLINE Vec<float> Load(const std::byte* from) { return LoadBFloat16(from); }
   static HWY_INLINE void Store(Vec<float> v, std::byte* to) { StoreBFloat16(v, to); }
   static HWY_INLINE Vec<float> Top(Vec<int32_t> bits) {

@@ -17,6 +17,8 @@ Kernels SelectKernels(DType input, const Spec& spec) {
   // Integers are loaded with their top bit extended, and so is this.
   if (IsUnsigned(input)) kernels.flip = ~uint64_t{0} << (8 * SizeOf(input) - 1);
   if (spec.reduction == Reduction::kMin) kernels.flip ^= IsFloat(input) ? sign : ~uint64_t{0};
+  // A flip would turn a NaN's key into the least.
+  if (IsFloat(input) && kernels.flip != 0) kernels.ranked = nullptr;
   return kernels;
 }
 

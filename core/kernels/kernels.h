@@ -120,6 +120,9 @@ struct FoldArgs {
   int64_t out_row_bytes = 0;
 };
 
+// A run of fewer vectors is quicker without a bulk. A longer one would round too often.
+inline constexpr int64_t kLeastBulkGroups = 28;
+
 // Reduces wide windows along each row of [position][channel], into [row][window][channel].
 struct RunArgs {
   Source source;
@@ -140,7 +143,7 @@ struct Teams {
   const int32_t* widths = nullptr;  // The most taps that a member has.
   // Bytes into the transposed strip. At 0 is a neutral vector, for a member that has no more taps.
   const int32_t* offsets = nullptr;
-  const int32_t* positions = nullptr;  // Only for indices.
+  const int32_t* positions = nullptr;  // Only for indices. A neutral vector's is 0.
 };
 
 // Some consecutive teams, and the columns (elements) that are transposed for them.
@@ -231,6 +234,12 @@ struct StoreArgs {
 using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t base,
                                 Lookahead& ahead, Target out);
 
+// Ranked kernels take positions below this.
+inline constexpr int64_t kRanks = 1 << 15;
+
+// Their Source::flip, from that of the kernels which they stand in for.
+constexpr uint64_t RankedFlip(uint64_t flip) { return flip << 16 | 2 * (kRanks - 1); }
+
 // The kernels of one dtype and reduction, for the best instruction set that the machine has.
 struct Kernels {
   bool averages() const { return divisors != nullptr; }
@@ -260,6 +269,12 @@ struct Kernels {
   void (*along)(const AlongArgs&) = nullptr;
   void (*lookup)(const LookupArgs&) = nullptr;
   int64_t most_lookup_vectors = 0;
+
+  // For 8- and 16-bit elements, quicker passes that keep a value and its index in one lane. They
+  // are not for long runs. `split` turns their results into this table's, in place, and fails if
+  // one is NaN, since they do not find the last.
+  const Kernels* ranked = nullptr;
+  bool (*split)(Partials results, int64_t count) = nullptr;
 
   // Merges exactly `count` results of a later block into `total`. Here the indices of both are
   // int64, since they count from the start of the plane.

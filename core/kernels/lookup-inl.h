@@ -86,12 +86,13 @@ class Picker {
       : widest_(windows.widest) {
     const auto end = LoadInt32<I>(windows.spans.ends + first);
     lanes_[0] = hn::Sub(LoadInt32<I>(windows.offsets + first), SetIndex<T>(column));
-    positions_[0] = LoadInt32<I>(windows.spans.starts + first);
+    auto position = positions_[0] = LoadInt32<I>(windows.spans.starts + first);
     ADAPTPOOL_UNROLL
     for (int64_t tap = 1; tap < kTaps; ++tap) {
       lanes_[tap] = hn::Add(lanes_[tap - 1], SetIndex<T>(windows.channels));
-      positions_[tap] = hn::Add(positions_[tap - 1], SetIndex<T>(1));
-      inside_[tap] = hn::Lt(positions_[tap], end);
+      position = hn::Add(position, SetIndex<T>(1));
+      inside_[tap] = hn::Lt(position, end);
+      positions_[tap] = hn::IfThenElseZero(inside_[tap], position);
     }
   }
 

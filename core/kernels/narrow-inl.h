@@ -34,7 +34,7 @@ HWY_INLINE void TakeTaps(const Feed& feeder, Partials transposed, Teams& teams,
         kFirst ? feeder.First(value, index) : feeder.Feed(partials[member], value, index);
   }
   teams.offsets += kMembers;
-  if constexpr (Feed::kIndexed) teams.positions += kMembers;
+  if constexpr (Feed::kTakesPositions) teams.positions += kMembers;
 }
 
 template <bool kWithIndex, typename T, int64_t kMembers>

@@ -6,6 +6,7 @@
 //   Carry(a, b)     the same for a partial result, losing no accuracy however often it is done
 //   Merge(a, b)     joins two partial results whose cells are in no particular order
 //
+// With kTakesPositions it reads the index of a cell, and with kIndexed its results have one.
 // There is no min: Source::flip makes it a max.
 
 #if defined(ADAPTPOOL_CORE_KERNELS_REDUCTIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -64,6 +65,7 @@ template <typename T>
 struct Sum {
   static constexpr bool kAverages = true;
   static constexpr bool kIndexed = false;
+  static constexpr bool kTakesPositions = false;
 
   static HWY_INLINE Partial<T> Start(IndexVec<T> /*index*/) {
     return {hn::Zero(Tag<T>()), hn::Zero(Tag<Index<T>>())};
@@ -87,6 +89,7 @@ template <typename T>
 struct ArgMax {
   static constexpr bool kAverages = false;
   static constexpr bool kIndexed = true;
+  static constexpr bool kTakesPositions = true;
 
   static HWY_INLINE Partial<T> Start(IndexVec<T> index) {
     using Limits = std::numeric_limits<T>;
@@ -119,6 +122,7 @@ template <typename T>
 struct Max {
   static constexpr bool kAverages = false;
   static constexpr bool kIndexed = false;
+  static constexpr bool kTakesPositions = false;
 
   static HWY_INLINE Partial<T> Start(IndexVec<T> index) { return ArgMax<T>::Start(index); }
   static HWY_INLINE Partial<T> First(Partial<T> cell) { return cell; }
@@ -137,31 +141,12 @@ struct Max {
   static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Next(a, b); }
 };
 
-// ArgMax of values and indices that both fit 16 bits. A partial result holds the two as one number,
-// in which the earlier of equal values is the greater, until Split parts them.
-template <typename T>
-struct PackedArgMax {
-  static constexpr bool kAverages = false;
-  static constexpr bool kIndexed = true;
-  static constexpr int64_t kMostIndex = 0xFFFF;
-
-  static HWY_INLINE Partial<T> Start(IndexVec<T> index) { return Max<T>::Start(index); }
-  static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
-    const auto rank = hn::Xor(cell.index, SetIndex<T>(kMostIndex));
-    return Merge(a, {hn::Or(hn::ShiftLeft<16>(cell.value), rank), cell.index});
-  }
-  static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Max<T>::Merge(a, b); }
-  static HWY_INLINE Partial<T> Split(Partial<T> a) {
-    return {hn::ShiftRight<16>(a.value), hn::AndNot(a.value, SetIndex<T>(kMostIndex))};
-  }
-};
-
 // Feeds the cells of a Source to the reduction `R`. With `kSecondPass` each cell brings an index
 // from the first pass, and so cells that are visited in order may not be in row-major order.
 template <class R, typename T, bool kSecondPass>
 class Feeder {
  public:
-  static constexpr bool kIndexed = R::kIndexed;
+  static constexpr bool kTakesPositions = R::kTakesPositions;
 
   HWY_INLINE explicit Feeder(uint64_t flip) : flip_(SetBits<T>(flip)) {}
 

@@ -13,7 +13,6 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
-#include <type_traits>
 
 #include "core/kernels/bulk-inl.h"
 #include "core/kernels/kernels.h"
@@ -23,9 +22,6 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
-
-// A shorter run is quicker without a bulk. A longer one would round too often.
-inline constexpr int64_t kLeastBulkGroups = 28;
 
 // A run is reduced group by group to one vector, which is then folded in half until one position is
 // left.
@@ -65,7 +61,8 @@ class RunReducer {
   using R = Reduction<T>;
   using Bulks = BulkReducer<Element, Reduction, kSecondPass>;
 
-  static constexpr bool kPacked = std::is_same_v<R, PackedArgMax<T>>;
+  // A bulk counts positions from its own start, and then corrects the indices of its results.
+  static constexpr bool kHasBulks = R::kIndexed || !R::kTakesPositions;
   static constexpr int kMaxFolds = std::bit_width(static_cast<uint64_t>(kLanes<T>)) - 1;
 
   HWY_INLINE RunReducer(const Source& source, int64_t channels)
@@ -109,7 +106,7 @@ class RunReducer {
     const int64_t start = windows.starts[window];
     const int64_t end = windows.ends[window];
     const int64_t groups = std::max<int64_t>(end - start - groups_.margin, 0) >> groups_.folds;
-    if (kPacked || groups < kLeastBulkGroups) return {start, 0, start, groups, end};
+    if (!kHasBulks || groups < kLeastBulkGroups) return {start, 0, start, groups, end};
     const int64_t rounds = groups / kRoundGroups;
     return {start, rounds, start + rounds * kRoundGroups * groups_.positions, groups % kRoundGroups,
             end};
@@ -124,9 +121,7 @@ class RunReducer {
   // It takes copies, so that the members can stay in registers.
   static HWY_INLINE void ReduceBulks(const RunArgs& args, Groups<T> groups,
                                      std::span<const Bulk> bulks, Partial<T>* totals) {
-    if constexpr (!kPacked) {
-      Bulks(args.source, groups).Reduce(bulks, totals);
-    }
+    if constexpr (kHasBulks) Bulks(args.source, groups).Reduce(bulks, totals);
   }
 
   // The rows share the bookkeeping, which for a short run is most of the work. Long ones are
@@ -158,7 +153,7 @@ class RunReducer {
     if (run.rounds == 0) {
       for (; count > 0; count -= kStreams, rows = rows.Following())
         reducer.Finish<kStreams>(run, rows, nullptr);
-    } else if constexpr (Bulks::ReadsAlone(1)) {
+    } else if constexpr (kHasBulks && Bulks::ReadsAlone(1)) {
       const Bulks bulks(reducer.source_, reducer.groups_);
       for (; count > 0; count -= kStreams, rows = rows.Following()) {
         Partial<T> totals[kStreams];
@@ -274,7 +269,7 @@ class RunReducer {
       ADAPTPOOL_UNROLL
       for (int fold = kSide / 2; fold < kMaxFolds; ++fold) folded = Folded(folded, fold);
       std::byte lanes[2][kVectorBytes<T>];
-      StorePartial<R::kIndexed>(ResultOf(folded), {lanes[0], lanes[1]});
+      StorePartial<R::kIndexed>(folded, {lanes[0], lanes[1]});
       if (row_bytes == kBytes<T>) {
         const Partials to = out + first * kBytes<T>;
         std::memcpy(to.values, lanes[0], kStored * sizeof(T));
@@ -302,16 +297,10 @@ class RunReducer {
 #endif
   }
 
-  static HWY_INLINE Partial<T> ResultOf(Partial<T> total) {
-    if constexpr (kPacked) return R::Split(total);
-    return total;
-  }
-
   // Stores just one position, since the results after it may be there already.
   static HWY_INLINE void StoreResult(Partial<T> result, int64_t channels, Partials to) {
     StorePartial<R::kIndexed>(
-        Select(hn::FirstN(Tag<T>(), channels), ResultOf(result), LoadPartial<R::kIndexed, T>(to)),
-        to);
+        Select(hn::FirstN(Tag<T>(), channels), result, LoadPartial<R::kIndexed, T>(to)), to);
   }
 
   Feeder<R, T, kSecondPass> feeder_;
@@ -324,13 +313,6 @@ class RunReducer {
 template <class Element, template <typename> class Reduction>
 void Runs(const RunArgs& args) {
   using T = typename Element::Lane;
-  if constexpr (Reduction<T>::kIndexed && !hwy::IsFloat<T>() && Element::kSize <= 2) {
-    const Spans windows = args.windows;
-    if (windows.ends[windows.count - 1] <= PackedArgMax<T>::kMostIndex &&
-        windows.ends[0] * args.channels < kLeastBulkGroups * kLanes<T>) {
-      return RunReducer<Element, PackedArgMax, false>::Reduce(args);
-    }
-  }
   if (args.source.indices == nullptr) return RunReducer<Element, Reduction, false>::Reduce(args);
   if constexpr (Reduction<T>::kIndexed && Element::kSize == sizeof(T)) {
     RunReducer<Element, Reduction, true>::Reduce(args);

@@ -17,14 +17,16 @@
 #include "core/kernels/kernels.h"
 #include "core/kernels/lookup-inl.h"
 #include "core/kernels/narrow-inl.h"
+#include "core/kernels/ranked-inl.h"
 #include "core/kernels/reductions-inl.h"
 #include "core/kernels/runs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-template <template <typename> class Reduction, class Element, class Output = Element>
-Kernels KernelsOf() {
+// What the two passes of a job with few channels need.
+template <template <typename> class Reduction, class Element>
+Kernels PassKernels() {
   using T = typename Element::Lane;
   using R = Reduction<T>;
   Kernels kernels;
@@ -32,7 +34,6 @@ Kernels KernelsOf() {
   kernels.lane_bytes = sizeof(T);
   kernels.native = std::is_same_v<Element, Native<T>>;
   kernels.fold = Fold<Element, Reduction>;
-  kernels.fold_lanes = Fold<Native<T>, Reduction>;
   kernels.runs_of_input = Runs<Element, Reduction>;
   kernels.runs = Runs<Native<T>, Reduction>;
   kernels.across_input = AcrossElements<Element, R>;
@@ -41,6 +42,20 @@ Kernels KernelsOf() {
   kernels.lookup = Lookup<R, T>;
   // Narrow integers are cheap to transpose, several to a lane.
   kernels.most_lookup_vectors = kMostLookupVectors<T> / (kHasCompact<Element> ? 2 : 1);
+  return kernels;
+}
+
+template <template <typename> class Reduction, class Element, class Output = Element>
+Kernels KernelsOf() {
+  using T = typename Element::Lane;
+  using R = Reduction<T>;
+  Kernels kernels = PassKernels<Reduction, Element>();
+  kernels.fold_lanes = Fold<Native<T>, Reduction>;
+  if constexpr (R::kIndexed && Element::kSize <= 2) {
+    static const Kernels ranked = PassKernels<RankedMax, Ranked<Element>>();
+    kernels.ranked = &ranked;
+    kernels.split = SplitRanked<Element>;
+  }
   if constexpr (kHasCompact<Element> && !R::kIndexed) {
     using Cell = typename Compact<Element>::Cell;
     kernels.compact_bytes = sizeof(typename Cell::Lane);

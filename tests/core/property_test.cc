@@ -290,16 +290,38 @@ TEST_P(EngineProperty, WindowsFarApartMatchTheReference) {
   }
 }
 
-// A short run of small integers keeps its position in 16 bits, if all of the row's fit.
-TEST_P(EngineProperty, IndicesOfSmallIntegersPassSixteenBits) {
-  for (const DType dtype : {DType::kInt8, DType::kUInt8, DType::kInt16, DType::kUInt16}) {
-    for (const int64_t length : {65'535, 65'536, 65'537, 2'100'000}) {
-      // Only a large job has tiles that are longer than that.
-      if (length > 100'000 && dtype != DType::kInt16) continue;
-      const Spec spec{.reduction = generator_.OneIn(2) ? Reduction::kMax : Reduction::kMin,
-                      .output_size = {length / 80},
+// Narrow elements share a lane with their positions, if all of a tile's fit 15 bits.
+TEST_P(EngineProperty, IndicesOfNarrowElementsPassFifteenBits) {
+  const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
+      {{32'768}, {400}},    {{32'769}, {400}},    {{140'000}, {1'700}},
+      {{128, 256}, {1, 9}}, {{129, 255}, {1, 9}}, {{250, 260}, {50, 40}}};
+  for (const auto& [item_shape, size] : jobs) {
+    for (const DType dtype : kAllDTypes) {
+      if (SizeOf(dtype) > 2) continue;
+      const Spec spec{.reduction = generator_.OneIn(4) ? Reduction::kMin : Reduction::kMax,
+                      .output_size = size,
                       .return_indices = true};
-      ExpectReferenceAloneAndInABatch(dtype, 1, {length}, spec);
+      ExpectReferenceAloneAndInABatch(dtype, 1, item_shape, spec);
+    }
+  }
+}
+
+// There a NaN hands the rest of a tile to the other kernels, and zeros of both signs tie.
+TEST_P(EngineProperty, SixteenBitFloatsKeepTheirZerosAndARareNaN) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    const int64_t infinity = dtype == DType::kFloat16 ? 0x7C00 : 0x7F80;
+    for (const std::vector<int64_t>& size : {std::vector<int64_t>{7, 7}, {3, 19}, {1, 1}}) {
+      std::vector<uint16_t> bits(size_t{150} * 19 * 19);
+      for (uint16_t& element : bits) {
+        const int64_t magnitude = generator_.OneOf({0, 0, 1, infinity - 1, infinity});
+        element = magnitude | (generator_.OneIn(magnitude == 0 ? 2 : 30) ? 0 : 0x8000);
+      }
+      const int64_t at = generator_.Between(0, std::ssize(bits) - 2);
+      bits[at] = 0xFFFF;
+      bits[at + 1] = infinity + 1;
+      const TensorView input = {{dtype, {150, 19, 19}}, std::as_bytes(std::span(bits))};
+      const Spec spec{.output_size = size, .return_indices = true};
+      ASSERT_EQ(FindFault(input, spec, Pool(input, spec).value()), "") << DTypeName(dtype);
     }
   }
 }
