@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import random
 import statistics
 import time
 from collections.abc import Iterator, Mapping
@@ -24,19 +25,23 @@ from tests.bench.engine_report import Row
 from tests.bench.workloads import Workload, load_workloads
 
 THREADS = (1, 2)
-ROUNDS = 3
-RUNS_PER_ROUND = 5
+ROUNDS = 15
+RUNS_PER_ROUND = 2
 WARM_UP_SECONDS = 0.01
-ROUND_SECONDS = 0.02
+ROUND_SECONDS = 0.008
 
 
 def measure(calls: Mapping[str, Call | None]) -> dict[str, float]:
-    """Median seconds of each call. They take turns, and each turn starts with a warm-up."""
-    times: dict[str, list[float]] = {}
+    """Median seconds of each call. They take turns, and each turn starts with a warm-up.
+
+    The turns are short and shuffled, so that a shared machine's slow spells fall on all alike.
+    """
+    contenders = [(name, call) for name, call in calls.items() if call is not None]
+    times: dict[str, list[float]] = {name: [] for name, _ in contenders}
+    order = random.Random(0)
     for _ in range(ROUNDS):
-        for name, call in calls.items():
-            if call is None:
-                continue
+        order.shuffle(contenders)
+        for name, call in contenders:
             end = time.perf_counter() + WARM_UP_SECONDS
             call()
             while time.perf_counter() < end:
@@ -47,7 +52,7 @@ def measure(calls: Mapping[str, Call | None]) -> dict[str, float]:
                 start = time.perf_counter()
                 call()
                 turn.append(time.perf_counter() - start)
-            times.setdefault(name, []).extend(turn)
+            times[name].extend(turn)
     return {name: statistics.median(runs) for name, runs in times.items()}
 
 
