@@ -37,22 +37,25 @@ namespace {
 using Vector = uint64_t __attribute__((vector_size(32)));
 
 // Which way is quickest depends on the machine, and on the cache that holds the input.
-enum class Reading : uint8_t { kInOrder, kStreams, kPrefetchedStreams };
+enum class Reading : uint8_t { kInOrder, kPrefetchedInOrder, kStreams, kPrefetchedStreams };
 
 // Reads each whole line once, four at a time.
 ADAPTPOOL_WIDEST_VECTORS uint64_t ReadLines(const std::byte* data, size_t size, Reading reading) {
   constexpr size_t kStreams = 4;
   constexpr size_t kLine = 2 * sizeof(Vector);
   const size_t part = size / kLine / kStreams * kLine;
-  const size_t apart = reading == Reading::kInOrder ? kLine : part;
-  const size_t step = reading == Reading::kInOrder ? kStreams * kLine : kLine;
-  const bool prefetches = reading == Reading::kPrefetchedStreams;
+  const bool in_order = reading == Reading::kInOrder || reading == Reading::kPrefetchedInOrder;
+  const size_t apart = in_order ? kLine : part;
+  const size_t step = in_order ? kStreams * kLine : kLine;
+  const bool prefetches =
+      reading == Reading::kPrefetchedInOrder || reading == Reading::kPrefetchedStreams;
+  const size_t lead = in_order ? 16384 : 1024;
   Vector sums[2] = {};
   for (size_t done = 0, offset = 0; done < part; done += kLine, offset += step) {
 #pragma GCC unroll 4
     for (size_t stream = 0; stream < kStreams; ++stream) {
       const std::byte* line = data + stream * apart + offset;
-      if (prefetches) __builtin_prefetch(line + 1024);
+      if (prefetches) __builtin_prefetch(line + lead);
       for (Vector& sum : sums) {
         Vector half;
         std::memcpy(&half, line, sizeof(half));

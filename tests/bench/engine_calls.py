@@ -11,7 +11,7 @@ import torch
 
 BUILD = Path(os.environ.get("ADAPTPOOL_BUILD_DIR", "build"))
 # The floor's ways to read, in the order of engine_calls.cc.
-READINGS = ("in order", "streams", "prefetched streams")
+READINGS = ("in order", "prefetched in order", "streams", "prefetched streams")
 
 
 @dataclass(frozen=True)
