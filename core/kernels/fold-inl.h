@@ -37,15 +37,15 @@ HWY_NOINLINE void JoinRow(Partials row, int64_t columns, bool first, Partials to
 
 // Makes each row in one sweep along it, a group of vectors at a time. With kCompact it computes in
 // the element's compact lanes, and needs rows that fill a vector of those.
-template <class Element, template <typename> class Reduction, bool kCompact>
+template <class Element, template <typename> class Reduction, bool kCompact, bool kFetches = true>
 class Sweeper {
  public:
+  static void SweepLongRows(const FoldArgs& args) { SweepRows<kMost>(args); }
+
   static void Sweep(const FoldArgs& args) {
     const int64_t vectors = (args.columns + kStep - 1) / kStep;
     if (vectors == 1) return SweepShortRows<1>(args);
     if (vectors == 2) return SweepShortRows<2>(args);
-    // The most that leave registers to spare. A group that spans its row reads memory in order.
-    constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
     // The fewest groups, of the smallest size that gives so few, repeat the fewest columns.
     const int64_t size = CeilDiv(vectors, (vectors + kMost - 1) / kMost);
     if (size <= 3) return SweepRows<3>(args);
@@ -64,6 +64,9 @@ class Sweeper {
   using Lane = typename Cell::Lane;
 
   static constexpr int64_t kStep = kLanes<Lane>;
+  // The most vectors that leave registers to spare. A group that spans its row reads memory in
+  // order.
+  static constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
 
   // Taps that are added one after another. A longer window sums such sums.
   static constexpr int64_t kChain = 16;
@@ -174,7 +177,7 @@ class Sweeper {
   template <bool kFirst, bool kChecksTail, int64_t kVectors, int64_t kPartials>
   HWY_INLINE void Take(const std::byte* columns, int32_t tap,
                        Partial<Lane> (&partials)[kPartials]) {
-    Advance<kPartials * kStep * Cell::kSize>(ahead_);
+    if constexpr (kFetches) Advance<kPartials * kStep * Cell::kSize>(ahead_);
     const std::byte* row = columns + tap * position_bytes_;
     if constexpr (kChecksTail) row = tail_.Redirect(row);
     const auto index = SetIndex<Lane>(tap);
@@ -257,7 +260,15 @@ template <class Element, template <typename> class Reduction>
 void Fold(const FoldArgs& args) {
   using T = typename Element::Lane;
   if (args.windows.widest <= args.sweep_taps) return Sweep<Element, Reduction>(args);
-  FoldInSweeps<Reduction<T>, T>(args, Sweep<Element, Reduction>);
+  auto* sweep = Sweep<Element, Reduction>;
+  // The hardware prefetches many rows of this length well, and a plain sum is only slowed by the
+  // cursor.
+  constexpr int64_t kLongStreamBytes = 3072;
+  if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kAverages) {
+    if (args.columns * Element::kSize >= kLongStreamBytes)
+      sweep = Sweeper<Element, Reduction, false, false>::SweepLongRows;
+  }
+  FoldInSweeps<Reduction<T>, T>(args, sweep);
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE
