@@ -94,9 +94,9 @@ bool Scheduler::Queue(Task task, const Job& job) {
 void Scheduler::AddItems(size_t plan, Range items) {
   const PlanState& state = plans_[plan].state();
   const Layout& layout = state.layout();
-  // Every region takes its turn on a few planes while they are in cache.
+  // Every region, and every plan, takes its turn on a few planes while they are in cache.
   const int64_t step =
-      state.jobs.has_regions()
+      state.jobs.has_regions() || plans_.size() > 1
           ? RoundUp(kSharedBytes / (layout.input.elements * layout.element_bytes) + 1,
                     state.kernels.lanes)
           : items.size();
