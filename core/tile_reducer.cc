@@ -165,6 +165,8 @@ class TileReducer::Pass {
     // Then the cursor goes on through the second pass, so the first has to gain on it.
     const int64_t batch_bytes =
         batch * tables_.leading_.taps().widest * columns_ * layout_.element_bytes;
+    // Where it fills the L1 cache, a short pause costs less than a lead which that cannot hold.
+    if (kernels_.prefetch_cache == Cache::kL1 && batch_bytes <= 2 * kSecondPassBytes) return window;
     return window + std::min(batch_bytes, kSecondPassBytes);
   }
 

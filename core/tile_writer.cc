@@ -18,11 +18,10 @@ constexpr int64_t kSmallItem = 2048;  // In results.
 constexpr int64_t kLeastPeriod = 512;
 constexpr double kOne = 1;
 
-// Whether most outputs would have left even a large L3 cache, which has other uses too, before the
-// job ends.
+// Whether most outputs would have left even a large L3 cache before the job ends.
 bool OutgrowsCaches(const PlanState& plan) {
   const int64_t outputs = SaturatingAdd(plan.output_bytes, plan.index_bytes);
-  return outputs >= (8 << 20) && plan.input_bytes / 2 >= (24 << 20) - outputs;
+  return outputs >= (8 << 20) && SaturatingAdd(plan.input_bytes, outputs) >= (48 << 20);
 }
 
 // The divisor of each cell of the axes [first, last), in row-major order.

@@ -249,6 +249,7 @@ struct Kernels {
   int64_t lane_bytes = 0;
   // Whether the input's elements are lanes as they stand.
   bool native = false;
+  Cache prefetch_cache = Cache::kL2;
   // XORed into each lane that is loaded or stored. It turns min into max and unsigned into signed.
   uint64_t flip = 0;
 

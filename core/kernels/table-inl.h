@@ -33,6 +33,7 @@ Kernels PassKernels() {
   kernels.lanes = kLanes<T>;
   kernels.lane_bytes = sizeof(T);
   kernels.native = std::is_same_v<Element, Native<T>>;
+  kernels.prefetch_cache = kPrefetchCache;
   kernels.fold = Fold<Element, Reduction>;
   kernels.runs_of_input = Runs<Element, Reduction>;
   kernels.runs = Runs<Native<T>, Reduction>;
