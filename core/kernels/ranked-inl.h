@@ -31,7 +31,9 @@ struct Ranked {
   static HWY_INLINE Vec<Lane> Load(const std::byte* from) {
     return hn::ShiftLeft<16>(Element::Load(from));
   }
-  static HWY_INLINE Vec<Lane> Top(Vec<Lane> bits) { return hn::ShiftLeft<16>(Element::Top(bits)); }
+  static HWY_INLINE Vec<Lane> Top(Vec<Lane> bits) {
+    return kSize == 2 ? hn::And(bits, SetBits<Lane>(0xFFFF0000)) : hn::ShiftLeft<16>(Element::Top(bits));
+  }
 
   static HWY_INLINE Vec<Lane> ValueOf(Vec<Lane> lanes) { return hn::ShiftRight<16>(lanes); }
   static constexpr int32_t kMostNumber = INT32_MAX;
