@@ -23,6 +23,7 @@ constexpr int64_t kTinyPlane = 64;
 // The first pass is mostly overhead on rows of up to this many elements.
 constexpr int64_t kShortRow = 32;
 
+// In cells, for a job with no first pass.
 constexpr int64_t kLeastRankedWindow = 9;
 
 // When channels are folded in two passes.

@@ -73,7 +73,7 @@ class TileReducer::Pass {
     }
   }
 
-  // Returns the first row that it has not done, which for ranked kernels may be any.
+  // Returns the first row that it has not done. Ranked kernels stop at the first batch with a NaN.
   int64_t Run(int64_t first_row, const InputView& input, Places places, Sink sink) {
     const SecondPass second_pass = ref_.job.second_pass;
     const int64_t batch = BatchRows();
@@ -165,7 +165,7 @@ class TileReducer::Pass {
     // Then the cursor goes on through the second pass, so the first has to gain on it.
     const int64_t batch_bytes =
         batch * tables_.leading_.taps().widest * columns_ * layout_.element_bytes;
-    // Where it fills the L1 cache, a short pause costs less than a lead which that cannot hold.
+    // The L1 cache cannot hold that lead, so for a small batch it is better to do without.
     if (kernels_.prefetch_cache == Cache::kL1 && batch_bytes <= 2 * kSecondPassBytes) return window;
     return window + std::min(batch_bytes, kSecondPassBytes);
   }

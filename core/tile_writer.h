@@ -65,7 +65,7 @@ class TileWriter {
   Range divisor_rows_;
   int64_t period_rows_ = 0;  // They fill whole cache lines, and after them the divisors repeat.
   bool equal_rows_ = false;
-  bool powers_of_two_ = false;  // Whether every divisor is one.
+  bool powers_of_two_ = false;  // Whether every divisor is a power of two.
 
   std::vector<Stretch> places_;
   Scratch<> staged_values_;

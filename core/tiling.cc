@@ -61,17 +61,28 @@ class Tiler {
     return std::min(job_.windows[axis].widest(), layout_.blocks.thickness(axis));
   }
 
-  // The most cells of `axis` with which a tile can use ranked kernels, if that is `least` or more
-  // and the earlier axes have one each.
-  int64_t RankedCells(int axis, int64_t least) const {
-    if (!job_.ranks) return INT64_MAX;
-    const auto stride = [&](int a) {
-      return layout_.input.stride[a] / layout_.input.length[kChannels];
-    };
-    int64_t room = kRanks;
-    for (int a = 0; a <= axis; ++a) room -= (Widest(a) - (a < axis ? 1 : 0)) * stride(a);
-    const int64_t cells = room / stride(axis) / job_.windows[axis].advance();
-    return cells >= least ? cells : INT64_MAX;
+  // Shortens a tile's outermost axis of several cells, if that lets it use ranked kernels and
+  // leaves it large. More items make up for it.
+  void FitRanks(TileSize& size) const {
+    int outermost = 0;
+    while (outermost < kLastPooled && size.cells[outermost] == 1) ++outermost;
+    int64_t room = kRanks - 1;
+    int64_t step = 0;
+    for (int axis = 0; axis < kChannels; ++axis) {
+      const int64_t stride = layout_.input.stride[axis] / layout_.input.length[kChannels];
+      const int64_t advance =
+          std::min(job_.windows[axis].advance(), layout_.blocks.thickness(axis));
+      const int64_t further = axis > outermost ? (size.cells[axis] - 1) * advance : 0;
+      room -= SaturatingMul(Widest(axis) - 1 + further, stride);
+      if (room < kRanks / 2) return;
+      if (axis == outermost) step = advance * stride;
+    }
+    const int64_t cells = EvenPart(size.cells[outermost], room / step + 1);
+    const int64_t parts = CeilDiv(size.cells[outermost], cells);
+    const bool is_leading = outermost < job_.first_trailing;
+    if (is_leading && cells * items_.size() < lanes_) return;
+    size.cells[outermost] = cells;
+    if (is_leading) size.items *= parts;
   }
 
   TileSize ChooseSize(const Box& cells) const {
@@ -100,8 +111,6 @@ class Tiler {
       const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
       size.cells[trailing] =
           sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
-      size.cells[trailing] =
-          EvenPart(size.cells[trailing], RankedCells(trailing, 8 * kStreams) - kStreams);
       // A lone row's windows are the streams.
       if (only_runs && size.cells[trailing] > 1) {
         size.cells[trailing] =
@@ -118,14 +127,14 @@ class Tiler {
     if (job_.second_pass == SecondPass::kRuns && rows > 1) rows = RoundUp(rows, kStreams);
     rows = std::clamp<int64_t>(kTileTaps / taps, 1, rows);
     for (int axis = trailing - 1; axis >= 0; --axis) {
-      const int64_t ranked = RankedCells(axis, CeilDiv(lanes_, items_.size()));
-      size.cells[axis] = std::min(EvenPart(cells[axis].size(), ranked), rows);
+      size.cells[axis] = std::min(cells[axis].size(), rows);
       rows = CeilDiv(rows, size.cells[axis]);
     }
     // Whole vectors of items, or as much of one as fits, leave the fewest rows over.
     size.items = job_.second_pass == SecondPass::kNarrow
                      ? RoundUp(rows, std::min<int64_t>(std::bit_floor<uint64_t>(rows), lanes_))
                      : rows;
+    if (job_.ranks) FitRanks(size);
     return size;
   }
 

@@ -155,6 +155,7 @@ void Windows::ListDivisors(Range cells, double* divisors) const {
     std::fill_n(divisors, cells.size(), static_cast<double>(kernel_) * static_cast<double>(scale_));
     return;
   }
+  // Returns whether the entry changed.
   const auto list_one = [&](int64_t cell) {
     const auto size = static_cast<double>(self[cell].size());
     return std::exchange(divisors[cell - cells.begin], size) != size;
@@ -179,8 +180,8 @@ bool Windows::LieIn(Range cells, Range range) const {
 bool Windows::AreAlike(Range a, Range b) const {
   if (a == b) return true;
   if (a.size() != b.size() || (kind_ != Kind::kAdaptive && kind_ != Kind::kFixed)) return false;
-  // The steps from bound to bound have two sizes, or else only grow or shrink. So if they add up as
-  // though all were the first, they are.
+  // The steps from bound to bound have two sizes, or else only grow or shrink. So they are all
+  // equal if their sum is their count times the first.
   const auto is_steady = [&](Range cells, Range first, int64_t step) {
     const Range last = (*this)[cells.end - 1];
     const int64_t distance = SaturatingMul(cells.size() - 1, step);

@@ -224,7 +224,7 @@ struct StoreArgs {
   int64_t columns = 0;
   const double* row_sizes = nullptr;        // Null if all are 1.
   const std::byte* column_sizes = nullptr;  // Lanes.
-  bool powers_of_two = false;               // Whether every size is one.
+  bool powers_of_two = false;               // Whether every size is a power of two.
   uint64_t flip = 0;
   Lookahead* ahead = nullptr;
   Target out;
@@ -274,7 +274,7 @@ struct Kernels {
   // For 8- and 16-bit elements, quicker passes that keep a value and its index in one lane. They
   // are not for long runs. `split` turns their results into this table's, in place, and fails if
   // one is NaN, since they do not find the last.
-  const Kernels* ranked = nullptr;
+  const Kernels* ranked = nullptr;  // Null for a min of floats.
   bool (*split)(Partials results, int64_t count) = nullptr;
 
   // Merges exactly `count` results of a later block into `total`. Here the indices of both are

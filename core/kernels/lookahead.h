@@ -30,7 +30,7 @@ struct Stretch {
 // A loop works on a copy, which stays in registers, and then writes it back.
 struct Lookahead {
   // Goes with reading or writing `kBytes`, or with work that takes about as long.
-  template <int64_t kBytes = kCacheLine, Cache kInto = Cache::kL2>
+  template <int64_t kBytes, Cache kInto>
   [[gnu::always_inline]] void Advance() {
 #pragma GCC unroll 8
     for (int64_t line = 0; line < kBytes; line += kCacheLine) {

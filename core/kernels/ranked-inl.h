@@ -32,7 +32,8 @@ struct Ranked {
     return hn::ShiftLeft<16>(Element::Load(from));
   }
   static HWY_INLINE Vec<Lane> Top(Vec<Lane> bits) {
-    return kSize == 2 ? hn::And(bits, SetBits<Lane>(0xFFFF0000)) : hn::ShiftLeft<16>(Element::Top(bits));
+    return kSize == 2 ? hn::And(bits, SetBits<Lane>(0xFFFF0000))
+                      : hn::ShiftLeft<16>(Element::Top(bits));
   }
 
   static HWY_INLINE Vec<Lane> ValueOf(Vec<Lane> lanes) { return hn::ShiftRight<16>(lanes); }

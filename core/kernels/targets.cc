@@ -41,14 +41,20 @@ bool PrefetchesBestIntoL1() {
 #endif
 }
 
+bool& IntoL1() {
+  static bool into_l1 = PrefetchesBestIntoL1();
+  return into_l1;
+}
+
 }  // namespace
+
+void SetPrefetchesIntoL1ForTest() { IntoL1() = true; }
 
 HWY_EXPORT(Target);
 
 int64_t KernelTarget() {
-  static const bool into_l1 = PrefetchesBestIntoL1();
   const int64_t best = HWY_DYNAMIC_DISPATCH(Target)();
-  return best == HWY_AVX3_DL && !into_l1 && (HWY_TARGETS & HWY_AVX3) != 0 ? HWY_AVX3 : best;
+  return best == HWY_AVX3_DL && !IntoL1() && (HWY_TARGETS & HWY_AVX3) != 0 ? HWY_AVX3 : best;
 }
 
 }  // namespace internal

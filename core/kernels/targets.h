@@ -25,6 +25,9 @@ namespace adaptpool::internal {
 // The Highway target whose kernels run on this machine.
 int64_t KernelTarget();
 
+// Lets tests run the AVX3_DL kernels on any CPU that has the instructions.
+void SetPrefetchesIntoL1ForTest();
+
 }  // namespace adaptpool::internal
 
 // HWY_DYNAMIC_DISPATCH, for KernelTarget.

@@ -36,7 +36,8 @@ class PacerTest : public ::testing::Test {
       for (int64_t row = 0; row < ref.rows(); row += batch) {
         pacer_.BeginBatch({row, row + batch}, outputs);
         Lookahead& cursor = *pacer_.cursor();
-        for (int64_t i = 0; cursor.step > 0 && i < advances; ++i, cursor.Advance()) {
+        for (int64_t i = 0; cursor.step > 0 && i < advances;
+             ++i, cursor.Advance<kCacheLine, Cache::kL2>()) {
           lines.insert(static_cast<int64_t>(cursor.left.begin - AddressOf(0)) / kCacheLine);
         }
       }

@@ -75,9 +75,7 @@ class EngineProperty : public ::testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override {
     hwy::SetSupportedTargetsForTest(GetParam());
-    if (GetParam() == HWY_AVX3_DL && internal::KernelTarget() == HWY_AVX3) {
-      GTEST_SKIP() << "this CPU runs the AVX3 kernels instead";
-    }
+    internal::SetPrefetchesIntoL1ForTest();
     ASSERT_STREQ(SimdTarget(), hwy::TargetName(GetParam()));
   }
   void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
