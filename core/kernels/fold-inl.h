@@ -261,10 +261,11 @@ void Fold(const FoldArgs& args) {
   using T = typename Element::Lane;
   if (args.windows.widest <= args.sweep_taps) return Sweep<Element, Reduction>(args);
   auto* sweep = Sweep<Element, Reduction>;
-  // The hardware prefetches many rows of this length well, and a plain sum is only slowed by the
-  // cursor.
+  // The CPUs that prefetch into the L1 cache follow many rows of this length by themselves, and
+  // there the cursor only slows a plain sum. Others take up to twice as long without it.
   constexpr int64_t kLongStreamBytes = 3072;
-  if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kAverages) {
+  if constexpr (kPrefetchCache == Cache::kL1 && Element::kSize == kBytes<T> &&
+                Reduction<T>::kAverages) {
     if (args.columns * Element::kSize >= kLongStreamBytes)
       sweep = Sweeper<Element, Reduction, false, false>::SweepLongRows;
   }
