@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/arithmetic.h"
+
 namespace adaptpool::internal {
 namespace {
 
@@ -12,6 +14,11 @@ constexpr int64_t kLeadBytes = 16384;
 constexpr int64_t kShortestRunBytes = 1 << 10;
 
 constexpr int64_t kMostRuns = 512;
+
+// The planes of one window of a volume are fetched in pieces of about this size, in turn.
+constexpr int64_t kPieceBytes = 16384;
+// Over all of them. Fetching a whole tile ahead would crowd the L2 cache.
+constexpr int64_t kPlanesLeadBytes = 65536;
 
 // A box of the input as runs of memory, in elements.
 struct Runs {
@@ -90,14 +97,23 @@ void Pacer::BeginTile(const TileRef& ref, const Box& cells, const InputView& inp
     return add(first + distance, std::min(lead, run_bytes));
   }
 
-  // Several runs are read side by side, so it fetches the next tile whole.
+  // Several runs are read side by side. If they are read in step the cursor stays a few pieces
+  // ahead in each, and otherwise it fetches the next tile whole.
+  const bool in_step = runs.axis == 1 && items.size() == 1 && ref.tile.cells[0].size() == 1;
+  const int64_t pieces = in_step ? std::max<int64_t>(run_bytes / kPieceBytes, 1) : 1;
+  const int64_t piece_bytes = CeilDiv(run_bytes, pieces);
+  const int64_t lead = std::min(CeilDiv(kPlanesLeadBytes, piece_bytes * runs.count) + 1, pieces);
   Box starts = cells;
   for (int axis = runs.axis; axis < kAxes; ++axis) starts[axis].end = starts[axis].begin + 1;
-  for (int64_t item = items.begin; item < items.end; ++item) {
-    ForEachPoint(starts, [&](const PerAxis<int64_t>& point) {
-      add(byte_of(item, point) + distance, run_bytes);
-      return true;
-    });
+  for (int64_t piece = lead; piece < lead + pieces; ++piece) {
+    const int64_t offset =
+        piece < pieces ? piece * piece_bytes : distance + (piece - pieces) * piece_bytes;
+    for (int64_t item = items.begin; item < items.end; ++item) {
+      ForEachPoint(starts, [&](const PerAxis<int64_t>& point) {
+        add(byte_of(item, point) + offset, piece_bytes);
+        return true;
+      });
+    }
   }
 }
 

@@ -75,16 +75,31 @@ TEST_F(PacerTest, CoversAsMuchAsATileReadsHoweverOftenKernelsAdvance) {
   }
 }
 
-TEST_F(PacerTest, FetchesTheNextRowsOfEachPlaneOfAVolume) {
+TEST_F(PacerTest, StaysPartOfATileAheadInEachPlaneOfAVolume) {
   SetJob({1, 6, 256, 256}, {2, 64, 64});
   const Tile tile = {.items = kOne, .cells = {kOne, {0, 16}, {0, 64}, kOne}};
   const std::set<int64_t> lines = Fetched(tile, {Range{0, 3}, {0, 64}, {0, 256}, kOne}, 16, 3200);
   constexpr int64_t kPartBytes = int64_t{64} * 256 * 4;
+  const int64_t lead = *lines.begin() * kCacheLine;
+  EXPECT_GT(lead, 0);
+  EXPECT_LT(lead, kPartBytes);
   for (int64_t plane = 0; plane < 3; ++plane) {
+    const int64_t first = 4 * plane * kPartBytes + lead;
+    EXPECT_EQ(CountIn(lines, {first, first + kPartBytes}), kPartBytes / kCacheLine);
+  }
+  EXPECT_LE(std::ssize(lines), 3 * kPartBytes / kCacheLine + 64);
+}
+
+TEST_F(PacerTest, FetchesTheNextTileWholeIfItsPlanesAreNotReadInStep) {
+  SetJob({1, 4, 256, 256}, {2, 64, 64});
+  const Tile tile = {.items = kOne, .cells = {Range{0, 2}, {0, 16}, {0, 64}, kOne}};
+  const std::set<int64_t> lines = Fetched(tile, {Range{0, 4}, {0, 64}, {0, 256}, kOne}, 32, 4200);
+  constexpr int64_t kPartBytes = int64_t{64} * 256 * 4;
+  for (int64_t plane = 0; plane < 4; ++plane) {
     const int64_t next = (4 * plane + 1) * kPartBytes;
     EXPECT_EQ(CountIn(lines, {next, next + kPartBytes}), kPartBytes / kCacheLine);
   }
-  EXPECT_LE(std::ssize(lines), 3 * kPartBytes / kCacheLine + 64);
+  EXPECT_LE(std::ssize(lines), 4 * kPartBytes / kCacheLine + 64);
 }
 
 TEST_F(PacerTest, FetchesOnlyOutputsAtTheEndOfTheInput) {
