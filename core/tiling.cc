@@ -12,7 +12,8 @@ namespace {
 constexpr int64_t kTileElements = 1 << 17;
 constexpr int64_t kSmallTileElements = 1 << 16;
 constexpr int64_t kFewTiles = 32;
-// Runs with no first pass take less time for each element, and need no scratch.
+// Runs with no first pass take less time for each element, and need no scratch, so their tiles are
+// no smaller than kTileElements and up to this.
 constexpr int64_t kRunTileElements = 1 << 19;
 // The longest row of a tile that has few.
 constexpr int64_t kLongRowElements = 1 << 15;
@@ -92,9 +93,9 @@ class Tiler {
 
     const bool only_runs =
         job_.second_pass == SecondPass::kRuns && taps == 1 && Volume(cells, 0, trailing) == 1;
-    const int64_t elements =
-        std::clamp(job_.items.size() * layout_.input.elements / kFewTiles, kSmallTileElements,
-                   only_runs ? kRunTileElements : kTileElements);
+    const int64_t share = job_.items.size() * layout_.input.elements / kFewTiles;
+    const int64_t elements = only_runs ? std::clamp(share, kTileElements, kRunTileElements)
+                                       : std::clamp(share, kSmallTileElements, kTileElements);
     TileSize size;
     for (int axis = trailing; axis < kAxes; ++axis) size.cells[axis] = cells[axis].size();
     const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kRowElements);
