@@ -191,6 +191,8 @@ class BulkReducer {
     // zeros only if it has one chain, wherever its chunks end.
     constexpr int64_t kChains = R::kAverages ? 2 : R::kIndexed && kBulks == 1 ? kRoundGroups : 1;
     const Feeder<R, T, kSecondPass> feeder(source_.flip);
+    // Reading each line twice would slow several streams.
+    constexpr bool kWaits = kLight && kBulks == 1;
     const int64_t step = groups_.positions * position_bytes_;
     const auto group = SetIndex<T>(groups_.positions);
     auto position = groups_.lane_position;
@@ -207,7 +209,7 @@ class BulkReducer {
         ADAPTPOOL_UNROLL
         for (int64_t i = 0; i < kBulks; ++i) {
           Partial<T>& chain = chains[i][g % kChains];
-          chain = feeder.Feed(chain, Element::Load(source_.values + offsets[i] + done),
+          chain = feeder.Feed(chain, LoadInput<Element, kWaits>(source_.values + offsets[i] + done),
                               feeder.IndexAt(source_.indices, offsets[i] + done, position));
         }
         position = hn::Add(position, group);

@@ -36,8 +36,9 @@ HWY_NOINLINE void JoinRow(Partials row, int64_t columns, bool first, Partials to
 }
 
 // Makes each row in one sweep along it, a group of vectors at a time. With kCompact it computes in
-// the element's compact lanes, and needs rows that fill a vector of those.
-template <class Element, template <typename> class Reduction, bool kCompact, bool kFetches = true>
+// the element's compact lanes, and needs rows that fill a vector of those. kTall is for plain sums
+// of many long rows.
+template <class Element, template <typename> class Reduction, bool kCompact, bool kTall = false>
 class Sweeper {
  public:
   static void SweepLongRows(const FoldArgs& args) { SweepRows<kMost>(args); }
@@ -67,6 +68,10 @@ class Sweeper {
   // The most vectors that leave registers to spare. A group that spans its row reads memory in
   // order.
   static constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
+
+  // The CPUs that prefetch into the L1 cache follow many long rows by themselves, and the cursor
+  // only slows them. Others take up to twice as long without it.
+  static constexpr bool kFetches = !kTall || kPrefetchCache == Cache::kL2;
 
   // Taps that are added one after another. A longer window sums such sums.
   static constexpr int64_t kChain = 16;
@@ -183,8 +188,8 @@ class Sweeper {
     const auto index = SetIndex<Lane>(tap);
     ADAPTPOOL_UNROLL
     for (int64_t i = 0; i < kPartials; ++i) {
-      const auto value = Cell::Load(row + i / kVectors * item_bytes_ +
-                                    ColumnOf<kVectors>(i % kVectors) * Cell::kSize);
+      const auto value = LoadInput<Cell, kTall>(row + i / kVectors * item_bytes_ +
+                                                ColumnOf<kVectors>(i % kVectors) * Cell::kSize);
       partials[i] = kFirst ? feeder_.First(value, index) : feeder_.Feed(partials[i], value, index);
     }
   }
@@ -261,13 +266,10 @@ void Fold(const FoldArgs& args) {
   using T = typename Element::Lane;
   if (args.windows.widest <= args.sweep_taps) return Sweep<Element, Reduction>(args);
   auto* sweep = Sweep<Element, Reduction>;
-  // The CPUs that prefetch into the L1 cache follow many rows of this length by themselves, and
-  // there the cursor only slows a plain sum. Others take up to twice as long without it.
-  constexpr int64_t kLongStreamBytes = 3072;
-  if constexpr (kPrefetchCache == Cache::kL1 && Element::kSize == kBytes<T> &&
-                Reduction<T>::kAverages) {
-    if (args.columns * Element::kSize >= kLongStreamBytes)
-      sweep = Sweeper<Element, Reduction, false, false>::SweepLongRows;
+  if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kAverages) {
+    constexpr int64_t kLongRowBytes = kPrefetchCache == Cache::kL1 ? 3072 : 1024;
+    if (args.columns * Element::kSize >= kLongRowBytes)
+      sweep = Sweeper<Element, Reduction, false, true>::SweepLongRows;
   }
   FoldInSweeps<Reduction<T>, T>(args, sweep);
 }

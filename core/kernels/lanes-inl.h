@@ -47,6 +47,17 @@ HWY_INLINE void Advance(Lookahead& ahead) {
   ahead.Advance<kWorkBytes, kPrefetchCache>();
 }
 
+// Element::Load, for a loop that with kWaits does little but wait for memory. Zen 4 feeds such a
+// loop up to a fifth quicker if it reads each line twice, as narrower vectors do anyway.
+template <class Element, bool kWaits>
+HWY_INLINE Vec<typename Element::Lane> LoadInput(const std::byte* from) {
+  if constexpr (kWaits && kPrefetchCache == Cache::kL2 &&
+                kLanes<typename Element::Lane> * Element::kSize == kCacheLine) {
+    [[maybe_unused]] const std::byte first = *static_cast<const volatile std::byte*>(from);
+  }
+  return Element::Load(from);
+}
+
 template <class D>
 HWY_INLINE hn::Vec<D> LoadBytes(D d, const std::byte* from) {
   return hn::LoadU(d, reinterpret_cast<const hn::TFromD<D>*>(from));
