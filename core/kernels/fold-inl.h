@@ -70,7 +70,7 @@ class Sweeper {
   static constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
 
   // The CPUs that prefetch into the L1 cache follow many long rows by themselves, and the cursor
-  // only slows them. Others take up to twice as long without it.
+  // only slows them. Zen 4 takes up to half as long again without it.
   static constexpr bool kFetches = !kTall || kPrefetchCache == Cache::kL2;
 
   // Taps that are added one after another. A longer window sums such sums.
@@ -267,8 +267,8 @@ void Fold(const FoldArgs& args) {
   if (args.windows.widest <= args.sweep_taps) return Sweep<Element, Reduction>(args);
   auto* sweep = Sweep<Element, Reduction>;
   if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kAverages) {
-    constexpr int64_t kLongRowBytes = kPrefetchCache == Cache::kL1 ? 3072 : 1024;
-    if (args.columns * Element::kSize >= kLongRowBytes)
+    constexpr int64_t kLongStreamBytes = kPrefetchCache == Cache::kL1 ? 3072 : 1024;
+    if (args.columns * Element::kSize >= kLongStreamBytes)
       sweep = Sweeper<Element, Reduction, false, true>::SweepLongRows;
   }
   FoldInSweeps<Reduction<T>, T>(args, sweep);
