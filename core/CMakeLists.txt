@@ -24,6 +24,7 @@ add_library(
   pacer.cc
   plan.cc
   pool.cc
+  recipe.cc
   regions.cc
   scheduler.cc
   spec.cc
@@ -31,6 +32,7 @@ add_library(
   taps.cc
   tensor.cc
   tile_reducer.cc
+  tile_tables.cc
   tile_writer.cc
   tiling.cc
   validation.cc

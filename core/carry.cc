@@ -64,8 +64,8 @@ int64_t CarryBytes(const PlanState& plan) {
   return most;
 }
 
-void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& input, bool first,
-                     TileReducer& reducer) {
+void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& input,
+                     const Extent& next, bool first, TileReducer& reducer) {
   const Kernels& kernels = ref.plan.kernels;
   const bool indexed = kernels.indexed();
   const int64_t index_bytes = CarriedIndexBytes(kernels);
@@ -76,7 +76,7 @@ void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& inpu
     std::memset(indices_.Reserve(results * index_bytes), 0, results * index_bytes);
   }
   const auto in_cache = [](Range /*rows*/) { return std::span<const Stretch>(); };
-  reducer.Reduce(ref, block, input, in_cache, [&](const ResultRows& rows) {
+  reducer.Reduce(ref, block, input, next, in_cache, [&](const ResultRows& rows) {
     thread_local Scratch<> widened;
     const int64_t offset = rows.rows.begin * row_results;
     const int64_t count = rows.rows.size() * row_results;

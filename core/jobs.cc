@@ -173,7 +173,7 @@ Jobs Jobs::WithRegions(const Layout& layout, const Kernels& kernels, int64_t bat
 }
 
 Job Jobs::operator[](int64_t index) const {
-  if (!has_lengths() && !has_regions()) return uniform_;
+  if (is_uniform()) return uniform_;
   Job job{.windows = layout_.windows};
   int64_t batch = index;
   int64_t output = index;

@@ -57,6 +57,9 @@ class Jobs {
   int64_t size() const { return size_; }
   bool has_lengths() const { return !lengths_.empty(); }
   bool has_regions() const { return !regions_.empty(); }
+  bool is_uniform() const { return !has_lengths() && !has_regions(); }
+  // The only job, if is_uniform.
+  const Job& uniform() const { return uniform_; }
 
   Job operator[](int64_t index) const;
 
@@ -71,7 +74,7 @@ class Jobs {
   std::vector<int64_t> lengths_;
   std::vector<ScaledRegion> regions_;
   bool wide_bins_ = false;
-  Job uniform_;  // The only job, if there are neither lengths nor regions.
+  Job uniform_;
 };
 
 }  // namespace adaptpool::internal

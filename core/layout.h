@@ -31,15 +31,19 @@ inline PerAxis<int64_t> FirstPoint(const Box& box) {
   return {box[0].begin, box[1].begin, box[2].begin, box[3].begin};
 }
 
+// Moves on to the box's next point in row-major order, if it has one.
+inline bool NextPoint(const Box& box, PerAxis<int64_t>& point) {
+  int axis = kAxes - 1;
+  for (; axis >= 0 && ++point[axis] == box[axis].end; --axis) point[axis] = box[axis].begin;
+  return axis >= 0;
+}
+
 // Calls `visit(corner)` for each point of a box that is not empty, in row-major order, while that
 // returns true.
 template <class Visit>
 void ForEachPoint(const Box& box, Visit visit) {
   PerAxis<int64_t> point = FirstPoint(box);
-  while (visit(point)) {
-    int axis = kAxes - 1;
-    for (; axis >= 0 && ++point[axis] == box[axis].end; --axis) point[axis] = box[axis].begin;
-    if (axis < 0) return;
+  while (visit(point) && NextPoint(box, point)) {
   }
 }
 

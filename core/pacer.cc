@@ -16,9 +16,9 @@ constexpr int64_t kShortestRunBytes = 1 << 10;
 constexpr int64_t kMostRuns = 512;
 
 // The planes of one window of a volume are fetched in pieces of about this size, in turn.
-constexpr int64_t kPieceBytes = 16384;
+constexpr int64_t kPieceBytes = 8192;
 // Over all of them. Fetching a whole tile ahead would crowd the L2 cache.
-constexpr int64_t kPlanesLeadBytes = 65536;
+constexpr int64_t kPlanesLeadBytes = 16384;
 
 // A box of the input as runs of memory, in elements.
 struct Runs {
@@ -46,103 +46,135 @@ Runs RunsOf(int64_t items, const Box& cells, const Layout& layout) {
   return runs;
 }
 
-// In elements, from this tile's input to that of the tile that ForEachTile most likely visits next.
-int64_t DistanceToNextTile(const TileRef& ref, const Box& cells) {
-  const Layout& layout = ref.plan.layout();
-  const Range items = ref.tile.items;
-  const int64_t to_next_items = items.size() * layout.input.elements;
-  const bool item_by_item = layout.blocks.splits();
-  if (!item_by_item && items.end < ref.job.items.end) return to_next_items;
-  int64_t distance = 0;
-  for (int axis = kAxes - 1; axis >= 0; --axis) {
-    distance -= cells[axis].begin * layout.input.stride[axis];
-    const int64_t next = ref.tile.cells[axis].end;
-    if (next == ref.job.cells[axis].end) continue;
-    if (!item_by_item) distance -= (items.begin - ref.job.items.begin) * layout.input.elements;
-    return distance + ref.job.windows[axis][next].begin * layout.input.stride[axis];
+// The order in which an extent is read. Its *head* is fetched while the one before it is read.
+class Route {
+ public:
+  // The head of a single run is `lead` bytes.
+  Route(const Extent& extent, const Layout& layout, int64_t lead)
+      : extent_(extent),
+        layout_(layout),
+        runs_(RunsOf(extent.items.size(), extent.cells, layout)),
+        run_bytes_(runs_.length * layout.element_bytes),
+        piece_bytes_(run_bytes_),
+        head_bytes_(is_one_run() ? std::min(lead, run_bytes_) : run_bytes_) {
+    // Several runs are read side by side. If they are in step the cursor stays a few pieces ahead
+    // in each, and otherwise it fetches them whole.
+    if (is_one_run() || !extent.in_step || runs_.axis != 1) return;
+    piece_bytes_ = CeilDiv(run_bytes_, std::max<int64_t>(run_bytes_ / kPieceBytes, 1));
+    const int64_t pieces = CeilDiv(kPlanesLeadBytes, piece_bytes_ * runs_.count) + 1;
+    head_bytes_ = std::min(pieces * piece_bytes_, run_bytes_);
   }
-  return distance + to_next_items;
-}
+
+  bool is_worth_fetching() const {
+    return 2 * runs_.used >= runs_.length && runs_.count <= kMostRuns;
+  }
+  bool is_one_run() const { return runs_.count == 1; }
+  int64_t bytes() const { return runs_.count * run_bytes_; }
+  int64_t first_byte() const { return ByteOf(extent_.items.begin, FirstPoint(extent_.cells)); }
+
+  // Each calls `add(first_byte, bytes)` for every piece in turn.
+  template <class Add>
+  void AddHead(Add add) const {
+    AddPieces({0, head_bytes_}, add);
+  }
+  template <class Add>
+  void AddRest(Add add) const {
+    AddPieces({head_bytes_, run_bytes_}, add);
+  }
+
+ private:
+  int64_t ByteOf(int64_t item, const PerAxis<int64_t>& point) const {
+    return (item * layout_.input.elements + layout_.input.Offset(point)) * layout_.element_bytes;
+  }
+
+  template <class Add>
+  void AddPieces(Range part, Add add) const {
+    if (part.empty()) return;
+    if (is_one_run()) return add(first_byte() + part.begin, part.size());
+    Box starts = extent_.cells;
+    for (int axis = runs_.axis; axis < kAxes; ++axis) starts[axis].end = starts[axis].begin + 1;
+    for (int64_t offset = part.begin; offset < part.end; offset += piece_bytes_) {
+      for (int64_t item = extent_.items.begin; item < extent_.items.end; ++item) {
+        ForEachPoint(starts, [&](const PerAxis<int64_t>& point) {
+          add(ByteOf(item, point) + offset, std::min(piece_bytes_, part.end - offset));
+          return true;
+        });
+      }
+    }
+  }
+
+  const Extent& extent_;
+  const Layout& layout_;
+  Runs runs_;
+  int64_t run_bytes_;
+  int64_t piece_bytes_;
+  int64_t head_bytes_;  // Of each run.
+};
 
 }  // namespace
 
-void Pacer::BeginTile(const TileRef& ref, const Box& cells, const InputView& input, int64_t reach) {
+void Pacer::BeginTile(const TileRef& ref, const Extent& own, const Extent& next,
+                      const InputView& input, int64_t reach) {
   runs_.clear();
   // Regions take turns on planes that are in cache.
   if (input.end_byte - input.first_byte <= kLeadBytes || ref.plan.jobs.has_regions()) return;
 
-  const Layout& layout = ref.plan.layout();
-  const Range items = ref.tile.items;
-  const Runs runs = RunsOf(items.size(), cells, layout);
-  if (2 * runs.used < runs.length || runs.count > kMostRuns) return;
-  const int64_t size = layout.element_bytes;
-  const int64_t run_bytes = runs.length * size;
-  bytes_per_row_ = static_cast<float>(runs.count * run_bytes) / static_cast<float>(ref.rows());
+  const int64_t lead = reach + kLeadBytes;
+  const Route route(own, ref.plan.layout(), lead);
+  if (!route.is_worth_fetching()) return;
+  int64_t total = 0;
   const auto add = [&](int64_t first, int64_t bytes) {
-    if (first < input.first_byte || first >= input.end_byte) return;
+    if (first >= input.end_byte) return;
     const auto begin = reinterpret_cast<uintptr_t>(input.At(first));
     runs_.push_back({begin, begin + bytes});
+    total += bytes;
   };
-  const auto byte_of = [&](int64_t item, const PerAxis<int64_t>& point) {
-    return (item * layout.input.elements + layout.input.Offset(point)) * size;
-  };
-
-  const int64_t distance = DistanceToNextTile(ref, cells) * size;
-  if (runs.count == 1) {
-    // The cursor stays a little ahead, and then goes on to the start of the next tile.
-    const int64_t first = byte_of(items.begin, FirstPoint(cells));
-    const int64_t lead = reach + kLeadBytes;
-    if (distance > 0 && distance <= run_bytes + kLeadBytes) return add(first + lead, run_bytes);
-    if (lead < run_bytes) add(first + lead, run_bytes - lead);
-    return add(first + distance, std::min(lead, run_bytes));
-  }
-
-  // Several runs are read side by side. If they are read in step the cursor stays a few pieces
-  // ahead in each, and otherwise it fetches the next tile whole.
-  const bool in_step = runs.axis == 1 && items.size() == 1 && ref.tile.cells[0].size() == 1;
-  const int64_t pieces = in_step ? std::max<int64_t>(run_bytes / kPieceBytes, 1) : 1;
-  const int64_t piece_bytes = CeilDiv(run_bytes, pieces);
-  const int64_t lead = std::min(CeilDiv(kPlanesLeadBytes, piece_bytes * runs.count) + 1, pieces);
-  Box starts = cells;
-  for (int axis = runs.axis; axis < kAxes; ++axis) starts[axis].end = starts[axis].begin + 1;
-  for (int64_t piece = lead; piece < lead + pieces; ++piece) {
-    const int64_t offset =
-        piece < pieces ? piece * piece_bytes : distance + (piece - pieces) * piece_bytes;
-    for (int64_t item = items.begin; item < items.end; ++item) {
-      ForEachPoint(starts, [&](const PerAxis<int64_t>& point) {
-        add(byte_of(item, point) + offset, piece_bytes);
-        return true;
-      });
+  if (next.items.empty()) {
+    route.AddRest(add);
+  } else {
+    const Route following(next, ref.plan.layout(), lead);
+    const int64_t distance = following.first_byte() - route.first_byte();
+    if (route.is_one_run() && following.is_one_run() && distance > 0 &&
+        distance <= route.bytes() + kLeadBytes) {
+      // Here the lead may be longer than a tile.
+      add(route.first_byte() + lead, route.bytes());
+    } else {
+      route.AddRest(add);
+      if (following.is_worth_fetching()) following.AddHead(add);
     }
   }
+  const auto rows = static_cast<float>(ref.rows());
+  fetched_per_row_ = static_cast<float>(std::max(total, route.bytes())) / rows;
+  read_per_row_ = static_cast<float>(route.bytes()) / rows;
 }
 
-// Takes the step with which the last batch would have just finished its course.
-void Pacer::AdjustStep() {
+void Pacer::CountAdvances() {
   if (cursor_.step == 0) return;
-  int64_t wanted = 0;
-  int64_t covered = 0;
-  for (const Stretch& stretch : course_) {
-    if (&stretch + 1 == cursor_.next) {
-      covered = wanted + static_cast<int64_t>(cursor_.left.begin - stretch.begin);
-    }
-    if (&stretch != &course_.back()) wanted += static_cast<int64_t>(stretch.end - stretch.begin);
+  auto covered = static_cast<int64_t>(cursor_.left.begin - cursor_.next[-1].begin);
+  for (const Stretch* stretch = course_.data(); stretch + 1 != cursor_.next; ++stretch) {
+    covered += static_cast<int64_t>(stretch->end - stretch->begin);
   }
-  // Rounded up, since to ask for a line twice costs less than to miss one.
-  if (covered > 0) step_ = std::min(step_ * wanted / covered + 1, kCacheLine);
+  if (covered > 0)
+    work_per_advance_ = work_ * static_cast<float>(cursor_.step) / static_cast<float>(covered);
 }
 
 void Pacer::BeginBatch(Range rows, std::span<const Stretch> outputs) {
-  AdjustStep();
+  CountAdvances();
   course_.assign(outputs.begin(), outputs.end());
+  int64_t wanted = 0;
+  for (const Stretch& stretch : outputs)
+    wanted += static_cast<int64_t>(stretch.end - stretch.begin);
+  work_ = static_cast<float>(wanted);
   if (!runs_.empty()) {
-    auto skipped = static_cast<int64_t>(bytes_per_row_ * static_cast<float>(rows.begin));
-    auto left = static_cast<int64_t>(bytes_per_row_ * static_cast<float>(rows.size()));
-    for (const Stretch& run : runs_) {
-      const auto run_bytes = static_cast<int64_t>(run.end - run.begin);
+    work_ += read_per_row_ * static_cast<float>(rows.size());
+    auto skipped = static_cast<int64_t>(fetched_per_row_ * static_cast<float>(rows.begin));
+    auto left = static_cast<int64_t>(fetched_per_row_ * static_cast<float>(rows.size()));
+    wanted += left;
+    for (auto run = runs_.begin(); left > 0 && run != runs_.end(); ++run) {
+      const auto run_bytes = static_cast<int64_t>(run->end - run->begin);
       const int64_t bytes = std::min(run_bytes - skipped, left);
       if (bytes > 0) {
-        course_.push_back({run.begin + skipped, run.begin + skipped + bytes});
+        course_.push_back({run->begin + skipped, run->begin + skipped + bytes});
         left -= bytes;
       }
       skipped = std::max<int64_t>(skipped - run_bytes, 0);
@@ -150,8 +182,10 @@ void Pacer::BeginBatch(Range rows, std::span<const Stretch> outputs) {
   }
   const bool rests = course_.empty();
   course_.push_back({.begin = rests ? reinterpret_cast<uintptr_t>(this) : course_.back().end});
+  // Rounded up, since to ask for a line twice costs less than to miss one.
+  const float step = rests ? 0 : work_per_advance_ * static_cast<float>(wanted) / work_ + 1;
   cursor_ = {.left = course_[0],
-             .step = static_cast<uintptr_t>(rests ? 0 : step_),
+             .step = static_cast<uintptr_t>(std::min<float>(step, kCacheLine)),
              .next = course_.data() + 1};
 }
 

@@ -19,24 +19,29 @@ namespace adaptpool::internal {
 // Nothing here can change a result.
 class Pacer {
  public:
-  // `cells` is the part of each item that the tile reads. When it is one run of memory, the kernels
-  // may read `reach` bytes further than an even sweep through it would have.
-  void BeginTile(const TileRef& ref, const Box& cells, const InputView& input, int64_t reach);
+  // The tile reads `own`, and this thread will most likely go on to `next`. When `own` is one run
+  // of memory, the kernels may read `reach` bytes further than an even sweep through it would have.
+  void BeginTile(const TileRef& ref, const Extent& own, const Extent& next, const InputView& input,
+                 int64_t reach);
   // Its `outputs` are fetched first, and then its share of the upcoming input.
   void BeginBatch(Range rows, std::span<const Stretch> outputs);
 
   Lookahead* cursor() { return &cursor_; }
 
  private:
-  void AdjustStep();
+  // Learns from the batch that has just ended.
+  void CountAdvances();
 
   // The upcoming input. There is none if it is not worth fetching.
   std::vector<Stretch> runs_;
-  float bytes_per_row_ = 0;
+  // In bytes.
+  float fetched_per_row_ = 0;
+  float read_per_row_ = 0;
 
   std::vector<Stretch> course_;  // Of the batch.
   Lookahead cursor_;
-  int64_t step_ = kCacheLine;
+  float work_ = 0;  // The bytes that the batch reads and writes.
+  float work_per_advance_ = kCacheLine;
 };
 
 }  // namespace adaptpool::internal

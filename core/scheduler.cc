@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -150,18 +151,35 @@ void Scheduler::WriteCarry(const TileRef& ref, size_t plan, const Carry& carry) 
   writer.End();
 }
 
-void Scheduler::RunTask(const Task& task) const {
+Extent Scheduler::ExtentAfter(size_t index, const Job& job) const {
+  const Task& task = tasks_[index];
+  const PlanState& plan = plans_[task.plan].state();
+  if (plan.jobs.has_regions()) return {};
+  const size_t end = std::min(index + 4 * plans_.size(), tasks_.size());
+  while (++index < end) {
+    const Task& next = tasks_[index];
+    if (next.plan != task.plan) continue;
+    const Box block = plan.layout().blocks.Block(FirstPoint(next.blocks));
+    if (next.job == task.job) return Extent::Of(job, next.tile, block);
+    return Extent::Of(plan.jobs[next.job], next.tile, block);
+  }
+  return {};
+}
+
+void Scheduler::RunTask(size_t index) const {
   if (Cancelled()) return;
+  const Task& task = tasks_[index];
   const PlanState& plan = plans_[task.plan].state();
   const BlockGrid& grid = plan.layout().blocks;
-  const Job job = plan.jobs[task.job];
+  std::optional<Job> made;
+  const Job& job = plan.jobs.is_uniform() ? plan.jobs.uniform() : made.emplace(plan.jobs[task.job]);
   const TileRef ref = {plan, task.job, job, task.tile};
   Workspace& workspace = ThisThreadsWorkspace(task.plan);
 
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);
     workspace.reducer.Reduce(
-        ref, grid.Block(FirstPoint(task.blocks)), input_,
+        ref, grid.Block(FirstPoint(task.blocks)), input_, ExtentAfter(index, job),
         [&](Range rows) { return workspace.writer.PlacesOf(rows); },
         [&](const ResultRows& rows) {
           workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
@@ -171,7 +189,11 @@ void Scheduler::RunTask(const Task& task) const {
   }
   Carry& carry = task.carry != nullptr ? *task.carry : workspace.carry;
   ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
-    carry.AddBlock(ref, grid.Block(block), input_, block == FirstPoint(task.tile.blocks),
+    PerAxis<int64_t> following = block;
+    const Extent next = NextPoint(task.blocks, following)
+                            ? Extent::Of(job, task.tile, grid.Block(following))
+                            : ExtentAfter(index, job);
+    carry.AddBlock(ref, grid.Block(block), input_, next, block == FirstPoint(task.tile.blocks),
                    workspace.reducer);
     if (block == LastPoint(task.tile.blocks)) WriteCarry(ref, task.plan, carry);
     return !Cancelled();
@@ -195,7 +217,9 @@ void Scheduler::RunTaskOnAllThreads(const Task& task) const {
     const bool last = block == LastPoint(task.blocks);
     if (wave.size() < width && !last) return true;
     options_.executor->ParallelFor(std::ssize(wave), [&](int64_t i) {
-      carries[first_free + i].AddBlock(ref, wave[i], input_, /*first=*/true,
+      const Extent next =
+          i + 1 < std::ssize(wave) ? Extent::Of(job, task.tile, wave[i + 1]) : Extent();
+      carries[first_free + i].AddBlock(ref, wave[i], input_, next, /*first=*/true,
                                        ThisThreadsWorkspace(task.plan).reducer);
     });
     for (size_t i = 1; i < first_free + wave.size(); ++i) carries[0].Add(ref, carries[i]);
@@ -222,9 +246,9 @@ absl::Status Scheduler::Flush() {
     }
   }
   if (threads > 1 && tasks_.size() > 1) {
-    options_.executor->ParallelFor(std::ssize(tasks_), [&](int64_t i) { RunTask(tasks_[i]); });
+    options_.executor->ParallelFor(std::ssize(tasks_), [&](int64_t i) { RunTask(i); });
   } else {
-    for (const Task& task : tasks_) RunTask(task);
+    for (size_t i = 0; i < tasks_.size(); ++i) RunTask(i);
   }
   tasks_.clear();
   for (const CarryKey& key : completed_) carries_.erase(key);

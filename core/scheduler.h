@@ -53,7 +53,9 @@ class Scheduler {
 
   bool Queue(Task task, const Job& job);
   bool Cancelled() const;
-  void RunTask(const Task& task) const;
+  // What the next task of the same plan reads first, after task `index`, whose job is `job`.
+  Extent ExtentAfter(size_t index, const Job& job) const;
+  void RunTask(size_t index) const;
   void RunTaskOnAllThreads(const Task& task) const;
   void WriteCarry(const TileRef& ref, size_t plan, const Carry& carry) const;
 

@@ -60,13 +60,18 @@ class RowTeams {
   int64_t results_;
 };
 
+// Neighbouring strips overlap by up to a team's columns, so wide teams get wider strips.
+int64_t MostStripColumns(int64_t team_columns) {
+  return std::max(std::clamp(4 * team_columns, kStripColumns, 2 * kStripColumns), 2 * team_columns);
+}
+
 void CutStrips(const RowTeams& row, std::vector<Strip>& strips) {
   strips.clear();
   Range columns;
   for (int64_t team = 0; team < row.count(); ++team) {
     const Range own = row.Columns(team);
     columns = {std::min(columns.begin, own.begin), std::max(columns.end, own.end)};
-    if (team == 0 || columns.size() > std::max(kStripColumns, 2 * own.size())) {
+    if (team == 0 || columns.size() > MostStripColumns(own.size())) {
       strips.emplace_back();
       columns = own;
     }
@@ -156,8 +161,20 @@ AcrossArgs AcrossTables::Build(const Taps& windows, int64_t channels, const Kern
   const int64_t columns = std::ranges::max(strips_, {}, &Strip::columns).columns;
   return {.strips = strips_,
           .teams = {widths, offsets, positions},
+          .column_flips = kernels.ranked != nullptr ? ListRanks(channels, kernels.flip) : nullptr,
           .results = row.results(),
           .transposed = transposed_.Reserve((1 + columns + kSpareColumns) * vector_bytes)};
+}
+
+const int32_t* AcrossTables::ListRanks(int64_t channels, uint64_t flip) {
+  int32_t columns = 0;
+  for (const Strip& strip : strips_)
+    columns = std::max(columns, strip.first_column + strip.columns);
+  int32_t* const flips = column_flips_.Reserve(columns + kSpareColumns);
+  for (int64_t column = 0, position = 0; column < columns; column += channels, ++position) {
+    std::fill_n(flips + column, channels, static_cast<int32_t>(RankedFlip(flip, position)));
+  }
+  return flips;
 }
 
 ResultWindows ResultTables::Build(AxisWindows& windows, int64_t widest, int64_t channels) {

@@ -47,7 +47,10 @@ class AcrossTables {
   AcrossArgs Build(const Taps& windows, int64_t channels, const Kernels& kernels);
 
  private:
+  const int32_t* ListRanks(int64_t channels, uint64_t flip);
+
   std::vector<Strip> strips_;
+  Scratch<int32_t> column_flips_;
   Scratch<int32_t> widths_;
   Scratch<int32_t> offsets_;
   Scratch<int32_t> positions_;

@@ -3,14 +3,14 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 
 #include "absl/functional/function_ref.h"
 #include "core/pacer.h"
+#include "core/recipe.h"
 #include "core/scratch.h"
-#include "core/taps.h"
 #include "core/tile_ref.h"
+#include "core/tile_tables.h"
 
 namespace adaptpool::internal {
 
@@ -24,44 +24,29 @@ struct ResultRows {
   Lookahead* ahead = nullptr;  // Null if no input is being read.
 };
 
-// Reduces the part of a tile's windows that lies in one block. It turns windows into the tables
-// that kernels read, and runs the job's two passes on a few rows at a time, so that everything
-// between the input and the results stays in cache. One thread's scratch memory lives here.
+// Reduces the part of a tile's windows that lies in one block. It runs the job's two passes on a
+// few rows at a time, so that everything between the input and the results stays in cache. One
+// thread's scratch memory lives here.
 class TileReducer {
  public:
   using Sink = absl::FunctionRef<void(const ResultRows&)>;
   // Tells where the sink will write some rows, if that is not in cache.
   using Places = absl::FunctionRef<std::span<const Stretch>(Range rows)>;
 
-  void Reduce(const TileRef& ref, const Box& block, const InputView& input, Places places,
-              Sink sink);
+  // `next` is what the thread will most likely read after this.
+  void Reduce(const TileRef& ref, const Box& block, const InputView& input, const Extent& next,
+              Places places, Sink sink);
 
  private:
   class Pass;
 
-  void Prepare(const TileRef& ref, const Box& block);
-  Taps TrailingTaps(const TileRef& ref);
-  const ResultWindows& WindowsOfResults(const TileRef& ref);
+  const Recipe& RecipeFor(const TileRef& ref, const Kernels& kernels);
 
-  // What the tables describe.
-  TileKey key_;
-  Box block_;
-
-  AxisWindows axes_[kChannels];
-  int64_t first_position_ = 0;
-  int64_t channels_ = 0;
-  int64_t row_positions_ = 0;
-  TapList leading_;
-  int32_t sweep_taps_ = 0;
-
-  // Each is built when a row first needs it.
-  bool has_trailing_ = false;
-  TapList trailing_;
-  std::optional<AcrossArgs> across_;
-  AcrossTables across_tables_;
-  std::optional<ResultWindows> result_windows_;
-  ResultTables result_tables_;
-  std::optional<int64_t> lookup_vectors_;
+  TileTables tables_;
+  // It was made for these kernels and rows.
+  Recipe recipe_;
+  const Kernels* recipe_kernels_ = nullptr;
+  int64_t recipe_rows_ = 0;
 
   Pacer pacer_;
   PartialsScratch spare_[2];

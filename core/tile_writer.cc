@@ -106,7 +106,10 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   if (key_ != TileKey::Of(ref)) Prepare();
   target_ = {outputs.output.data(), outputs.indices.data()};
   streams_ = !ref.job.expands && OutgrowsCaches(ref.plan);
+  const int64_t item = ref.job.first_output_item + ref.tile.items.begin - ref.job.items.begin;
+  first_offset_ = item * target_shape_.elements + target_shape_.Offset(FirstPoint(ref.tile.cells));
   if (ref.job.expands) {
+    first_offset_ = 0;
     const int64_t results = ref.rows() * row_results_;
     target_ = {staged_values_.Reserve(results * value_bytes_),
                staged_indices_.Reserve(results * index_bytes_)};
@@ -149,11 +152,8 @@ void TileWriter::SetDivisors(Range rows, StoreArgs& args) {
 
 int64_t TileWriter::OffsetOfRow(int64_t row) const {
   const TileRef& ref = *ref_;
-  if (ref.job.expands) return row * row_results_;
   const Box& cells = ref.tile.cells;
-  const int64_t item = ref.job.first_output_item + ref.tile.items.begin - ref.job.items.begin;
-  int64_t offset = item * target_shape_.elements + target_shape_.Offset(FirstPoint(cells));
-  if (row < contiguous_rows_) return offset + row * row_results_;
+  int64_t offset = first_offset_;
   for (int axis = ref.job.first_trailing - 1; axis >= 0; --axis) {
     if (cells[axis].size() == 1) continue;
     offset += row % cells[axis].size() * target_shape_.stride[axis];
@@ -168,7 +168,8 @@ void TileWriter::ForEachRun(Range rows, Visit visit) const {
                 (rows.begin < contiguous_rows_ ? rows.begin : rows.begin % contiguous_rows_);
   for (int64_t row = rows.begin; row < rows.end; row += run, run = contiguous_rows_) {
     run = std::min(run, rows.end - row);
-    visit(Range{row, row + run}, OffsetOfRow(row));
+    visit(Range{row, row + run},
+          row < contiguous_rows_ ? first_offset_ + row * row_results_ : OffsetOfRow(row));
   }
 }
 

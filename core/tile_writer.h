@@ -51,6 +51,7 @@ class TileWriter {
   int64_t item_rows_ = 0;
   // Rows are contiguous in the target, except at multiples of this.
   int64_t contiguous_rows_ = 0;
+  int64_t first_offset_ = 0;  // Of the first row, in the target.
 
   TileKey key_;  // What the tables below describe.
   Scratch<double> axis_sizes_;

@@ -117,7 +117,10 @@ class Tiler {
         size.cells[trailing] =
             std::min(RoundUp(size.cells[trailing], kStreams), cells[trailing].size());
       }
-      row_work *= (size.cells[trailing] - 1) * advance + Widest(trailing);
+      const int64_t span = (size.cells[trailing] - 1) * advance + Widest(trailing);
+      // Where the axis grows, the first pass has fewer cells than the second.
+      const int64_t read = advance == 1 ? std::min(span, layout_.input.length[trailing]) : span;
+      row_work = std::max(row_work * read, channels * span);
     } else if (trailing < kLastPooled) {
       row_work = std::max(taps * layout_.input.stride[trailing] * layout_.input.length[trailing],
                           Volume(cells, trailing));

@@ -111,19 +111,34 @@ HWY_INLINE Vec<T> Reciprocal(Vec<T> power_of_two) {
   return hn::BitCast(Tag<T>(), hn::Sub(hn::Add(one, one), hn::BitCast(di, power_of_two)));
 }
 
+// Which NaN an addition passes on is up to the compiler, so all become one. A zero becomes
+// positive, as it is in a sum that starts from zero.
+template <typename T>
+HWY_INLINE Vec<T> Canonical(Vec<T> sum) {
+  const auto nan = hn::Set(Tag<T>(), std::numeric_limits<T>::quiet_NaN());
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
+  // A digit for each class of value. 0 gives `nan`, 8 gives zero and 1 keeps it.
+  const auto table = SetIndex<T>(0x11111800).raw;
+  if constexpr (sizeof(T) == 4) {
+    return {_mm512_fixupimm_ps(nan.raw, sum.raw, table, 0)};
+  } else {
+    return {_mm512_fixupimm_pd(nan.raw, sum.raw, table, 0)};
+  }
+#else
+  return hn::IfThenElse(hn::IsNaN(sum), nan, hn::Add(sum, hn::Zero(Tag<T>())));
+#endif
+}
+
 template <class Element, bool kPowersOfTwo>
 struct MeanWriter {
   using T = typename Element::Lane;
 
   // A true division, or a product that equals it, so that the mean of equal values is that value.
-  // Which NaN an addition passes on is up to the compiler, so all become one.
   HWY_INLINE void Write(int64_t i, std::byte* out) const {
     const Tag<T> d;
     const auto size = hn::Mul(hn::Set(d, row_size), LoadBytes(d, column_sizes + i * kBytes<T>));
-    const auto sum = LoadBytes(d, lanes + i * kBytes<T>);
-    const auto mean = kPowersOfTwo ? hn::Mul(sum, Reciprocal<T>(size)) : hn::Div(sum, size);
-    const auto nan = hn::Set(d, std::numeric_limits<T>::quiet_NaN());
-    Element::Store(hn::IfThenElse(hn::IsNaN(mean), nan, mean), out);
+    const auto sum = Canonical<T>(LoadBytes(d, lanes + i * kBytes<T>));
+    Element::Store(kPowersOfTwo ? hn::Mul(sum, Reciprocal<T>(size)) : hn::Div(sum, size), out);
   }
 
   const std::byte* lanes;

@@ -23,6 +23,17 @@ HWY_INLINE Vec<uint32_t> LoadBits16(const std::byte* from) {
   return hn::PromoteTo(d, LoadBytes(hn::Rebind<uint16_t, Tag<uint32_t>>(), from));
 }
 
+// The same, shifted into the top of each lane.
+HWY_INLINE Vec<int32_t> LoadHighHalves(const std::byte* from) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
+  const auto halves = _mm512_castsi256_si512(LoadBytes(hn::Half<Tag<uint16_t>>(), from).raw);
+  const auto places = hn::ShiftLeft<16>(hn::Iota(Tag<int32_t>(), 0));
+  return {_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, places.raw, halves)};
+#else
+  return hn::BitCast(Tag<int32_t>(), hn::ShiftLeft<16>(LoadBits16(from)));
+#endif
+}
+
 // Each lane is below 2^16.
 HWY_INLINE void StoreBits16(Vec<uint32_t> bits, std::byte* to) {
   const hn::Rebind<uint16_t, Tag<uint32_t>> d16;
@@ -38,7 +49,7 @@ HWY_INLINE Vec<uint32_t> RoundOff(Vec<uint32_t> bits) {
 }
 
 HWY_INLINE Vec<float> LoadBFloat16(const std::byte* from) {
-  return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(LoadBits16(from)));
+  return hn::BitCast(Tag<float>(), LoadHighHalves(from));
 }
 
 // The low half of a NaN must be zero, as it is for one that was loaded or made canonical.

@@ -47,6 +47,10 @@ class Sweeper {
     const int64_t vectors = (args.columns + kStep - 1) / kStep;
     if (vectors == 1) return SweepShortRows<1>(args);
     if (vectors == 2) return SweepShortRows<2>(args);
+    if constexpr (kMost == 8) {
+      if (vectors == 3) return SweepShortRows<3>(args);
+      if (vectors == 4) return SweepShortRows<4>(args);
+    }
     // The fewest groups, of the smallest size that gives so few, repeat the fewest columns.
     const int64_t size = CeilDiv(vectors, (vectors + kMost - 1) / kMost);
     if (size <= 3) return SweepRows<3>(args);
@@ -88,47 +92,50 @@ class Sweeper {
 
   // For a short row the walk through the taps is most of the work, so several items share it.
   template <int64_t kVectors>
-  static void SweepShortRows(FoldArgs args) {
+  static void SweepShortRows(const FoldArgs& args) {
+    int64_t items = 0;  // That have shared it.
     if constexpr (!kCompact && kStep > 1) {
-      constexpr int64_t kItems = R::kIndexed ? kSweptItems / kVectors : kSweptItems;
+      constexpr int64_t kItems = std::min(kMost / kVectors, kSweptItems);
       const int64_t rows = kItems * args.windows.count;
       // They are not stored in ascending order, so none may run over into the next.
       if (args.rows >= rows && args.out_row_bytes >= kVectorBytes<T>) {
-        int64_t sets = args.rows / rows;
-        while (sets > 0 && !args.source.tail->IsClear(args.source.values,
-                                                      (sets * kItems + 1) * args.item_bytes))
-          --sets;
-        FoldArgs shared = args;
-        shared.rows = sets * args.windows.count;
-        SweepRows<kVectors, kItems>(shared);
-        args.source.values += sets * kItems * args.item_bytes;
-        args.out = args.out + sets * rows * args.out_row_bytes;
-        args.rows -= sets * rows;
+        items = args.rows / rows * kItems;
+        while (items > 0 &&
+               !args.source.tail->IsClear(args.source.values, (items + 1) * args.item_bytes))
+          items -= kItems;
+        SweepRows<kVectors, kItems>(args, 0, items / kItems * args.windows.count);
       }
-      if constexpr (kVectors == 1) return SweepRows<1, 1, true>(args);
     }
-    SweepRows<kVectors>(args);
+    const int64_t rows = args.rows - items * args.windows.count;
+    if (rows > 0)
+      SweepRows<kVectors, 1, kVectors == 1 && !kCompact && (kStep > 1)>(args, items, rows);
+  }
+
+  template <int64_t kVectors>
+  static void SweepRows(const FoldArgs& args) {
+    SweepRows<kVectors, 1, false>(args, 0, args.rows);
   }
 
   // The last group, or a lone group's second half, steps back to end with the row. So only a row
   // that is short of one vector is read or written past its end, which needs kChecksTail.
   //
-  // With several items, `args.rows` counts the rows of the first of each set.
-  template <int64_t kVectors, int64_t kItems = 1, bool kChecksTail = false>
-  static HWY_NOINLINE void SweepRows(const FoldArgs& args) {
+  // It makes `rows` rows, after skipping some items. With several items, those are the rows of the
+  // first of each set.
+  template <int64_t kVectors, int64_t kItems, bool kChecksTail = false>
+  static HWY_NOINLINE void SweepRows(const FoldArgs& args, int64_t skipped, int64_t rows) {
     const int64_t last_group = std::max<int64_t>(args.columns - kVectors * kStep, 0);
     Sweeper sweeper(args, args.columns - last_group - kVectors / 2 * kStep);
     const int32_t* const start = args.windows.bounds + args.first_window;
     const int32_t* bound = start;
-    const std::byte* item = args.source.values;
-    Partials out = args.out;
-    for (int64_t rows = args.rows; rows > 0; --rows) {
+    const std::byte* item = args.source.values + skipped * args.item_bytes;
+    Partials out = args.out + skipped * sweeper.out_item_bytes_;
+    for (; rows > 0; --rows) {
       const int32_t* const first = args.windows.positions + bound[0];
       const int32_t* const last = args.windows.positions + bound[1];
       for (int64_t group = 0;; group = std::min(group + kVectors * kStep, last_group)) {
         sweeper.ReduceGroup<kVectors, kItems, kChecksTail>(item + group * Cell::kSize, first, last,
                                                            out + group * kBytes<T>);
-        if (kVectors < 3 || group == last_group) break;
+        if (kVectors < 3 || kItems > 1 || group == last_group) break;
       }
       out = out + args.out_row_bytes;
       if (++bound == args.windows.bounds + args.windows.count) {

@@ -123,7 +123,7 @@ struct FoldArgs {
 // A run of fewer vectors is quicker without a bulk. A longer one would round too often.
 inline constexpr int64_t kLeastBulkGroups = 28;
 
-// Reduces wide windows along each row of [position][channel], into [row][window][channel].
+// Reduces windows along each row of [position][channel], into [row][window][channel].
 struct RunArgs {
   Source source;
   Spans windows;
@@ -162,6 +162,8 @@ struct AcrossArgs {
   Source source;
   std::span<const Strip> strips;
   Teams teams;
+  // For ranked kernels that read the input: what to XOR into each column, for its flip and rank.
+  const int32_t* column_flips = nullptr;
   int64_t results = 0;  // Of a row.
   int64_t rows = 0;
   int64_t row_bytes = 0;
@@ -204,6 +206,9 @@ struct LookupArgs {
   Partials out;
 };
 
+// `pixels` is quickest on this many rows at a time.
+inline constexpr int64_t kPixelRows = 4;
+
 // Where outputs go.
 struct Target {
   std::byte* bytes = nullptr;
@@ -238,12 +243,16 @@ using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t b
 inline constexpr int64_t kRanks = 1 << 15;
 
 // Their Source::flip, from that of the kernels which they stand in for.
-constexpr uint64_t RankedFlip(uint64_t flip) { return flip << 16 | 2 * (kRanks - 1); }
+constexpr uint64_t RankedFlip(uint64_t flip, int64_t position = 0) {
+  return flip << 16 | 2 * (kRanks - 1 - position);
+}
 
 // The kernels of one dtype and reduction, for the best instruction set that the machine has.
 struct Kernels {
   bool averages() const { return divisors != nullptr; }
   bool indexed() const { return store_indices != nullptr; }
+  // Rounds a number of lanes up.
+  int64_t WholeVectors(int64_t count) const { return (count + lanes - 1) & -lanes; }
 
   int64_t lanes = 0;  // In a vector.
   int64_t lane_bytes = 0;
@@ -262,12 +271,18 @@ struct Kernels {
   int64_t compact_bytes = 0;
   void (*fold_to_compact)(const FoldArgs&) = nullptr;
   void (*across_compact)(const AcrossArgs&) = nullptr;
+  // It loads LookupArgs::vectors rounded up to even. A sum may have kMaxFoldSum cells at most.
+  void (*lookup_compact)(const LookupArgs&) = nullptr;
+  int64_t most_compact_lookup_vectors = 0;
 
   // These read lanes.
   void (*fold_lanes)(const FoldArgs&) = nullptr;  // It takes no indices.
   void (*runs)(const RunArgs&) = nullptr;
   void (*across)(const AcrossArgs&) = nullptr;
   void (*along)(const AlongArgs&) = nullptr;
+  // For narrow windows of two or more channels, with one position in a short vector. It takes no
+  // indices and no flip, and gives the very bytes of `across`.
+  void (*pixels)(const RunArgs&) = nullptr;
   void (*lookup)(const LookupArgs&) = nullptr;
   int64_t most_lookup_vectors = 0;
 

@@ -23,63 +23,77 @@ namespace adaptpool::internal::HWY_NAMESPACE {
 template <typename T>
 inline constexpr int64_t kMostLookupVectors = kLanes<T> / 4;
 
+// Only AVX-512 picks lanes of any width, and from two vectors at once.
+inline constexpr bool kPicksAnyLanes = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL;
+
 // The lanes with these numbers, of vectors whose lanes are numbered through. A number past the end
 // gives some lane or other.
 template <typename T, int64_t kCount, int64_t kFirst = 0>
 HWY_INLINE Vec<T> LookUpLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
   const Tag<T> d;
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
-  // One instruction, which Highway 1.0.3 does not offer.
-  if constexpr (kCount == 2) {
-    const Tag<Index<T>> di;
-    const auto low = hn::BitCast(di, vectors[kFirst]).raw;
-    const auto high = hn::BitCast(di, vectors[kFirst + 1]).raw;
-    return hn::BitCast(
-        d, IndexVec<T>{sizeof(T) == 4 ? _mm512_permutex2var_epi32(low, numbers.raw, high)
-                                      : _mm512_permutex2var_epi64(low, numbers.raw, high)});
-  }
-#endif
-  if constexpr (kCount == 1) {
-    const auto lanes = hn::And(numbers, SetIndex<T>(kLanes<T> - 1));
-    return hn::TableLookupLanes(vectors[kFirst], hn::IndicesFromVec(d, lanes));
-  } else {
-    constexpr int64_t kLow = (kCount + 1) / 2;
+  if constexpr (kCount > (kPicksAnyLanes ? 2 : 1)) {
+    constexpr int64_t kLow = kPicksAnyLanes ? 2 : 1;
     const auto is_high = hn::Gt(numbers, SetIndex<T>((kFirst + kLow) * kLanes<T> - 1));
     return hn::IfThenElse(hn::RebindMask(d, is_high),
                           LookUpLanes<T, kCount - kLow, kFirst + kLow>(vectors, numbers),
                           LookUpLanes<T, kLow, kFirst>(vectors, numbers));
+  } else {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
+    // Highway 1.0.3 does not offer these.
+    const Tag<Index<T>> di;
+    const auto low = hn::BitCast(di, vectors[kFirst]).raw;
+    const auto high = hn::BitCast(di, vectors[kFirst + kCount - 1]).raw;
+    if constexpr (sizeof(T) == 2) {
+      return {kCount == 1 ? _mm512_permutexvar_epi16(numbers.raw, low)
+                          : _mm512_permutex2var_epi16(low, numbers.raw, high)};
+    } else if constexpr (sizeof(T) == 4) {
+      return hn::BitCast(
+          d, IndexVec<T>{kCount == 1 ? _mm512_permutexvar_epi32(numbers.raw, low)
+                                     : _mm512_permutex2var_epi32(low, numbers.raw, high)});
+    } else {
+      return hn::BitCast(
+          d, IndexVec<T>{kCount == 1 ? _mm512_permutexvar_epi64(numbers.raw, low)
+                                     : _mm512_permutex2var_epi64(low, numbers.raw, high)});
+    }
+#else
+    const auto lanes = hn::And(numbers, SetIndex<T>(kLanes<T> - 1));
+    return hn::TableLookupLanes(vectors[kFirst], hn::IndicesFromVec(d, lanes));
+#endif
   }
 }
 
-// Makes the same vector of results in row after row.
+// Makes the same vector of results in row after row, since a picker takes a while to set up.
+template <class Picker>
+HWY_NOINLINE void PickRows(const LookupArgs& in_memory) {
+  using T = typename Picker::Lane;
+  const LookupArgs args = in_memory;
+  const int64_t results = args.windows.spans.count;
+  const int64_t last = std::max<int64_t>(results - kLanes<T>, 0);
+  Lookahead ahead = *args.source.ahead;
+  for (int64_t i = 0;; i = std::min(i + kLanes<T>, last)) {
+    const int64_t column = args.windows.spans.starts[i] * args.windows.channels;
+    const Picker picker(args.windows, i, column);
+    int64_t offset = column * Picker::kCellBytes;
+    Partials out = args.out + i * kBytes<T>;
+    for (int64_t rows = args.rows; rows > 0; --rows) {
+      Advance<Picker::kWorkBytes>(ahead);
+      StorePartial<Picker::kIndexed>(picker.ReduceRow(args.source, offset), out);
+      offset += args.row_bytes;
+      out = out + results * kBytes<T>;
+    }
+    if (i == last) break;
+  }
+  *args.source.ahead = ahead;
+}
+
+// Makes one vector of results in any row of lanes.
 template <class R, typename T, bool kSecondPass, int64_t kVectors>
 class Picker {
  public:
-  static HWY_NOINLINE void Reduce(const LookupArgs& in_memory) {
-    const LookupArgs args = in_memory;
-    const int64_t results = args.windows.spans.count;
-    const int64_t last = std::max<int64_t>(results - kLanes<T>, 0);
-    Lookahead ahead = *args.source.ahead;
-    for (int64_t i = 0;; i = std::min(i + kLanes<T>, last)) {
-      const int64_t column = args.windows.spans.starts[i] * args.windows.channels;
-      const Picker picker(args.windows, i, column);
-      int64_t offset = column * kBytes<T>;
-      Partials out = args.out + i * kBytes<T>;
-      for (int64_t rows = args.rows; rows > 0; --rows) {
-        Advance<kVectors * kVectorBytes<T>>(ahead);
-        StorePartial<R::kIndexed>(picker.ReduceRow(args.source, offset), out);
-        offset += args.row_bytes;
-        out = out + results * kBytes<T>;
-      }
-      if (i == last) break;
-    }
-    *args.source.ahead = ahead;
-  }
-
- private:
-  using I = Index<T>;
-
-  static constexpr int64_t kTaps = kVectors + kSpareLookupTaps;
+  using Lane = T;
+  static constexpr bool kIndexed = R::kIndexed;
+  static constexpr int64_t kCellBytes = kBytes<T>;
+  static constexpr int64_t kWorkBytes = kVectors * kVectorBytes<T>;
 
   // For the results from `first` on, whose cells are loaded from `column` on.
   HWY_INLINE Picker(const ResultWindows& windows, int64_t first, int64_t column)
@@ -119,6 +133,8 @@ class Picker {
       }
       if (tap == 0) {
         partial = feeder.First(cell.value, cell.index);
+      } else if constexpr (R::kAverages) {
+        partial = Select(inside_[tap], R::Next(partial, cell), partial);
       } else {
         const Partial<T> kept = Select(inside_[tap], cell, feeder.Start(cell.index));
         partial = feeder.Feed(partial, kept.value, kept.index);
@@ -126,6 +142,11 @@ class Picker {
     }
     return partial;
   }
+
+ private:
+  using I = Index<T>;
+
+  static constexpr int64_t kTaps = kVectors + kSpareLookupTaps;
 
   int64_t widest_;
   Vec<I> lanes_[kTaps];
@@ -139,9 +160,9 @@ void Lookup(const LookupArgs& args) {
     if (args.vectors > kVectors) return Lookup<R, T, kVectors + 1>(args);
   }
   if constexpr (R::kIndexed && kVectors <= kMostSecondPassVectors) {
-    if (args.source.indices != nullptr) return Picker<R, T, true, kVectors>::Reduce(args);
+    if (args.source.indices != nullptr) return PickRows<Picker<R, T, true, kVectors>>(args);
   }
-  Picker<R, T, false, kVectors>::Reduce(args);
+  PickRows<Picker<R, T, false, kVectors>>(args);
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

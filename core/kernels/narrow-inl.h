@@ -86,7 +86,7 @@ HWY_NOINLINE void ReduceStrip(const AcrossArgs& args, int64_t count, Progress& p
   *args.source.ahead = ahead;
 }
 
-using TransposeFn = void (*)(EvenRows, int64_t, uint64_t, Lookahead&, std::byte*);
+using TransposeFn = void (*)(EvenRows, int64_t, ColumnFlips, Lookahead&, std::byte*);
 
 template <class R, typename T, int64_t kMembers>
 HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, TransposeFn transpose) {
@@ -99,11 +99,13 @@ HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, Transpos
     Progress progress = {args.teams, args.out + row * args.out_row_bytes};
     for (const Strip& strip : args.strips) {
       const int64_t offset = row * args.row_bytes + strip.first_column * element_bytes;
-      transpose({source.values + offset, args.row_bytes}, strip.columns, source.flip, *source.ahead,
+      const ColumnFlips flips = {source.flip,
+                                 args.column_flips + (args.column_flips ? strip.first_column : 0)};
+      transpose({source.values + offset, args.row_bytes}, strip.columns, flips, *source.ahead,
                 columns.values);
       if (second_pass) {
-        RowsToLanes<Native<T>, false>({source.indices + offset, args.row_bytes}, strip.columns, 0,
-                                      *source.ahead, columns.indices);
+        RowsToLanes<Native<T>, Flips::kNone>({source.indices + offset, args.row_bytes},
+                                             strip.columns, {}, *source.ahead, columns.indices);
       }
       reduce(args, strip.teams, progress);
     }
@@ -114,8 +116,17 @@ template <class Element, class R>
 void AcrossElements(const AcrossArgs& args) {
   using T = typename Element::Lane;
   const auto across = args.results == 1 ? Across<R, T, 1> : Across<R, T, kTeam>;
+  constexpr Flips kFlips = R::kAverages ? Flips::kNone : Flips::kSame;
   across(args, Element::kSize,
-         args.source.flip != 0 ? RowsToLanes<Element, !R::kAverages> : RowsToLanes<Element, false>);
+         args.source.flip != 0 ? RowsToLanes<Element, kFlips> : RowsToLanes<Element, Flips::kNone>);
+}
+
+// A cell gets its rank once, as it is transposed, however many windows have it.
+template <class Element>
+void AcrossRankedInput(const AcrossArgs& args) {
+  using R = Max<int32_t>;
+  const auto across = args.results == 1 ? Across<R, int32_t, 1> : Across<R, int32_t, kTeam>;
+  across(args, Element::kSize, RowsToLanes<Element, Flips::kByColumn>);
 }
 
 // Rows that start at listed elements. Loading blocks of them beats a hardware gather severalfold.

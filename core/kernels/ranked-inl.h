@@ -29,7 +29,7 @@ struct Ranked {
   static constexpr int64_t kSize = Element::kSize;
 
   static HWY_INLINE Vec<Lane> Load(const std::byte* from) {
-    return hn::ShiftLeft<16>(Element::Load(from));
+    return kSize == 2 ? LoadHighHalves(from) : hn::ShiftLeft<16>(Element::Load(from));
   }
   static HWY_INLINE Vec<Lane> Top(Vec<Lane> bits) {
     return kSize == 2 ? hn::And(bits, SetBits<Lane>(0xFFFF0000))
@@ -46,9 +46,7 @@ struct Ranked<Element, true> {
   using Lane = int32_t;
   static constexpr int64_t kSize = Element::kSize;
 
-  static HWY_INLINE Vec<Lane> Load(const std::byte* from) {
-    return Top(hn::ShiftLeft<16>(hn::BitCast(Tag<Lane>(), LoadBits16(from))));
-  }
+  static HWY_INLINE Vec<Lane> Load(const std::byte* from) { return Top(LoadHighHalves(from)); }
   static HWY_INLINE Vec<Lane> Top(Vec<Lane> bits) {
     const auto magnitude = hn::And(bits, SetBits<Lane>(0x7FFF0000));
     const auto is_negative_number = hn::Lt(bits, SetBits<Lane>(0x80000001U + kMostNumber));
@@ -62,16 +60,23 @@ struct Ranked<Element, true> {
   static constexpr int32_t kMostNumber = Element::kInfinityBits << 16 | 0xFFFF;
 };
 
-// Each pass takes its own part of a cell's position off the rank.
+// For a pass that reads the input. Cells of one position share the work on their rank.
+template <typename T>
+struct RankingMax : Max<T> {
+  static constexpr bool kTakesPositions = true;
+
+  static HWY_INLINE Vec<T> Marked(Vec<T> value, Vec<T> flip, Vec<T> position) {
+    return hn::Xor(value, hn::Sub(flip, hn::Add(position, position)));
+  }
+};
+
+// For a second pass, which takes its own part of a cell's position off the rank.
 template <typename T>
 struct RankedMax : Max<T> {
   static constexpr bool kTakesPositions = true;
 
-  static HWY_INLINE Partial<T> First(Partial<T> cell) {
-    return {hn::Sub(cell.value, hn::Add(cell.index, cell.index)), cell.index};
-  }
-  static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
-    return Max<T>::Merge(a, First(cell));
+  static HWY_INLINE Vec<T> Marked(Vec<T> value, Vec<T> /*flip*/, Vec<T> position) {
+    return hn::Sub(value, hn::Add(position, position));
   }
 };
 

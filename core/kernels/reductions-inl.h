@@ -5,6 +5,9 @@
 //   Next(a, cell)   takes in a cell that comes after all of a's in row-major order
 //   Carry(a, b)     the same for a partial result, losing no accuracy however often it is done
 //   Merge(a, b)     joins two partial results whose cells are in no particular order
+//   Join(a, cell)   Next for bare vectors of any length, where there are no indices
+//   Marked(value, flip, index)   optional: what to do to a cell as it is loaded, instead of the
+//   flip
 //
 // With kTakesPositions it reads the index of a cell, and with kIndexed its results have one.
 // There is no min: Source::flip makes it a max.
@@ -60,7 +63,8 @@ HWY_INLINE void StorePartial(Partial<T> partial, Partials to) {
   if constexpr (kWithIndex) StoreBytes(partial.index, Tag<Index<T>>(), to.indices);
 }
 
-// `index` holds the bits of the rounding error that Carry has yet to add.
+// `index` holds the bits of the rounding error that Carry has yet to add. A sum of zeros may have
+// either sign, until it is stored.
 template <typename T>
 struct Sum {
   static constexpr bool kAverages = true;
@@ -70,9 +74,15 @@ struct Sum {
   static HWY_INLINE Partial<T> Start(IndexVec<T> /*index*/) {
     return {hn::Zero(Tag<T>()), hn::Zero(Tag<Index<T>>())};
   }
-  static HWY_INLINE Partial<T> First(Partial<T> cell) { return Next(Start(cell.index), cell); }
+  static HWY_INLINE Partial<T> First(Partial<T> cell) {
+    return {cell.value, hn::Zero(Tag<Index<T>>())};
+  }
+  template <class V>
+  static HWY_INLINE V Join(V a, V cell) {
+    return hn::Add(a, cell);
+  }
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
-    return {hn::Add(a.value, cell.value), a.index};
+    return {Join(a.value, cell.value), a.index};
   }
   // Kahan's summation. The error is dropped once the sum is inf, or it would turn that into NaN.
   static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) {
@@ -126,16 +136,18 @@ struct Max {
 
   static HWY_INLINE Partial<T> Start(IndexVec<T> index) { return ArgMax<T>::Start(index); }
   static HWY_INLINE Partial<T> First(Partial<T> cell) { return cell; }
-  static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
+  template <class V>
+  static HWY_INLINE V Join(V a, V cell) {
     if constexpr (!hwy::IsFloat<T>()) {
-      return {hn::Max(a.value, cell.value), a.index};
+      return hn::Max(a, cell);
     } else if constexpr (kSecondOperandWins) {
-      return {
-          hn::IfThenElse(hn::Eq(cell.value, cell.value), hn::Max(cell.value, a.value), cell.value),
-          a.index};
+      return hn::IfThenElse(hn::Eq(cell, cell), hn::Max(cell, a), cell);
     } else {
-      return {ArgMax<T>::Next(a, cell).value, a.index};
+      return hn::IfThenElse(hn::Or(hn::Gt(cell, a), hn::IsNaN(cell)), cell, a);
     }
+  }
+  static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
+    return {Join(a.value, cell.value), a.index};
   }
   static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) { return Next(a, b); }
   static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Next(a, b); }
@@ -155,14 +167,14 @@ class Feeder {
   }
 
   HWY_INLINE Partial<T> First(Vec<T> value, IndexVec<T> index) const {
-    return R::First({Flipped(value), index});
+    return R::First({Flipped(value, index), index});
   }
 
   HWY_INLINE Partial<T> Feed(Partial<T> partial, Vec<T> value, IndexVec<T> index) const {
     if constexpr (kSecondPass) {
       return R::Merge(partial, {value, index});
     } else {
-      return R::Next(partial, {Flipped(value), index});
+      return R::Next(partial, {Flipped(value, index), index});
     }
   }
 
@@ -177,8 +189,12 @@ class Feeder {
   }
 
  private:
-  HWY_INLINE Vec<T> Flipped(Vec<T> value) const {
-    return R::kAverages || kSecondPass ? value : hn::Xor(value, flip_);
+  HWY_INLINE Vec<T> Flipped(Vec<T> value, [[maybe_unused]] IndexVec<T> index) const {
+    if constexpr (requires { &R::Marked; }) {
+      return R::Marked(value, flip_, index);
+    } else {
+      return R::kAverages || kSecondPass ? value : hn::Xor(value, flip_);
+    }
   }
 
   Vec<T> flip_;

@@ -17,6 +17,8 @@
 #include "core/kernels/kernels.h"
 #include "core/kernels/lookup-inl.h"
 #include "core/kernels/narrow-inl.h"
+#include "core/kernels/pairs-inl.h"
+#include "core/kernels/pixels-inl.h"
 #include "core/kernels/ranked-inl.h"
 #include "core/kernels/reductions-inl.h"
 #include "core/kernels/runs-inl.h"
@@ -24,11 +26,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// What the two passes of a job with few channels need.
-template <template <typename> class Reduction, class Element>
+// What the two passes of a job with few channels need. Those that read lanes may have a reduction
+// of their own.
+template <template <typename> class Reduction, class Element,
+          template <typename> class OfLanes = Reduction>
 Kernels PassKernels() {
   using T = typename Element::Lane;
-  using R = Reduction<T>;
+  using R = OfLanes<T>;
   Kernels kernels;
   kernels.lanes = kLanes<T>;
   kernels.lane_bytes = sizeof(T);
@@ -36,8 +40,12 @@ Kernels PassKernels() {
   kernels.prefetch_cache = kPrefetchCache;
   kernels.fold = Fold<Element, Reduction>;
   kernels.runs_of_input = Runs<Element, Reduction>;
-  kernels.runs = Runs<Native<T>, Reduction>;
-  kernels.across_input = AcrossElements<Element, R>;
+  kernels.runs = Runs<Native<T>, OfLanes>;
+  if constexpr (std::is_same_v<R, RankedMax<T>>) {
+    kernels.across_input = AcrossRankedInput<Element>;
+  } else {
+    kernels.across_input = AcrossElements<Element, R>;
+  }
   kernels.across = AcrossElements<Native<T>, R>;
   kernels.along = Along<R, T>;
   kernels.lookup = Lookup<R, T>;
@@ -52,8 +60,9 @@ Kernels KernelsOf() {
   using R = Reduction<T>;
   Kernels kernels = PassKernels<Reduction, Element>();
   kernels.fold_lanes = Fold<Native<T>, Reduction>;
+  if constexpr (!R::kIndexed && kLanes<T> >= 4) kernels.pixels = ReducePixels<R, T>;
   if constexpr (R::kIndexed && Element::kSize <= 2) {
-    static const Kernels ranked = PassKernels<RankedMax, Ranked<Element>>();
+    static const Kernels ranked = PassKernels<RankingMax, Ranked<Element>, RankedMax>();
     kernels.ranked = &ranked;
     kernels.split = SplitRanked<Element>;
   }
@@ -62,6 +71,10 @@ Kernels KernelsOf() {
     kernels.compact_bytes = sizeof(typename Cell::Lane);
     kernels.fold_to_compact = Sweep<Cell, Reduction>;
     kernels.across_compact = AcrossElements<typename Compact<Element>::Result, R>;
+    if constexpr (kPicksAnyLanes) {
+      kernels.lookup_compact = LookupPairs<Reduction, T, typename Cell::Lane>;
+      kernels.most_compact_lookup_vectors = 2 * kMostPairedVectors;
+    }
   }
   kernels.merge = MergeBlock<R, T>;
   kernels.store_values = StoreValues<Output, R::kAverages>;

@@ -99,26 +99,36 @@ HWY_INLINE void LoadColumns(const Rows& rows, Vec<T> (&v)[kBlockLanes<T>]) {
   TransposeBlocks<T>(v);
 }
 
+// What is XORed into the columns as they are transposed.
+enum class Flips : uint8_t { kNone, kSame, kByColumn };
+
+struct ColumnFlips {
+  uint64_t same = 0;
+  const int32_t* by_column = nullptr;
+};
+
 // Stores each element that is packed in the lanes of `words` as a vector of its own.
-template <class Element, bool kFlips, int kFirst = 0>
-HWY_INLINE void Unpack(IndexVec<typename Element::Lane> words, Vec<typename Element::Lane> flip,
+template <class Element, Flips kFlips, int kFirst = 0>
+HWY_INLINE void Unpack(IndexVec<typename Element::Lane> words, ColumnFlips& flips,
                        std::byte*& out) {
   using T = typename Element::Lane;
   constexpr int kAbove = sizeof(T) - (kFirst + 1) * Element::kSize;
-  const Vec<T> lanes = Element::Top(kAbove > 0 ? hn::ShiftLeft<8 * kAbove>(words) : words);
-  StoreBytes(kFlips ? hn::Xor(lanes, flip) : lanes, Tag<T>(), out);
+  Vec<T> lanes = Element::Top(kAbove > 0 ? hn::ShiftLeft<8 * kAbove>(words) : words);
+  if constexpr (kFlips != Flips::kNone) {
+    lanes = hn::Xor(lanes, SetBits<T>(kFlips == Flips::kSame ? flips.same : *flips.by_column++));
+  }
+  StoreBytes(lanes, Tag<T>(), out);
   out += kVectorBytes<T>;
-  if constexpr (kAbove > 0) Unpack<Element, kFlips, kFirst + 1>(words, flip, out);
+  if constexpr (kAbove > 0) Unpack<Element, kFlips, kFirst + 1>(words, flips, out);
 }
 
-// From a vector's worth of rows to one vector per column, XORed with `flip` if kFlips. Narrow
-// elements are transposed several to a lane. Goes on to the end of each row's last block.
-template <class Element, bool kFlips>
-HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, uint64_t flip, Lookahead& cursor,
+// From a vector's worth of rows to one vector per column. Narrow elements are transposed several to
+// a lane. Goes on to the end of each row's last block.
+template <class Element, Flips kFlips>
+HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, ColumnFlips flips, Lookahead& cursor,
                               std::byte* out) {
   using T = typename Element::Lane;
   constexpr int64_t kSide = kBlockLanes<T>;
-  const auto flips = SetBits<T>(flip);
   Lookahead ahead = cursor;
   RowWalker<T> walker(rows);
   for (const std::byte* const end = out + columns * kVectorBytes<T>; out < end;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -262,6 +263,22 @@ TEST_P(EngineProperty, ManyNarrowWindowsMatchTheReferenceAloneAndInABatch) {
   }
 }
 
+// Here the second pass depends on the dtype, the channels, the windows' width and the rows.
+TEST_P(EngineProperty, ImagesOfFewChannelsMatchTheReferenceAloneAndInABatch) {
+  for (int64_t channels = 1; channels <= 8; ++channels) {
+    for (const DType dtype : kAllDTypes) {
+      for (int turn = 0; turn < (SizeOf(dtype) == 1 ? 8 : 2); ++turn) {
+        Spec spec = generator_.AnyReduction();
+        spec.return_indices = false;
+        spec.output_size = {generator_.Between(1, 3), generator_.Between(2, 24)};
+        const int64_t width = generator_.Between(3, 14 * spec.output_size[1]);
+        ExpectReferenceAloneAndInABatch(dtype, generator_.Between(2, 9),
+                                        {generator_.Between(1, 9), width, channels}, spec);
+      }
+    }
+  }
+}
+
 // The tiles of a long row share their tables wherever their windows are alike.
 TEST_P(EngineProperty, NarrowWindowsOfLongRowsMatchTheReference) {
   const std::vector<Spec> specs = {{.output_size = {37'500}},
@@ -349,14 +366,33 @@ TEST_P(EngineProperty, OutputsTooLargeForTheCachesAreTheSameBytes) {
   }
 }
 
-// The first pass adds bytes in 16 bits.
+// Both passes may add bytes in 16 bits.
 TEST_P(EngineProperty, SumsOfBytesDoNotWrap) {
-  for (const int64_t rows : {128, 129, 300}) {
-    const std::vector<uint8_t> bytes(20 * rows * 70, 255);
-    const TensorView input = {{DType::kUInt8, {20, rows, 70}}, std::as_bytes(std::span(bytes))};
+  for (const auto& [rows, width] :
+       {std::pair(128, 2), {129, 2}, {300, 2}, {64, 2}, {65, 2}, {16, 8}, {43, 3}}) {
+    const std::vector<uint8_t> bytes(size_t{20} * rows * 35 * width, 255);
+    const TensorView input = {{DType::kUInt8, {20, rows, int64_t{35} * width}},
+                              std::as_bytes(std::span(bytes))};
     const Spec spec{.reduction = Reduction::kAvg, .output_size = {1, 35}};
     const Result means = Pool(input, spec).value();
     for (const float mean : means.output.values<float>()) ASSERT_EQ(mean, 255) << rows;
+  }
+}
+
+// PyTorch's sums start from zero.
+TEST_P(EngineProperty, MeansHaveOneZeroAndOneNaN) {
+  constexpr uint32_t kSign = 0x80000000;
+  for (const auto& [cell, expected] :
+       {std::pair(kSign, 0U), {0xFFC01234, 0x7FC00000}, {0x7F800001, 0x7FC00000}}) {
+    const std::vector<uint32_t> cells(size_t{20} * 12 * 96, cell);
+    const TensorView input = {{DType::kFloat32, {20, 12, 96}}, std::as_bytes(std::span(cells))};
+    for (const std::vector<int64_t>& size :
+         {std::vector<int64_t>{12, 96}, {6, 48}, {4, 7}, {1, 1}}) {
+      const Result means = Pool(input, {.reduction = Reduction::kAvg, .output_size = size}).value();
+      for (const float mean : means.output.values<float>()) {
+        ASSERT_EQ(std::bit_cast<uint32_t>(mean), expected) << FormatShape(size);
+      }
+    }
   }
 }
 
