@@ -242,7 +242,11 @@ class TileReducer::Pass {
     const ResultWindows& windows = tables_.WindowsOfResults(ref_);
     const int64_t reach = (columns_ + windows.widest * tables_.channels()) * kernels_.lane_bytes;
     for (int64_t row = rows.begin; row < rows.end; ++row, out = out + result_bytes_) {
-      kernels_.native&& CanReadInPlace(row, reach) ? ReadInPlace(row) : Fold({row, row + 1}, reach);
+      if (kernels_.native && CanReadInPlace(row, reach)) {
+        ReadInPlace(row);
+      } else {
+        Fold({row, row + 1}, reach);
+      }
       kernels_.along({.source = source_, .windows = windows, .out = out});
     }
   }
