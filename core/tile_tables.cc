@@ -21,6 +21,7 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
     return old.SharesCells(key, axis, axis + 1) && block_[axis] == block[axis];
   };
   bool same_rows = is_unchanged(kChannels);
+  bool same_leading = old.SharesJob(key);
   const Shape& item = ref.plan.layout().input;
   first_position_ = 0;
   row_positions_ = 1;
@@ -40,7 +41,7 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
         table.stride = stride;
         table.origin = windows.List(cells, block[axis], table.starts.Reserve(table.count),
                                     table.ends.Reserve(table.count));
-        if (trailing) same_rows = false;
+        (trailing ? same_rows : same_leading) = false;
       }
     }
     first_position_ += table.origin * stride;
@@ -56,7 +57,7 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
   row_pitch_ =
       item.stride[std::max(ref.job.first_trailing - 1, 0)] * ref.plan.layout().element_bytes;
   sweep_taps_ = row_pitch_ < kLongRowBytes ? kMaxFoldSum : kLongSweepTaps;
-  leading_.Build(axes_, 0, ref.job.first_trailing);
+  if (!same_leading) leading_.Build(axes_, 0, ref.job.first_trailing);
   key_ = key;
   block_ = block;
 }

@@ -19,12 +19,12 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// Picking from more is slower than transposing, which costs less the fewer lanes there are.
-template <typename T>
-inline constexpr int64_t kMostLookupVectors = kLanes<T> / 4;
-
 // Only AVX-512 picks lanes of any width, and from two vectors at once.
 inline constexpr bool kPicksAnyLanes = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL;
+
+// Picking from more is slower than transposing, which costs less the fewer lanes there are.
+template <typename T>
+inline constexpr int64_t kMostLookupVectors = kPicksAnyLanes ? 4 : kLanes<T> / 4;
 
 // The lanes with these numbers, of vectors whose lanes are numbered through. A number past the end
 // gives some lane or other.
