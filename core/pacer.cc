@@ -8,8 +8,6 @@
 namespace adaptpool::internal {
 namespace {
 
-// Covers the latency of memory, and the time that the storing of a batch takes.
-constexpr int64_t kLeadBytes = 16384;
 // A cursor may overshoot the end of a run by a few lines.
 constexpr int64_t kShortestRunBytes = 1 << 10;
 
@@ -114,12 +112,11 @@ class Route {
 }  // namespace
 
 void Pacer::BeginTile(const TileRef& ref, const Extent& own, const Extent& next,
-                      const InputView& input, int64_t reach) {
+                      const InputView& input, int64_t lead) {
   runs_.clear();
   // Regions take turns on planes that are in cache.
   if (input.end_byte - input.first_byte <= kLeadBytes || ref.plan.jobs.has_regions()) return;
 
-  const int64_t lead = reach + kLeadBytes;
   const Route route(own, ref.plan.layout(), lead);
   if (!route.is_worth_fetching()) return;
   int64_t total = 0;

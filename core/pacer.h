@@ -14,15 +14,18 @@
 
 namespace adaptpool::internal {
 
+// Covers the latency of memory, and the time that the storing of a batch takes.
+inline constexpr int64_t kLeadBytes = 16384;
+
 // Spreads the fetching of upcoming input evenly over the work on a tile. It needs no model of the
 // kernels: it takes each batch to advance the cursor as often, per byte, as the last one did.
 // Nothing here can change a result.
 class Pacer {
  public:
   // The tile reads `own`, and this thread will most likely go on to `next`. When `own` is one run
-  // of memory, the kernels may read `reach` bytes further than an even sweep through it would have.
+  // of memory, the cursor stays `lead` bytes ahead of an even sweep through it.
   void BeginTile(const TileRef& ref, const Extent& own, const Extent& next, const InputView& input,
-                 int64_t reach);
+                 int64_t lead);
   // Its `outputs` are fetched first, and then its share of the upcoming input.
   void BeginBatch(Range rows, std::span<const Stretch> outputs);
 

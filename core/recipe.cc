@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/arithmetic.h"
+#include "core/pacer.h"
 
 namespace adaptpool::internal {
 namespace {
@@ -27,7 +28,7 @@ class Chooser {
   Recipe Choose() const {
     Recipe recipe = ChooseMethod();
     recipe.batch_rows = BatchRows(recipe);
-    recipe.reach = InputReach(recipe) + OutputBytes(recipe.batch_rows);
+    recipe.lead = Lead(recipe);
     return recipe;
   }
 
@@ -99,6 +100,14 @@ class Chooser {
     return std::max(rows, recipe.compacts ? kLeastCompactLookupRows : kLeastLookupRows);
   }
 
+  int64_t Lead(const Recipe& recipe) const {
+    const int64_t reach = InputReach(recipe) + OutputBytes(recipe.batch_rows);
+    // The whole lead of a tall window would push its rows out of the L1 cache before their turn.
+    const bool is_tall = recipe.method == Method::kNone && !tables_.sweeps_once();
+    if (is_tall && kernels_.prefetch_cache == Cache::kL1) return reach / 2 + kLeadBytes / 4;
+    return reach + kLeadBytes;
+  }
+
   // How many items a second pass reads ahead of an even sweep, if it reads the input itself.
   int64_t ItemsSideBySide(const Recipe& recipe) const {
     if (recipe.method == Method::kRuns) return rows_ < kStreams ? 0 : kStreams;
@@ -107,6 +116,7 @@ class Chooser {
     return recipe.method == Method::kPixels ? kPixelRows : kernels_.lanes;
   }
 
+  // How much further the kernels may read than an even sweep through the input would have.
   int64_t InputReach(const Recipe& recipe) const {
     const int64_t size = layout_.element_bytes;
     if (tables_.single_tap() && recipe.method >= Method::kRuns) {

@@ -11,7 +11,8 @@
 
 namespace adaptpool::internal {
 
-// The kernel of the second pass. From kLookup on they are the choices for SecondPass::kNarrow.
+// The kernel of the second pass. From kRuns on they can read the input in place, and from kLookup
+// on they are the choices for SecondPass::kNarrow.
 enum class Method : uint8_t { kNone, kFold, kRuns, kLookup, kPixels, kAlong, kAcross };
 
 struct Recipe {
@@ -25,7 +26,7 @@ struct Recipe {
   // With kAcross, a last batch of so few rows goes to `along`.
   int64_t most_along_rows = 0;
   int64_t batch_rows = 0;
-  int64_t reach = 0;  // See Pacer::BeginTile.
+  int64_t lead = 0;  // See Pacer::BeginTile.
 };
 
 }  // namespace adaptpool::internal

@@ -58,7 +58,7 @@ class TileReducer::Pass {
   int64_t Run(int64_t first_row, const InputView& input, const Extent& next, Places places,
               Sink sink) {
     const int64_t batch = recipe_.batch_rows;
-    owner_.pacer_.BeginTile(ref_, OwnExtent(), next, input, recipe_.reach);
+    owner_.pacer_.BeginTile(ref_, OwnExtent(), next, input, recipe_.lead);
     const Partials results = owner_.results_.Reserve(batch * ScratchPitch(result_bytes_));
     const int64_t all_rows = ref_.rows();
     for (Range rows = {first_row, first_row}; rows.end < all_rows;) {
