@@ -302,7 +302,7 @@ const Recipe& TileReducer::RecipeFor(const TileRef& ref, const Kernels& kernels)
 
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input,
                          const Extent& next, Places places, Sink sink) {
-  if (!tables_.Describe(ref, block)) {
+  if (!tables_.AreFor(ref, block)) {
     recipe_kernels_ = nullptr;
     tables_.Build(ref, block);
   }

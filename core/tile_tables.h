@@ -14,7 +14,7 @@ namespace adaptpool::internal {
 // Positions count from the first cell that the tile reads in its block.
 class TileTables {
  public:
-  bool Describe(const TileRef& ref, const Box& block) const {
+  bool AreFor(const TileRef& ref, const Box& block) const {
     return key_ == TileKey::Of(ref) && block_ == block;
   }
   // Rebuilds only what differs from the tile before.

@@ -1,7 +1,7 @@
 // Conversions between float32 lanes and the 16-bit floats.
 //
-// This is the one file that works around Highway 1.0.3, whose bfloat16 demotion truncates and whose
-// float16 emulation mishandles inf and NaN.
+// They work around Highway 1.0.3, whose bfloat16 demotion truncates and whose float16 emulation
+// mishandles inf and NaN.
 
 #if defined(ADAPTPOOL_CORE_KERNELS_FLOAT16_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_KERNELS_FLOAT16_INL_H_

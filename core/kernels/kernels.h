@@ -26,8 +26,8 @@ namespace adaptpool::internal {
 inline constexpr int64_t kMaxVectorBytes = 64;
 inline constexpr int64_t kSlackBytes = 4 * kMaxVectorBytes;
 
-// A mean's bound allows 64 roundings, of which the compensated merges take a few. `across` and
-// `along` add this many cells one after another.
+// A mean's bound allows 64 roundings, of which the compensated merges take a few. The kernels for
+// narrow windows add this many cells one after another.
 inline constexpr int64_t kMaxNarrowSum = 32;
 // `fold` adds this many before it compensates, as sums of sums, in 24 roundings at most.
 inline constexpr int32_t kMaxFoldSum = 128;
@@ -271,7 +271,7 @@ struct Kernels {
   int64_t compact_bytes = 0;
   void (*fold_to_compact)(const FoldArgs&) = nullptr;
   void (*across_compact)(const AcrossArgs&) = nullptr;
-  // It loads LookupArgs::vectors rounded up to even. A sum may have kMaxFoldSum cells at most.
+  // Each of its loads stands for two of LookupArgs::vectors. A sum has kMaxFoldSum cells at most.
   void (*lookup_compact)(const LookupArgs&) = nullptr;
   int64_t most_compact_lookup_vectors = 0;
 

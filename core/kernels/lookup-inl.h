@@ -156,6 +156,7 @@ class Picker {
 
 template <class R, typename T, int64_t kVectors = 1>
 void Lookup(const LookupArgs& args) {
+  static_assert(kVectors * kVectorBytes<T> <= kSlackBytes);
   if constexpr (kVectors < kMostLookupVectors<T>) {
     if (args.vectors > kVectors) return Lookup<R, T, kVectors + 1>(args);
   }

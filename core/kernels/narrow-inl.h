@@ -1,5 +1,5 @@
-// Reduces windows that are too narrow to fill a vector: see AcrossArgs and AlongArgs. Which of the
-// two runs depends on the batch, so both must take a window's cells in the same order.
+// Reduces windows that are too narrow to fill a vector: see AcrossArgs and AlongArgs. The batch
+// chooses among these, `lookup` and `pixels`, so all must take a window's cells in the same order.
 
 #if defined(ADAPTPOOL_CORE_KERNELS_NARROW_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_KERNELS_NARROW_INL_H_

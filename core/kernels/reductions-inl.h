@@ -6,9 +6,8 @@
 //   Carry(a, b)     the same for a partial result, losing no accuracy however often it is done
 //   Merge(a, b)     joins two partial results whose cells are in no particular order
 //   Join(a, cell)   Next for bare vectors of any length, where there are no indices
-//   Marked(value, flip, index)   optional: what to do to a cell as it is loaded, instead of the
-//   flip
 //
+// It may also have Marked(value, flip, index), which takes the flip's place as a cell is loaded.
 // With kTakesPositions it reads the index of a cell, and with kIndexed its results have one.
 // There is no min: Source::flip makes it a max.
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -379,21 +378,32 @@ TEST_P(EngineProperty, SumsOfBytesDoNotWrap) {
   }
 }
 
+template <typename Bits>
+void ExpectMeansOfEqualCells(DType dtype, Bits cell, Bits expected) {
+  const std::vector<Bits> cells(size_t{20} * 12 * 96, cell);
+  const TensorView input = {{dtype, {20, 12, 96}}, std::as_bytes(std::span(cells))};
+  for (const std::vector<int64_t>& size : {std::vector<int64_t>{12, 96}, {6, 48}, {4, 7}, {1, 1}}) {
+    Result means = Pool(input, {.reduction = Reduction::kAvg, .output_size = size}).value();
+    const std::vector<Bits> all(20 * size[0] * size[1], expected);
+    EXPECT_TRUE(SameBytes(means.buffers().output, std::as_bytes(std::span(all))))
+        << DTypeName(dtype) << " " << cell << " to " << FormatShape(size);
+  }
+}
+
+template <typename Bits>
+void ExpectOneZeroAndOneNaN(DType dtype, Bits infinity, Bits quiet_nan) {
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(Bits) - 1);
+  ExpectMeansOfEqualCells<Bits>(dtype, kSign, 0);
+  ExpectMeansOfEqualCells<Bits>(dtype, kSign | quiet_nan | 0x15, quiet_nan);
+  ExpectMeansOfEqualCells<Bits>(dtype, infinity | 1, quiet_nan);
+}
+
 // PyTorch's sums start from zero.
 TEST_P(EngineProperty, MeansHaveOneZeroAndOneNaN) {
-  constexpr uint32_t kSign = 0x80000000;
-  for (const auto& [cell, expected] :
-       {std::pair(kSign, 0U), {0xFFC01234, 0x7FC00000}, {0x7F800001, 0x7FC00000}}) {
-    const std::vector<uint32_t> cells(size_t{20} * 12 * 96, cell);
-    const TensorView input = {{DType::kFloat32, {20, 12, 96}}, std::as_bytes(std::span(cells))};
-    for (const std::vector<int64_t>& size :
-         {std::vector<int64_t>{12, 96}, {6, 48}, {4, 7}, {1, 1}}) {
-      const Result means = Pool(input, {.reduction = Reduction::kAvg, .output_size = size}).value();
-      for (const float mean : means.output.values<float>()) {
-        ASSERT_EQ(std::bit_cast<uint32_t>(mean), expected) << FormatShape(size);
-      }
-    }
-  }
+  ExpectOneZeroAndOneNaN<uint16_t>(DType::kFloat16, 0x7C00, 0x7E00);
+  ExpectOneZeroAndOneNaN<uint16_t>(DType::kBFloat16, 0x7F80, 0x7FC0);
+  ExpectOneZeroAndOneNaN<uint32_t>(DType::kFloat32, 0x7F80'0000, 0x7FC0'0000);
+  ExpectOneZeroAndOneNaN<uint64_t>(DType::kFloat64, 0x7FF0'0000'0000'0000, 0x7FF8'0000'0000'0000);
 }
 
 // Alone, each of the item's rows is read in place. In a batch they are first widened in scratch.
