@@ -17,6 +17,7 @@
 #include "core/kernels/kernels.h"
 #include "core/kernels/lanes-inl.h"
 #include "core/kernels/reductions-inl.h"
+#include "core/kernels/targets.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
@@ -81,11 +82,12 @@ class BulkReducer {
     }
   }
 
-  // Whether a row that is one run of so many rounds is best read by itself. For light loops,
+  // Whether a row that is one run of so many rounds is best read by itself. For light loops, AMD's
   // AVX-512 machines gain nothing from such short streams, and lose by the calls that set them up.
-  static constexpr bool ReadsAlone(int64_t rounds) {
-    return kLight && kVectorBytes<T> == kMaxVectorBytes && rounds < kLongRounds;
+  static bool ReadsAlone(int64_t rounds) {
+    return CanReadAlone() && rounds < kLongRounds && !NeedsStreams();
   }
+  static constexpr bool CanReadAlone() { return kLight && kVectorBytes<T> == kMaxVectorBytes; }
 
   HWY_INLINE Partial<T> ReduceAlone(const Bulk& bulk) const {
     Partial<T> total;
@@ -105,6 +107,9 @@ class BulkReducer {
   // since the tile decides whether a row is read as elements or as lanes.
   static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
 
+  // One stream takes a third longer than several on Intel's CPUs, however it is prefetched.
+  static bool NeedsStreams() { return ThisCpu() == Cpu::kIntel; }
+
   HWY_INLINE void ReduceInParts(const Bulk& bulk, Partial<T>& total) const {
     const int64_t rounds = bulk.rounds / kStreams;
     Bulk parts[kStreams];
@@ -113,7 +118,7 @@ class BulkReducer {
     }
     parts[kStreams - 1].rounds += bulk.rounds % kStreams;
     Partial<T> totals[kStreams];
-    if constexpr (kLight && kPrefetchCache == Cache::kL1) {
+    if (kLight && kPrefetchCache == Cache::kL1 && !NeedsStreams()) {
       // With every line prefetched, one long stream is the quicker.
       for (int64_t i = 0; i < kStreams; ++i)
         ReduceFrom<1>(0, parts[i].rounds, parts + i, totals + i);

@@ -153,7 +153,7 @@ class RunReducer {
     if (run.rounds == 0) {
       for (; count > 0; count -= kStreams, rows = rows.Following())
         reducer.Finish<kStreams>(run, rows, nullptr);
-    } else if constexpr (kHasBulks && Bulks::ReadsAlone(1)) {
+    } else if constexpr (kHasBulks && Bulks::CanReadAlone()) {
       const Bulks bulks(reducer.source_, reducer.groups_);
       for (; count > 0; count -= kStreams, rows = rows.Following()) {
         Partial<T> totals[kStreams];

@@ -25,9 +25,7 @@ namespace adaptpool {
 namespace internal {
 namespace {
 
-// Most L1 caches can wait for far fewer lines at a time than the L2 cache can. From AMD's Zen 5 on
-// they can wait for as many, and prefetches into L2 alone make memory-bound jobs a fifth slower.
-bool PrefetchesBestIntoL1() {
+Cpu DetectCpu() {
 #if HWY_ARCH_X86
   constexpr unsigned kZen5 = 0x1A;
   unsigned signature = 0;
@@ -35,26 +33,31 @@ bool PrefetchesBestIntoL1() {
   __get_cpuid(1, &signature, &unused, &unused, &unused);
   const unsigned family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
   __builtin_cpu_init();
-  return __builtin_cpu_is("amd") && family >= kZen5;
-#else
-  return false;
+  if (__builtin_cpu_is("intel")) return Cpu::kIntel;
+  if (__builtin_cpu_is("amd") && family >= kZen5) return Cpu::kZen5OrLater;
 #endif
+  return Cpu::kOther;
 }
 
-bool& IntoL1() {
-  static bool into_l1 = PrefetchesBestIntoL1();
-  return into_l1;
+Cpu& KnownCpu() {
+  static Cpu cpu = DetectCpu();
+  return cpu;
 }
 
 }  // namespace
 
-void SetPrefetchesIntoL1ForTest() { IntoL1() = true; }
+Cpu ThisCpu() { return KnownCpu(); }
+
+void SetCpuForTest(Cpu cpu) { KnownCpu() = cpu; }
 
 HWY_EXPORT(Target);
 
+// Zen 4's L1 cache can wait for far fewer lines at a time than its L2 cache can. On Zen 5 and on
+// Ice Lake, prefetches into L2 alone make memory-bound jobs up to a fifth slower.
 int64_t KernelTarget() {
   const int64_t best = HWY_DYNAMIC_DISPATCH(Target)();
-  return best == HWY_AVX3_DL && !IntoL1() && (HWY_TARGETS & HWY_AVX3) != 0 ? HWY_AVX3 : best;
+  const bool into_l2 = ThisCpu() == Cpu::kOther && (HWY_TARGETS & HWY_AVX3) != 0;
+  return best == HWY_AVX3_DL && into_l2 ? HWY_AVX3 : best;
 }
 
 }  // namespace internal

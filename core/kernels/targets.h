@@ -25,8 +25,13 @@ namespace adaptpool::internal {
 // The Highway target whose kernels run on this machine.
 int64_t KernelTarget();
 
-// Lets tests run the AVX3_DL kernels on any CPU that has the instructions.
-void SetPrefetchesIntoL1ForTest();
+// The kinds of CPU that want memory read in different ways. The choice cannot change a result.
+enum class Cpu : uint8_t { kIntel, kZen5OrLater, kOther };
+
+Cpu ThisCpu();
+
+// Lets tests take every path that the machine has the instructions for.
+void SetCpuForTest(Cpu cpu);
 
 }  // namespace adaptpool::internal
 
