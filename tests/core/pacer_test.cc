@@ -35,7 +35,7 @@ class PacerTest : public ::testing::Test {
     for (int turn = 0; turn < 2; ++turn) {
       lines.clear();
       pacer_.BeginTile(ref, Extent::Of(job_, tile, block), following,
-                       {.data = memory_.data(), .end_byte = std::ssize(memory_)}, 0);
+                       {.data = memory_.data(), .end_byte = std::ssize(memory_)}, kLeadBytes);
       for (int64_t row = 0; row < ref.rows(); row += batch) {
         pacer_.BeginBatch({row, row + batch}, outputs);
         Lookahead& cursor = *pacer_.cursor();
@@ -72,7 +72,7 @@ TEST_F(PacerTest, CoversAsMuchAsATileReadsHoweverOftenKernelsAdvance) {
   for (const int64_t advances : {512, 700, 2000}) {
     const std::set<int64_t> lines =
         Fetched(tile, {.items = {16, 32}, .cells = job_.cells}, 16, advances);
-    EXPECT_GT(*lines.begin(), 0);
+    EXPECT_EQ(*lines.begin(), kLeadBytes / kCacheLine);
     EXPECT_EQ(*lines.rbegin() + 1 - *lines.begin(), std::ssize(lines)) << "a line was skipped";
     EXPECT_GE(std::ssize(lines), kTileLines);
     EXPECT_LE(std::ssize(lines), kTileLines + 64);
