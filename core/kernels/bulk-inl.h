@@ -175,6 +175,8 @@ class BulkReducer {
   // To prefetch every line into the L2 cache would slow a light loop.
   template <int64_t kBulks>
   HWY_INLINE void PrefetchRound(int64_t offset) const {
+    // Zen 3 follows several streams by itself, and takes a fifth longer if they are prefetched.
+    if constexpr (HWY_TARGET == HWY_AVX2 && kBulks > 1) return;
     constexpr bool kSparse = kLight && kPrefetchCache == Cache::kL2;
     constexpr int64_t kFetched = kSparse ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
     constexpr int64_t kPrefetchBytes = kSparse ? 24576 : kLight && kBulks == 1 ? 16384 : 2048;

@@ -35,6 +35,10 @@ HWY_NOINLINE void JoinRow(Partials row, int64_t columns, bool first, Partials to
   }
 }
 
+// Whether the CPU follows many long rows by itself, so that the cursor only slows it. Zen 3, Zen 5
+// and Ice Lake do. Zen 4 takes up to half as long again without the cursor.
+inline constexpr bool kFollowsLongRows = kPrefetchCache == Cache::kL1 || HWY_TARGET == HWY_AVX2;
+
 // Makes each row in one sweep along it, a group of vectors at a time. With kCompact it computes in
 // the element's compact lanes, and needs rows that fill a vector of those. kTall is for plain sums
 // of many long rows.
@@ -73,9 +77,7 @@ class Sweeper {
   // order.
   static constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
 
-  // The CPUs that prefetch into the L1 cache follow many long rows by themselves, and the cursor
-  // only slows them. Zen 4 takes up to half as long again without it.
-  static constexpr bool kFetches = !kTall || kPrefetchCache == Cache::kL2;
+  static constexpr bool kFetches = !kTall || !kFollowsLongRows;
 
   // Taps that are added one after another. A longer window sums such sums.
   static constexpr int64_t kChain = 16;
@@ -274,7 +276,7 @@ void Fold(const FoldArgs& args) {
   if (args.windows.widest <= args.sweep_taps) return Sweep<Element, Reduction>(args);
   auto* sweep = Sweep<Element, Reduction>;
   if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kAverages) {
-    constexpr int64_t kLongStreamBytes = kPrefetchCache == Cache::kL1 ? 3072 : 1024;
+    constexpr int64_t kLongStreamBytes = kFollowsLongRows ? 3072 : 1024;
     if (args.columns * Element::kSize >= kLongStreamBytes)
       sweep = Sweeper<Element, Reduction, false, true>::SweepLongRows;
   }
