@@ -36,7 +36,7 @@ Windows WindowsOfAxis(const Spec& spec, int axis, int64_t length) {
   }
   const int64_t kernel = spec.kernel[axis];
   return Windows::Fixed(length, kernel, spec.stride.empty() ? kernel : spec.stride[axis],
-                        spec.padding.empty() ? 0 : spec.padding[axis], spec.count_padding);
+                        spec.padding.empty() ? 0 : spec.padding[axis], spec.count_padding == true);
 }
 
 // The sum of the sizes of all windows.

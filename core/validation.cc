@@ -49,7 +49,7 @@ absl::Status CheckKindOfWindow(const Spec& spec) {
     if (!spec.padding.empty()) {
       return Invalid("padding is ", FormatShape(spec.padding), ", but it needs a kernel");
     }
-    if (spec.count_padding) return Invalid("count_padding is set, but it needs a kernel");
+    if (spec.count_padding == true) return Invalid("count_padding is set, but it needs a kernel");
     return absl::OkStatus();
   }
   if (!spec.output_size.empty()) {
@@ -112,6 +112,11 @@ absl::Status CheckFixedPool(std::span<const int64_t> lengths, const Spec& spec) 
     if (kernel - 2 * padding > lengths[i]) {
       return Invalid("kernel[", i, "] is ", kernel, ", but the padded input is only ",
                      lengths[i] + 2 * padding, " long");
+    }
+    if (padding > 0 && spec.reduction == Reduction::kAvg && !spec.count_padding.has_value()) {
+      return Invalid("padding is ", FormatShape(spec.padding), ", so avg needs a choice: ",
+                     "count_padding=true divides by the whole kernel, as PyTorch does by default; ",
+                     "count_padding=false by the input's cells alone, as ONNX and Keras do");
     }
   }
   return absl::OkStatus();

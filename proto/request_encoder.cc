@@ -38,7 +38,8 @@ void WriteSpec(const Spec& spec, Writer& writer) {
   writer.WriteInts(v1::Spec::kKernelFieldNumber, spec.kernel);
   writer.WriteInts(v1::Spec::kStrideFieldNumber, spec.stride);
   writer.WriteInts(v1::Spec::kPaddingFieldNumber, spec.padding);
-  if (spec.count_padding) writer.WriteInt(v1::Spec::kCountPaddingFieldNumber, 1);
+  if (spec.count_padding)
+    writer.WriteInt(v1::Spec::kCountPaddingFieldNumber, *spec.count_padding ? 1 : 0);
   if (spec.lengths) writer.WriteInts(v1::Spec::kLengthsFieldNumber, *spec.lengths);
   if (spec.regions) {
     writer.WriteNested(v1::Spec::kRegionsFieldNumber, [&] { WriteRegions(*spec.regions, writer); });

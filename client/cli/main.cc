@@ -78,7 +78,8 @@ void AddSpecFlags(CLI::App& app, SpecFlags& flags) {
   AddText(app, "--stride", "SIZE", flags.stride, "The step [default: the kernel]")->group(fixed);
   AddText(app, "--padding", "SIZE", flags.padding, "Cells added at both ends [default: 0]")
       ->group(fixed);
-  app.add_flag("--count-padding", flags.count_padding, "Count padding in avg, as PyTorch does")
+  app.add_flag("--count-padding,!--no-count-padding", flags.count_padding,
+               "Whether avg counts the padding: PyTorch does, ONNX and Keras do not")
       ->group(fixed);
 
   const char* items = "Lengths and regions";

@@ -54,7 +54,10 @@ type Spec struct {
 
 	// A fixed pool. Stride defaults to the kernel, and Padding to 0.
 	Kernel, Stride, Padding []int
-	CountPadding            bool
+
+	// An avg with padding needs one of these. CountPadding divides by the whole kernel, as PyTorch
+	// does by default; NoCountPadding by the input's cells alone, as ONNX and Keras do.
+	CountPadding, NoCountPadding bool
 
 	// Lengths gives, for each item of a padded batch, the valid length of the first pooled axis.
 	// Only nil means none.
@@ -76,7 +79,6 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 		Kernel:        toInt64s(s.Kernel),
 		Stride:        toInt64s(s.Stride),
 		Padding:       toInt64s(s.Padding),
-		CountPadding:  s.CountPadding,
 		Lengths:       toInt64s(s.Lengths),
 		Regions:       encodeRegions(s.Regions),
 	}
@@ -91,6 +93,13 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 		message.Axis = proto.Int32(int32(*s.Axis))
 	case s.ChannelsLast:
 		message.Axis = proto.Int32(-int32(max(len(s.OutputSize), len(s.Kernel))) - 1)
+	}
+	if s.CountPadding && s.NoCountPadding {
+		return nil, errorf(codes.InvalidArgument,
+			"specs[%d] has both CountPadding and NoCountPadding, but may have one", index)
+	}
+	if s.CountPadding || s.NoCountPadding {
+		message.CountPadding = proto.Bool(s.CountPadding)
 	}
 	// On the wire an empty list is no list, and would pool the padding too.
 	if s.Lengths != nil && len(s.Lengths) == 0 && len(shape) > 0 && shape[0] > 0 {

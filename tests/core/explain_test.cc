@@ -85,7 +85,8 @@ TEST(Explain, NamesFixedPoolsThatGiveTheAdaptiveResult) {
              .return_indices = indices,
              .kernel = {pool->kernel},
              .stride = {pool->stride},
-             .padding = {pool->padding}}};
+             .padding = {pool->padding},
+             .count_padding = false}};
         std::vector<Result> results = Pool(input.view(), specs).value();
         const std::vector<OutputBuffers> bytes = BuffersOf(results);
         ASSERT_TRUE(std::ranges::equal(bytes[0].output, bytes[1].output) &&

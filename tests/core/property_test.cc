@@ -299,6 +299,7 @@ TEST_P(EngineProperty, NarrowWindowsOfLongRowsMatchTheReference) {
     const Spec reduction = generator_.AnyReduction();
     spec.reduction = reduction.reduction;
     spec.return_indices = reduction.return_indices;
+    spec.count_padding = false;
     ExpectReferenceAloneAndInABatch(dtypes[i++ % dtypes.size()], 2, {150'000}, spec);
   }
 }

@@ -69,7 +69,7 @@ Extent WindowOf(const Spec& spec, DType dtype, int axis, int64_t batch, int64_t 
                             (spec.padding.empty() ? 0 : spec.padding[axis]);
   const int64_t start = std::max<int64_t>(unclipped, 0);
   const int64_t end = std::min(unclipped + kernel, length);
-  return {start, end, spec.count_padding ? kernel : end - start};
+  return {start, end, spec.count_padding == true ? kernel : end - start};
 }
 
 int64_t OutputLength(const Spec& spec, int axis, int64_t length) {

@@ -50,6 +50,7 @@ Spec SomeSpec(FuzzedDataProvider& fuzz, const TensorInfo& input) {
     spec.kernel = SomeNumbers(fuzz, axes, 1, 5);
     spec.stride = SomeNumbers(fuzz, axes, 1, 5);
     spec.padding = SomeNumbers(fuzz, axes, 0, 2);
+    spec.count_padding = fuzz.ConsumeBool();
     return spec;
   }
   spec.output_size = SomeNumbers(fuzz, axes, -1, 20);

@@ -51,7 +51,7 @@ absl::Status CheckFlagsAgree(const SpecFlags& flags) {
       {flags.sizes.empty() && !fixed, "--size is required, or --kernel for a fixed pool"},
       {!flags.sizes.empty() && fixed, "--size and --kernel are two kinds of window; give one"},
       {(flags.stride || flags.padding || flags.count_padding) && !fixed,
-       "--stride, --padding and --count-padding need --kernel"},
+       "--stride, --padding and --[no-]count-padding need --kernel"},
       {(flags.lengths || flags.regions) && fixed,
        "--lengths and --regions need --size, not --kernel"},
       {flags.lengths && flags.regions, "--lengths and --regions are two kinds of window; give one"},
@@ -142,7 +142,8 @@ absl::Status InTermsOfFlags(const absl::Status& error) {
                                                       {"reduction", "--op"},
                                                       {"return_indices", "--indices"},
                                                       {"index_dtype", "--index-dtype"},
-                                                      {"count_padding", "--count-padding"},
+                                                      {"count_padding=true", "--count-padding"},
+                                                      {"count_padding=false", "--no-count-padding"},
                                                       {"spatial_scale", "--spatial-scale"}})};
 }
 

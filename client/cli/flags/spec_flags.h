@@ -21,7 +21,7 @@ struct SpecFlags {
   std::optional<std::string> kernel;
   std::optional<std::string> stride;
   std::optional<std::string> padding;
-  bool count_padding = false;
+  std::optional<bool> count_padding;
   bool indices = false;
   std::optional<std::string> index_dtype;
   std::optional<int> axis;

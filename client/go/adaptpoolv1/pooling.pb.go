@@ -257,8 +257,9 @@ type Spec struct {
 	// With `kernel`: N counts of cells added at both ends, each at most half the kernel. Defaults
 	// to 0.
 	Padding []int64 `protobuf:"varint,8,rep,packed,name=padding,proto3" json:"padding,omitempty"`
-	// With `kernel` and avg: count padding in the divisor, as PyTorch does by default.
-	CountPadding bool `protobuf:"varint,9,opt,name=count_padding,json=countPadding,proto3" json:"count_padding,omitempty"`
+	// With `kernel` and avg: whether the divisor counts the padding. PyTorch's does by default, and
+	// ONNX's and Keras's do not, so an avg with padding is an error while this is unset.
+	CountPadding *bool `protobuf:"varint,9,opt,name=count_padding,json=countPadding,proto3,oneof" json:"count_padding,omitempty"`
 	// With `output_size`, for a padded batch: the valid length of the first pooled axis for each item
 	// of axis 0, from 1 to that axis's length.
 	Lengths []int64 `protobuf:"varint,10,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
@@ -358,8 +359,8 @@ func (x *Spec) GetPadding() []int64 {
 }
 
 func (x *Spec) GetCountPadding() bool {
-	if x != nil {
-		return x.CountPadding
+	if x != nil && x.CountPadding != nil {
+		return *x.CountPadding
 	}
 	return false
 }
@@ -1441,7 +1442,7 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x13.adaptpool.v1.DtypeR\x05dtype\x12\x14\n" +
 	"\x05shape\x18\x02 \x03(\x03R\x05shape\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x16\n" +
-	"\x06values\x18\x04 \x03(\x01R\x06values\"\xd2\x03\n" +
+	"\x06values\x18\x04 \x03(\x01R\x06values\"\xe9\x03\n" +
 	"\x04Spec\x125\n" +
 	"\treduction\x18\x01 \x01(\x0e2\x17.adaptpool.v1.ReductionR\treduction\x12\x1f\n" +
 	"\voutput_size\x18\x02 \x03(\x03R\n" +
@@ -1452,13 +1453,14 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"indexDtype\x12\x16\n" +
 	"\x06kernel\x18\x06 \x03(\x03R\x06kernel\x12\x16\n" +
 	"\x06stride\x18\a \x03(\x03R\x06stride\x12\x18\n" +
-	"\apadding\x18\b \x03(\x03R\apadding\x12#\n" +
-	"\rcount_padding\x18\t \x01(\bR\fcountPadding\x12\x18\n" +
+	"\apadding\x18\b \x03(\x03R\apadding\x12(\n" +
+	"\rcount_padding\x18\t \x01(\bH\x01R\fcountPadding\x88\x01\x01\x12\x18\n" +
 	"\alengths\x18\n" +
 	" \x03(\x03R\alengths\x12.\n" +
 	"\aregions\x18\v \x01(\v2\x14.adaptpool.v1.TensorR\aregions\x12(\n" +
-	"\rspatial_scale\x18\f \x01(\x01H\x01R\fspatialScale\x88\x01\x01B\a\n" +
+	"\rspatial_scale\x18\f \x01(\x01H\x02R\fspatialScale\x88\x01\x01B\a\n" +
 	"\x05_axisB\x10\n" +
+	"\x0e_count_paddingB\x10\n" +
 	"\x0e_spatial_scale\"f\n" +
 	"\x06Result\x12,\n" +
 	"\x06output\x18\x01 \x01(\v2\x14.adaptpool.v1.TensorR\x06output\x12.\n" +

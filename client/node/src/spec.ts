@@ -25,7 +25,7 @@ export interface Spec {
   kernel?: readonly number[];
   stride?: readonly number[];
   padding?: readonly number[];
-  /** Count padding in avg's divisor, as PyTorch does by default. */
+  /** An avg with padding must choose: PyTorch counts it by default, ONNX and Keras do not. */
   countPadding?: boolean;
   /** For each item of a padded batch, the valid length of the first pooled axis. */
   lengths?: Iterable<number | bigint>;

@@ -45,7 +45,9 @@ struct Spec {
   std::vector<int64_t> kernel = {};
   std::vector<int64_t> stride = {};
   std::vector<int64_t> padding = {};
-  bool count_padding = false;
+  // Whether avg's divisor counts the padding: PyTorch's does by default, ONNX's and Keras's do not.
+  // An avg with padding must choose.
+  std::optional<bool> count_padding = std::nullopt;
 
   // For a padded batch: the valid length of the first pooled axis, for each item of axis 0.
   std::optional<std::vector<int64_t>> lengths = std::nullopt;

@@ -65,7 +65,7 @@ def test_a_fixed_pool_takes_kernel_stride_and_padding(pool_anywhere, x):
     assert_same(np.load("y.npy"), values)
     assert_same(np.load("y.indices.npy"), indices)
 
-    pool_anywhere(f"--op avg2d {flags}")
+    pool_anywhere(f"--op avg2d --no-count-padding {flags}")
     assert_mean(np.load("y.npy"), pool_windows(x, "avg", windows)[0])
 
     pool_anywhere(f"--op avg2d --count-padding {flags}")
@@ -180,6 +180,7 @@ def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
         ("--op max --kernel 0", "--kernel"),
         ("--op max --kernel 2 --stride 0", "--stride"),
         ("--op max --kernel 2 --padding 2", "--padding"),
+        ("--op avg --kernel 3 --padding 1", "--no-count-padding"),
         ("--op max --size 2 --axis 1 --channels-last", "--channels-last"),
         ("--op max --size 2 --index-dtype int32", "--indices"),
         ("--op max --size 2 --indices --index-dtype int8", "--index-dtype"),

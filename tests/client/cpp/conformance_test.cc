@@ -76,7 +76,9 @@ Spec ToSpec(const Json& json) {
                .kernel = ToSizes(json, "kernel"),
                .stride = ToSizes(json, "stride"),
                .padding = ToSizes(json, "padding"),
-               .count_padding = json.value("count_padding", false),
+               .count_padding = json.contains("count_padding")
+                                    ? std::optional(json["count_padding"].get<bool>())
+                                    : std::nullopt,
                .spatial_scale = json.value("spatial_scale", 1.0)};
   if (json.contains("axis")) spec.axis = json["axis"].get<int>();
   if (json.contains("lengths")) spec.lengths = ToSizes(json, "lengths");

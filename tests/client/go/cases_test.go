@@ -31,7 +31,7 @@ type specCase struct {
 	ReturnIndices                    bool   `json:"return_indices"`
 	IndexDtype                       string `json:"index_dtype"`
 	Kernel, Stride, Padding, Lengths []int
-	CountPadding                     bool `json:"count_padding"`
+	CountPadding                     *bool `json:"count_padding"`
 	Regions                          [][5]float64
 	SpatialScale                     float64 `json:"spatial_scale"`
 }
@@ -86,7 +86,9 @@ func (c poolCase) request() adaptpool.Request {
 		spec := adaptpool.Spec{
 			Reduction: reductions[s.Reduction], OutputSize: s.OutputSize.ints(), Axis: s.Axis,
 			ReturnIndices: s.ReturnIndices, Kernel: s.Kernel, Stride: s.Stride, Padding: s.Padding,
-			CountPadding: s.CountPadding, Lengths: s.Lengths, SpatialScale: s.SpatialScale,
+			CountPadding:   s.CountPadding != nil && *s.CountPadding,
+			NoCountPadding: s.CountPadding != nil && !*s.CountPadding,
+			Lengths:        s.Lengths, SpatialScale: s.SpatialScale,
 		}
 		if s.IndexDtype == "int32" {
 			spec.IndexDtype = adaptpool.Int32

@@ -30,7 +30,8 @@ class Spec:
         axis: The first pooled axis. By default the last axes are pooled.
         channels_last: Pool the axes before the last one.
         kernel: A fixed pool's window. `stride` defaults to it, and `padding` to 0.
-        count_padding: Count padding in avg's divisor, as PyTorch does by default.
+        count_padding: Whether avg's divisor counts the padding, which an avg with padding must
+            say. PyTorch's does by default; ONNX's and Keras's do not.
         lengths: For each item of axis 0, the valid length of the first pooled axis.
         regions: For ROI pooling, [K,5] boxes as (batch, x1, y1, x2, y2).
         spatial_scale: What the boxes' corners are multiplied by.
@@ -46,7 +47,7 @@ class Spec:
     kernel: int | Sequence[int] = ()
     stride: int | Sequence[int] = ()
     padding: int | Sequence[int] = ()
-    count_padding: bool = False
+    count_padding: bool | None = None
     lengths: Any = None
     regions: Any = None
     spatial_scale: float | None = None
@@ -91,7 +92,7 @@ def encode_spec(spec: Spec, shape: tuple[int, ...], field: str) -> pb.Spec:
         kernel=kernel,
         stride=encode_sizes(spec.stride, f"{field}.stride", axes),
         padding=encode_sizes(spec.padding, f"{field}.padding", axes),
-        count_padding=bool(spec.count_padding),
+        count_padding=None if spec.count_padding is None else bool(spec.count_padding),
         lengths=_encode_lengths(spec.lengths, shape, f"{field}.lengths"),
         regions=_encode_regions(spec.regions, f"{field}.regions"),
         spatial_scale=spec.spatial_scale,

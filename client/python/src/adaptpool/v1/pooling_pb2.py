@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61\x64\x61ptpool/v1/pooling.proto\x12\x0c\x61\x64\x61ptpool.v1\"Y\n\x06Tensor\x12\"\n\x05\x64type\x18\x01 \x01(\x0e\x32\x13.adaptpool.v1.Dtype\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06values\x18\x04 \x03(\x01\"\xd3\x02\n\x04Spec\x12*\n\treduction\x18\x01 \x01(\x0e\x32\x17.adaptpool.v1.Reduction\x12\x13\n\x0boutput_size\x18\x02 \x03(\x03\x12\x11\n\x04\x61xis\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0ereturn_indices\x18\x04 \x01(\x08\x12(\n\x0bindex_dtype\x18\x05 \x01(\x0e\x32\x13.adaptpool.v1.Dtype\x12\x0e\n\x06kernel\x18\x06 \x03(\x03\x12\x0e\n\x06stride\x18\x07 \x03(\x03\x12\x0f\n\x07padding\x18\x08 \x03(\x03\x12\x15\n\rcount_padding\x18\t \x01(\x08\x12\x0f\n\x07lengths\x18\n \x03(\x03\x12%\n\x07regions\x18\x0b \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12\x1a\n\rspatial_scale\x18\x0c \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_axisB\x10\n\x0e_spatial_scale\"U\n\x06Result\x12$\n\x06output\x18\x01 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12%\n\x07indices\x18\x02 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\"c\n\x0bPoolRequest\x12#\n\x05input\x18\x01 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12!\n\x05specs\x18\x02 \x03(\x0b\x32\x12.adaptpool.v1.Spec\x12\x0c\n\x04name\x18\x03 \x01(\t\"C\n\x0cPoolResponse\x12%\n\x07results\x18\x01 \x03(\x0b\x32\x14.adaptpool.v1.Result\x12\x0c\n\x04name\x18\x02 \x01(\t\"?\n\x10PoolBatchRequest\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.adaptpool.v1.PoolRequest\";\n\x11PoolBatchResponse\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.adaptpool.v1.BatchItem\"X\n\tBatchItem\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12,\n\x08response\x18\x03 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponse\"Y\n\x11PoolStreamRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x19.adaptpool.v1.PoolRequestH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"[\n\x12PoolStreamResponse\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponseH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"9\n\x0e\x45xplainRequest\x12\x12\n\ninput_size\x18\x01 \x03(\x03\x12\x13\n\x0boutput_size\x18\x02 \x03(\x03\">\n\x0f\x45xplainResponse\x12+\n\x04\x61xes\x18\x01 \x03(\x0b\x32\x1d.adaptpool.v1.AxisExplanation\"\xc2\x01\n\x0f\x41xisExplanation\x12\x12\n\ninput_size\x18\x01 \x01(\x03\x12\x13\n\x0boutput_size\x18\x02 \x01(\x03\x12%\n\x07windows\x18\x03 \x03(\x0b\x32\x14.adaptpool.v1.Window\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12&\n\x05\x66ixed\x18\x05 \x01(\x0b\x32\x17.adaptpool.v1.FixedPool\x12$\n\x06recipe\x18\x06 \x01(\x0b\x32\x14.adaptpool.v1.Recipe\"$\n\x06Window\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x03\"<\n\tFixedPool\x12\x0e\n\x06kernel\x18\x01 \x01(\x03\x12\x0e\n\x06stride\x18\x02 \x01(\x03\x12\x0f\n\x07padding\x18\x03 \x01(\x03\"a\n\x06Recipe\x12\x0e\n\x06kernel\x18\x01 \x01(\x03\x12\x0e\n\x06stride\x18\x02 \x01(\x03\x12\r\n\x05\x65xact\x18\x03 \x01(\x08\x12\x18\n\x0b\x66irst_wrong\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x0e\n\x0c_first_wrong\"\x10\n\x0eGetInfoRequest\"]\n\x0fGetInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0bsimd_target\x18\x02 \x01(\t\x12$\n\x06limits\x18\x03 \x01(\x0b\x32\x14.adaptpool.v1.Limits\"o\n\x06Limits\x12\x0f\n\x07threads\x18\x01 \x01(\x05\x12\x15\n\rmemory_budget\x18\x02 \x01(\x03\x12\x18\n\x10max_message_size\x18\x03 \x01(\x03\x12\x11\n\tmax_calls\x18\x04 \x01(\x05\x12\x10\n\x08max_work\x18\x05 \x01(\x03*\xf5\x01\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x11\n\rDTYPE_FLOAT16\x10\x03\x12\x12\n\x0e\x44TYPE_BFLOAT16\x10\x04\x12\x0e\n\nDTYPE_INT8\x10\x05\x12\x0f\n\x0b\x44TYPE_INT16\x10\x06\x12\x0f\n\x0b\x44TYPE_INT32\x10\x07\x12\x0f\n\x0b\x44TYPE_INT64\x10\x08\x12\x0f\n\x0b\x44TYPE_UINT8\x10\t\x12\x10\n\x0c\x44TYPE_UINT16\x10\n\x12\x10\n\x0c\x44TYPE_UINT32\x10\x0b\x12\x10\n\x0c\x44TYPE_UINT64\x10\x0c*_\n\tReduction\x12\x19\n\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x11\n\rREDUCTION_MAX\x10\x01\x12\x11\n\rREDUCTION_MIN\x10\x02\x12\x11\n\rREDUCTION_AVG\x10\x03\x32\x82\x03\n\x0ePoolingService\x12=\n\x04Pool\x12\x19.adaptpool.v1.PoolRequest\x1a\x1a.adaptpool.v1.PoolResponse\x12L\n\tPoolBatch\x12\x1e.adaptpool.v1.PoolBatchRequest\x1a\x1f.adaptpool.v1.PoolBatchResponse\x12S\n\nPoolStream\x12\x1f.adaptpool.v1.PoolStreamRequest\x1a .adaptpool.v1.PoolStreamResponse(\x01\x30\x01\x12\x46\n\x07\x45xplain\x12\x1c.adaptpool.v1.ExplainRequest\x1a\x1d.adaptpool.v1.ExplainResponse\x12\x46\n\x07GetInfo\x12\x1c.adaptpool.v1.GetInfoRequest\x1a\x1d.adaptpool.v1.GetInfoResponseB#P\x01Z\x1f\x61\x64\x61ptpool/client/go/adaptpoolv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61\x64\x61ptpool/v1/pooling.proto\x12\x0c\x61\x64\x61ptpool.v1\"Y\n\x06Tensor\x12\"\n\x05\x64type\x18\x01 \x01(\x0e\x32\x13.adaptpool.v1.Dtype\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06values\x18\x04 \x03(\x01\"\xea\x02\n\x04Spec\x12*\n\treduction\x18\x01 \x01(\x0e\x32\x17.adaptpool.v1.Reduction\x12\x13\n\x0boutput_size\x18\x02 \x03(\x03\x12\x11\n\x04\x61xis\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0ereturn_indices\x18\x04 \x01(\x08\x12(\n\x0bindex_dtype\x18\x05 \x01(\x0e\x32\x13.adaptpool.v1.Dtype\x12\x0e\n\x06kernel\x18\x06 \x03(\x03\x12\x0e\n\x06stride\x18\x07 \x03(\x03\x12\x0f\n\x07padding\x18\x08 \x03(\x03\x12\x1a\n\rcount_padding\x18\t \x01(\x08H\x01\x88\x01\x01\x12\x0f\n\x07lengths\x18\n \x03(\x03\x12%\n\x07regions\x18\x0b \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12\x1a\n\rspatial_scale\x18\x0c \x01(\x01H\x02\x88\x01\x01\x42\x07\n\x05_axisB\x10\n\x0e_count_paddingB\x10\n\x0e_spatial_scale\"U\n\x06Result\x12$\n\x06output\x18\x01 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12%\n\x07indices\x18\x02 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\"c\n\x0bPoolRequest\x12#\n\x05input\x18\x01 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12!\n\x05specs\x18\x02 \x03(\x0b\x32\x12.adaptpool.v1.Spec\x12\x0c\n\x04name\x18\x03 \x01(\t\"C\n\x0cPoolResponse\x12%\n\x07results\x18\x01 \x03(\x0b\x32\x14.adaptpool.v1.Result\x12\x0c\n\x04name\x18\x02 \x01(\t\"?\n\x10PoolBatchRequest\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.adaptpool.v1.PoolRequest\";\n\x11PoolBatchResponse\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.adaptpool.v1.BatchItem\"X\n\tBatchItem\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12,\n\x08response\x18\x03 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponse\"Y\n\x11PoolStreamRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x19.adaptpool.v1.PoolRequestH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"[\n\x12PoolStreamResponse\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponseH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"9\n\x0e\x45xplainRequest\x12\x12\n\ninput_size\x18\x01 \x03(\x03\x12\x13\n\x0boutput_size\x18\x02 \x03(\x03\">\n\x0f\x45xplainResponse\x12+\n\x04\x61xes\x18\x01 \x03(\x0b\x32\x1d.adaptpool.v1.AxisExplanation\"\xc2\x01\n\x0f\x41xisExplanation\x12\x12\n\ninput_size\x18\x01 \x01(\x03\x12\x13\n\x0boutput_size\x18\x02 \x01(\x03\x12%\n\x07windows\x18\x03 \x03(\x0b\x32\x14.adaptpool.v1.Window\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12&\n\x05\x66ixed\x18\x05 \x01(\x0b\x32\x17.adaptpool.v1.FixedPool\x12$\n\x06recipe\x18\x06 \x01(\x0b\x32\x14.adaptpool.v1.Recipe\"$\n\x06Window\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x03\"<\n\tFixedPool\x12\x0e\n\x06kernel\x18\x01 \x01(\x03\x12\x0e\n\x06stride\x18\x02 \x01(\x03\x12\x0f\n\x07padding\x18\x03 \x01(\x03\"a\n\x06Recipe\x12\x0e\n\x06kernel\x18\x01 \x01(\x03\x12\x0e\n\x06stride\x18\x02 \x01(\x03\x12\r\n\x05\x65xact\x18\x03 \x01(\x08\x12\x18\n\x0b\x66irst_wrong\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x0e\n\x0c_first_wrong\"\x10\n\x0eGetInfoRequest\"]\n\x0fGetInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0bsimd_target\x18\x02 \x01(\t\x12$\n\x06limits\x18\x03 \x01(\x0b\x32\x14.adaptpool.v1.Limits\"o\n\x06Limits\x12\x0f\n\x07threads\x18\x01 \x01(\x05\x12\x15\n\rmemory_budget\x18\x02 \x01(\x03\x12\x18\n\x10max_message_size\x18\x03 \x01(\x03\x12\x11\n\tmax_calls\x18\x04 \x01(\x05\x12\x10\n\x08max_work\x18\x05 \x01(\x03*\xf5\x01\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x11\n\rDTYPE_FLOAT16\x10\x03\x12\x12\n\x0e\x44TYPE_BFLOAT16\x10\x04\x12\x0e\n\nDTYPE_INT8\x10\x05\x12\x0f\n\x0b\x44TYPE_INT16\x10\x06\x12\x0f\n\x0b\x44TYPE_INT32\x10\x07\x12\x0f\n\x0b\x44TYPE_INT64\x10\x08\x12\x0f\n\x0b\x44TYPE_UINT8\x10\t\x12\x10\n\x0c\x44TYPE_UINT16\x10\n\x12\x10\n\x0c\x44TYPE_UINT32\x10\x0b\x12\x10\n\x0c\x44TYPE_UINT64\x10\x0c*_\n\tReduction\x12\x19\n\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x11\n\rREDUCTION_MAX\x10\x01\x12\x11\n\rREDUCTION_MIN\x10\x02\x12\x11\n\rREDUCTION_AVG\x10\x03\x32\x82\x03\n\x0ePoolingService\x12=\n\x04Pool\x12\x19.adaptpool.v1.PoolRequest\x1a\x1a.adaptpool.v1.PoolResponse\x12L\n\tPoolBatch\x12\x1e.adaptpool.v1.PoolBatchRequest\x1a\x1f.adaptpool.v1.PoolBatchResponse\x12S\n\nPoolStream\x12\x1f.adaptpool.v1.PoolStreamRequest\x1a .adaptpool.v1.PoolStreamResponse(\x01\x30\x01\x12\x46\n\x07\x45xplain\x12\x1c.adaptpool.v1.ExplainRequest\x1a\x1d.adaptpool.v1.ExplainResponse\x12\x46\n\x07GetInfo\x12\x1c.adaptpool.v1.GetInfoRequest\x1a\x1d.adaptpool.v1.GetInfoResponseB#P\x01Z\x1f\x61\x64\x61ptpool/client/go/adaptpoolv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'adaptpool.v1.pooling_pb2', globals())
@@ -21,48 +21,48 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   DESCRIPTOR._serialized_options = b'P\001Z\037adaptpool/client/go/adaptpoolv1'
-  _DTYPE._serialized_start=1880
-  _DTYPE._serialized_end=2125
-  _REDUCTION._serialized_start=2127
-  _REDUCTION._serialized_end=2222
+  _DTYPE._serialized_start=1903
+  _DTYPE._serialized_end=2148
+  _REDUCTION._serialized_start=2150
+  _REDUCTION._serialized_end=2245
   _TENSOR._serialized_start=44
   _TENSOR._serialized_end=133
   _SPEC._serialized_start=136
-  _SPEC._serialized_end=475
-  _RESULT._serialized_start=477
-  _RESULT._serialized_end=562
-  _POOLREQUEST._serialized_start=564
-  _POOLREQUEST._serialized_end=663
-  _POOLRESPONSE._serialized_start=665
-  _POOLRESPONSE._serialized_end=732
-  _POOLBATCHREQUEST._serialized_start=734
-  _POOLBATCHREQUEST._serialized_end=797
-  _POOLBATCHRESPONSE._serialized_start=799
-  _POOLBATCHRESPONSE._serialized_end=858
-  _BATCHITEM._serialized_start=860
-  _BATCHITEM._serialized_end=948
-  _POOLSTREAMREQUEST._serialized_start=950
-  _POOLSTREAMREQUEST._serialized_end=1039
-  _POOLSTREAMRESPONSE._serialized_start=1041
-  _POOLSTREAMRESPONSE._serialized_end=1132
-  _EXPLAINREQUEST._serialized_start=1134
-  _EXPLAINREQUEST._serialized_end=1191
-  _EXPLAINRESPONSE._serialized_start=1193
-  _EXPLAINRESPONSE._serialized_end=1255
-  _AXISEXPLANATION._serialized_start=1258
-  _AXISEXPLANATION._serialized_end=1452
-  _WINDOW._serialized_start=1454
-  _WINDOW._serialized_end=1490
-  _FIXEDPOOL._serialized_start=1492
-  _FIXEDPOOL._serialized_end=1552
-  _RECIPE._serialized_start=1554
-  _RECIPE._serialized_end=1651
-  _GETINFOREQUEST._serialized_start=1653
-  _GETINFOREQUEST._serialized_end=1669
-  _GETINFORESPONSE._serialized_start=1671
-  _GETINFORESPONSE._serialized_end=1764
-  _LIMITS._serialized_start=1766
-  _LIMITS._serialized_end=1877
-  _POOLINGSERVICE._serialized_start=2225
-  _POOLINGSERVICE._serialized_end=2611
+  _SPEC._serialized_end=498
+  _RESULT._serialized_start=500
+  _RESULT._serialized_end=585
+  _POOLREQUEST._serialized_start=587
+  _POOLREQUEST._serialized_end=686
+  _POOLRESPONSE._serialized_start=688
+  _POOLRESPONSE._serialized_end=755
+  _POOLBATCHREQUEST._serialized_start=757
+  _POOLBATCHREQUEST._serialized_end=820
+  _POOLBATCHRESPONSE._serialized_start=822
+  _POOLBATCHRESPONSE._serialized_end=881
+  _BATCHITEM._serialized_start=883
+  _BATCHITEM._serialized_end=971
+  _POOLSTREAMREQUEST._serialized_start=973
+  _POOLSTREAMREQUEST._serialized_end=1062
+  _POOLSTREAMRESPONSE._serialized_start=1064
+  _POOLSTREAMRESPONSE._serialized_end=1155
+  _EXPLAINREQUEST._serialized_start=1157
+  _EXPLAINREQUEST._serialized_end=1214
+  _EXPLAINRESPONSE._serialized_start=1216
+  _EXPLAINRESPONSE._serialized_end=1278
+  _AXISEXPLANATION._serialized_start=1281
+  _AXISEXPLANATION._serialized_end=1475
+  _WINDOW._serialized_start=1477
+  _WINDOW._serialized_end=1513
+  _FIXEDPOOL._serialized_start=1515
+  _FIXEDPOOL._serialized_end=1575
+  _RECIPE._serialized_start=1577
+  _RECIPE._serialized_end=1674
+  _GETINFOREQUEST._serialized_start=1676
+  _GETINFOREQUEST._serialized_end=1692
+  _GETINFORESPONSE._serialized_start=1694
+  _GETINFORESPONSE._serialized_end=1787
+  _LIMITS._serialized_start=1789
+  _LIMITS._serialized_end=1900
+  _POOLINGSERVICE._serialized_start=2248
+  _POOLINGSERVICE._serialized_end=2634
 # @@protoc_insertion_point(module_scope)
