@@ -78,8 +78,11 @@ void AddSpecFlags(CLI::App& app, SpecFlags& flags) {
   AddText(app, "--stride", "SIZE", flags.stride, "The step [default: the kernel]")->group(fixed);
   AddText(app, "--padding", "SIZE", flags.padding, "Cells added at both ends [default: 0]")
       ->group(fixed);
-  app.add_flag("--count-padding,!--no-count-padding", flags.count_padding,
-               "Whether avg counts the padding: PyTorch does, ONNX and Keras do not")
+  // Bound directly, an optional would be set even without the flag.
+  app.add_flag_function(
+         "--count-padding,!--no-count-padding",
+         [&flags](int64_t count) { flags.count_padding = count > 0; },
+         "Whether avg counts the padding: PyTorch does, ONNX and Keras do not")
       ->group(fixed);
 
   const char* items = "Lengths and regions";
