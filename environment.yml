@@ -23,4 +23,5 @@ dependencies:
   - prometheus-cpp
   - spdlog
   - tbb-devel
+  - xxhash
   - zlib

@@ -27,10 +27,9 @@ done
 address=${address##* }
 say "Started a server on $address"
 
-# One file goes to a file; several, or a folder, go to a folder.
-target=$out
-[[ ${#inputs[@]} -gt 1 || -d ${inputs[0]} ]] || target=$out/$(basename -- "${inputs[0]}")
-command=(pool --op max2d --size 7 --indices --server "$address" -o "$target" -- "${inputs[@]}")
+# The folder is the demo's own, and may hold outputs that have no record.
+command=(pool --op max2d --size 7 --indices --server "$address" --overwrite -o "$out/")
+command+=(-- "${inputs[@]}")
 say "adaptpool ${command[*]}"
 "$BUILD/bin/adaptpool" "${command[@]}"
 say "The outputs are in $out"

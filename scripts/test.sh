@@ -6,6 +6,7 @@ test_cpp() { run_ctest "$BUILD"; }
 # The tests of the programs and of the Python, Go and TypeScript clients.
 test_python() {
   require openssl
+  require strace
   if ! has grpcurl && has micromamba; then
     use_environment tools
   fi

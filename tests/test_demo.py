@@ -1,6 +1,7 @@
 """./run demo, the README's first command."""
 
 import re
+import shutil
 import socket
 import subprocess
 
@@ -27,6 +28,15 @@ def test_the_demo_pools_the_sample_and_stops_its_server(tmp_path):
     port = int(re.search(r"server on 127\.0\.0\.1:(\d+)", done.stderr)[1])
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
+
+
+def test_the_demo_runs_again_and_over_outputs_that_have_no_record(tmp_path):
+    shutil.rmtree(BUILD_DIR / "demo", ignore_errors=True)
+    shutil.copytree(ROOT / "samples", BUILD_DIR / "demo")
+    for _ in range(2):
+        done = demo(cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        assert_holds_sample_max(BUILD_DIR / "demo")
 
 
 def test_the_demo_takes_a_path_relative_to_the_caller(tmp_path):

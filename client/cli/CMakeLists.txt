@@ -3,6 +3,7 @@ find_package(libzip CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(Threads REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # The parsers of other people's files stand apart, so that they can be fuzzed without gRPC.
 add_library(
@@ -25,6 +26,8 @@ add_library(
   adaptpool_cli_lib STATIC
   backend.cc
   batch/file_task.cc
+  batch/old_outputs.cc
+  batch/output_group.cc
   batch/report.cc
   batch/run_batch.cc
   batch/selection.cc
@@ -35,8 +38,10 @@ add_library(
   commands/pool.cc
   commands/probe.cc
   console.cc
+  disk/digest.cc
   disk/file.cc
   disk/output_file.cc
+  disk/output_record.cc
   flags/server_flags.cc
   flags/spec_flags.cc
   flags/values.cc
@@ -44,7 +49,8 @@ add_library(
 target_link_libraries(
   adaptpool_cli_lib
   PUBLIC adaptpool_cli_formats adaptpool::client
-  PRIVATE absl::cleanup absl::str_format absl::time Threads::Threads)
+  PRIVATE adaptpool::proto absl::cleanup absl::str_format absl::time Threads::Threads)
+target_include_directories(adaptpool_cli_lib SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 adaptpool_warnings(adaptpool_cli_lib)
 
 add_executable(adaptpool main.cc)

@@ -128,7 +128,12 @@ CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
               "Pool this member of each archive, and copy the rest. May be repeated");
   AddText(app, "--dtype", "TYPE", flags.dtype, "What NumPy's opaque 2-byte type holds")
       ->check(CLI::IsMember({"bfloat16"}));
-  app.add_flag("--skip-existing", flags.skip_existing, "Leave out inputs whose outputs all exist");
+  app.add_flag("--skip-existing", flags.skip_existing,
+               "Leave out inputs whose result for these flags is there already");
+  app.add_flag("--overwrite", flags.overwrite,
+               "Also replace read-only files, and in a folder those that adaptpool did not write");
+  app.add_flag("--no-sync", flags.no_sync,
+               "Do not wait for the disk: faster, but a power cut may leave outputs empty");
   AddThreads(app, flags.threads);
   AddServerFlags(app, flags.server, kWorkAddress);
   return app.footer(kPoolExamples);

@@ -1,7 +1,6 @@
 #include "client/cli/batch/file_task.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -44,23 +43,9 @@ absl::Status FileTask::AddTensor(const Member& member) {
   return absl::OkStatus();
 }
 
-bool FileTask::OutputHasAllResults() const {
-  const absl::StatusOr<std::unique_ptr<File>> file = File::OpenForReading(job_->outputs.front());
-  if (!file.ok()) return false;
-  const absl::StatusOr<std::unique_ptr<TensorFile>> output = OpenTensorFile(**file, job_->format);
-  if (!output.ok()) return false;
-  std::set<std::string> present;
-  for (const Member& member : (*output)->members()) present.insert(member.name);
-  return std::ranges::all_of(tensors_, [&](const TensorTask& tensor) {
-    return std::ranges::all_of(ResultNames(tensor.member->name, *settings_),
-                               [&](const std::string& name) { return present.contains(name); });
-  });
-}
-
 absl::StatusOr<std::unique_ptr<ByteSource>> FileTask::Elements(const TensorTask& tensor) const {
   // Beside the output, since /tmp may be memory, small or read-only.
-  return RowMajorBytes(*tensor.member,
-                       [this] { return OutputFile::CreateScratch(job_->outputs.front()); });
+  return RowMajorBytes(*tensor.member, [this] { return OutputFile::CreateScratch(job_->output); });
 }
 
 absl::Status FileTask::About(const TensorTask& tensor, const absl::Status& status) const {
@@ -88,41 +73,19 @@ std::vector<OutputMember> FileTask::ArchiveMembers() const {
   return outputs;
 }
 
-absl::Status FileTask::Publish() {
-  std::vector<std::unique_ptr<OutputFile>> files;
-  const auto write = [&](const std::string& path, const std::vector<OutputMember>& members) {
-    absl::StatusOr<std::unique_ptr<OutputFile>> file = OutputFile::Create(path);
-    if (!file.ok()) return file.status();
-    return contents_->WriteLike(members, files.emplace_back(*std::move(file))->store());
-  };
-  if (job_->format->archive) {
-    ADAPTPOOL_RETURN_IF_ERROR(write(job_->outputs.front(), ArchiveMembers()));
-  } else {
-    // Indices come first, so that whoever sees an output can rely on them.
-    const std::vector<Result>& results = tensors_.front().results;
-    for (size_t i = 0; i < job_->indices.size(); ++i) {
-      ADAPTPOOL_RETURN_IF_ERROR(write(job_->indices[i], {{.tensor = &*results[i].indices}}));
-    }
-    for (size_t i = 0; i < job_->outputs.size(); ++i) {
-      ADAPTPOOL_RETURN_IF_ERROR(write(job_->outputs[i], {{.tensor = &results[i].output}}));
-    }
-  }
-
-  // Several names cannot change at once. With the old outputs gone first, a kill between two of
-  // them leaves a set that is plainly incomplete, and never old values beside new indices.
-  std::vector<std::string> outdated = job_->stale_indices;
-  if (files.size() > 1) outdated.insert(outdated.end(), job_->outputs.begin(), job_->outputs.end());
-  ADAPTPOOL_RETURN_IF_ERROR(OutputFile::Publish(files, outdated));
-  for (const std::string& path : job_->stale_indices) {
-    notes_.push_back(absl::StrCat("removed ", path, ", the indices of the output now replaced"));
-  }
-  return absl::OkStatus();
+absl::Status FileTask::WriteOutput(size_t index, ByteStore& to) {
+  if (job_->format->archive) return contents_->WriteLike(ArchiveMembers(), to);
+  const std::vector<Result>& results = tensors_.front().results;
+  const Result& result = results[index % results.size()];
+  const OutputMember member{.tensor = index < results.size() ? &result.output : &*result.indices};
+  return contents_->WriteLike({&member, 1}, to);
 }
 
 std::string FileTask::Describe() const {
-  std::string line = absl::StrCat(job_->input, " -> ", job_->outputs.front());
-  for (size_t i = 1; i < job_->outputs.size(); ++i) absl::StrAppend(&line, ", ", job_->outputs[i]);
-  for (const std::string& path : job_->indices) absl::StrAppend(&line, ", ", path);
+  std::string line = job_->input;
+  for (const OutputPath& output : job_->outputs) {
+    absl::StrAppend(&line, &output == &job_->outputs.front() ? " -> " : ", ", output.path);
+  }
   constexpr size_t kShown = 4;
   for (size_t i = 0; i < std::min(tensors_.size(), kShown); ++i) {
     const TensorTask& tensor = tensors_[i];

@@ -39,17 +39,14 @@ class FileTask {
   std::span<TensorTask> tensors() { return tensors_; }
   const std::vector<std::string>& notes() const { return notes_; }
 
-  // Whether the archive that an earlier run wrote has all the members that this one would write.
-  bool OutputHasAllResults() const;
-
   // The elements as the engine takes them.
   absl::StatusOr<std::unique_ptr<ByteSource>> Elements(const TensorTask& tensor) const;
 
   // Says which member `status` is about, if the file has several.
   absl::Status About(const TensorTask& tensor, const absl::Status& status) const;
 
-  // These need all results.
-  absl::Status Publish();
+  // These need all results. `index` is a position among the job's outputs.
+  absl::Status WriteOutput(size_t index, ByteStore& to);
   // Such as "x.npy -> y.npy: float32 [1,64,8,9] -> [1,64,5,7]".
   std::string Describe() const;
 

@@ -36,7 +36,7 @@ Report::Report(const Survey& survey)
       total_files_(std::ssize(survey.jobs) + std::ssize(survey.failures)),
       passed_over_(survey.passed_over),
       failed_(std::ssize(survey.failures)) {
-  for (const FileJob& job : survey.jobs) total_bytes_ += job.input_bytes;
+  for (const FileJob& job : survey.jobs) total_bytes_ += job.input_status.size;
   for (const std::string& note : survey.notes) PrintMessage("note: " + note);
   for (const absl::Status& failure : survey.failures) Fail(kExitFailed, failure);
 }
@@ -45,7 +45,7 @@ void Report::Pooled(const FileJob& job, const std::string& line,
                     const std::vector<std::string>& notes) {
   const std::scoped_lock lock(mutex_);
   ++pooled_;
-  pooled_bytes_ += job.input_bytes;
+  pooled_bytes_ += job.input_status.size;
   for (const std::string& note : notes) {
     // The files of a batch tend to be alike, and a terminal is told each thing once.
     if (on_terminal_ && !notes_shown_.insert(note).second) continue;
@@ -60,7 +60,7 @@ void Report::Pooled(const FileJob& job, const std::string& line,
 void Report::Skipped(const FileJob& job) {
   const std::scoped_lock lock(mutex_);
   ++skipped_;
-  total_bytes_ -= job.input_bytes;
+  total_bytes_ -= job.input_status.size;
 }
 
 void Report::Failed(const FileJob& job, const absl::Status& error) {

@@ -66,10 +66,7 @@ void CatchSignals() {
 }  // namespace
 
 ExitStatus RunBatch(const Survey& survey, const PoolSettings& settings, Backend& backend) {
-  const bool has_work = std::ranges::any_of(survey.jobs, [&](const FileJob& job) {
-    return !settings.skip_existing || !job.outputs_exist;
-  });
-  if (has_work) {
+  if (!std::ranges::all_of(survey.jobs, &FileJob::done)) {
     if (!survey.writable.ok()) return Fail(kExitFailed, survey.writable);
     if (const absl::Status status = backend.Connect(); !status.ok()) {
       return Fail(kExitFailed, status);
@@ -81,7 +78,7 @@ ExitStatus RunBatch(const Survey& survey, const PoolSettings& settings, Backend&
 
   Report report(survey);
   for (const std::string& folder : survey.output_folders) OutputFile::RemoveAbandoned(folder);
-  Batch batch{survey.jobs, settings, backend, report};
+  Batch batch{survey, settings, backend, report};
   std::vector<std::jthread> workers(std::min<size_t>(backend.workers(), survey.jobs.size()));
   for (std::jthread& worker : workers) {
     worker = std::jthread([&batch] {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "adaptpool/status_macros.h"
-#include "client/cli/console.h"
+#include "client/cli/disk/output_record.h"
 
 namespace adaptpool::cli {
 namespace {
@@ -31,8 +31,36 @@ size_t MostPooledAxes(const PoolSettings& settings) {
 }
 
 std::string DescribeMember(const Member& member) {
-  return absl::StrCat(Quoted(member.name), " (",
-                      member.dtype ? "shape " + FormatShape(member.shape) : member.kind, ")");
+  if (!member.dtype) return absl::StrCat(Quoted(member.name), " (", member.kind, ")");
+  return absl::StrCat(Quoted(member.name), " (", member.boolean ? "bool" : DTypeName(*member.dtype),
+                      " ", FormatShape(member.shape), ")");
+}
+
+std::string ListMembers(std::span<const Member> members) {
+  std::vector<std::string> items;
+  for (const Member& member : members) items.push_back(DescribeMember(member));
+  return ListSome(std::move(items));
+}
+
+// Ids, masks, boxes and class maps lie beside features, and pooling them gives plausible nonsense.
+// They differ from the features in rank or in kind of dtype.
+absl::Status CheckAlike(std::span<const Member> members, std::span<const size_t> candidates) {
+  const Member& first = members[candidates.front()];
+  for (const size_t index : candidates) {
+    const Member& other = members[index];
+    std::string trouble;
+    if (!other.dtype) {
+      trouble = DescribeMember(other) + " cannot be pooled";
+    } else if (other.shape.size() != first.shape.size() || other.boolean != first.boolean ||
+               (other.dtype != first.dtype && !(IsFloat(*other.dtype) && IsFloat(*first.dtype)))) {
+      trouble = absl::StrCat(Quoted(first.name), " and ", Quoted(other.name), " are not alike");
+    } else {
+      continue;
+    }
+    return absl::InvalidArgumentError(absl::StrCat(
+        trouble, ", so pick the members to pool with --tensor; it has ", ListMembers(members)));
+  }
+  return absl::OkStatus();
 }
 
 // `subject` is what the message calls the member.
@@ -50,12 +78,12 @@ absl::Status CheckPoolable(const Member& member, const std::string& subject,
 }
 
 absl::Status CheckNamedTensorsExist(std::span<const Member> members, const PoolSettings& settings) {
+  std::set<std::string> names;
+  for (const Member& member : members) names.insert(member.name);
   for (const std::string& name : settings.tensors) {
-    if (std::ranges::find(members, name, &Member::name) != members.end()) continue;
-    std::vector<std::string> names;
-    for (const Member& member : members) names.push_back(Quoted(member.name));
+    if (names.contains(name)) continue;
     return absl::InvalidArgumentError(
-        absl::StrCat("--tensor ", Quoted(name), " is not in it; it has ", ListSome(names)));
+        absl::StrCat("--tensor ", Quoted(name), " is not in it; it has ", ListMembers(members)));
   }
   return absl::OkStatus();
 }
@@ -96,9 +124,8 @@ absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
   for (size_t i = 0; i < members.size(); ++i) {
     const Member& member = members[i];
     const bool is_indices = indices_names.contains(member.name);
-    if (settings.tensors.empty() ? member.dtype && member.shape.size() > axes && !is_indices
-                                 : std::ranges::count(settings.tensors, member.name) > 0) {
-      ADAPTPOOL_RETURN_IF_ERROR(CheckPoolable(member, "member " + Quoted(member.name), settings));
+    if (settings.tensors.empty() ? member.shape.size() > axes && !is_indices
+                                 : settings.tensors.contains(member.name)) {
       selection.pooled.push_back(i);
     } else {
       copied.push_back(DescribeMember(member));
@@ -107,8 +134,15 @@ absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
   }
   if (selection.pooled.empty()) {
     return absl::InvalidArgumentError(
-        absl::StrCat("nothing to pool: no numeric tensor has ", axes + 1, " or more axes, and no ",
+        absl::StrCat("nothing to pool: no tensor has ", axes + 1, " or more axes, and no ",
                      "--tensor picks one; it has ", ListSome(copied)));
+  }
+  if (settings.tensors.empty()) {
+    ADAPTPOOL_RETURN_IF_ERROR(CheckAlike(members, selection.pooled));
+  }
+  for (const size_t i : selection.pooled) {
+    ADAPTPOOL_RETURN_IF_ERROR(
+        CheckPoolable(members[i], "member " + Quoted(members[i].name), settings));
   }
   ADAPTPOOL_RETURN_IF_ERROR(CheckNamesDistinct(members, selection.pooled, settings));
   if (!copied.empty()) selection.notes.push_back("copied, not pooled: " + ListSome(copied));
@@ -129,10 +163,6 @@ absl::StatusOr<Selection> SelectMembers(const TensorFile& file, bool archive,
     ADAPTPOOL_ASSIGN_OR_RETURN(selection, SelectFromArchive(members, settings));
   } else {
     ADAPTPOOL_RETURN_IF_ERROR(CheckPoolable(members.front(), "this", settings));
-  }
-  if (file.trailing_bytes() > 0) {
-    selection.notes.push_back(absl::StrCat("only the first array is pooled; ignored ",
-                                           Counted(file.trailing_bytes(), "byte"), " after it"));
   }
   if (settings.bfloat16 && std::ranges::any_of(selection.pooled, [&](size_t i) {
         return members[i].dtype == DType::kUInt16 || members[i].dtype == DType::kInt16;

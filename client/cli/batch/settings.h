@@ -1,6 +1,7 @@
 #ifndef ADAPTPOOL_CLIENT_CLI_BATCH_SETTINGS_H_
 #define ADAPTPOOL_CLIENT_CLI_BATCH_SETTINGS_H_
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,14 +19,14 @@ struct PoolSettings {
   }
 
   std::vector<Spec> specs;
-  // The members of an archive to pool. If empty, all that can be.
-  std::vector<std::string> tensors;
+  // The members of an archive to pool. If empty, all that can be, provided they are alike.
+  std::set<std::string> tensors;
   // Whether NumPy's nameless 2-byte type is bfloat16.
   bool bfloat16 = false;
   bool skip_existing = false;
+  bool overwrite = false;
+  bool sync = true;
 };
-
-inline constexpr const char* kIndicesSuffix = ".indices";
 
 }  // namespace adaptpool::cli
 

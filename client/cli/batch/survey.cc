@@ -1,11 +1,9 @@
 #include "client/cli/batch/survey.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -14,34 +12,20 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "client/cli/disk/file.h"
+#include "client/cli/console.h"
+#include "client/cli/disk/output_record.h"
 
 namespace adaptpool::cli {
 namespace {
 
-// Tells files apart whatever their paths are: the device and the inode.
-using FileId = std::pair<dev_t, ino_t>;
-
-struct PathStatus {
-  FileId id;
-  bool folder;
-  bool regular;
-  int64_t size;
-};
-
-// Follows links. On failure, errno says why.
-std::optional<PathStatus> StatPath(const std::string& path) {
-  struct stat status = {};
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return PathStatus{{status.st_dev, status.st_ino},
-                    S_ISDIR(status.st_mode),
-                    S_ISREG(status.st_mode),
-                    status.st_size};
+bool IsOpenAs(int descriptor, FileId id) {
+  const std::optional<PathStatus> status = StatDescriptor(descriptor);
+  return status && status->id == id;
 }
 
-bool IsOpenAs(int descriptor, FileId id) {
-  struct stat status = {};
-  return fstat(descriptor, &status) == 0 && FileId(status.st_dev, status.st_ino) == id;
+// How far one must go up from `folder` to reach one that holds `other`. Both are real paths.
+int LevelsUp(const std::filesystem::path& folder, const std::filesystem::path& other) {
+  return static_cast<int>(std::distance(std::ranges::mismatch(folder, other).in1, folder.end()));
 }
 
 // The folders that hold `folder`, up to the root.
@@ -68,13 +52,6 @@ absl::Status CheckWritable(const std::string& folder) {
   return absl::OkStatus();
 }
 
-// "y.npy" with the suffix ".0" is "y.0.npy".
-std::string WithSuffix(const std::string& path, const std::string& suffix, const Format& format) {
-  if (suffix.empty()) return path;
-  if (FormatOfName(path) == nullptr) return absl::StrCat(path, suffix, format.extension);
-  return std::string(path).insert(path.size() - std::strlen(format.extension), suffix);
-}
-
 absl::StatusOr<const Format*> FormatOfFile(const std::string& path) {
   if (const Format* format = FormatOfName(path)) return format;
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file, File::OpenForReading(path));
@@ -91,40 +68,52 @@ class Surveyor {
 
   absl::Status AddInputs(std::span<const std::string> inputs) {
     const std::optional<PathStatus> first = StatPath(inputs.front());
-    const bool must_be_folder = inputs.size() > 1 || (first && first->folder);
-    into_folder_ =
-        must_be_folder || output_.ends_with('/') || (output_status_ && output_status_->folder);
-    if (must_be_folder && output_status_ && !output_status_->folder) {
+    const bool must_be_folder = inputs.size() > 1 || (first && first->folder());
+    survey_.into_folder =
+        must_be_folder || output_.ends_with('/') || (output_status_ && output_status_->folder());
+    if (must_be_folder && output_status_ && !output_status_->folder()) {
       return absl::InvalidArgumentError(absl::StrCat(
           "-o ", output_, " is a file, but a folder or several inputs need a folder to go to"));
     }
-    survey_.writable = CheckWritable(into_folder_ ? output_ : FolderOf(output_));
+    if (must_be_folder && !output_status_ && FormatOfName(output_) != nullptr) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "-o ", output_, " names a file, but a folder or several inputs need a folder to go to; ",
+          "for a folder of that name, end it with a slash"));
+    }
+    // One output file gets no hidden file beside it, unless a later run is to rely on that.
+    survey_.recorded = survey_.into_folder || settings_.skip_existing;
+    survey_.writable = CheckWritable(survey_.into_folder ? output_ : FolderOf(output_));
     for (const std::string& input : inputs) {
       const std::optional<PathStatus> status = StatPath(input);
       if (!status) {
         Refuse(input, SystemError("open it", errno));
-      } else if (status->folder) {
+      } else if (status->folder()) {
+        real_input_folder_ = RealFolder(input);
         AddFolder(input, status->id);
       } else {
-        AddFile(input, *status, into_folder_ ? JoinPath(output_, BaseName(input)) : output_);
+        real_input_folder_ = RealFolder(FolderOf(input));
+        AddFile(input, *status, survey_.into_folder ? JoinPath(output_, BaseName(input)) : output_);
       }
     }
-    return into_folder_ || survey_.jobs.empty() ? absl::OkStatus() : CheckOutputFormat();
+    return survey_.into_folder || survey_.jobs.empty() ? absl::OkStatus() : CheckOutputFormat();
   }
 
   void Protect(const std::string& path) {
-    if (const std::optional<PathStatus> status = StatPath(path)) inputs_.emplace(status->id, path);
+    const std::optional<PathStatus> status = StatPath(path);
+    if (!status) return;
+    inputs_.emplace(status->id, path);
+    for (FileJob& job : survey_.jobs) job.readers.Narrow(*status);
   }
 
   absl::StatusOr<Survey> Finish() && {
     for (FileJob& job : survey_.jobs) {
-      job.outputs_exist = true;
-      for (const std::string& path : job.outputs) ADAPTPOOL_RETURN_IF_ERROR(Claim(path, job));
-      for (const std::string& path : job.indices) ADAPTPOOL_RETURN_IF_ERROR(Claim(path, job));
+      for (OutputPath& output : job.outputs) {
+        ADAPTPOOL_RETURN_IF_ERROR(Claim(output.path, job));
+        output.found = StatLink(output.path);
+        if (output.found) survey_.files_in_use.insert(output.found->id);
+      }
     }
-    if (!settings_.indices()) {
-      for (FileJob& job : survey_.jobs) FindStaleIndices(job);
-    }
+    for (const auto& [id, path] : inputs_) survey_.files_in_use.insert(id);
     return std::move(survey_);
   }
 
@@ -137,23 +126,36 @@ class Surveyor {
     const int64_t before = seen_;
     const size_t failures_before = survey_.failures.size();
     open_folders_ = FoldersAbove(folder);
-    Walk(folder, id, output_);
+    earlier_outputs_.clear();
+    Walk(folder, id, output_, 0);
+    if (!earlier_outputs_.empty()) {
+      survey_.passed_over += std::ssize(earlier_outputs_);
+      survey_.notes.push_back(
+          absl::StrCat(folder, ": passed over ", Counted(std::ssize(earlier_outputs_), "output"),
+                       " made from its own files, such as ", earlier_outputs_.front()));
+    }
     if (seen_ == before && survey_.failures.size() == failures_before) {
       Refuse(folder, absl::NotFoundError("it holds no .npy, .npz or .safetensors files to pool"));
     }
   }
 
-  void Walk(const std::string& folder, FileId id, const std::string& output_folder) {
+  void Walk(const std::string& folder, FileId id, const std::string& output_folder, int depth) {
     const absl::StatusOr<std::vector<std::string>> names = ListFolder(folder);
     if (!names.ok()) return Refuse(folder, names.status());
     open_folders_.push_back(id);
+    OutputRecord record(folder);
     for (const std::string& name : *names) {
-      Visit(name, JoinPath(folder, name), JoinPath(output_folder, name));
+      if (record.IsMadeWithin(name, depth)) {
+        earlier_outputs_.push_back(JoinPath(folder, name));
+      } else if (!name.starts_with(kOwnFilePrefix)) {
+        Visit(name, JoinPath(folder, name), JoinPath(output_folder, name), depth);
+      }
     }
     open_folders_.pop_back();
   }
 
-  void Visit(const std::string& name, const std::string& path, const std::string& output) {
+  void Visit(const std::string& name, const std::string& path, const std::string& output,
+             int depth) {
     if (name.starts_with('.')) {
       ++survey_.passed_over;
       return;
@@ -161,15 +163,14 @@ class Surveyor {
     const bool wanted = FormatOfName(name) != nullptr &&
                         !absl::EndsWithIgnoreCase(name, absl::StrCat(kIndicesSuffix, ".npy"));
     const std::optional<PathStatus> status = StatPath(path);
-    if (status && status->folder) {
+    if (status && status->folder()) {
       if (std::ranges::count(open_folders_, status->id) > 0) {
         survey_.notes.push_back(path + ": passed over, as it links to a folder that holds it");
         ++survey_.passed_over;
       } else if (output_status_ && status->id == output_status_->id) {
-        survey_.notes.push_back(
-            path + ": not read, as it is the output folder; its files may be replaced");
+        survey_.notes.push_back(path + ": not read, as it is the output folder");
       } else {
-        Walk(path, status->id, output);
+        Walk(path, status->id, output, depth + 1);
       }
     } else if (!status && (wanted || (errno != ENOENT && errno != ELOOP))) {
       Refuse(path, SystemError("open it", errno));
@@ -187,17 +188,26 @@ class Surveyor {
     const absl::StatusOr<const Format*> format = FormatOfFile(input);
     if (!format.ok()) return Refuse(input, format.status());
 
-    FileJob job{.input = input, .input_bytes = status.size, .format = *format};
+    FileJob job{.input = input,
+                .input_status = status,
+                .format = *format,
+                .output = output,
+                .guarded = survey_.into_folder && !settings_.overwrite,
+                .levels_up = LevelsUp(RealFolder(FolderOf(output)), real_input_folder_)};
+    job.readers.Narrow(status);
+    const auto add = [&](const std::string& suffix) {
+      job.outputs.push_back({.path = WithSuffix(output, suffix), .suffix = suffix});
+    };
     if (job.format->archive) {
-      job.outputs = {output};
+      add("");
     } else {
-      for (size_t level = 0; level < settings_.specs.size(); ++level) {
-        const std::string suffix = settings_.LevelSuffix(level);
-        job.outputs.push_back(WithSuffix(output, suffix, *job.format));
-        if (!settings_.indices()) continue;
-        job.indices.push_back(WithSuffix(output, suffix + kIndicesSuffix, *job.format));
+      const size_t levels = settings_.specs.size();
+      for (size_t level = 0; level < levels; ++level) add(settings_.LevelSuffix(level));
+      for (size_t level = 0; level < levels && settings_.indices(); ++level) {
+        add(settings_.LevelSuffix(level) + kIndicesSuffix);
       }
     }
+    if (survey_.into_folder) survey_.output_folders.insert(FolderOf(output));
     survey_.jobs.push_back(std::move(job));
   }
 
@@ -210,33 +220,31 @@ class Surveyor {
                                                    "format of the input, ", job.input));
   }
 
-  // One spelling for each place, also where links lead two paths to it.
-  std::string Place(const std::string& path) {
-    const std::string folder = FolderOf(path);
+  // One spelling for each folder, also where links lead two paths to it.
+  const std::string& RealFolder(const std::string& folder) {
     auto [entry, is_new] = real_folders_.try_emplace(folder);
     if (is_new) {
       std::error_code error;
-      entry->second = std::filesystem::weakly_canonical(folder, error).string();
+      const std::filesystem::path absolute = std::filesystem::absolute(folder, error);
+      entry->second = (std::filesystem::weakly_canonical(absolute, error) / "").parent_path();
       if (error) entry->second = folder;
-      if (into_folder_ && StatPath(folder)) survey_.output_folders.insert(folder);
     }
-    return JoinPath(entry->second, BaseName(path));
+    return entry->second;
   }
 
-  absl::Status Claim(const std::string& path, FileJob& job) {
-    const std::string place = Place(path);
+  absl::Status Claim(const std::string& path, const FileJob& job) {
+    const std::string place = JoinPath(RealFolder(FolderOf(path)), BaseName(path));
     if (const auto [owner, is_new] = claims_.emplace(place, &job); !is_new) {
       return absl::InvalidArgumentError(absl::StrCat(owner->second->input, " and ", job.input,
                                                      " would both be written to ", path));
     }
     const std::optional<PathStatus> status = StatPath(place);
-    job.outputs_exist = job.outputs_exist && status && status->regular;
     if (!status) return absl::OkStatus();
     if (const auto input = inputs_.find(status->id); input != inputs_.end()) {
       return absl::InvalidArgumentError(
           absl::StrCat("the output ", path, " would overwrite the input ", input->second));
     }
-    if (!status->regular) {
+    if (!status->regular()) {
       return absl::InvalidArgumentError(
           absl::StrCat("the output ", path, " exists and is not a regular file"));
     }
@@ -249,28 +257,14 @@ class Surveyor {
     return absl::OkStatus();
   }
 
-  void FindStaleIndices(FileJob& job) {
-    if (job.format->archive) return;
-    for (const std::string& output : job.outputs) {
-      const std::string path = WithSuffix(output, kIndicesSuffix, *job.format);
-      const std::optional<PathStatus> status = StatPath(path);
-      if (!status || !status->regular) continue;
-      if (inputs_.contains(status->id) || claims_.contains(Place(path))) continue;
-      if (StatPath(output)) {
-        job.stale_indices.push_back(path);
-      } else {
-        survey_.notes.push_back(absl::StrCat(path, " is from before, and is not about ", output));
-      }
-    }
-  }
-
   const std::string& output_;
   const std::optional<PathStatus> output_status_;
   const PoolSettings& settings_;
-  bool into_folder_ = false;
   Survey survey_;
 
   int64_t seen_ = 0;
+  std::string real_input_folder_;  // Of the argument at hand.
+  std::vector<std::string> earlier_outputs_;
   std::vector<FileId> open_folders_;
   std::map<FileId, std::string> inputs_;
   std::set<std::pair<FileId, std::string>> added_;

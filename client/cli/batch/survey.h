@@ -4,6 +4,7 @@
 #define ADAPTPOOL_CLIENT_CLI_BATCH_SURVEY_H_
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -12,23 +13,38 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/cli/batch/settings.h"
+#include "client/cli/disk/file.h"
+#include "client/cli/disk/output_file.h"
 #include "client/cli/formats/tensor_file.h"
 
 namespace adaptpool::cli {
 
+struct OutputPath {
+  std::string path;
+  std::string suffix;  // What sets it apart from the job's `output`, such as ".0.indices".
+  std::optional<PathStatus> found;  // What lay there before the run.
+};
+
 struct FileJob {
   std::string input;
-  int64_t input_bytes = 0;
+  PathStatus input_status;
   const Format* format = nullptr;
 
-  // An archive has one output and no `indices`. Otherwise there is one of each per spec, and
-  // `indices` is empty unless they are asked for.
-  std::vector<std::string> outputs;
-  std::vector<std::string> indices;
-  // Whether all of those files exist.
-  bool outputs_exist = false;
-  // Indices that an earlier run wrote beside an output which is now replaced without any.
-  std::vector<std::string> stale_indices;
+  // The path that the outputs are named after.
+  std::string output;
+  // An archive has one. Otherwise each spec's values, and then each spec's indices if asked for.
+  std::vector<OutputPath> outputs;
+  Readers readers;
+  // Whether only what was `found` may be replaced.
+  bool guarded = false;
+
+  // As in a RecordEntry.
+  int levels_up = 0;
+  std::string origin;
+  // Whether the job is skipped, as its whole result is there.
+  bool done = false;
+  // Parts of an earlier result that the new one lacks, and that go when it comes.
+  std::vector<OutputPath> outdated;
 };
 
 struct Survey {
@@ -38,7 +54,12 @@ struct Survey {
   std::vector<std::string> notes;
   // Entries of input folders that are no tensor files.
   int64_t passed_over = 0;
-  // The existing folders that outputs go to. Empty if the output is one file.
+  bool into_folder = false;
+  // Whether the outputs go into an OutputRecord.
+  bool recorded = false;
+  // The files that the batch reads or replaces.
+  std::set<FileId> files_in_use;
+  // The folders that outputs go to. Empty if the output is one file.
   std::set<std::string> output_folders;
   // Why nothing at all can be written, which is better said once than for each file.
   absl::Status writable;

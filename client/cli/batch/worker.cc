@@ -8,6 +8,7 @@
 
 #include "adaptpool/status_macros.h"
 #include "client/cli/batch/file_task.h"
+#include "client/cli/batch/output_group.h"
 #include "client/cli/console.h"
 
 namespace adaptpool::cli {
@@ -18,6 +19,8 @@ constexpr int64_t kSmallTensorBytes = int64_t{2} << 20;
 // Each file that waits for a call stays open, and a process may have as few as 1,024.
 constexpr size_t kMostWaitingFiles = 64;
 constexpr size_t kMostQueuedTensors = 1024;
+// Finished outputs do not wait for their names while a file larger than this is pooled.
+constexpr int64_t kLongJobBytes = int64_t{64} << 20;
 
 int64_t BytesInAndOut(const TensorTask& tensor) {
   return tensor.member->data->size() + tensor.output_bytes;
@@ -25,15 +28,17 @@ int64_t BytesInAndOut(const TensorTask& tensor) {
 
 class Worker {
  public:
-  explicit Worker(Batch& batch) : batch_(batch) {}
+  explicit Worker(Batch& batch)
+      : batch_(batch), written_(batch.survey.recorded, batch.settings.sync, batch.report) {}
 
   void Run() {
     while (!batch_.server_gone) {
       const size_t index = batch_.next_job++;
-      if (index >= batch_.jobs.size()) break;
-      Take(batch_.jobs[index]);
+      if (index >= batch_.survey.jobs.size()) break;
+      Take(batch_.survey.jobs[index]);
     }
     FinishWaitingFiles();
+    written_.Publish();
   }
 
  private:
@@ -51,18 +56,12 @@ class Worker {
   };
 
   void Take(const FileJob& job) {
-    const PoolSettings& settings = batch_.settings;
-    const bool may_skip = settings.skip_existing && job.outputs_exist;
-    // An archive's indices and levels are inside it, so only opening it shows if they are there.
-    const bool must_look = job.format->archive && (settings.indices() || settings.specs.size() > 1);
-    if (may_skip && !must_look) return batch_.report.Skipped(job);
-
-    absl::StatusOr<FileTask> task = FileTask::Open(job, settings);
+    if (job.done) return batch_.report.Skipped(job);
+    absl::StatusOr<FileTask> task = FileTask::Open(job, batch_.settings);
     if (!task.ok()) {
-      batch_.report.Advance(job.input_bytes);
+      batch_.report.Advance(job.input_status.size);
       return batch_.report.Failed(job, task.status());
     }
-    if (may_skip && task->OutputHasAllResults()) return batch_.report.Skipped(job);
 
     int64_t bytes = 0;
     int64_t output_bytes = 0;
@@ -75,6 +74,7 @@ class Worker {
     std::optional<MemoryGate::Pass> pass;
     if (bytes > kSmallTensorBytes) {
       FinishWaitingFiles();
+      if (job.input_status.size > kLongJobBytes) written_.Publish();
       pass.emplace(batch_.gate, output_bytes + working_bytes);
     }
     Start(waiting_.emplace_back(OpenFile{*std::move(task)}));
@@ -156,11 +156,10 @@ class Worker {
     for (OpenFile& file : waiting_) {
       // The file is not at fault, and the server has been reported once for all of them.
       if (absl::IsUnavailable(file.status)) continue;
-      if (file.status.ok()) file.status = file.task.Publish();
       const FileJob& job = file.task.job();
-      ReportProgress(file, job.input_bytes);
+      ReportProgress(file, job.input_status.size);
       if (file.status.ok()) {
-        batch_.report.Pooled(job, file.task.Describe(), file.task.notes());
+        written_.Add(file.task);
       } else {
         batch_.report.Failed(job, file.status);
       }
@@ -171,7 +170,7 @@ class Worker {
 
   // Retries and compressed members read more than the file has.
   void ReportProgress(OpenFile& file, int64_t bytes) {
-    bytes = std::min(bytes, file.task.job().input_bytes - file.reported_bytes);
+    bytes = std::min(bytes, file.task.job().input_status.size - file.reported_bytes);
     file.reported_bytes += bytes;
     batch_.report.Advance(bytes);
   }
@@ -180,6 +179,7 @@ class Worker {
   static std::string LogName(const OpenFile& file) { return Printable(file.task.job().input); }
 
   Batch& batch_;
+  OutputGroup written_;
   std::deque<OpenFile> waiting_;
   int64_t waiting_bytes_ = 0;
   std::vector<QueuedTensor> queue_;

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstddef>
-#include <span>
 
 #include "client/cli/backend.h"
 #include "client/cli/batch/memory_gate.h"
@@ -15,7 +14,7 @@ namespace adaptpool::cli {
 
 // What the workers of a batch share.
 struct Batch {
-  std::span<const FileJob> jobs;
+  const Survey& survey;
   const PoolSettings& settings;
   Backend& backend;
   Report& report;

@@ -22,6 +22,8 @@ struct PoolFlags {
   std::optional<std::string> dtype;
   std::optional<int> threads;
   bool skip_existing = false;
+  bool overwrite = false;
+  bool no_sync = false;
 };
 
 struct ExplainFlags {

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "adaptpool/status_macros.h"
+#include "client/cli/batch/old_outputs.h"
 #include "client/cli/batch/run_batch.h"
 #include "client/cli/batch/survey.h"
 #include "client/cli/commands/commands.h"
@@ -16,9 +17,11 @@ struct PreparedPool {
 };
 
 absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
-  PreparedPool pool{.settings = {.tensors = flags.tensors,
+  PreparedPool pool{.settings = {.tensors = {flags.tensors.begin(), flags.tensors.end()},
                                  .bfloat16 = flags.dtype.has_value(),
-                                 .skip_existing = flags.skip_existing}};
+                                 .skip_existing = flags.skip_existing,
+                                 .overwrite = flags.overwrite,
+                                 .sync = !flags.no_sync}};
   ADAPTPOOL_ASSIGN_OR_RETURN(pool.settings.specs, SpecsFromFlags(flags.spec));
   if (flags.output.empty()) return absl::InvalidArgumentError("-o is empty");
 
@@ -43,6 +46,8 @@ ExitStatus RunPool(const PoolFlags& flags) {
   if (!pool.ok()) return Fail(kExitUsage, pool.status());
   const absl::Status loaded = LoadLengthsAndRegions(flags.spec, pool->settings.specs);
   if (!loaded.ok()) return Fail(kExitFailed, loaded);
+  const absl::Status judged = JudgeOldOutputs(pool->settings, pool->survey);
+  if (!judged.ok()) return Fail(kExitUsage, judged);
   return RunBatch(pool->survey, pool->settings, *pool->backend);
 }
 

@@ -8,6 +8,7 @@
 #define ADAPTPOOL_CLIENT_CLI_DISK_OUTPUT_FILE_H_
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -18,19 +19,31 @@
 
 namespace adaptpool::cli {
 
+// Starts the names of temporary files and records.
+inline constexpr const char* kOwnFilePrefix = ".adaptpool-";
+
+// Who, besides its owner, may read a file that is made from others.
+struct Readers {
+  // Leaves those who may read `input` too.
+  void Narrow(const PathStatus& input);
+
+  bool everyone = true;
+  std::optional<gid_t> group;  // If not everyone.
+};
+
 class OutputFile {
  public:
   // Makes the missing folders of `path`. The file vanishes unless it is published. It has the
-  // permission bits of the file that it is to replace, if there is one.
-  static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path);
+  // permission bits of a new file or of the one that it is to replace, less those beyond `readers`.
+  static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path,
+                                                            const Readers& readers);
 
   // A file beside `path` that vanishes when it is closed.
   static absl::StatusOr<std::unique_ptr<ByteStore>> CreateScratch(const std::string& path);
 
-  // Removes the `outdated` paths, then gives the files their names in order, replacing what is
-  // there. After a failure, none of the files stays.
-  static absl::Status Publish(std::span<const std::unique_ptr<OutputFile>> files,
-                              std::span<const std::string> outdated);
+  // Gives the files their names in order. Each replaces what is there in one step. After a failure,
+  // none of the files stays.
+  static absl::Status Publish(std::span<const std::unique_ptr<OutputFile>> files);
 
   // For a process that is about to end: lets calls of Publish finish, removes all temporary names,
   // and blocks for ever whoever would make or publish another file.
@@ -43,16 +56,18 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
-  ByteStore& store() { return *file_; }
+  File& file() { return *file_; }
 
  private:
   explicit OutputFile(std::string path) : path_(std::move(path)) {}
 
   // These return 0 or an errno value.
-  int Open(const std::string& name_in_errors);
+  int Open(const Readers& readers, const std::string& name_in_errors);
+  int PrepareName();
   int TakeName();
 
   static absl::StatusOr<std::unique_ptr<OutputFile>> CreateAs(const std::string& path,
+                                                              const Readers& readers,
                                                               const std::string& name_in_errors);
 
   std::string path_;

@@ -44,14 +44,22 @@ absl::Status MemoryStore::ReadInside(int64_t offset, std::span<std::byte> out) {
   return absl::OkStatus();
 }
 
-absl::Status CopyBytes(ByteSource& from, ByteStore& to, int64_t offset) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(std::min(from.size(), kChunkBytes)));
-  for (int64_t done = 0; done < from.size(); done += kChunkBytes) {
-    const auto chunk = buffer.span().first(std::min(from.size() - done, kChunkBytes));
-    ADAPTPOOL_RETURN_IF_ERROR(from.Read(done, chunk));
-    ADAPTPOOL_RETURN_IF_ERROR(to.Write(offset + done, chunk));
+absl::Status ForEachChunk(
+    ByteSource& source, absl::FunctionRef<absl::Status(int64_t, std::span<const std::byte>)> use) {
+  const int64_t size = source.size();
+  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(std::min(size, kChunkBytes)));
+  for (int64_t done = 0; done < size; done += kChunkBytes) {
+    const auto chunk = buffer.span().first(std::min(size - done, kChunkBytes));
+    ADAPTPOOL_RETURN_IF_ERROR(source.Read(done, chunk));
+    ADAPTPOOL_RETURN_IF_ERROR(use(done, chunk));
   }
   return absl::OkStatus();
+}
+
+absl::Status CopyBytes(ByteSource& from, ByteStore& to, int64_t offset) {
+  return ForEachChunk(from, [&](int64_t done, std::span<const std::byte> chunk) {
+    return to.Write(offset + done, chunk);
+  });
 }
 
 absl::StatusOr<uint64_t> ReadLittleEndian(ByteSource& source, int64_t offset, int bytes) {

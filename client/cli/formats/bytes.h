@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
@@ -77,6 +78,10 @@ class MemoryStore final : public ByteStore {
 inline std::span<const std::byte> BytesOf(const std::string& text) {
   return std::as_bytes(std::span(text));
 }
+
+// Reads all of `source` in order, and gives each chunk to `use` with its offset.
+absl::Status ForEachChunk(ByteSource& source,
+                          absl::FunctionRef<absl::Status(int64_t, std::span<const std::byte>)> use);
 
 // Writes all of `from` at `offset` of `to`, a chunk at a time.
 absl::Status CopyBytes(ByteSource& from, ByteStore& to, int64_t offset);

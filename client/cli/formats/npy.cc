@@ -147,7 +147,8 @@ std::string DescribeNpyType(const std::string& code) {
 void SetNpyType(std::string code, Member& member) {
   member.big_endian = code.starts_with('>');
   if (code.find_first_of("<>|=") == 0) code.erase(0, 1);
-  if (code == "b1") code = "u1";
+  member.boolean = code == "b1";
+  if (member.boolean) code = "u1";
   for (const DType dtype : kAllDTypes) {
     if (code == NpyTypeCode(dtype)) member.dtype = dtype;
   }
@@ -157,10 +158,9 @@ void SetNpyType(std::string code, Member& member) {
 
 class NpyFile final : public TensorFile {
  public:
-  explicit NpyFile(NpyArray array) : array_(std::move(array)) {}
+  explicit NpyFile(Member array) : array_(std::move(array)) {}
 
-  std::span<const Member> members() const override { return {&array_.member, 1}; }
-  int64_t trailing_bytes() const override { return array_.trailing_bytes; }
+  std::span<const Member> members() const override { return {&array_, 1}; }
 
   absl::Status WriteLike(std::span<const OutputMember> outputs, ByteStore& to) override {
     const Tensor& tensor = *outputs.front().tensor;
@@ -170,13 +170,13 @@ class NpyFile final : public TensorFile {
   }
 
  private:
-  NpyArray array_;
+  Member array_;
 };
 
 bool IsNpy(const std::string& start) { return start.starts_with(kNpyMagic); }
 
 absl::StatusOr<std::unique_ptr<TensorFile>> OpenNpy(ByteSource& source) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(NpyArray array, ReadNpyArray(source));
+  ADAPTPOOL_ASSIGN_OR_RETURN(Member array, ReadNpyArray(source));
   return std::make_unique<NpyFile>(std::move(array));
 }
 
@@ -184,7 +184,7 @@ absl::StatusOr<std::unique_ptr<TensorFile>> OpenNpy(ByteSource& source) {
 
 const Format kNpyFormat = {".npy", false, IsNpy, OpenNpy};
 
-absl::StatusOr<NpyArray> ReadNpyArray(ByteSource& source) {
+absl::StatusOr<Member> ReadNpyArray(ByteSource& source) {
   constexpr int64_t kVersionAt = kNpyMagic.size();
   ADAPTPOOL_ASSIGN_OR_RETURN(const uint64_t version, ReadLittleEndian(source, kVersionAt, 2));
   if (version < 1 || version > 3) {
@@ -208,12 +208,11 @@ absl::StatusOr<NpyArray> ReadNpyArray(ByteSource& source) {
                      Quoted(std::string(absl::StripAsciiWhitespace(text)))));
   }
 
-  NpyArray array;
-  Member& member = array.member;
+  Member member;
   member.shape = std::move(header->shape);
   member.fortran_order = header->fortran_order;
   SetNpyType(std::move(header->descr), member);
-  if (!member.dtype) return array;
+  if (!member.dtype) return member;
 
   ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize({*member.dtype, member.shape}, "array"));
   const int64_t data_at = header_at + std::ssize(text);
@@ -223,9 +222,13 @@ absl::StatusOr<NpyArray> ReadNpyArray(ByteSource& source) {
                                             FormatShape(member.shape), " takes ", bytes,
                                             " bytes, but only ", held, " follow the header"));
   }
+  if (bytes < held) {
+    return absl::DataLossError(absl::StrCat(
+        DTypeName(*member.dtype), " ", FormatShape(member.shape), " takes ", bytes, " bytes, but ",
+        held, " follow the header; it is damaged, or holds several arrays, which need a .npz"));
+  }
   member.data = std::make_unique<Slice>(source, data_at, bytes);
-  array.trailing_bytes = held - bytes;
-  return array;
+  return member;
 }
 
 std::string NpyPreamble(const TensorInfo& info) {

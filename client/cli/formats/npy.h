@@ -3,7 +3,6 @@
 #ifndef ADAPTPOOL_CLIENT_CLI_FORMATS_NPY_H_
 #define ADAPTPOOL_CLIENT_CLI_FORMATS_NPY_H_
 
-#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -15,13 +14,8 @@ namespace adaptpool::cli {
 
 extern const Format kNpyFormat;
 
-struct NpyArray {
-  Member member;
-  int64_t trailing_bytes = 0;
-};
-
-// Reads the header with rising offsets. The member's data is a slice of `source`.
-absl::StatusOr<NpyArray> ReadNpyArray(ByteSource& source);
+// Reads the header with rising offsets. The member's data is all the rest of `source`.
+absl::StatusOr<Member> ReadNpyArray(ByteSource& source);
 
 // All that precedes the elements of a row-major tensor.
 std::string NpyPreamble(const TensorInfo& info);

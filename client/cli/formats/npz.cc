@@ -68,12 +68,7 @@ absl::StatusOr<Member> ReadNpzMember(ByteSource& content) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::string start,
                              content.ReadString(0, std::min<int64_t>(content.size(), 6)));
   if (!kNpyFormat.recognizes(start)) return Member{.kind = "not an array"};
-  ADAPTPOOL_ASSIGN_OR_RETURN(NpyArray array, ReadNpyArray(content));
-  if (array.trailing_bytes > 0) {
-    return absl::DataLossError(
-        absl::StrCat("it has ", array.trailing_bytes, " bytes more than its header describes"));
-  }
-  return std::move(array.member);
+  return ReadNpyArray(content);
 }
 
 bool IsNpz(const std::string& start) {

@@ -140,7 +140,8 @@ absl::StatusOr<Member> ToMember(const Declaration& tensor, ByteSource& source, i
   const int64_t bytes = tensor.offsets[1] - tensor.offsets[0];
   Member member{.name = tensor.name, .shape = *tensor.shape};
   member.data = std::make_unique<Slice>(source, data_at + tensor.offsets[0], bytes);
-  if (tensor.dtype == "BOOL") member.dtype = DType::kUInt8;
+  member.boolean = tensor.dtype == "BOOL";
+  if (member.boolean) member.dtype = DType::kUInt8;
   for (const DType dtype : kAllDTypes) {
     if (tensor.dtype == SafetensorsTypeName(dtype)) member.dtype = dtype;
   }
@@ -154,20 +155,25 @@ absl::StatusOr<Member> ToMember(const Declaration& tensor, ByteSource& source, i
   return member;
 }
 
-absl::Status CheckNoOverlap(const std::vector<Declaration>& tensors) {
+// The format has no checksum, so bytes left over are the only sign that the tensors have shifted.
+absl::Status CheckCoverExactly(const std::vector<Declaration>& tensors, int64_t data_bytes) {
   std::multimap<int64_t, const Declaration*> by_start;
   for (const Declaration& tensor : tensors) {
     if (tensor.offsets[0] < tensor.offsets[1]) by_start.emplace(tensor.offsets[0], &tensor);
   }
   const Declaration* previous = nullptr;
+  int64_t covered = 0;
   for (const auto& [start, tensor] : by_start) {
     if (previous != nullptr && start < previous->offsets[1]) {
       return absl::InvalidArgumentError(absl::StrCat("the members ", Quoted(previous->name),
                                                      " and ", Quoted(tensor->name), " overlap"));
     }
     previous = tensor;
+    covered += tensor->offsets[1] - start;
   }
-  return absl::OkStatus();
+  if (covered == data_bytes) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat("damaged: its tensors cover ", covered, " bytes, but ",
+                                          data_bytes, " follow the header"));
 }
 
 std::string JsonString(const std::string& text) { return nlohmann::json(text).dump(); }
@@ -251,15 +257,16 @@ absl::StatusOr<std::unique_ptr<TensorFile>> OpenSafetensors(ByteSource& source) 
   }
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::string text, source.ReadString(kLengthBytes, length));
   ADAPTPOOL_ASSIGN_OR_RETURN(SafetensorsHeader header, SafetensorsHeaderReader().Read(text));
+  const int64_t data_at = kLengthBytes + std::ssize(text);
   std::vector<Member> members;
   for (const Declaration& tensor : header.tensors) {
-    absl::StatusOr<Member> member = ToMember(tensor, source, kLengthBytes + std::ssize(text));
+    absl::StatusOr<Member> member = ToMember(tensor, source, data_at);
     if (!member.ok()) {
       return InContext(absl::StrCat("member ", Quoted(tensor.name)), member.status());
     }
     members.push_back(*std::move(member));
   }
-  ADAPTPOOL_RETURN_IF_ERROR(CheckNoOverlap(header.tensors));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckCoverExactly(header.tensors, source.size() - data_at));
   return std::make_unique<SafetensorsFile>(std::move(header), std::move(members));
 }
 

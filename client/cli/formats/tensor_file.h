@@ -28,6 +28,8 @@ struct Member {
   std::string kind;
   // NumPy's nameless 2-byte type. `dtype` is then bfloat16, which is only a guess.
   bool opaque = false;
+  // Bool, which `dtype` gives as uint8.
+  bool boolean = false;
 
   bool big_endian = false;
   bool fortran_order = false;
@@ -50,9 +52,6 @@ class TensorFile {
 
   // In the file's order. Their names are distinct.
   virtual std::span<const Member> members() const = 0;
-
-  // Bytes at the end of the file that belong to no member.
-  virtual int64_t trailing_bytes() const { return 0; }
 
   // Writes a file of the same format, and with the same metadata, to an empty store. The names are
   // distinct. A format that is no archive takes exactly one tensor.

@@ -1,5 +1,6 @@
 #include "client/cli/formats/zip_archive.h"
 
+#include <sys/stat.h>
 #include <zip.h>
 
 #include <algorithm>
@@ -161,7 +162,10 @@ class ZipArchive {
     }
     constexpr zip_uint16_t kFirstOf1980 = (1 << 5) | 1;
     const zip_int32_t method = entry.deflated ? ZIP_CM_DEFLATE : ZIP_CM_STORE;
-    if (zip_set_file_compression(zip_.get(), index, method, entry.deflated ? 6 : 0) != 0 ||
+    // As NumPy's. libzip's default would unpack to files that anyone can read and write.
+    const zip_uint32_t mode = entry.name.ends_with('/') ? S_IFDIR | 0700 : S_IFREG | 0600;
+    if (zip_file_set_external_attributes(zip_.get(), index, 0, ZIP_OPSYS_UNIX, mode << 16) != 0 ||
+        zip_set_file_compression(zip_.get(), index, method, entry.deflated ? 6 : 0) != 0 ||
         zip_file_set_dostime(zip_.get(), index, 0, kFirstOf1980, 0) != 0) {
       return Failure();
     }
@@ -264,9 +268,26 @@ absl::Status CheckZipEntry(const zip_stat_t& entry, uint64_t room) {
   return absl::OkStatus();
 }
 
+// Of two archives in one file, libzip would list one and drop the other. The last one's directory
+// shows it: it is not where it claims to be, or its first entry does not start the file.
+absl::Status CheckSingleArchive(ByteSource& source) {
+  constexpr int64_t kEndSignature = 0x06054b50;
+  constexpr int64_t kEntrySignature = 0x02014b50;
+  const auto field = [&](int64_t offset) {
+    return static_cast<int64_t>(ReadLittleEndian(source, offset, 4).value_or(0));
+  };
+  const int64_t end = source.size() - 22;
+  const int64_t directory = end - field(end + 12);
+  // Zip64 and a comment put these elsewhere.
+  if (field(end) != kEndSignature || field(directory) != kEntrySignature) return absl::OkStatus();
+  if (field(end + 16) == directory && field(directory + 42) == 0) return absl::OkStatus();
+  return absl::DataLossError("damaged zip archive: it has stray bytes, or is several in one file");
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<ZipEntry>> ReadZip(ByteSource& source) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckSingleArchive(source));
   const auto archive = std::make_shared<ZipArchive>(source, nullptr);
   ADAPTPOOL_RETURN_IF_ERROR(archive->Open(ZIP_RDONLY));
   std::vector<ZipEntry> entries;

@@ -11,21 +11,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from tests.client.cli.reference import adaptive, assert_same, max_pool, random, saved
+from tests.client.cli.folders import X, contents, files_in, put
+from tests.client.cli.reference import assert_same, max_pool, random, saved
 
 MAX = "--op max2d --size 3"
-X = random(2, 8, 9)
-
-
-def put(*paths, array=X):
-    for path in map(Path, paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as file:
-            np.save(file, array)
-
-
-def files_in(folder):
-    return sorted(str(p.relative_to(folder)) for p in Path(folder).rglob("*") if not p.is_dir())
 
 
 def test_a_folder_of_mixed_files_keeps_its_layout(pool_anywhere):
@@ -109,7 +98,7 @@ def test_an_output_folder_inside_the_input_is_not_read_back(pool):
     put("in/x.npy")
     first, second = (pool(f"{MAX} in -o ./in/../in/pooled").stderr for _ in range(2))
     assert "not read" not in first
-    assert re.search(r"in/pooled: not read.*may be replaced", second)
+    assert re.search("in/pooled: not read", second)
     assert files_in("in") == ["pooled/x.npy", "x.npy"]
 
 
@@ -170,7 +159,7 @@ def test_an_output_that_is_stdout_or_stderr_is_refused(pool, descriptor):
 def test_a_replaced_output_keeps_its_permissions(pool, flags, mode):
     put("x.npy")
     pool(f"--op max2d --size 1 {flags} x.npy -o out/", umask=0o022)
-    outputs = list(Path("out").iterdir())
+    outputs = list(Path("out").glob("*.npy"))
     for path in outputs:
         assert path.stat().st_mode & 0o777 == 0o644
         path.chmod(mode)
@@ -191,35 +180,6 @@ def test_names_in_brackets_are_taken_literally(pool, name):
             assert_same(output[name], max_pool(X, 3, 3))
             assert_same(output["a"], X)
     assert "--frobnicate" in pool.refusal(f"{MAX} -o out", name, "--frobnicate", status=2)
-
-
-def test_skip_existing_redoes_only_what_is_incomplete(pool):
-    put("in/done.npy", "in/no_indices.npy", "in/no_values.npy")
-    np.savez("in/done.npz", t=X)
-    np.savez("in/no_indices.npz", t=X)
-    pool(f"{MAX} --indices in -o out")
-    pool(f"{MAX} in/no_indices.npz -o out")
-    os.remove("out/no_indices.indices.npy")
-    os.remove("out/no_values.npy")
-    done = pool(f"{MAX} --indices --skip-existing in -o out")
-    redone = sorted(line.split()[0] for line in done.stdout.splitlines())
-    assert redone == ["in/no_indices.npy", "in/no_indices.npz", "in/no_values.npy"]
-    assert "2 skipped" in done.stderr
-    assert_same(np.load("out/no_indices.indices.npy"), adaptive(X, "max", 3, 3)[1])
-
-
-def test_a_new_output_does_not_keep_the_old_ones_indices(pool):
-    put("x.npy")
-    pool(f"{MAX} --indices x.npy -o y.npy")
-    assert "removed y.indices.npy" in pool("--op min2d --size 3 x.npy -o y.npy").stderr
-    assert files_in(".") == ["x.npy", "y.npy"]
-
-
-def test_indices_that_belong_to_no_replaced_output_are_kept(pool):
-    put("x.npy", "y.indices.npy")
-    assert "y.indices.npy is from before" in pool(f"{MAX} x.npy -o y.npy").stderr
-    pool(f"{MAX} y.indices.npy -o y.npy")
-    assert_same(np.load("y.indices.npy"), X)
 
 
 def test_a_terminal_gets_a_progress_bar_and_each_note_once(pool):
@@ -252,9 +212,7 @@ def test_a_closed_stdout_does_not_end_the_batch(pool):
 def test_messages_never_end_up_in_an_output(pool):
     put(*(f"in/{i}.npy" for i in range(40)))
     pool(f"{MAX} in -o out", under=["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"])
-    assert [path.read_bytes() for path in Path("out").iterdir()] == 40 * [
-        saved(np.save, max_pool(X, 3, 3))
-    ]
+    assert list(contents("out").values()) == 40 * [saved(np.save, max_pool(X, 3, 3))]
 
 
 def test_an_output_folder_that_cannot_be_made_is_one_line(pool):

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.client.cli.folders import files_in
 from tests.client.cli.reference import adaptive, assert_same, max_pool, random, saved
 
 MAX = "--op max2d --size 3 --indices"
@@ -36,7 +37,7 @@ def inputs(tmp_path_factory):
 
 def assert_whole(expected, *, complete):
     """Each output that is there is right, and no values are without their indices."""
-    names = set(os.listdir("out"))
+    names = set(files_in("out"))
     assert (names == expected.keys()) if complete else (names < expected.keys())
     for name in names:
         assert Path("out", name).read_bytes() == expected[name]
@@ -44,7 +45,7 @@ def assert_whole(expected, *, complete):
 
 
 class PacedRun:
-    """A batch that stays within about 80 files of the test: its stdout is a pipe of one page."""
+    """A batch that stays within about 150 files of the test: its stdout is a pipe of one page."""
 
     def __init__(self, argv):
         reader, writer = os.pipe()
@@ -92,6 +93,16 @@ def test_a_stopped_batch_leaves_whole_files_and_resumes(pool, inputs, start_batc
     assert_whole(expected, complete=True)
 
 
+def test_a_file_that_appears_during_a_batch_is_kept(start_batch):
+    run = start_batch()
+    run.let_pool(1)
+    Path("out/0799.npy").write_text("mine")
+    status, errors = run.finish()
+    assert status == 1
+    assert "something else wrote out/0799.npy" in errors
+    assert Path("out/0799.npy").read_text() == "mine"
+
+
 def in_own_mounts(setup, run='exec "$@"'):
     """A prefix that runs a command after a shell line, in a mount namespace of its own."""
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
@@ -106,24 +117,24 @@ NAMING = {"unnamed": "true", "temporary names": "mount -t tmpfs none /proc"}
 
 @pytest.mark.parametrize("naming", NAMING)
 @pytest.mark.parametrize("stop", ["KILL", "INT"])
-def test_a_signal_in_mid_write_leaves_no_partial_or_mismatched_file(pool, naming, stop):
+def test_a_signal_in_mid_write_leaves_no_partial_file(pool, naming, stop):
     os.mkdir("out")
     np.save("x.npy", random(1, 64, 64))
     np.save("out/x.npy", [1, 2, 3])
     under = [] if naming == "unnamed" else in_own_mounts(NAMING[naming])
-    argv = [*under, *pool.argv("--op max2d --size 4000 --indices x.npy -o out")]
+    argv = [*under, *pool.argv("--op max2d --size 4000 --indices --overwrite x.npy -o out")]
     with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not is_writing(process.pid):
             pass
         process.send_signal(signal.Signals[f"SIG{stop}"])
     # On a loaded machine the signal may come late, while the names change or after that.
     shapes = {p.name: np.load(p).shape for p in Path("out").glob("x.*")}
-    indices = {"x.indices.npy": (1, 4000, 4000)}
-    assert shapes in ({"x.npy": (3,)}, {}, indices, indices | {"x.npy": (1, 4000, 4000)})
+    old, indices = {"x.npy": (3,)}, {"x.indices.npy": (1, 4000, 4000)}
+    assert shapes in (old, indices | old, indices | {"x.npy": (1, 4000, 4000)})
     if (naming, stop) != ("temporary names", "KILL"):
-        assert sorted(os.listdir("out")) == sorted(shapes)
-    pool("--op max2d --size 2 --indices x.npy -o out")
-    assert sorted(os.listdir("out")) == ["x.indices.npy", "x.npy"]
+        assert files_in("out") == sorted(shapes)
+    pool("--op max2d --size 2 --indices --overwrite x.npy -o out")
+    assert files_in("out") == ["x.indices.npy", "x.npy"]
 
 
 def is_writing(pid):
@@ -141,7 +152,7 @@ def test_a_live_runs_temporary_file_is_not_swept(pool):
     with open("out/.adaptpool-live.tmp", "w") as live:
         fcntl.flock(live, fcntl.LOCK_EX)
         pool("--op max2d --size 2 x.npy -o out")
-    assert sorted(os.listdir("out")) == [".adaptpool-live.tmp", "x.npy"]
+    assert files_in("out") == [".adaptpool-live.tmp", "x.npy"]
 
 
 @pytest.fixture
@@ -156,7 +167,7 @@ def too_large_among_small(own_folder):
 
 
 def assert_only_small_outputs(folder, values):
-    assert sorted(os.listdir(folder)) == ["a.indices.npy", "a.npy", "z.indices.npy", "z.npy"]
+    assert files_in(folder) == ["a.indices.npy", "a.npy", "z.indices.npy", "z.npy"]
     assert_same(np.load(f"{folder}/z.npy"), values)
 
 

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pickle
+import resource
 import struct
 import zipfile
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 import safetensors
 from safetensors.numpy import load_file, save_file
 
+from tests.client.cli.folders import files_in
 from tests.client.cli.reference import adaptive, assert_mean, assert_same, max_pool, random, saved
 
 MAX = "--op max2d --size 3,4"
@@ -80,7 +82,7 @@ def test_every_dtype_order_and_byte_order_reads_like_a_clean_file(pool_anywhere)
         np.save(f"in/{name}.npy", array)
     np.savez("in/stored.npz", **arrays)
     np.savez_compressed("in/deflated.npz", **arrays)
-    pool_anywhere(f"{MAX} --indices in -o out")
+    pool_anywhere(f"{MAX} --indices in -o out", *(f"--tensor={name}" for name in arrays))
     loose = {path.stem: np.load(path) for path in Path("out").glob("*.npy")}
     for outputs in (loose, load_archive("out/stored.npz"), load_archive("out/deflated.npz")):
         for name, array in arrays.items():
@@ -102,7 +104,7 @@ def test_fortran_order_past_one_box_is_transposed_on_disk(pool_anywhere, shape, 
     name = "x.npy" if save is np.save else "x.npz"
     save(name, np.asfortranarray(x))
     pool_anywhere(f"--op max1d --size none {name} -o out/")
-    assert os.listdir("out") == [name]
+    assert files_in("out") == [name]
     y = np.load(f"out/{name}") if save is np.save else load_archive(f"out/{name}")["arr_0"]
     assert np.array_equal(y, x)
 
@@ -131,12 +133,6 @@ def test_all_npy_headers_give_the_bytes_of_a_clean_file(pool, content):
     assert Path("y.npy").read_bytes() == saved(np.save, max_pool(X, 3, 4))
 
 
-def test_arrays_appended_to_a_npy_file_get_a_note(pool):
-    Path("x.npy").write_bytes(saved(np.save, X) + saved(np.save, X + 1))
-    assert "only the first array" in pool(f"{MAX} x.npy -o y.npy").stderr
-    assert_same(np.load("y.npy"), max_pool(X, 3, 4))
-
-
 def test_bool_reads_as_uint8(pool, ext):
     save_archive(f"x.{ext}", {"mask": X > 90})
     pool(f"{MAX} x.{ext} -o y.{ext}")
@@ -163,7 +159,8 @@ def test_safetensors_keep_dtypes_and_metadata_and_come_out_aligned(pool_anywhere
     tensors = {str(dtype): X[0, :1].astype(dtype) for dtype in [*DTYPES, ml_dtypes.bfloat16]}
     metadata = {"format": "pt", "名前": 'a "quoted"\nline'}
     save_file(tensors, "x.safetensors", metadata)
-    pool_anywhere("--op max2d --size 3 --indices x.safetensors -o y.safetensors")
+    picks = [f"--tensor={name}" for name in tensors]
+    pool_anywhere("--op max2d --size 3 --indices x.safetensors -o y.safetensors", *picks)
     with safetensors.safe_open("y.safetensors", "numpy") as output:
         assert output.metadata() == metadata
         for name, tensor in tensors.items():
@@ -178,7 +175,8 @@ def test_safetensors_keep_dtypes_and_metadata_and_come_out_aligned(pool_anywhere
 def test_safetensors_may_be_misaligned_and_hold_unknown_types(pool):
     header = {"fp8": entry("F8_E4M3", [1, 1, 3], 0, 3), "x": entry("F32", X.shape, 3, 3 + X.nbytes)}
     Path("x.safetensors").write_bytes(safetensors_bytes(header, b"abc" + X.tobytes()))
-    assert "F8_E4M3" in pool(f"{MAX} x.safetensors -o y.safetensors").stderr
+    assert "--tensor" in pool.refusal(f"{MAX} x.safetensors -o y.safetensors")
+    assert "F8_E4M3" in pool(f"{MAX} --tensor x x.safetensors -o y.safetensors").stderr
     output = dict(safetensors.deserialize(Path("y.safetensors").read_bytes()))
     assert output["fp8"] == {"dtype": "F8_E4M3", "shape": [1, 1, 3], "data": b"abc"}
     assert output["x"]["data"] == max_pool(X, 3, 4).tobytes()
@@ -189,7 +187,7 @@ def test_an_archive_has_its_feature_maps_pooled_and_the_rest_copied(pool_anywher
     save_archive(f"x.{ext}", {"a": X, "empty": X[:0], **rest})
     done = pool_anywhere(f"{MAX} --size 1 --indices x.{ext} -o y.{ext}")
     assert "copied, not pooled" in done.stderr
-    assert "'labels' (shape [5])" in done.stderr
+    assert "'labels' (int64 [5])" in done.stderr
     expected = dict(rest)
     for name, array in {"a": X, "empty": X[:0]}.items():
         for level, size in enumerate([(3, 4), (1, 1)]):
@@ -212,7 +210,7 @@ def test_what_is_not_numbers_is_copied_byte_for_byte(pool):
     }
     members = {"x.npy": saved(np.save, X), **rest}
     Path("x.npz").write_bytes(zip_bytes(members, zipfile.ZIP_DEFLATED))
-    pool(f"{MAX} x.npz -o y.npz")
+    pool(f"{MAX} --tensor x x.npz -o y.npz")
     with zipfile.ZipFile("y.npz") as output:
         assert output.namelist() == list(members)
         assert {name: output.read(name) for name in rest} == rest
@@ -241,6 +239,44 @@ def test_tensor_picks_what_is_pooled(pool, ext):
     line = pool.refusal(f"{MAX} --tensor e x.{ext} -o z.{ext}")
     assert "--tensor 'e'" in line
     assert "'b,c'" in line
+
+
+@pytest.mark.parametrize(
+    "other",
+    [X[0].astype(np.int64), X[0], X.astype(np.int64), X > 50],
+    ids=["ids", "boxes", "classes", "mask"],
+)
+def test_members_that_are_not_alike_need_the_tensor_flag(pool, ext, other):
+    save_archive(f"x.{ext}", {"hidden": X, "other": other, "label": np.array(1)})
+    line = pool.refusal(f"{MAX} x.{ext} -o y.{ext}")
+    for part in ("--tensor", "'hidden' (float32 [2,3,8,9])", f"'other' ({other.dtype} [", "label"):
+        assert part in line
+    pool(f"{MAX} --tensor hidden x.{ext} -o y.{ext}")
+    assert_same(load_archive(f"y.{ext}")["other"], other)
+
+
+def test_alike_means_all_floats_or_all_of_one_dtype(pool, ext):
+    for dtypes in (["f2", "f8"], ["u1", "u1"]):
+        save_archive(f"x.{ext}", {f"t{i}": X.astype(dtype) for i, dtype in enumerate(dtypes)})
+        pool(f"{MAX} x.{ext} -o y.{ext}")
+        assert_same(load_archive(f"y.{ext}")["t1"], max_pool(X.astype(dtypes[1]), 3, 4))
+    for dtypes in (["u1", "i8"], ["u1", "bool"], ["c8", "f4"], ["f4", "c8"]):
+        save_archive(f"x.{ext}", {f"t{i}": X.astype(dtype) for i, dtype in enumerate(dtypes)})
+        assert "--tensor" in pool.refusal(f"{MAX} x.{ext} -o z.{ext}")
+
+
+def test_the_tensor_flag_may_be_repeated_at_great_length(pool):
+    # Comparing each name with each member would take several times this limit.
+    def limit():
+        resource.setrlimit(resource.RLIMIT_CPU, (5, 5))
+
+    names = [f"{i:06}" for i in range(100_000)]
+    header = {name: entry("U8", [1], i, i + 1) for i, name in enumerate(names)}
+    Path("x.safetensors").write_bytes(safetensors_bytes(header, bytes(len(names))))
+    picks = [f"--tensor={name}" for name in names[-40_000:]]
+    pool("--op max --size 2 x.safetensors -o y.safetensors", *picks, preexec_fn=limit)
+    with safetensors.safe_open("y.safetensors", "numpy") as output:
+        assert [len(output.get_tensor(name)) for name in names[-40_001:-39_999]] == [1, 2]
 
 
 def test_an_archive_with_nothing_to_pool_is_an_error(pool, ext):
@@ -294,7 +330,21 @@ PT = zip_bytes({"archive/data.pkl": pickle.dumps(None), "archive/version": "3"})
 HUGE = {"x.npy": claiming((1000, 1000, 1000))}
 ONE = entry("F32", [1, 1, 1], 0, 4)
 
+
+def saved_twice():
+    file = io.BytesIO()
+    for array in (X, X + 1):
+        np.savez(file, x=array)
+    return file.getvalue()
+
+
 REFUSALS = {
+    "two_arrays.npy": (NPY + NPY, "several arrays"),
+    "inserted_byte.npy": (NPY[:200] + b"\0" + NPY[200:], "damaged"),
+    "joined.npz": (NPZ + saved(np.savez, x=X + 1), "several in one"),
+    "saved_twice.npz": (saved_twice(), "several in one"),
+    "inserted_byte.safetensors": (safetensors_bytes({"x": ONE}, b"ab\0cd"), "cover 4 bytes"),
+    "gap.safetensors": (safetensors_bytes({"x": entry("U8", [1], 1, 2)}, b"ab"), "cover 1 bytes"),
     "empty.npy": (b"", "empty"),
     "cut_magic.npy": (NPY[:4], "truncated"),
     "cut_header.npy": (NPY[:40], "truncated"),

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.client.cli.folders import files_in
 from tests.client.cli.reference import (
     adaptive,
     assert_mean,
@@ -215,7 +216,7 @@ def test_one_file_lands_in_a_folder_under_its_name(pool, x, output):
 def test_an_input_may_be_named_like_a_subcommand(pool, x):
     os.renames("x.npy", "info/x.npy")
     pool("--op max --size 2 info -o bench")
-    assert os.listdir("bench") == ["x.npy"]
+    assert files_in("bench") == ["x.npy"]
 
 
 def test_a_large_file_gives_the_same_bytes_on_every_path(pool, server):

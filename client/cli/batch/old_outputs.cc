@@ -1,0 +1,152 @@
+#include "client/cli/batch/old_outputs.h"
+
+#include <unistd.h>
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "adaptpool/wire/request.h"
+#include "client/cli/console.h"
+#include "client/cli/disk/digest.h"
+#include "client/cli/disk/output_record.h"
+
+namespace adaptpool::cli {
+namespace {
+
+// The specs count by their encoding on the wire, which has every field and never changes.
+std::string DigestOfSettings(const PoolSettings& settings) {
+  const TensorInfo no_input;
+  std::vector<grpc::Slice> slices;
+  wire::EncodeStreamRequestHeader({.input = &no_input, .specs = settings.specs}).Dump(&slices);
+  std::string text = settings.bfloat16 ? "bfloat16" : "";
+  for (const std::string& name : settings.tensors)
+    absl::StrAppend(&text, "\t", absl::CEscape(name));
+  text += '\n';
+  for (const grpc::Slice& slice : slices) text.append(slice.begin(), slice.end());
+  return DigestOfText(text);
+}
+
+// Files of one size and mtime are common, as in an unpacked archive, and no tool can set a ctime.
+// The device is left out, since NFS has another number at each mount.
+std::string OriginOf(const PathStatus& input, const std::string& settings_digest) {
+  return DigestOfText(absl::StrCat(settings_digest, " ", input.id.second, " ", input.size, " ",
+                                   input.modified.first, ".", input.modified.second, " ",
+                                   input.changed.first, ".", input.changed.second));
+}
+
+// Root may write to anything, but means the same by chmod.
+bool IsReadOnly(const std::string& path, const PathStatus& status) {
+  return status.regular() && ((status.mode & 0222) == 0 || access(path.c_str(), W_OK) != 0);
+}
+
+class OldOutputs {
+ public:
+  OldOutputs(const PoolSettings& settings, Survey& survey) : settings_(settings), survey_(survey) {}
+
+  absl::Status Judge() {
+    const std::string settings_digest = DigestOfSettings(settings_);
+    for (FileJob& job : survey_.jobs) {
+      job.origin = OriginOf(job.input_status, settings_digest);
+      const std::string folder = FolderOf(job.output);
+      OutputRecord& record = records_.try_emplace(folder, folder).first->second;
+      if (survey_.into_folder) FindOutdated(job, record);
+      JudgeJob(job, record);
+      if (!job.done) NoteLookalikes(job);
+    }
+    if (!obstacles_.empty()) {
+      const int64_t others = std::ssize(obstacles_) - 1;
+      return absl::InvalidArgumentError(
+          absl::StrCat(obstacles_.front(),
+                       others > 0 ? " (" + Counted(others, "more file") + " in the way)" : "",
+                       "; choose another -o, or pass --overwrite"));
+    }
+    if (survey_.recorded) {
+      for (auto& [folder, record] : records_) record.Compact();
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // The status of a file that this run neither reads nor writes.
+  std::optional<PathStatus> Bystander(const std::string& path) const {
+    const std::optional<PathStatus> status = StatLink(path);
+    return status && !survey_.files_in_use.contains(status->id) ? status : std::nullopt;
+  }
+
+  void FindOutdated(FileJob& job, OutputRecord& record) {
+    const std::string name = BaseName(job.output);
+    for (const std::string& file_name : record.FilesOf(name)) {
+      const std::string path = JoinPath(FolderOf(job.output), file_name);
+      const std::optional<PathStatus> status = Bystander(path);
+      if (!status) continue;
+      const RecordEntry* entry = record.Prove(file_name);
+      if (entry == nullptr) {
+        NoteLeft(path);
+      } else if (entry->name == name) {
+        job.outdated.push_back({.path = path, .found = status});
+        if (IsReadOnly(path, *status)) Obstruct(path, "is read-only");
+      }
+    }
+  }
+
+  void JudgeJob(FileJob& job, OutputRecord& record) {
+    job.done = settings_.skip_existing && job.outdated.empty();
+    std::vector<std::string> read_only;
+    for (const OutputPath& output : job.outputs) {
+      const RecordEntry* entry = survey_.recorded ? record.Prove(BaseName(output.path)) : nullptr;
+      job.done = job.done && entry != nullptr && entry->origin == job.origin &&
+                 entry->suffix == output.suffix;
+      if (!output.found) continue;
+      if (survey_.into_folder && entry == nullptr) {
+        Obstruct(output.path, "exists, and adaptpool did not write it or it has changed since");
+      } else if (IsReadOnly(output.path, *output.found)) {
+        read_only.push_back(output.path);
+      }
+    }
+    if (job.done) return;
+    for (const std::string& path : read_only) Obstruct(path, "is read-only");
+  }
+
+  // Files that stay, and that a reader would take for a part of the new result.
+  void NoteLookalikes(const FileJob& job) {
+    if (job.format->archive) return;
+    const size_t levels = settings_.specs.size();
+    std::set<std::string> paths = {
+        job.output, WithSuffix(job.output, absl::StrCat(".", levels == 1 ? 0 : levels))};
+    for (size_t level = 0; level < levels; ++level) {
+      paths.insert(WithSuffix(job.output, settings_.LevelSuffix(level) + kIndicesSuffix));
+    }
+    for (const OutputPath& output : job.outputs) paths.erase(output.path);
+    for (const OutputPath& output : job.outdated) paths.erase(output.path);
+    for (const std::string& path : paths) {
+      if (Bystander(path)) NoteLeft(path);
+    }
+  }
+
+  void NoteLeft(const std::string& path) {
+    if (!noted_.insert(path).second) return;
+    survey_.notes.push_back(path + " is from before, and is no part of this run's results");
+  }
+
+  void Obstruct(const std::string& path, const char* why) {
+    if (!settings_.overwrite) obstacles_.push_back(absl::StrCat(path, " ", why));
+  }
+
+  const PoolSettings& settings_;
+  Survey& survey_;
+  std::map<std::string, OutputRecord> records_;
+  std::set<std::string> noted_;
+  std::vector<std::string> obstacles_;
+};
+
+}  // namespace
+
+absl::Status JudgeOldOutputs(const PoolSettings& settings, Survey& survey) {
+  return OldOutputs(settings, survey).Judge();
+}
+
+}  // namespace adaptpool::cli

@@ -1,0 +1,108 @@
+#include "client/cli/batch/output_group.h"
+
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "adaptpool/status_macros.h"
+#include "client/cli/disk/digest.h"
+
+namespace adaptpool::cli {
+namespace {
+
+// Each stays open, in each of up to 16 workers, and a process may have as few as 1,024.
+constexpr size_t kMostGroupedFiles = 32;
+// Bounds the work that a kill undoes.
+constexpr std::chrono::seconds kLongestWait{1};
+
+// A batch may run for hours after its outputs were judged.
+absl::Status CheckAsFound(std::span<const OutputPath> outputs) {
+  for (const OutputPath& output : outputs) {
+    const std::optional<PathStatus> now = StatLink(output.path);
+    if (now && !(output.found && now->IsUnchangedSince(*output.found))) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("something else wrote ", output.path, " during this run, so it is kept"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void OutputGroup::Add(FileTask& task) {
+  WrittenJob written{.job = &task.job(), .line = task.Describe(), .notes = task.notes()};
+  if (const absl::Status status = Write(task, written); !status.ok()) {
+    return report_.Failed(task.job(), status);
+  }
+  if (jobs_.empty()) due_ = Clock::now() + kLongestWait;
+  open_files_ += written.files.size();
+  jobs_.push_back(std::move(written));
+  if (open_files_ >= kMostGroupedFiles || Clock::now() >= due_) Publish();
+}
+
+absl::Status OutputGroup::Write(FileTask& task, WrittenJob& written) const {
+  const FileJob& job = task.job();
+  // Indices come first, so that whoever sees new values can rely on them.
+  for (size_t i = job.outputs.size(); i-- > 0;) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(written.files.emplace_back(),
+                               OutputFile::Create(job.outputs[i].path, job.readers));
+    File& file = written.files.back()->file();
+    ADAPTPOOL_RETURN_IF_ERROR(task.WriteOutput(i, file));
+    if (sync_) file.StartSync();
+    if (!recorded_) continue;
+    ADAPTPOOL_ASSIGN_OR_RETURN(std::string content, DigestOfContent(file));
+    written.entries.push_back({std::move(content), job.origin, job.levels_up, BaseName(job.output),
+                               job.outputs[i].suffix});
+  }
+  return absl::OkStatus();
+}
+
+void OutputGroup::Publish() {
+  std::map<std::string, std::vector<WrittenJob*>> by_folder;
+  for (WrittenJob& written : jobs_) {
+    for (const auto& output : written.files) {
+      if (sync_) written.status.Update(output->file().Sync());
+    }
+    if (written.status.ok()) by_folder[FolderOf(written.job->output)].push_back(&written);
+  }
+  for (const auto& [folder, jobs] : by_folder) PublishIn(folder, jobs);
+  for (const WrittenJob& written : jobs_) {
+    if (written.status.ok()) {
+      report_.Pooled(*written.job, written.line, written.notes);
+    } else {
+      report_.Failed(*written.job, written.status);
+    }
+  }
+  jobs_.clear();
+  open_files_ = 0;
+}
+
+void OutputGroup::PublishIn(const std::string& folder, std::span<WrittenJob* const> jobs) const {
+  std::vector<RecordEntry> entries;
+  bool is_public = true;
+  for (const WrittenJob* written : jobs) {
+    entries.insert(entries.end(), written->entries.begin(), written->entries.end());
+    is_public = is_public && written->job->readers.everyone;
+  }
+  absl::Status status;
+  if (recorded_) status = OutputRecord::Append(folder, entries, is_public, sync_);
+  for (WrittenJob* written : jobs) written->status = status.ok() ? Name(*written) : status;
+  if (sync_) status = SyncFolder(folder);
+  for (WrittenJob* written : jobs) written->status.Update(status);
+}
+
+absl::Status OutputGroup::Name(WrittenJob& written) {
+  const FileJob& job = *written.job;
+  if (job.guarded) {
+    ADAPTPOOL_RETURN_IF_ERROR(CheckAsFound(job.outputs));
+  }
+  ADAPTPOOL_RETURN_IF_ERROR(CheckAsFound(job.outdated));
+  ADAPTPOOL_RETURN_IF_ERROR(OutputFile::Publish(written.files));
+  for (const OutputPath& old : job.outdated) {
+    ADAPTPOOL_RETURN_IF_ERROR(RemoveFile(old.path));
+    written.notes.push_back(absl::StrCat("removed ", old.path, ", a part of the old result"));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace adaptpool::cli
