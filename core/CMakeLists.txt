@@ -21,6 +21,7 @@ add_library(
   explain.cc
   jobs.cc
   layout.cc
+  overflowed_sums.cc
   pacer.cc
   plan.cc
   pool.cc

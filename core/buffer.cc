@@ -1,5 +1,6 @@
 #include "adaptpool/buffer.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -63,7 +64,12 @@ class PageCache {
   void Give(std::byte* data, size_t size) {
     std::unique_lock lock(mutex_);
     // One that is too large to keep must not push out those that are not.
-    free_.insert(size > limit_ ? free_.end() : free_.begin(), {data, size});
+    try {
+      free_.insert(size > limit_ ? free_.end() : free_.begin(), {data, size});
+    } catch (const std::bad_alloc&) {
+      munmap(data, size);
+      return;
+    }
     bytes_ += size;
     Trim(std::move(lock));
   }
@@ -75,6 +81,12 @@ class PageCache {
   }
 
  private:
+  // A forked child must not inherit a lock that another thread holds.
+  PageCache() {
+    const auto unlock = [] { Get().mutex_.unlock(); };
+    pthread_atfork([] { Get().mutex_.lock(); }, unlock, unlock);
+  }
+
   struct Mapping {
     std::byte* data;
     size_t size;

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <span>
 
+#include "core/float_environment.h"
+
 namespace adaptpool::internal {
 namespace {
 
@@ -41,7 +43,8 @@ int64_t CarryBytesOfJob(const PlanState& plan, const Job& job) {
   const int64_t tiles =
       CeilDiv(results,
               std::max(kRowElements / window, std::min(job.cells[kChannels].size(), kRowElements)));
-  const int64_t result_bytes = plan.kernels.lane_bytes + CarriedIndexBytes(plan.kernels);
+  const int64_t result_bytes = plan.kernels.lane_bytes + CarriedIndexBytes(plan.kernels) +
+                               (SumsMayOverflow(plan) ? int64_t{sizeof(WideSum)} : 0);
   return SaturatingMul(
       UnfinishedCells(layout, job),
       SaturatingAdd(SaturatingMul(results, result_bytes), SaturatingMul(tiles, kTileOverhead)));
@@ -72,6 +75,7 @@ void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& inpu
   const int64_t row_results = ref.row_results();
   if (first) {
     const int64_t results = ref.rows() * row_results;
+    overflowed_.Clear();
     values_.Reserve(results * kernels.lane_bytes);
     std::memset(indices_.Reserve(results * index_bytes), 0, results * index_bytes);
   }
@@ -93,11 +97,28 @@ void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& inpu
       kernels.merge(rows.values, indices, count, total);
     }
   });
+  RedoOverflows(ref, block, input, FloatEnvironment::Overflowed());
 }
 
-void Carry::Add(const TileRef& ref, const Carry& next) {
+void Carry::Add(const TileRef& ref, const Box& block, const InputView& input, const Carry& next) {
   ref.plan.kernels.merge(next.values_.data(), next.indices_.data(), ref.rows() * ref.row_results(),
                          {values_.data(), indices_.data()});
+  RedoOverflows(ref, block, input, FloatEnvironment::Overflowed() || !next.overflowed_.empty());
+}
+
+void Carry::RedoOverflows(const TileRef& ref, const Box& block, const InputView& input,
+                          bool overflowed) {
+  if (!SumsMayOverflow(ref.plan)) return;
+  overflowed_.AddBlock(ref, block, input, {values_.data(), indices_.data()}, overflowed);
+}
+
+void Carry::Write(const TileRef& ref, OutputBuffers outputs, TileWriter& writer) const {
+  writer.Begin(ref, outputs);
+  writer.Write({{0, ref.rows()}, values_.data(), indices_.data()},
+               ref.plan.kernels.store_wide_indices, sizeof(int64_t));
+  overflowed_.ForEachMean(ref, values_.data(),
+                          [&](int64_t result, double mean) { writer.Replace(result, mean); });
+  writer.End();
 }
 
 }  // namespace adaptpool::internal

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 
+#include "core/overflowed_sums.h"
 #include "core/scratch.h"
 #include "core/tile_reducer.h"
+#include "core/tile_writer.h"
 
 namespace adaptpool::internal {
 
@@ -17,15 +19,17 @@ class Carry {
                 bool first, TileReducer& reducer);
 
   // Takes in a carry that holds just the next block, exactly as AddBlock would have.
-  void Add(const TileRef& ref, const Carry& next);
+  void Add(const TileRef& ref, const Box& block, const InputView& input, const Carry& next);
 
-  ResultRows results(const TileRef& ref) const {
-    return {{0, ref.rows()}, values_.data(), indices_.data(), 0};
-  }
+  // Once it has taken in every block.
+  void Write(const TileRef& ref, OutputBuffers outputs, TileWriter& writer) const;
 
  private:
+  void RedoOverflows(const TileRef& ref, const Box& block, const InputView& input, bool overflowed);
+
   Scratch<> values_;
   Scratch<> indices_;  // For avg, the sums' rounding errors.
+  OverflowedSums overflowed_;
 };
 
 // About the most memory that the carries of `plan` take at once, when its blocks come in order.

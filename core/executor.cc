@@ -1,7 +1,6 @@
 #include "adaptpool/executor.h"
 
 #include <oneapi/tbb/blocked_range.h>
-#include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
@@ -10,7 +9,6 @@
 #include <cmath>
 #include <cstdint>
 #include <memory>
-#include <optional>
 
 #include "adaptpool/cgroup.h"
 
@@ -19,16 +17,15 @@ namespace {
 
 class TbbExecutor final : public Executor {
  public:
-  explicit TbbExecutor(int threads) : threads_(threads), arena_(threads) {
-    // Unless it is told, oneTBB starts no more threads than there are CPUs, and prints a warning.
-    if (threads > tbb::info::default_concurrency()) {
-      extra_threads_.emplace(tbb::global_control::max_allowed_parallelism, threads);
-    }
-  }
+  explicit TbbExecutor(int threads) : threads_(threads), arena_(threads) {}
 
   int concurrency() const override { return threads_; }
 
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) override {
+    if (threads_ == 1) {
+      for (int64_t i = 0; i < count; ++i) task(i);
+      return;
+    }
     const auto run = [&](const tbb::blocked_range<int64_t>& range) {
       for (int64_t i = range.begin(); i < range.end(); ++i) task(i);
     };
@@ -41,14 +38,14 @@ class TbbExecutor final : public Executor {
 
  private:
   int threads_;
-  std::optional<tbb::global_control> extra_threads_;
   tbb::task_arena arena_;
 };
 
 }  // namespace
 
 std::unique_ptr<Executor> MakeThreadPool(int threads) {
-  return std::make_unique<TbbExecutor>(std::max(threads, 1));
+  // More would take a setting that binds every other user of oneTBB in the process.
+  return std::make_unique<TbbExecutor>(std::clamp(threads, 1, tbb::info::default_concurrency()));
 }
 
 int DefaultThreadCount() {

@@ -11,6 +11,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
+#include "core/kernels/select.h"
+#include "core/out_of_memory.h"
 #include "core/plan_state.h"
 #include "core/validation.h"
 
@@ -130,7 +132,8 @@ absl::StatusOr<Plan> CreatePlan(const TensorInfo& input, const Spec& spec, int64
 Plan::Plan(std::shared_ptr<const internal::PlanState> state) : state_(std::move(state)) {}
 
 absl::StatusOr<Plan> Plan::Create(const TensorInfo& input, const Spec& spec) {
-  return internal::CreatePlan(input, spec, internal::kBlockBytes);
+  return internal::CatchOutOfMemory(
+      [&] { return internal::CreatePlan(input, spec, internal::kBlockBytes); });
 }
 
 const TensorInfo& Plan::input() const { return state_->input; }

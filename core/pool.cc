@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "adaptpool/status_macros.h"
+#include "core/out_of_memory.h"
 #include "core/plan_state.h"
 #include "core/scheduler.h"
 
@@ -62,13 +63,15 @@ absl::Status Run(std::span<const Plan> plans, std::span<const std::byte> input,
                  std::span<const OutputBuffers> outputs, const RunOptions& options) {
   ADAPTPOOL_RETURN_IF_ERROR(internal::Scheduler::Check(plans, outputs));
   ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(plans[0].input(), input.size()));
-  internal::Scheduler scheduler(plans, outputs, options);
-  scheduler.SetInput(input, 0);
-  for (size_t i = 0; i < plans.size(); ++i) {
-    const internal::PlanState& plan = plans[i].state();
-    if (plan.jobs.size() > 0) scheduler.AddItems(i, {0, plan.layout().items});
-  }
-  return scheduler.Flush();
+  return internal::CatchOutOfMemory([&] {
+    internal::Scheduler scheduler(plans, outputs, options);
+    scheduler.SetInput(input, 0);
+    for (size_t i = 0; i < plans.size(); ++i) {
+      const internal::PlanState& plan = plans[i].state();
+      if (plan.jobs.size() > 0) scheduler.AddItems(i, {0, plan.layout().items});
+    }
+    return scheduler.Flush();
+  });
 }
 
 }  // namespace adaptpool

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/float_environment.h"
+#include "core/out_of_memory.h"
 #include "core/tile_writer.h"
 
 namespace adaptpool::internal {
@@ -24,6 +27,8 @@ constexpr int64_t kMostWaveBlocks = 64;
 constexpr int64_t kSharedBytes = 384 << 10;
 // Waking a thread takes longer than this much work.
 constexpr int64_t kMinParallelWork = 1 << 17;
+// Filling this much takes about as long as a tile.
+constexpr int64_t kFillBytes = 256 << 10;
 
 struct Workspace {
   TileReducer reducer;
@@ -72,7 +77,6 @@ Scheduler::Scheduler(std::span<const Plan> plans, std::span<const OutputBuffers>
                      const RunOptions& options)
     : plans_(plans), outputs_(outputs), options_(options) {
   if (TotalCost(plans).work < kMinParallelWork) options_.executor = nullptr;
-  for (size_t i = 0; i < plans.size(); ++i) FillGaps(plans[i].state(), outputs[i]);
 }
 
 void Scheduler::SetInput(std::span<const std::byte> bytes, int64_t first_byte) {
@@ -140,15 +144,47 @@ void Scheduler::AddBlock(size_t plan, int64_t element) {
   }
 }
 
-bool Scheduler::Cancelled() const {
-  return options_.cancellation != nullptr && !options_.cancellation->status().ok();
+bool Scheduler::Stopped() const {
+  if (options_.executor != nullptr) options_.executor->Yield();
+  return out_of_memory_.load(std::memory_order_relaxed) ||
+         (options_.cancellation != nullptr && !options_.cancellation->status().ok());
 }
 
-void Scheduler::WriteCarry(const TileRef& ref, size_t plan, const Carry& carry) const {
-  TileWriter& writer = ThisThreadsWorkspace(plan).writer;
-  writer.Begin(ref, outputs_[plan]);
-  writer.Write(carry.results(ref), ref.plan.kernels.store_wide_indices, sizeof(int64_t));
-  writer.End();
+template <class Run>
+void Scheduler::ForEachIndex(int64_t count, Run task) {
+  // An executor need not carry an exception from one thread to another.
+  const auto guarded = [&](int64_t i) {
+    if (Stopped()) return;
+    const FloatEnvironment environment;
+    try {
+      task(i);
+    } catch (const std::bad_alloc&) {
+      out_of_memory_ = true;
+    }
+  };
+  if (count > 1 && options_.executor != nullptr)
+    return options_.executor->ParallelFor(count, guarded);
+  for (int64_t i = 0; i < count; ++i) guarded(i);
+}
+
+void Scheduler::FillGaps(const PlanState& plan, OutputBuffers outputs) {
+  for (int64_t index = 0; plan.jobs.has_regions() && index < plan.jobs.size() && !Stopped();
+       ++index) {
+    const Job job = plan.jobs[index];
+    if (!job.has_gaps) continue;
+    // The job's other outputs are written over later.
+    const auto fill = [&](std::span<std::byte> all, DType dtype, std::byte value) {
+      const int64_t item_bytes = plan.layout().output.elements * SizeOf(dtype);
+      const auto own =
+          all.subspan(job.first_output_item * item_bytes, job.items.size() * item_bytes);
+      ForEachIndex(CeilDiv(std::ssize(own), kFillBytes), [&](int64_t i) {
+        const auto rest = own.subspan(i * kFillBytes);
+        std::ranges::fill(rest.first(std::min(std::ssize(rest), kFillBytes)), value);
+      });
+    };
+    fill(outputs.output, plan.output.dtype, std::byte{0});
+    if (plan.indices) fill(outputs.indices, plan.indices->dtype, std::byte{0xFF});
+  }
 }
 
 Extent Scheduler::ExtentAfter(size_t index, const Job& job) const {
@@ -167,7 +203,6 @@ Extent Scheduler::ExtentAfter(size_t index, const Job& job) const {
 }
 
 void Scheduler::RunTask(size_t index) const {
-  if (Cancelled()) return;
   const Task& task = tasks_[index];
   const PlanState& plan = plans_[task.plan].state();
   const BlockGrid& grid = plan.layout().blocks;
@@ -185,7 +220,10 @@ void Scheduler::RunTask(size_t index) const {
           workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
         });
     workspace.writer.End();
-    return;
+    // The flag may also come from lanes that are ignored. If not, a carry redoes the tile.
+    if (!SumsMayOverflow(plan) || !FloatEnvironment::Overflowed() ||
+        workspace.writer.WroteOnlyFinite())
+      return;
   }
   Carry& carry = task.carry != nullptr ? *task.carry : workspace.carry;
   ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
@@ -195,13 +233,15 @@ void Scheduler::RunTask(size_t index) const {
                             : ExtentAfter(index, job);
     carry.AddBlock(ref, grid.Block(block), input_, next, block == FirstPoint(task.tile.blocks),
                    workspace.reducer);
-    if (block == LastPoint(task.tile.blocks)) WriteCarry(ref, task.plan, carry);
-    return !Cancelled();
+    if (block == LastPoint(task.tile.blocks))
+      carry.Write(ref, outputs_[task.plan], workspace.writer);
+    return !Stopped();
   });
 }
 
 // Reduces a few blocks for each thread at a time, and merges them in order.
-void Scheduler::RunTaskOnAllThreads(const Task& task) const {
+void Scheduler::RunTaskOnAllThreads(const Task& task) {
+  const FloatEnvironment environment;
   const PlanState& plan = plans_[task.plan].state();
   const Job job = plan.jobs[task.job];
   const TileRef ref = {plan, task.job, job, task.tile};
@@ -216,21 +256,26 @@ void Scheduler::RunTaskOnAllThreads(const Task& task) const {
     wave.push_back(plan.layout().blocks.Block(block));
     const bool last = block == LastPoint(task.blocks);
     if (wave.size() < width && !last) return true;
-    options_.executor->ParallelFor(std::ssize(wave), [&](int64_t i) {
+    ForEachIndex(std::ssize(wave), [&](int64_t i) {
       const Extent next =
           i + 1 < std::ssize(wave) ? Extent::Of(job, task.tile, wave[i + 1]) : Extent();
       carries[first_free + i].AddBlock(ref, wave[i], input_, next, /*first=*/true,
                                        ThisThreadsWorkspace(task.plan).reducer);
     });
-    for (size_t i = 1; i < first_free + wave.size(); ++i) carries[0].Add(ref, carries[i]);
+    if (Stopped()) return false;
+    for (size_t i = 1; i < first_free + wave.size(); ++i)
+      carries[0].Add(ref, wave[i - first_free], input_, carries[i]);
     first_free = 1;
     wave.clear();
-    if (last) WriteCarry(ref, task.plan, carries[0]);
-    return !Cancelled();
+    if (last) carries[0].Write(ref, outputs_[task.plan], ThisThreadsWorkspace(task.plan).writer);
+    return true;
   });
 }
 
 absl::Status Scheduler::Flush() {
+  for (size_t i = 0; !has_flushed_ && i < plans_.size(); ++i)
+    FillGaps(plans_[i].state(), outputs_[i]);
+  has_flushed_ = true;
   if (!std::ranges::is_sorted(tasks_, {}, &Task::first_element)) {
     std::ranges::sort(tasks_, {}, &Task::first_element);
   }
@@ -245,15 +290,12 @@ absl::Status Scheduler::Flush() {
       std::erase_if(tasks_, is_long);
     }
   }
-  if (threads > 1 && tasks_.size() > 1) {
-    options_.executor->ParallelFor(std::ssize(tasks_), [&](int64_t i) { RunTask(i); });
-  } else {
-    for (size_t i = 0; i < tasks_.size(); ++i) RunTask(i);
-  }
+  ForEachIndex(std::ssize(tasks_), [&](int64_t i) { RunTask(i); });
   tasks_.clear();
   for (const CarryKey& key : completed_) carries_.erase(key);
   completed_.clear();
   if (options_.cancellation != nullptr) status_.Update(options_.cancellation->status());
+  if (out_of_memory_) status_.Update(kOutOfMemory);
   return status_;
 }
 

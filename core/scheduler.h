@@ -2,6 +2,7 @@
 #define ADAPTPOOL_CORE_SCHEDULER_H_
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -36,7 +37,7 @@ class Scheduler {
   // Queues the block that starts at `element`. The plan's earlier blocks have been flushed.
   void AddBlock(size_t plan, int64_t element);
 
-  // Runs what is queued. Fails only if cancelled, and from then on.
+  // Runs what is queued. Fails only if cancelled or out of memory, and from then on.
   absl::Status Flush();
 
  private:
@@ -52,12 +53,17 @@ class Scheduler {
   using CarryKey = std::array<int64_t, 3 + kAxes>;
 
   bool Queue(Task task, const Job& job);
-  bool Cancelled() const;
+  // Lets the executor yield, and then tells whether the job must end.
+  bool Stopped() const;
+  // Calls `task(i)` for each i in [0, count), on the executor if that pays, until Stopped.
+  template <class Run>
+  void ForEachIndex(int64_t count, Run task);
+  // Gives the empty bins of regions their value of 0 and index of -1.
+  void FillGaps(const PlanState& plan, OutputBuffers outputs);
   // What the next task of the same plan reads first, after task `index`, whose job is `job`.
   Extent ExtentAfter(size_t index, const Job& job) const;
   void RunTask(size_t index) const;
-  void RunTaskOnAllThreads(const Task& task) const;
-  void WriteCarry(const TileRef& ref, size_t plan, const Carry& carry) const;
+  void RunTaskOnAllThreads(const Task& task);
 
   std::span<const Plan> plans_;
   std::span<const OutputBuffers> outputs_;
@@ -66,6 +72,8 @@ class Scheduler {
   std::vector<Task> tasks_;
   std::map<CarryKey, Carry> carries_;
   std::vector<CarryKey> completed_;
+  bool has_flushed_ = false;
+  std::atomic<bool> out_of_memory_ = false;
   absl::Status status_;
 };
 

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "adaptpool/buffer.h"
 #include "adaptpool/status_macros.h"
+#include "core/out_of_memory.h"
 #include "core/plan_state.h"
 #include "core/scheduler.h"
 
@@ -63,7 +64,7 @@ class Stream::State {
   }
 
   absl::Status Append(std::span<const std::byte> chunk) {
-    if (status_.ok()) status_ = Consume(chunk);
+    if (status_.ok()) status_ = internal::CatchOutOfMemory([&] { return Consume(chunk); });
     return status_;
   }
 
@@ -176,7 +177,9 @@ absl::StatusOr<Stream> Stream::Create(std::span<const Plan> plans,
                                       std::span<const OutputBuffers> outputs,
                                       const RunOptions& options) {
   ADAPTPOOL_RETURN_IF_ERROR(internal::Scheduler::Check(plans, outputs));
-  return Stream(std::make_unique<State>(plans, outputs, options));
+  return internal::CatchOutOfMemory([&]() -> absl::StatusOr<Stream> {
+    return Stream(std::make_unique<State>(plans, outputs, options));
+  });
 }
 
 Stream::Stream(std::unique_ptr<State> state) : state_(std::move(state)) {}

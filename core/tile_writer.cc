@@ -5,7 +5,10 @@
 #include <cstdint>
 #include <cstring>
 #include <numeric>
+#include <tuple>
 #include <utility>
+
+#include "core/overflowed_sums.h"
 
 namespace adaptpool::internal {
 namespace {
@@ -216,6 +219,20 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
   });
 }
 
+bool TileWriter::WroteOnlyFinite() const {
+  bool finite = true;
+  ForEachRun({0, ref_->rows()}, [&](Range run, int64_t to) {
+    finite &= AllFinite(ref_->plan.output.dtype, target_.values + to * value_bytes_,
+                        run.size() * row_results_);
+  });
+  return finite;
+}
+
+void TileWriter::Replace(int64_t result, double mean) {
+  const int64_t to = OffsetOfRow(result / row_results_) + result % row_results_;
+  std::ignore = StoreFromDouble(ref_->plan.output.dtype, mean, target_.values + to * value_bytes_);
+}
+
 // Copies the staged cells of one item, from `axis` on, to all of their outputs.
 void TileWriter::Expand(int axis, int64_t element_bytes, const std::byte* from,
                         std::byte* to) const {
@@ -261,22 +278,6 @@ void TileWriter::End() {
   };
   expand(value_bytes_, target_.values, outputs_.output.data());
   if (index_bytes_ > 0) expand(index_bytes_, target_.indices, outputs_.indices.data());
-}
-
-void FillGaps(const PlanState& plan, OutputBuffers outputs) {
-  if (!plan.jobs.has_regions()) return;
-  for (int64_t index = 0; index < plan.jobs.size(); ++index) {
-    const Job job = plan.jobs[index];
-    if (!job.has_gaps) continue;
-    // The job's other outputs are written over later.
-    const auto fill = [&](std::span<std::byte> output, DType dtype, std::byte value) {
-      const int64_t item_bytes = plan.layout().output.elements * SizeOf(dtype);
-      std::ranges::fill(
-          output.subspan(job.first_output_item * item_bytes, job.items.size() * item_bytes), value);
-    };
-    fill(outputs.output, plan.output.dtype, std::byte{0});
-    if (plan.indices) fill(outputs.indices, plan.indices->dtype, std::byte{0xFF});
-  }
 }
 
 }  // namespace adaptpool::internal

@@ -25,6 +25,9 @@ class TileWriter {
   std::span<const Stretch> PlacesOf(Range rows);
   // `store_indices` reads the type that `results.indices` has.
   void Write(const ResultRows& results, StoreIndicesFn store_indices, int64_t index_bytes);
+  // These two are for means, once every row is written.
+  bool WroteOnlyFinite() const;
+  void Replace(int64_t result, double mean);
   void End();
 
  private:
@@ -72,9 +75,6 @@ class TileWriter {
   Scratch<> staged_values_;
   Scratch<> staged_indices_;
 };
-
-// Gives the empty bins of regions their value of 0 and index of -1.
-void FillGaps(const PlanState& plan, OutputBuffers outputs);
 
 }  // namespace adaptpool::internal
 

@@ -149,15 +149,20 @@ int64_t Windows::List(Range cells, Range clip, int32_t* starts, int32_t* ends) c
   return origin;
 }
 
+double Windows::Divisor(int64_t cell) const {
+  return count_padding_ ? static_cast<double>(kernel_) * static_cast<double>(scale_)
+                        : static_cast<double>((*this)[cell].size());
+}
+
 void Windows::ListDivisors(Range cells, double* divisors) const {
   const Windows& self = *this;
   if (count_padding_) {
-    std::fill_n(divisors, cells.size(), static_cast<double>(kernel_) * static_cast<double>(scale_));
+    std::fill_n(divisors, cells.size(), Divisor(cells.begin));
     return;
   }
   // Returns whether the entry changed.
   const auto list_one = [&](int64_t cell) {
-    const auto size = static_cast<double>(self[cell].size());
+    const double size = Divisor(cell);
     return std::exchange(divisors[cell - cells.begin], size) != size;
   };
   if (!AreEven(cells, SaturatingMul(std::max(widest(), advance()), cells.size() + 1))) {

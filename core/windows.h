@@ -62,7 +62,9 @@ class Windows {
   // True only if the windows of `a` are those of `b`, moved along the axis.
   bool AreAlike(Range a, Range b) const;
 
-  // Lists what avg divides by. The array needs a Scratch's slack.
+  // What avg divides by.
+  double Divisor(int64_t cell) const;
+  // The same, listed. The array needs a Scratch's slack.
   void ListDivisors(Range cells, double* divisors) const;
   // True only if every divisor is a power of two.
   bool DividesByPowersOfTwo() const;

@@ -29,7 +29,12 @@ void MergeBlock(const std::byte* values, const std::byte* indices, int64_t count
     // An index of 1 comes out where the later block wins.
     const Partial<T> later = {LoadBytes(d, values + i * kBytes<T>), SetIndex<T>(1)};
     const auto inside = hn::FirstN(d, HWY_MIN(count - i, kLanes<T>));
-    const Partial<T> after = Select(inside, R::Carry(before, later), before);
+    Partial<T> after = R::Carry(before, later);
+    if constexpr (R::kAverages) {
+      after = Select(hn::IsFinite(after.value), after,
+                     {after.value, hn::BitCast(Tag<Index<T>>(), before.value)});
+    }
+    after = Select(inside, after, before);
     StorePartial<R::kAverages>(after, at);
     if constexpr (R::kIndexed) {
       const Tag<int64_t> d64;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/kernels/select.h"
 #include "core/kernels/targets.h"
 #include "hwy/cache_control.h"
 

@@ -18,7 +18,6 @@
 #include <span>
 
 #include "adaptpool/dtype.h"
-#include "adaptpool/spec.h"
 #include "core/kernels/lookahead.h"
 
 namespace adaptpool::internal {
@@ -293,7 +292,8 @@ struct Kernels {
   bool (*split)(Partials results, int64_t count) = nullptr;
 
   // Merges exactly `count` results of a later block into `total`. Here the indices of both are
-  // int64, since they count from the start of the plane.
+  // int64, since they count from the start of the plane. A sum that is no longer finite has the
+  // total from before in place of its rounding error.
   void (*merge)(const std::byte* values, const std::byte* indices, int64_t count,
                 Partials total) = nullptr;
 
@@ -306,8 +306,6 @@ struct Kernels {
   StoreIndicesFn widen_indices = nullptr;       // From lanes to int64.
   StoreIndicesFn store_wide_indices = nullptr;  // From int64 to the index dtype.
 };
-
-Kernels SelectKernels(DType input, const Spec& spec);
 
 // One per kind of reduction, each in a file of its own so that they compile side by side.
 Kernels SumKernels(DType input);

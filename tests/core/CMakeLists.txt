@@ -7,9 +7,10 @@ target_link_libraries(adaptpool_core_testing PUBLIC adaptpool::core GTest::gtest
 adaptpool_warnings(adaptpool_core_testing)
 
 find_package(hwy CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
 adaptpool_test(
   core_test
   LABEL core
-  SOURCES explain_test.cc pacer_test.cc plan_test.cc pool_test.cc property_test.cc system_test.cc
+  SOURCES explain_test.cc host_test.cc pacer_test.cc plan_test.cc pool_test.cc property_test.cc system_test.cc
           windows_test.cc
-  LIBRARIES adaptpool_core_testing hwy::hwy)
+  LIBRARIES adaptpool_core_testing hwy::hwy TBB::tbb)

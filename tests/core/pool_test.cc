@@ -143,6 +143,21 @@ TEST(Run, StopsBetweenTilesWhenCancelled) {
   EXPECT_EQ(output.back(), 0);
 }
 
+TEST(Stream, FillsEmptyBinsAsWorkThatCanBeCancelled) {
+  const Spec spec{.output_size = {1024, 1024}, .regions = {{{0, 100, 100, 110, 110}}}};
+  const Plan plan = Plan::Create({DType::kUInt8, {1, 2, 8, 8}}, spec).value();
+  std::vector<uint8_t> output(2 << 20, 7);
+  const OutputBuffers buffers = {std::as_writable_bytes(std::span(output)), {}};
+  CancellationToken token;
+  WatchedExecutor executor;
+  executor.to_cancel = &token;
+  Stream stream = Stream::Create({&plan, 1}, {&buffers, 1}, {&executor, &token}).value();
+  EXPECT_EQ(output.front(), 7);
+  EXPECT_TRUE(absl::IsCancelled(stream.Append(std::vector<std::byte>(128))));
+  EXPECT_EQ(output.front(), 0);
+  EXPECT_EQ(output.back(), 7);
+}
+
 TEST(Run, NeverStartsExpiredWork) {
   const std::vector<float> ones(8, 1);
   const TensorView input = FloatView(ones, {8});

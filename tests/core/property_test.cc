@@ -478,6 +478,33 @@ TEST_P(EngineProperty, LongMeansStayWithinTheBound) {
   }
 }
 
+// The first is netCDF's fill value for float32. The others overflow at the first addition, or only
+// as blocks are merged.
+TEST_P(EngineProperty, MeansOfFiniteCellsAreFinite) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kBFloat16}) {
+    const double most = LargestFinite(dtype);
+    for (const auto& [even, odd] :
+         {std::pair(most / 34.13, most / 34.13), {most, most}, {most, -most}, {most / 5e4, 1}}) {
+      for (const int64_t length : {64, 200'000}) {
+        Tensor input = Tensor::Allocate({dtype, {length}}).value();
+        for (int64_t i = 0; i < length; ++i) {
+          ASSERT_TRUE(StoreFromDouble(dtype, i % 2 == 0 ? even : odd,
+                                      input.data.data() + i * SizeOf(dtype)));
+        }
+        const Spec spec{.reduction = Reduction::kAvg, .output_size = {1}};
+        const Plan plan = PlanWithTinyBlocks(input.info, spec);
+        PlainThreads threads(2);
+        Result in_blocks = RunPlan(plan, input.data.span(), &threads);
+        SCOPED_TRACE(::testing::Message()
+                     << DTypeName(dtype) << " " << length << " of " << even << ", " << odd);
+        EXPECT_EQ(FindFault(input.view(), spec, Pool(input.view(), spec).value()), "");
+        EXPECT_EQ(FindFault(input.view(), spec, in_blocks), "");
+        EXPECT_TRUE(SameBytes(in_blocks, RunAsStream({&plan, 1}, input.data.span())[0]));
+      }
+    }
+  }
+}
+
 // Every bit pattern comes through a max of one cell, and the mean of each pair of neighbours, which
 // is a tie, rounds to the even one.
 TEST_P(EngineProperty, SixteenBitFloatsConvertExactly) {
@@ -490,8 +517,7 @@ TEST_P(EngineProperty, SixteenBitFloatsConvertExactly) {
 
     const Result means =
         Pool(input, Spec{.reduction = Reduction::kAvg, .kernel = {2}, .stride = {1}}).value();
-    // Sums in bfloat16's top binade overflow float32.
-    const size_t finite = dtype == DType::kFloat16 ? 0x7BFF : 0x7EFF;
+    const size_t finite = dtype == DType::kFloat16 ? 0x7BFF : 0x7F7F;
     for (size_t i = 0; i < finite; ++i) {
       ASSERT_EQ(means.output.values<uint16_t>()[i], i + i % 2) << DTypeName(dtype);
     }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -14,6 +15,12 @@
 #include "adaptpool/plan.h"
 
 namespace adaptpool::testing {
+
+double LargestFinite(DType dtype) {
+  if (dtype == DType::kFloat64) return DBL_MAX;
+  if (dtype == DType::kFloat32) return FLT_MAX;
+  return dtype == DType::kFloat16 ? 65'504 : 0x1.FEp127;
+}
 
 std::string RandomJob::Describe() const {
   const char* const reductions[] = {"max", "min", "avg"};
@@ -133,7 +140,7 @@ Spec JobGenerator::AdaptiveSpec(const TensorInfo& input) {
 Tensor JobGenerator::Elements(const TensorInfo& info) {
   Tensor tensor = Tensor::Allocate(info).value();
   const size_t size = SizeOf(info.dtype);
-  const int64_t style = Between(0, 4);
+  const int64_t style = Between(0, 5);
   const int64_t rarity = OneOf({2, 20, 500});
   // Drawing from a palette is quick, and makes ties.
   std::vector<uint64_t> palette(style == 0 ? 3 : 1000);
@@ -152,6 +159,12 @@ Tensor JobGenerator::Elements(const TensorInfo& info) {
     if (style == 2)
       value = OneIn(rarity) ? value : specials[rarity == 2 ? Between(3, 4) : Between(1, 2)];
     if (style == 3) value = std::abs(value);
+    if (style == 5 && OneIn(rarity)) {
+      const double signs[] = {1, 1, -1};
+      value =
+          signs[Between(0, 2)] * LargestFinite(info.dtype) / static_cast<double>(OneOf({1, 3, 40}));
+      if (OneIn(100)) value = specials[Between(0, 2)];
+    }
     if (!StoreFromDouble(info.dtype, value, reinterpret_cast<std::byte*>(&bits))) std::abort();
   }
   for (size_t i = 0; i < tensor.data.size(); i += size) {

@@ -17,6 +17,9 @@ namespace adaptpool::testing {
 
 enum class WindowKind : uint8_t { kAdaptive, kFixed, kLengths, kRegions };
 
+// Of a float dtype.
+double LargestFinite(DType dtype);
+
 struct RandomJob {
   std::string Describe() const;
 
@@ -49,7 +52,8 @@ class JobGenerator {
   // An adaptive spec for any axes of `input`.
   Spec AdaptiveSpec(const TensorInfo& input);
 
-  // Elements in one of several styles: wide-ranging, full of ties, or with NaN, inf and -0.
+  // Elements in one of several styles: wide-ranging, full of ties, with NaN, inf and -0, or so
+  // large that their sums overflow.
   Tensor Elements(const TensorInfo& info);
 
  private:

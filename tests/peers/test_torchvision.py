@@ -56,6 +56,15 @@ def test_regions_equal_torchvision(client, dtype, channels_last):
         assert_same_extremes(result, spec, *expected)
 
 
+def test_float16_gets_the_bins_of_float32_where_torchvision_rounds_them(client):
+    x = np.arange(2100, dtype=np.float16).reshape(1, 1, 1, -1) % 7
+    boxes = np.array([[0, 2049, 0, 2049, 0]], np.float32)
+    (result,) = client.pool(x, Spec("max", 1, regions=boxes, return_indices=True))
+    halves = torch.from_numpy(x), torch.from_numpy(boxes).half()
+    assert result.indices.item() == 2049
+    assert torch.ops.torchvision.roi_pool(*halves, 1.0, 1, 1)[1].item() == 2048
+
+
 def test_a_nan_wins_its_bin_where_torchvision_skips_it(client):
     x = np.array([[[[1, np.nan, 3]]]], np.float32)
     boxes = np.array([[0, 0, 0, 2, 0]], np.float32)

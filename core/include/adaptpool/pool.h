@@ -60,7 +60,8 @@ absl::StatusOr<std::vector<Result>> AllocateResults(std::span<const Plan> plans)
 std::vector<OutputBuffers> BuffersOf(std::span<Result> results);
 
 // Runs plans that were made for the same input; `outputs[i]` receives the result of `plans[i]`.
-// Fails on buffers of the wrong size, or when cancelled, which leaves the outputs unspecified.
+// Fails on buffers of the wrong size, when cancelled, or with RESOURCE_EXHAUSTED if memory runs
+// out. The outputs are then unspecified.
 absl::Status Run(std::span<const Plan> plans, std::span<const std::byte> input,
                  std::span<const OutputBuffers> outputs, const RunOptions& options = {});
 

@@ -21,7 +21,7 @@ class Stream {
   static int64_t WorkingBytes(std::span<const Plan> plans);
 
   // The arguments are those of `Run`. The memory behind `outputs`, and what `options` points to,
-  // must outlive the stream.
+  // must outlive the stream. Nothing is written before the first Append.
   static absl::StatusOr<Stream> Create(std::span<const Plan> plans,
                                        std::span<const OutputBuffers> outputs,
                                        const RunOptions& options = {});
