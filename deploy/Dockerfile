@@ -37,6 +37,8 @@ RUN --mount=type=cache,target=/ccache \
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=builder /opt/adaptpool /opt/adaptpool
+# The public authorities, which the command trusts without --tls-ca. A slim base has none.
+COPY --from=builder /opt/conda-env/ssl/cacert.pem /etc/ssl/certs/ca-certificates.crt
 ENV PATH=/opt/adaptpool/bin:/usr/local/bin:/usr/bin:/bin \
     ADAPTPOOL_LISTEN=0.0.0.0:50051 \
     ADAPTPOOL_HEALTH_LISTEN=0.0.0.0:50052

@@ -126,6 +126,29 @@ def test_the_service_and_the_budget_select_servers_and_not_the_job():
         assert not selector.items() <= job
 
 
+@pytest.mark.parametrize("folder", ["base", "mutual-tls"])
+def test_the_policy_admits_labelled_clients_and_the_monitoring_namespace(folder):
+    manifests = objects(folder)
+    policy = manifests["NetworkPolicy"]["spec"]
+    server = pod_of(manifests["Deployment"])["metadata"]["labels"]
+    assert policy["podSelector"]["matchLabels"] == server
+    label = {"key": "adaptpool-client", "operator": "In", "values": ["true"]}
+    monitoring = {"kubernetes.io/metadata.name": "monitoring"}
+    assert [(rule["ports"], rule["from"]) for rule in policy["ingress"]] == [
+        ([{"port": "grpc"}], [{"podSelector": {"matchExpressions": [label]}}]),
+        ([{"port": "metrics"}], [{"namespaceSelector": {"matchLabels": monitoring}}]),
+    ]
+    assert pod_of(objects("job")["Job"])["metadata"]["labels"][label["key"]] in label["values"]
+
+
+def test_only_the_pod_that_must_read_a_secret_has_an_fs_group():
+    for folder, kind in [("base", "Deployment"), ("job", "Job")]:
+        assert "fsGroup" not in pod_of(objects(folder)[kind])["spec"]["securityContext"]
+    pod = pod_of(objects("mutual-tls")["Deployment"])["spec"]
+    assert pod["securityContext"]["fsGroup"] == pod["securityContext"]["runAsGroup"]
+    assert all("secret" in volume for volume in pod["volumes"])
+
+
 def test_the_jobs_command_runs_against_the_deployments_settings(
     start_server, adaptpool_bin, tmp_path
 ):

@@ -65,6 +65,18 @@ def test_the_health_check_passes_only_while_a_server_runs(image, container):
     assert subprocess.call([*container.inside, *command[:-1], "127.0.0.1:50059"]) == 1
 
 
+def test_the_health_check_passes_over_a_proxy(image):
+    # The proxy is the server's own API port, which speaks no HTTP/1.
+    with image.start(http_proxy="http://127.0.0.1:50051") as container:
+        await_ready(container)
+        assert "SERVING" in run(*container.inside, *image.config["Healthcheck"]["Test"][1:])
+
+
+def test_the_servers_user_can_read_the_public_authorities(container):
+    bundle = run(*container.inside, "cat", "/etc/ssl/certs/ca-certificates.crt")
+    assert bundle.count("BEGIN CERTIFICATE") > 50
+
+
 def test_settings_come_from_the_environment(container):
     info = run(*container.inside, "adaptpool", "info")
     assert ["threads", "3"] in [line.replace(":", " ").split() for line in info.splitlines()]

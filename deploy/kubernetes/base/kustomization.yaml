@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - deployment.yaml
   - disruption-budget.yaml
+  - network-policy.yaml
   - service.yaml
 labels:
   - pairs:

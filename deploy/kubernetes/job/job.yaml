@@ -13,15 +13,19 @@ spec:
           operator: In
           values: [2]
   template:
+    metadata:
+      labels:
+        adaptpool-client: "true"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        # Set these to a user who may read features/ and write pooled/. An fsGroup would make the
+        # kubelet rewrite the group and mode of every file on the volume.
         runAsUser: 65532
         runAsGroup: 65532
-        fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:

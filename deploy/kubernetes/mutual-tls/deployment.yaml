@@ -5,6 +5,9 @@ metadata:
 spec:
   template:
     spec:
+      securityContext:
+        # Lets the server read the Secret, which is this pod's only volume.
+        fsGroup: 65532
       containers:
         - name: server
           env:
