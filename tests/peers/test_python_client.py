@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.data import DataLoader
 
 import adaptpool
@@ -49,6 +50,22 @@ def test_lengths_and_regions_may_be_tensors(client):
 def test_a_tensor_that_cannot_be_sent_says_what_to_do(client, options, advice):
     with pytest.raises(ValueError, match=rf"tensor\.{advice}\(\)"):
         client.adaptive_max_pool1d(torch.ones(1, 4, **options), 1)
+
+
+TRACERS = {
+    "jit": torch.jit.trace,
+    "make_fx": lambda function, x: make_fx(function)(x),
+    "jvp": lambda function, x: torch.func.jvp(function, (x,), (x,)),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x]], ids=["tensor", "list"])
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_a_trace_is_refused_rather_than_given_a_constant(client, tracer, wrap):
+    layer = adaptpool.nn.AdaptiveMaxPool1d(1, client=client)
+    with pytest.raises(ValueError, match=r"traced|gradients"):
+        TRACERS[tracer](lambda x: torch.as_tensor(layer(wrap(x))), torch.ones(1, 4))
 
 
 def pooling_loader(client, context):

@@ -14,6 +14,13 @@ def memory_mapped(x, folder):
     return np.load(folder / "x.npy", mmap_mode="r")
 
 
+class MaskedVariable:
+    """Reads as a netCDF variable does."""
+
+    def __array__(self, dtype=None, copy=None):
+        return np.ma.masked_less([1.0, 2.0], 2)
+
+
 STORAGE = {
     "fortran": lambda x, _: np.asfortranarray(x),
     "every_other": lambda x, _: np.repeat(x, 2, axis=-1)[..., ::2],
@@ -22,6 +29,7 @@ STORAGE = {
     "misaligned": lambda x, _: np.frombuffer(b"x" + x.tobytes(), "f4", offset=1).reshape(x.shape),
     "memory_mapped": memory_mapped,
     "bfloat16_fortran": lambda x, _: np.asfortranarray(x.astype(ml_dtypes.bfloat16)),
+    "list_of_rows": lambda x, _: list(x),
     "longlong": lambda x, _: x.astype(np.longlong),
 }
 
@@ -33,7 +41,7 @@ def test_storage_does_not_change_the_result(client, storage, rows, tmp_path):
     stored = STORAGE[storage](x, tmp_path)
     y = client.adaptive_max_pool1d(stored, 250)
     assert type(y) is np.ndarray
-    assert y.dtype == stored.dtype.newbyteorder("=")
+    assert y.dtype == np.asarray(stored).dtype.newbyteorder("=")
     np.testing.assert_array_equal(y.astype(np.float32), x.reshape(rows, 250, 4).max(-1))
 
 
@@ -64,6 +72,11 @@ def test_a_large_strided_input_is_never_copied_whole(client):
         (np.zeros(4, "V2"), "V2"),
         (np.ones(4, ml_dtypes.float8_e5m2), "float8_e5m2"),
         (np.ma.masked_less([1.0, 2.0], 2), "masked"),
+        ([np.ones(2), np.ma.masked_less([1.0, 2.0], 2)], r"input\[1\] is a masked"),
+        (([np.ma.masked_less([1.0, 2.0], 2)],), r"input\[0\]\[0\] is a masked"),
+        ([1.0, np.ma.masked], "masked"),
+        (MaskedVariable(), "masked"),
+        ([MaskedVariable()], "masked"),
         (np.float32(1), "input"),
     ],
 )

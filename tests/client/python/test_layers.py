@@ -55,3 +55,24 @@ def test_a_layer_without_a_client_follows_the_environment(server, monkeypatch):
 @pytest.mark.parametrize("options", [{"timeout": float("inf")}, {"name": "caf\udce9.npy"}])
 def test_an_endless_timeout_and_an_undecodable_name_are_taken(client, options):
     assert client.adaptive_max_pool1d(np.array([1, 2]), 1, **options).tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("layer", "layout", "advice"),
+    [
+        (nn.AdaptiveAvgPool1d, "NLC", "channels_last=True"),
+        (nn.AdaptiveAvgPool2d, "NHWC", "channels_last=True"),
+        (nn.AdaptiveAvgPool3d, "NDHWC", "channels_last=True"),
+        (nn.AdaptiveAvgPool2d, "channels_last", "channels_last=True"),
+        (nn.AdaptiveMaxPool2d, "NHWC", "return_indices is 'NHWC'"),
+    ],
+)
+def test_a_layout_in_paddles_position_is_refused(layer, layout, advice):
+    with pytest.raises(ValueError, match=advice):
+        layer(2, layout)
+
+
+@pytest.mark.parametrize("function", ["adaptive_max_pool2d", "adaptive_avg_pool2d"])
+def test_a_function_refuses_a_layout_in_paddles_position(client, function):
+    with pytest.raises(ValueError, match="return_indices is 'NHWC'"):
+        getattr(client, function)(np.ones((1, 4, 4, 3)), 2, "NHWC")

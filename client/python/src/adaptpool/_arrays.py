@@ -4,6 +4,7 @@ Neither PyTorch nor ml_dtypes is imported here: a caller who has one's arrays ha
 """
 
 import sys
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,12 +32,47 @@ _DTYPES = {storage.str[1:]: dtype for dtype, storage in _STORAGE.items()} | {"b1
 _STORAGE[pb.DTYPE_BFLOAT16] = np.dtype("<i2")
 
 
+def _is_tensor(source: Any) -> bool:
+    return "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor)
+
+
+def _check_tensor(tensor: Any, field: str) -> None:
+    """Refuses a tensor that PyTorch is following, since it would lose sight of it here."""
+    torch = sys.modules["torch"]
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if torch.jit.is_tracing() or (proxies and proxies.get_innermost_proxy_mode()):
+        raise InvalidArgumentError(
+            f"{field} is being traced, and the trace would hold this result as a constant: "
+            "use PyTorch's own layer there"
+        )
+    if tensor.requires_grad or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise InvalidArgumentError(
+            f"{field} requires gradients, which cannot flow through this call: pass tensor.detach()"
+        )
+    if tensor.device.type != "cpu":
+        raise InvalidArgumentError(f"{field} is on {tensor.device}: pass tensor.cpu()")
+
+
+def _as_ndarray(source: Any, field: str) -> NDArray[Any]:
+    """`np.asarray`, but for what that would silently strip from `source` or from its items."""
+    if _is_tensor(source):
+        _check_tensor(source, field)
+    elif isinstance(source, list | tuple | deque) and not set(map(type, source)) <= {int, float}:
+        source = [_as_ndarray(item, f"{field}[{i}]") for i, item in enumerate(source)]
+    array = np.asanyarray(source)
+    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+        raise InvalidArgumentError(
+            f"{field} is a masked array, and its masked cells would be pooled too: "
+            "pass array.filled(value) if they should count as that value"
+        )
+    return np.asarray(array)
+
+
 class Array:
     """A view of a caller's array, which also makes results of the same kind."""
 
     def __init__(self, source: Any, field: str) -> None:
-        torch = sys.modules.get("torch")
-        self._is_torch = torch is not None and isinstance(source, torch.Tensor)
+        self._is_torch = _is_tensor(source)
         self._bfloat16: Any = None
         if self._is_torch:
             self._bits = self._from_torch(source, field)
@@ -54,22 +90,14 @@ class Array:
 
     def _from_torch(self, tensor: Any, field: str) -> NDArray[Any]:
         torch = sys.modules["torch"]
-        if tensor.requires_grad:
-            raise InvalidArgumentError(
-                f"{field} requires gradients, which cannot flow through a server: "
-                "pass tensor.detach()"
-            )
-        if tensor.device.type != "cpu":
-            raise InvalidArgumentError(f"{field} is on {tensor.device}: pass tensor.cpu()")
+        _check_tensor(tensor, field)
         if tensor.dtype == torch.bfloat16:
             self._bfloat16 = tensor.dtype
             tensor = tensor.view(torch.int16)
         return np.asarray(tensor.resolve_neg().numpy())
 
     def _from_numpy(self, source: Any, field: str) -> NDArray[Any]:
-        if isinstance(source, np.ma.MaskedArray):
-            raise InvalidArgumentError(f"{field} is a masked array: pass array.filled(value)")
-        array = np.asarray(source)
+        array = _as_ndarray(source, field)
         if array.dtype.type.__name__ == "bfloat16":
             self._bfloat16 = array.dtype.newbyteorder("=")
             return array.view(np.dtype("i2" if array.dtype.isnative else ">i2"))

@@ -68,6 +68,13 @@ def entries(value: Any, field: str, axes: int = 1) -> list[int | None]:
     return sizes
 
 
+def flag(value: Any, field: str) -> bool:
+    """Refuses what is only truthy, such as another library's argument in this position."""
+    if value not in (True, False, None):
+        raise InvalidArgumentError(f"{field} is {value!r}, but must be True or False")
+    return bool(value)
+
+
 def encode_sizes(value: Any, field: str, axes: int = 1) -> list[int]:
     return [_KEEP_SIZE if size is None else size for size in entries(value, field, axes)]
 
@@ -87,12 +94,14 @@ def encode_spec(spec: Spec, shape: tuple[int, ...], field: str) -> pb.Spec:
         reduction=_choose(_REDUCTIONS, spec.reduction, f"{field}.reduction"),
         output_size=output_size,
         axis=-(axes + 1) if spec.channels_last else spec.axis,
-        return_indices=bool(spec.return_indices),
+        return_indices=flag(spec.return_indices, f"{field}.return_indices"),
         index_dtype=_choose(_INDEX_DTYPES, spec.index_dtype, f"{field}.index_dtype"),
         kernel=kernel,
         stride=encode_sizes(spec.stride, f"{field}.stride", axes),
         padding=encode_sizes(spec.padding, f"{field}.padding", axes),
-        count_padding=None if spec.count_padding is None else bool(spec.count_padding),
+        count_padding=None  # type: ignore[arg-type]  # protoc's stubs lack the None.
+        if spec.count_padding is None
+        else flag(spec.count_padding, f"{field}.count_padding"),
         lengths=_encode_lengths(spec.lengths, shape, f"{field}.lengths"),
         regions=_encode_regions(spec.regions, f"{field}.regions"),
         spatial_scale=spec.spatial_scale,

@@ -4,12 +4,13 @@ They are plain callables with no parameters and no gradients, and need no PyTorc
 """
 
 import functools
+import re
 from typing import Any, ClassVar
 
 from adaptpool._client import Client, default_target
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._operators import sizes_for
-from adaptpool._spec import Size
+from adaptpool._spec import Size, flag
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -42,6 +43,11 @@ class _AdaptivePool:
         sizes_for(output_size, self._axes)
         if channels_last and axis is not None:
             raise InvalidArgumentError("a layer may have axis or channels_last, but not both")
+        # Paddle and Keras have the layout in this position.
+        if re.fullmatch("N[DHWL]+C|channels_last", str(name), re.IGNORECASE):
+            raise InvalidArgumentError(
+                f"name is {name!r}, which is a layout and no label: pass channels_last=True"
+            )
         self.output_size = output_size
         self.name = name
         self.axis = axis
@@ -79,7 +85,7 @@ class _AdaptiveMaxPool(_AdaptivePool):
     ) -> None:
         """With `return_indices`, a call returns the pair (output, indices)."""
         super().__init__(output_size, name, axis=axis, channels_last=channels_last, client=client)
-        self.return_indices = return_indices
+        self.return_indices = flag(return_indices, "return_indices")
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):
