@@ -1,14 +1,17 @@
 #include "client/cpp/channel_set.h"
 
+#include <arpa/inet.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
-#include <grpcpp/support/channel_arguments.h>
+#include <netinet/in.h>
 
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "adaptpool/status_macros.h"
 
 namespace adaptpool::client {
@@ -38,8 +41,30 @@ absl::StatusOr<std::vector<std::string>> SplitTargets(const std::string& list) {
   return targets;
 }
 
-grpc::ChannelArguments MakeArguments() {
+// The first host of a target such as "host:1", "dns://resolver/host:1" or "ipv6:[::1]:1,[::1]:2".
+std::string HostOf(absl::string_view target) {
+  for (const char* scheme : {"dns:", "ipv4:", "ipv6:"}) target = absl::StripPrefix(target, scheme);
+  target.remove_prefix(target.rfind('/') + 1);
+  const char* end = absl::ConsumePrefix(&target, "[") ? "]" : ":,";
+  return absl::AsciiStrToLower(absl::StripSuffix(target.substr(0, target.find_first_of(end)), "."));
+}
+
+// Whether a target names this machine, which to a proxy would mean the proxy's own.
+bool IsLocal(const std::string& target) {
+  if (target.starts_with("unix:") || target.starts_with("unix-abstract:")) return true;
+  const std::string host = HostOf(target);
+  const std::string as_ipv6 = absl::StrContains(host, ':') ? host : "::ffff:" + host;
+  in6_addr ip = {};
+  if (inet_pton(AF_INET6, as_ipv6.c_str(), &ip) != 1) return ("." + host).ends_with(".localhost");
+  if (IN6_IS_ADDR_V4MAPPED(&ip)) return ip.s6_addr[12] == IN_LOOPBACKNET || ip.s6_addr32[3] == 0;
+  return IN6_IS_ADDR_LOOPBACK(&ip) || IN6_IS_ADDR_UNSPECIFIED(&ip);
+}
+
+}  // namespace
+
+grpc::ChannelArguments MakeChannelArguments(const std::string& target) {
   grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, IsLocal(target) ? 0 : 1);
   arguments.SetLoadBalancingPolicyName("round_robin");
   arguments.SetMaxReceiveMessageSize(-1);
   // The client retries by itself. gRPC's retries would hold on to every message sent.
@@ -53,11 +78,10 @@ grpc::ChannelArguments MakeArguments() {
   // Without pings, a call with no deadline would wait for ever on a host that has vanished.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);  // Newer gRPC reads this one instead.
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   return arguments;
 }
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<ChannelSet>> ChannelSet::Create(const ClientOptions& options) {
   auto set = std::make_unique<ChannelSet>();
@@ -93,7 +117,8 @@ void ChannelSet::Open() {
            : grpc::InsecureChannelCredentials();
   auto channels = std::make_shared<std::vector<Channel>>();
   for (const std::string& target : targets_) {
-    channels->push_back(grpc::CreateCustomChannel(target, credentials, MakeArguments()));
+    channels->push_back(
+        grpc::CreateCustomChannel(target, credentials, MakeChannelArguments(target)));
   }
   channels_ = std::move(channels);
 }

@@ -2,6 +2,7 @@
 #define ADAPTPOOL_CLIENT_CPP_CHANNEL_SET_H_
 
 #include <grpcpp/channel.h>
+#include <grpcpp/support/channel_arguments.h>
 
 #include <memory>
 #include <mutex>
@@ -17,6 +18,9 @@
 namespace adaptpool::client {
 
 using Channel = std::shared_ptr<grpc::Channel>;
+
+// The settings of the channel to one target of a list.
+grpc::ChannelArguments MakeChannelArguments(const std::string& target);
 
 // One gRPC channel for each target of a list. Safe across threads.
 //

@@ -45,10 +45,11 @@ void DriveConnection(const Channel& channel) {
   (void)channel->WaitForConnected(std::chrono::system_clock::now() + kWaitStep);
 }
 
-// gRPC reports some calls that a stopping or dying server dropped under other codes.
+// gRPC has other codes for calls that a server drops as it stops or runs short of memory.
 bool IsTransient(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status) ||
-         (absl::IsUnknown(status) && absl::StrContains(status.message(), "Stream removed"));
+         (absl::IsUnknown(status) && absl::StrContains(status.message(), "Stream removed")) ||
+         (absl::IsResourceExhausted(status) && absl::StrContains(status.message(), "RST_STREAM"));
 }
 
 absl::Status NoAnswerError() { return absl::UnavailableError("timed out while connecting"); }

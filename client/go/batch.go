@@ -72,7 +72,7 @@ func (c *Client) poolGroup(ctx context.Context, items []batchItem) error {
 	})
 	switch status.Code(err) {
 	case codes.OK:
-		return readBatch(items, response.Items)
+		return c.readBatch(ctx, items, response.Items)
 	case codes.ResourceExhausted:
 		if err := c.poolGroup(ctx, items[:len(items)/2]); err != nil {
 			return err
@@ -83,16 +83,21 @@ func (c *Client) poolGroup(ctx context.Context, items []batchItem) error {
 	}
 }
 
-func readBatch(items []batchItem, replies []*pb.BatchItem) error {
+func (c *Client) readBatch(ctx context.Context, items []batchItem, replies []*pb.BatchItem) error {
 	if len(replies) != len(items) {
 		return errorf(codes.Internal, "%d requests got %d replies", len(items), len(replies))
 	}
 	for i, reply := range replies {
 		outcome := items[i].outcome
-		if code := codes.Code(reply.Code); code != codes.OK {
-			outcome.Err = &Error{Code: code, Message: reply.Message}
-		} else {
+		switch code := codes.Code(reply.Code); code {
+		case codes.OK:
 			outcome.Results, outcome.Err = decodeResponse(reply.Response)
+		case codes.ResourceExhausted: // Alone, the job may yet fit, as a stream.
+			if err := c.poolAlone(ctx, items[i]); err != nil {
+				return err
+			}
+		default:
+			outcome.Err = &Error{Code: code, Message: reply.Message}
 		}
 	}
 	return nil

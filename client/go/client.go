@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -29,6 +31,7 @@ type Client struct {
 	retryFor time.Duration
 	replicas []*grpc.ClientConn
 	turn     atomic.Uint32
+	closed   atomic.Bool
 	// maxMessageSize is the server's limit on a request, and 0 until a server has answered.
 	maxMessageSize atomic.Int64
 }
@@ -87,6 +90,7 @@ func NewClient(target string, opts ...Option) (*Client, error) {
 
 // Close closes the connections, and so cancels calls in flight.
 func (c *Client) Close() error {
+	c.closed.Store(true)
 	var errs []error
 	for _, replica := range c.replicas {
 		errs = append(errs, replica.Close())
@@ -98,11 +102,23 @@ func (c *Client) addReplica(address string, dial []grpc.DialOption) error {
 	if address == "" {
 		return errors.New("must be an address or a list such as A,B")
 	}
+	if isLocal(address) {
+		dial = append([]grpc.DialOption{grpc.WithNoProxy()}, dial...)
+	}
 	replica, err := grpc.NewClient(address, dial...)
 	if err == nil {
 		c.replicas = append(c.replicas, replica)
 	}
 	return err
+}
+
+var aroundHost = regexp.MustCompile(`^(dns|passthrough):(//[^/]*)?/?|:\d+$`)
+
+// isLocal reports whether a target names this machine, which to a proxy would mean the proxy's own.
+func isLocal(target string) bool {
+	host := strings.ToLower(strings.Trim(aroundHost.ReplaceAllString(target, ""), "[]."))
+	ip := net.ParseIP(host)
+	return ip.IsLoopback() || ip.IsUnspecified() || strings.HasSuffix("."+host, ".localhost")
 }
 
 func (o options) dialOptions() ([]grpc.DialOption, error) {

@@ -70,29 +70,38 @@ func (c *Client) poolJob(ctx context.Context, j job) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	results, err := send(ctx, c, j.within(limit))
+	streams := len(j.message.Input.Data) > streamAboveBytes || int64(j.size) > limit
+	attempt := j.unary
+	if streams {
+		attempt = j.streamWithin(limit)
+	}
+	results, err := send(ctx, c, attempt)
 	if status.Code(err) != codes.ResourceExhausted {
 		return results, err
 	}
-	// A restart may have lowered the limit.
+	// The outputs may be too large for one reply, or a restart may have lowered the limit.
 	info, infoErr := c.GetInfo(ctx)
-	if lowered := info.GetLimits().GetMaxMessageSize(); infoErr == nil && lowered < limit {
-		return send(ctx, c, j.within(lowered))
+	if infoErr != nil {
+		return nil, infoErr
+	}
+	if current := info.GetLimits().GetMaxMessageSize(); !streams || current < limit {
+		return send(ctx, c, j.streamWithin(current))
 	}
 	return nil, err
 }
 
-// within returns the RPC that sends the job in messages of at most limit bytes.
-func (j job) within(limit int64) rpc[[]Result] {
+func (j job) unary(ctx context.Context, service pb.PoolingServiceClient) ([]Result, error) {
+	response, err := service.Pool(ctx, j.message)
+	if err != nil {
+		return nil, err
+	}
+	return decodeResponse(response)
+}
+
+// streamWithin returns the RPC that streams the job in messages of at most limit bytes.
+func (j job) streamWithin(limit int64) rpc[[]Result] {
 	return func(ctx context.Context, service pb.PoolingServiceClient) ([]Result, error) {
-		if len(j.message.Input.Data) > streamAboveBytes || int64(j.size) > limit {
-			return j.stream(ctx, service, max(1, int(min(limit, chunkMessageBytes))-framingBytes))
-		}
-		response, err := service.Pool(ctx, j.message)
-		if err != nil {
-			return nil, err
-		}
-		return decodeResponse(response)
+		return j.stream(ctx, service, max(1, int(min(limit, chunkMessageBytes))-framingBytes))
 	}
 }
 

@@ -3,6 +3,7 @@ package adaptpool
 import (
 	"context"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -38,7 +39,8 @@ func send[T any](ctx context.Context, c *Client, attempt rpc[T]) (reply T, err e
 				try = answeredWithin(left/time.Duration(replicas-tried), attempt)
 			}
 			reply, err = try(ctx, pb.NewPoolingServiceClient(c.replicas[(turn+tried)%replicas]))
-			if status.Code(err) != codes.Unavailable {
+			cancelledHere := status.Code(err) == codes.Canceled && (ctx.Err() == context.Canceled || c.closed.Load())
+			if cancelledHere || !isTransient(err) {
 				return reply, fromStatus(err)
 			}
 		}
@@ -58,6 +60,15 @@ func send[T any](ctx context.Context, c *Client, attempt rpc[T]) (reply T, err e
 				"%v while %s was unavailable: %s", ctx.Err(), c.target, cause)
 		}
 	}
+}
+
+// isTransient allows for gRPC having other codes than Unavailable for calls that a server drops as
+// it stops or runs short of memory.
+func isTransient(err error) bool {
+	s := status.Convert(err)
+	return s.Code() == codes.Unavailable || s.Code() == codes.Canceled ||
+		s.Code() == codes.Unknown && strings.Contains(s.Message(), "Stream removed") ||
+		s.Code() == codes.ResourceExhausted && strings.Contains(s.Message(), "RST_STREAM")
 }
 
 // answeredWithin makes an attempt Unavailable if it takes longer than patience.

@@ -3,7 +3,7 @@
 import { create } from "@bufbuild/protobuf";
 import { status } from "@grpc/grpc-js";
 
-import { fromStatus, hasCode } from "./errors.js";
+import { checkArray, fromStatus, hasCode } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
 import type { Replicas } from "./replicas.js";
 import { decodeAxis, decodeInfo, type AxisExplanation, type ServerInfo } from "./reports.js";
@@ -33,18 +33,21 @@ export class Call {
 
   async pool(job: Job): Promise<Result[]> {
     const limit = await this.#connect();
+    const streams = job.data.length > STREAM_ABOVE_BYTES || job.messageBytes > limit;
     try {
-      return await this.#poolWithin(job, limit);
+      if (streams) return await this.#stream(job, limit);
+      return new Reply().readResponse(await this.#send(unary(METHODS.pool, job.message))).results();
     } catch (error) {
       if (!hasCode(error, "RESOURCE_EXHAUSTED")) throw error;
-      // A restart may have lowered the limit.
-      const lowered = (await this.getInfo()).limits.maxMessageSize;
-      if (lowered >= limit) throw error;
-      return this.#poolWithin(job, lowered);
+      // The outputs may be too large for one reply, or a restart may have lowered the limit.
+      const current = (await this.getInfo()).limits.maxMessageSize;
+      if (streams && current >= limit) throw error;
+      return this.#stream(job, current);
     }
   }
 
   async poolBatch(requests: readonly Request[]): Promise<Outcome[]> {
+    checkArray(requests, "requests");
     const outcomes = new Array<Outcome>(requests.length);
     let group = new Map<number, Job>();
     let used = 0;
@@ -88,11 +91,8 @@ export class Call {
     return this.session.maxMessageSize ?? (await this.getInfo()).limits.maxMessageSize;
   }
 
-  async #poolWithin(job: Job, limit: number): Promise<Result[]> {
-    if (job.data.length > STREAM_ABOVE_BYTES || job.messageBytes > limit) {
-      return this.#send(stream(job, Math.max(1, Math.min(CHUNK_BYTES, limit - FRAMING_BYTES))));
-    }
-    return new Reply().readResponse(await this.#send(unary(METHODS.pool, job.message))).results();
+  #stream(job: Job, limit: number): Promise<Result[]> {
+    return this.#send(stream(job, Math.max(1, Math.min(CHUNK_BYTES, limit - FRAMING_BYTES))));
   }
 
   /** Pools jobs in one batch, or in halves if the server cannot take them together. */
@@ -112,9 +112,14 @@ export class Call {
     if (items.length !== jobs.length) {
       throw fromStatus(status.INTERNAL, `${jobs.length} requests got ${items.length} replies`);
     }
-    return items.map(({ code, message, response }) =>
+    const outcomes = items.map(({ code, message, response }) =>
       code === 0 ? new Reply().readResponse(response).results() : fromStatus(code, message),
     );
+    for (const [i, job] of jobs.entries()) {
+      // Alone, the job may yet fit, as a stream.
+      if (hasCode(outcomes[i], "RESOURCE_EXHAUSTED")) [outcomes[i]] = await this.#poolGroup([job]);
+    }
+    return outcomes;
   }
 
   #send<T>(rpc: Rpc<T>): Promise<T> {

@@ -27,6 +27,11 @@ export function invalid(message: string): AdaptpoolError {
   return new AdaptpoolError("INVALID_ARGUMENT", message);
 }
 
+/** JavaScript callers have no compiler to check this for them. */
+export function checkArray(value: unknown, field: string): void {
+  if (!Array.isArray(value)) throw invalid(`${field} must be an array`);
+}
+
 export function hasCode(error: unknown, ...codes: StatusCode[]): error is AdaptpoolError {
   return error instanceof AdaptpoolError && codes.includes(error.code);
 }

@@ -1,3 +1,5 @@
+import { BlockList, isIPv6 } from "node:net";
+
 import * as grpc from "@grpc/grpc-js";
 
 import { AdaptpoolError } from "./errors.js";
@@ -24,6 +26,20 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
 // grpc-js puts no limit on connecting, so a host that never answers would hold calls for ever.
 const CONNECT_MS = 4000;
 const REDIAL_MS = 20_000;
+
+const LOCAL_ADDRESSES = new BlockList();
+LOCAL_ADDRESSES.addSubnet("127.0.0.0", 8);
+LOCAL_ADDRESSES.addAddress("0.0.0.0");
+LOCAL_ADDRESSES.addRange("::", "::1", "ipv6");
+
+/** Whether a gRPC target names this machine, which to a proxy would mean the proxy's own. */
+function isLocal(target: string): boolean {
+  const [address] = target.replace(/^(dns|ipv4|ipv6):(\/\/[^/]*)?\/?/, "").split(",");
+  const host = address.replace(/^\[|[\].]?(:\d+)?$/g, "");
+  return (
+    /(^|\.)localhost$/i.test(host) || LOCAL_ADDRESSES.check(host, isIPv6(host) ? "ipv6" : "ipv4")
+  );
+}
 
 function isSettled(state: grpc.connectivityState): boolean {
   return state !== grpc.connectivityState.IDLE && state !== grpc.connectivityState.CONNECTING;
@@ -77,7 +93,10 @@ export class Replica {
   }
 
   #open(): grpc.Client {
-    const client = new grpc.Client(this.address, this.credentials, CHANNEL_OPTIONS);
+    const client = new grpc.Client(this.address, this.credentials, {
+      ...CHANNEL_OPTIONS,
+      "grpc.enable_http_proxy": isLocal(this.address) ? 0 : 1,
+    });
     const watch = () => {
       const state = client.getChannel().getConnectivityState(false);
       const closed = state === grpc.connectivityState.SHUTDOWN;

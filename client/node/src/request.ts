@@ -1,7 +1,7 @@
 import { create, toBinary } from "@bufbuild/protobuf";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 
-import { AdaptpoolError } from "./errors.js";
+import { AdaptpoolError, checkArray, invalid } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
 import { encodeSpec, type Spec } from "./spec.js";
 import { allocateFor, bytesOf, encodeTensor } from "./tensor.js";
@@ -37,25 +37,32 @@ export class Job {
   readonly message: pb.PoolRequest;
   readonly data: Uint8Array;
   readonly messageBytes: number;
-  readonly #header: pb.PoolRequest;
+  readonly #header: Uint8Array;
 
-  constructor({ input, specs, name }: Request) {
-    const tensor = encodeTensor(input, "input");
-    this.#header = create(pb.PoolRequestSchema, {
-      input: { dtype: tensor.dtype, shape: tensor.shape },
-      specs: specs.map((spec, i) => encodeSpec(spec, input.shape, `specs[${i}]`)),
-      name,
-    });
-    this.message = { ...this.#header, input: tensor };
-    this.data = tensor.data;
-    this.messageBytes =
-      toBinary(pb.PoolRequestSchema, this.#header).length + this.data.length + FRAMING_BYTES;
+  constructor(request: Request) {
+    try {
+      const { input, specs, name } = request;
+      const tensor = encodeTensor(input, "input");
+      checkArray(specs, "specs");
+      const header = create(pb.PoolRequestSchema, {
+        input: { dtype: tensor.dtype, shape: tensor.shape },
+        specs: specs.map((spec, i) => encodeSpec(spec, input.shape, `specs[${i}]`)),
+        name,
+      });
+      this.message = { ...header, input: tensor };
+      this.data = tensor.data;
+      this.#header = toBinary(pb.PoolRequestSchema, header);
+    } catch (error) {
+      if (error instanceof AdaptpoolError) throw error;
+      throw invalid(`the request is malformed: ${(error as Error).message}`);
+    }
+    this.messageBytes = this.#header.length + this.data.length + FRAMING_BYTES;
   }
 
   /** The serialized PoolStreamRequests. */
   *stream(chunkBytes: number): Generator<Buffer> {
     const fields = pb.PoolStreamRequestSchema.field;
-    yield frame(fields.header.number, toBinary(pb.PoolRequestSchema, this.#header));
+    yield frame(fields.header.number, this.#header);
     for (let start = 0; start < this.data.length; start += chunkBytes) {
       yield frame(fields.chunk.number, this.data.subarray(start, start + chunkBytes));
     }

@@ -39,8 +39,14 @@ async function settle<T>(call: { cancel(): void }, result: Promise<T>, signal?: 
   } catch (error) {
     cancel();
     signal?.throwIfAborted();
-    const { code, details } = error as Partial<grpc.ServiceError>;
-    throw typeof code === "number" ? fromStatus(code, details ?? "") : error;
+    const { code, details = "" } = error as Partial<grpc.ServiceError>;
+    if (typeof code !== "number") throw error;
+    // gRPC has other codes for calls that a server drops as it stops or runs short of memory.
+    const dropped =
+      code === grpc.status.CANCELLED ||
+      (code === grpc.status.UNKNOWN && details.includes("Stream removed")) ||
+      (code === grpc.status.RESOURCE_EXHAUSTED && /RST_STREAM|Bandwidth exhausted/.test(details));
+    throw fromStatus(dropped ? grpc.status.UNAVAILABLE : code, details);
   } finally {
     signal?.removeEventListener("abort", cancel);
   }

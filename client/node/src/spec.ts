@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 
-import { invalid } from "./errors.js";
+import { checkArray, invalid } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
 import { encodeIntegers, encodeTensor } from "./tensor.js";
 
@@ -105,9 +105,10 @@ function choose<T>(choices: Record<string, T>, name: string, field: string): T {
 }
 
 function encodeRegions(regions: readonly Region[], field: string): pb.Tensor {
+  checkArray(regions, field);
   const data = new Float64Array(regions.length * 5);
   regions.forEach((region, i) => {
-    if (region.length !== 5) {
+    if (region?.length !== 5) {
       throw invalid(`${field}[${i}] must be [batch, x1, y1, x2, y2]`);
     }
     data.set(region, i * 5);

@@ -56,16 +56,19 @@ export function bytesOf(data: ArrayBufferView): Uint8Array {
 }
 
 export function encodeIntegers(values: Iterable<number | bigint>, field: string): bigint[] {
+  if (!(Symbol.iterator in Object(values))) throw invalid(`${field} must be an array of integers`);
   return Array.from(values, (value, i) => {
     if (!Number.isSafeInteger(typeof value === "bigint" ? Number(value) : value)) {
-      throw invalid(`${field}[${i}] is ${value}, but must be a whole number below 2^53`);
+      throw invalid(`${field}[${i}] is ${String(value)}, but must be a whole number below 2^53`);
     }
     return BigInt(value);
   });
 }
 
 /** The message's data is a view of the caller's memory. */
-export function encodeTensor({ data, shape, dtype }: TensorInput, field: string): pb.Tensor {
+export function encodeTensor(tensor: TensorInput, field: string): pb.Tensor {
+  if (!tensor) throw invalid(`${field} is missing`);
+  const { data, shape, dtype } = tensor;
   // The tag, unlike instanceof, also knows arrays from another realm, such as Jest's.
   const array = String(data?.[Symbol.toStringTag]).replace("Clamped", "");
   const fitting = NAMES.filter((name) => DTYPES[name][1].name === array);

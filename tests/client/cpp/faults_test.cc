@@ -132,6 +132,15 @@ TEST(FaultsTest, ABusyServerIsRetried) {
   EXPECT_EQ(server.calls(), 4);
 }
 
+TEST(FaultsTest, ACallThatAServerDroppedIsRetried) {
+  const ScriptedServer server([](int call, grpc::ServerContext&, v1::Tensor&) {
+    if (call == 0) return grpc::Status::CANCELLED;
+    if (call == 1) return grpc::Status(grpc::RESOURCE_EXHAUSTED, "Received RST_STREAM");
+    return call == 2 ? grpc::Status(grpc::UNKNOWN, "Stream removed") : grpc::Status::OK;
+  });
+  EXPECT_EQ(PoolSomething(Connect(server.address())), absl::OkStatus());
+}
+
 TEST(FaultsTest, RetriesBackOffAndEndWithTheServersReason) {
   const ScriptedServer server(FailFirst(1000, grpc::UNAVAILABLE));
   const absl::Status status =

@@ -54,6 +54,7 @@ func TestAWrongRequestIsInvalidArgument(t *testing.T) {
 		{adaptpool.Tensor[uint8]{Shape: []int{3}, Data: large}, adaptpool.Spec{}, "input"},
 		{adaptpool.Tensor[uint8]{Shape: []int{9 << 20}, Data: large}, adaptpool.Spec{}, "input"},
 		{small, adaptpool.Spec{Axis: &huge}, "axis"},
+		{small, adaptpool.Spec{CountPadding: true, NoCountPadding: true}, "NoCountPadding"},
 		{small, adaptpool.Spec{Axis: &one, ChannelsLast: true}, "ChannelsLast"},
 	} {
 		c.spec.Reduction, c.spec.OutputSize = adaptpool.Max, []int{1}
@@ -89,4 +90,11 @@ func TestGoroutinesShareAClient(t *testing.T) {
 		})
 	}
 	group.Wait()
+}
+
+func TestAClosedClientDoesNotRetry(t *testing.T) {
+	client := newClient(t)
+	checkError(t, client.Close(), nil)
+	_, err := client.GetInfo(t.Context())
+	checkError(t, err, &errorCase{codes.Canceled, "closing"})
 }

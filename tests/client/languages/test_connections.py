@@ -94,6 +94,25 @@ def test_long_attempts_leave_the_retry_time_but_retries_end(connect, server):
         assert_pooled(connect(address, retry_for=1).pool())
 
 
+@pytest.mark.parametrize(
+    ("code", "message", "outcome"),
+    [
+        ("CANCELLED", "", "OK"),
+        ("UNKNOWN", "Stream removed", "OK"),
+        ("RESOURCE_EXHAUSTED", "Received RST_STREAM with error code 11", "OK"),
+        ("UNKNOWN", "another reason", "UNKNOWN"),
+        ("INTERNAL", "a fault", "INTERNAL"),
+    ],
+)
+def test_only_a_call_that_a_server_dropped_is_retried(connect, server, code, message, outcome):
+    with flaky_proxy(server.address, [0], code, message) as address:
+        assert connect(address).pool().code == outcome
+    # What is retried ends as UNAVAILABLE.
+    with flaky_proxy(server.address, itertools.repeat(0), code, message) as address:
+        last = connect(address, retry_for=0.05).pool().code
+    assert last == ("UNAVAILABLE" if outcome == "OK" else outcome)
+
+
 def test_a_timeout_ends_calls_to_a_server_that_hangs(connect, start_server):
     server = start_server()
     client = connect(server.address, timeout=0.2)
@@ -141,6 +160,12 @@ def test_requests_shrink_to_the_servers_limits_also_after_a_restart(connect, sta
     # These fit one message together, but not --max-work.
     reply = clients[0].pool((1, 2), (1_000_000,), items=4)
     assert (reply.code, reply.value) == ("OK", 4 * 500_000), reply.message
+
+
+@pytest.mark.parametrize("items", [0, 3])
+def test_a_job_that_one_reply_cannot_hold_is_streamed(connect, server, items):
+    with flaky_proxy(server.address, itertools.repeat(0), "RESOURCE_EXHAUSTED") as address:
+        assert_pooled(connect(address).pool(items=items), items=max(items, 1))
 
 
 def test_a_long_batch_is_split(connect, server):

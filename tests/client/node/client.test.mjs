@@ -53,6 +53,31 @@ for (const [input, spec, message] of [
   });
 }
 
+const specs = [{ reduction: "max", outputSize: [1] }];
+for (const [request, message] of [
+  [{ input: { data: small.data }, specs }, /input.shape must be an array/],
+  [{ input: { data: small.data, shape: 4 }, specs }, /input.shape must be an array/],
+  [{ specs }, /input is missing/],
+  [{ input: small }, /specs must be an array/],
+  [{ input: small, specs: specs[0] }, /specs must be an array/],
+  [{ input: small, specs: [null] }, /malformed/],
+  [{ input: small, specs: [{ ...specs[0], lengths: 2 }] }, /lengths must be an array/],
+  [{ input: small, specs: [{ ...specs[0], regions: 2 }] }, /regions must be an array/],
+  [{ input: small, specs: [{ ...specs[0], regions: [null] }] }, /regions\[0\]/],
+  [null, /malformed/],
+]) {
+  test(`a malformed request fails alone with ${message}`, async () => {
+    const [error, [result]] = await client.poolBatch([request, { input: small, specs }]);
+    assert.equal(error.code, "INVALID_ARGUMENT");
+    assert.match(error.message, message);
+    assert.deepEqual([...result.output.data], [8, 4]);
+  });
+}
+
+test("a batch that is no array is refused", async () => {
+  await assert.rejects(client.poolBatch({ input: small, specs }), { code: "INVALID_ARGUMENT" });
+});
+
 test("a misspelt option is refused", () => {
   assert.throws(() => new Client(process.env.ADAPTPOOL_SERVER, { tlsCa: "ca.pem" }), /tlsCa/);
 });

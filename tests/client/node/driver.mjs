@@ -4,7 +4,13 @@ import { createInterface } from "node:readline";
 
 import { Client } from "../../../client/node/dist/index.js";
 
-const CODES = { INVALID_ARGUMENT: 3, DEADLINE_EXCEEDED: 4, RESOURCE_EXHAUSTED: 8, UNAVAILABLE: 14 };
+const CODES = {
+  INVALID_ARGUMENT: 3,
+  DEADLINE_EXCEEDED: 4,
+  RESOURCE_EXHAUSTED: 8,
+  INTERNAL: 13,
+  UNAVAILABLE: 14,
+};
 
 const options = JSON.parse(process.argv[2]);
 const { tls_ca: ca, tls_cert: cert, tls_key: key } = options;
@@ -28,7 +34,8 @@ async function perform({ shape, output_size: outputSize, items }) {
   let value = 0;
   for (const outcome of outcomes) {
     if (outcome instanceof Error) throw outcome;
-    value = outcome[0].output.data.reduce((a, b) => a + b, value);
+    const values = outcome[0].output.data;
+    for (let i = 0; i < values.length; i++) value += values[i];
   }
   return { value, seconds };
 }

@@ -4,12 +4,13 @@ import os
 import pickle
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
 
 import adaptpool
+from adaptpool import _replicas
 from tests.support.freezing import frozen
 from tests.support.server_process import ROOT
 
@@ -54,6 +55,31 @@ def test_cancelling_a_task_ends_its_call(start_server, x):
             return await client.adaptive_max_pool1d(x, 1)
 
     assert asyncio.run(cancel_then_pool()).item() == len(x)
+
+
+def test_closing_cancels_a_call_and_it_is_not_retried(start_server):
+    server = start_server()
+    client = adaptpool.Client(server.address, timeout=30)
+    client.get_info()
+    with frozen(server), ThreadPoolExecutor(1) as thread:
+        call = thread.submit(client.get_info)
+        while not wait([call], 0.1).done:
+            client.close()
+    assert call.exception().code.name == "CANCELLED"
+
+
+def test_keepalive_gives_up_on_a_silent_server(start_server, monkeypatch):
+    quick = [
+        (name, value // 30 if "keepalive" in name or "ping_timeout" in name else value)
+        for name, value in _replicas._CHANNEL_OPTIONS
+    ]
+    monkeypatch.setattr(_replicas, "_CHANNEL_OPTIONS", quick)
+    server = start_server()
+    # gRPC's own wait for a ping is a minute.
+    with adaptpool.Client(server.address, timeout=30, retry_for=0) as client:
+        client.get_info()
+        with frozen(server), pytest.raises(adaptpool.UnavailableError):
+            client.get_info()
 
 
 def test_a_used_client_and_its_errors_cross_to_a_spawned_process(client):

@@ -7,7 +7,7 @@ client performs each one, and sends its reply or throws its error back in.
 import itertools
 import random
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
@@ -90,8 +90,7 @@ class Call:
         self._deadline = None if timeout is None else time.monotonic() + timeout
 
     def pool(self, request: Request[Any]) -> Steps[list[Result[Any]]]:
-        job = Job(request)
-        return (yield from self._within_limit(lambda limit: self._pool(job, limit)))
+        return (yield from self._pool(Job(request)))
 
     def pool_batch(self, requests: Iterable[Request[Any]]) -> Steps[list[Outcome[Any]]]:
         outcomes: list[Outcome[Any]] = []
@@ -133,44 +132,57 @@ class Call:
             self._session.max_message_size or (yield from self.get_info()).limits.max_message_size
         )
 
-    def _within_limit(self, send: Callable[[int], Steps[_T]]) -> Steps[_T]:
-        """Runs `send(message limit)`, and again if a restart has lowered the limit meanwhile."""
+    def _pool(self, job: Job) -> Steps[list[Result[Any]]]:
         limit = yield from self._connect()
+        streams = job.input.nbytes > _STREAM_ABOVE_BYTES or job.message_bytes > limit
         try:
-            return (yield from send(limit))
+            if streams:
+                return (yield from self._stream(job, limit))
+            reply = yield from self._send(Unary("Pool", b"".join(job.parts())))
+            return Reply(job).read_response(pb.PoolResponse.FromString(reply)).results()
         except _errors.ResourceExhaustedError:
-            lowered = (yield from self.get_info()).limits.max_message_size
-            if lowered >= limit:
+            # The outputs may be too large for one reply, or a restart may have lowered the limit.
+            current = (yield from self.get_info()).limits.max_message_size
+            if streams and current >= limit:
                 raise
-        return (yield from send(lowered))
+        return (yield from self._stream(job, current))
 
-    def _pool(self, job: Job, limit: int) -> Steps[list[Result[Any]]]:
-        if job.input.nbytes > _STREAM_ABOVE_BYTES or job.message_bytes > limit:
-            chunk_bytes = min(_CHUNK_BYTES, limit - FRAMING_BYTES)
-            streamed: Reply = yield from self._send(Stream(job, chunk_bytes))
-            return streamed.results()
-        reply = yield from self._send(Unary("Pool", b"".join(job.parts())))
-        return Reply(job).read_response(pb.PoolResponse.FromString(reply)).results()
+    def _stream(self, job: Job, limit: int) -> Steps[list[Result[Any]]]:
+        reply: Reply = yield from self._send(Stream(job, min(_CHUNK_BYTES, limit - FRAMING_BYTES)))
+        return reply.results()
+
+    def _pool_alone(self, job: Job) -> Steps[Outcome[Any]]:
+        try:
+            return (yield from self._pool(job))
+        except (_errors.InvalidArgumentError, _errors.ResourceExhaustedError) as error:
+            return error
 
     def _pool_group(self, jobs: list[Job]) -> Steps[list[Outcome[Any]]]:
         """Pools jobs in one batch, or in halves if the server cannot take them together."""
-        limit = yield from self._connect()
         if len(jobs) == 1:
-            try:
-                return [(yield from self._within_limit(lambda limit: self._pool(jobs[0], limit)))]
-            except (_errors.InvalidArgumentError, _errors.ResourceExhaustedError) as error:
-                return [error]
-        if sum(job.message_bytes for job in jobs) <= limit:
+            return [(yield from self._pool_alone(jobs[0]))]
+        if sum(job.message_bytes for job in jobs) <= (yield from self._connect()):
             try:
                 reply = yield from self._send(Unary("PoolBatch", encode_batch(jobs)))
             except _errors.ResourceExhaustedError:
                 pass
             else:
-                items = pb.PoolBatchResponse.FromString(reply).items
-                return [_outcome(job, item) for job, item in zip(jobs, items, strict=True)]
+                return (yield from self._read_batch(jobs, pb.PoolBatchResponse.FromString(reply)))
         half = len(jobs) // 2
         first = yield from self._pool_group(jobs[:half])
         return first + (yield from self._pool_group(jobs[half:]))
+
+    def _read_batch(
+        self, jobs: list[Job], response: pb.PoolBatchResponse
+    ) -> Steps[list[Outcome[Any]]]:
+        outcomes = []
+        for job, item in zip(jobs, response.items, strict=True):
+            outcome = _outcome(job, item)
+            # Alone, the job may yet fit, as a stream.
+            if isinstance(outcome, _errors.ResourceExhaustedError):
+                outcome = yield from self._pool_alone(job)
+            outcomes.append(outcome)
+        return outcomes
 
     def _send(self, rpc: Unary | Stream) -> Steps[Any]:
         """Tries each replica in turn, with a pause after each round, while all are UNAVAILABLE."""

@@ -140,6 +140,7 @@ class Client(_BaseClient):
 
     def _run(self, steps: Steps[_T]) -> _T:
         outcome: Any = None
+        times_closed = self._replicas.times_closed
         while True:
             try:
                 step = _advance(steps, outcome)
@@ -148,7 +149,7 @@ class Client(_BaseClient):
             try:
                 outcome = self._perform(step)
             except grpc.RpcError as error:
-                outcome = _errors.from_status(error.code(), error.details())
+                outcome = _translate(error, self._replicas.times_closed != times_closed)
 
     def _perform(self, step: Pause | Attempt) -> Any:
         if isinstance(step, Pause):
@@ -212,6 +213,7 @@ class AsyncClient(_BaseClient):
 
     async def _run(self, steps: Steps[_T]) -> _T:
         outcome: Any = None
+        times_closed = self._replicas.times_closed
         while True:
             try:
                 step = _advance(steps, outcome)
@@ -220,7 +222,7 @@ class AsyncClient(_BaseClient):
             try:
                 outcome = await self._perform(step)
             except grpc.RpcError as error:
-                outcome = _errors.from_status(error.code(), error.details())
+                outcome = _translate(error, self._replicas.times_closed != times_closed)
 
     async def _perform(self, step: Pause | Attempt) -> Any:
         if isinstance(step, Pause):
@@ -246,6 +248,18 @@ class AsyncClient(_BaseClient):
         finally:
             call.cancel()
             reader.shutdown(wait=False)
+
+
+def _translate(error: grpc.RpcError, closed: bool) -> _errors.Error:
+    """gRPC has other codes for calls that a server drops as it stops or runs short of memory."""
+    code, message = error.code(), error.details() or ""
+    if (
+        (code == grpc.StatusCode.CANCELLED and not closed)
+        or (code == grpc.StatusCode.UNKNOWN and "Stream removed" in message)
+        or (code == grpc.StatusCode.RESOURCE_EXHAUSTED and "RST_STREAM" in message)
+    ):
+        code = grpc.StatusCode.UNAVAILABLE
+    return _errors.from_status(code, message)
 
 
 def _advance(steps: Steps[Any], outcome: Any) -> Pause | Attempt:

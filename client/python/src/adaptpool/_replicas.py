@@ -1,7 +1,9 @@
 """The channels to a target's servers."""
 
+import ipaddress
 import json
 import os
+import re
 import ssl
 import threading
 from dataclasses import dataclass
@@ -25,6 +27,7 @@ _CHANNEL_OPTIONS = [
     # A call with no deadline must not wait for ever on a server whose machine is gone.
     ("grpc.keepalive_time_ms", 30_000),
     ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),  # Newer gRPC reads this one instead.
     ("grpc.http2.max_pings_without_data", 0),
     # Otherwise a new client inherits the backoff of any other with the same target.
     ("grpc.use_local_subchannel_pool", 1),
@@ -43,6 +46,20 @@ def _refuse_fork() -> None:
             "spawn, as in DataLoader(..., multiprocessing_context='spawn'), or make no call "
             "before forking."
         )
+
+
+def _is_local(target: str) -> bool:
+    """Whether a gRPC target names this machine, which to a proxy would mean the proxy's own."""
+    if target.startswith(("unix:", "unix-abstract:")):
+        return True
+    address = re.sub("^(dns|ipv4|ipv6):(//[^/]*)?/?", "", target).partition(",")[0]
+    host = re.sub(r":\d+$", "", address).strip("[].").lower()
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return f".{host}".endswith(".localhost")
+    ip = getattr(ip, "ipv4_mapped", None) or ip
+    return ip.is_loopback or ip.is_unspecified
 
 
 @dataclass(frozen=True)
@@ -91,6 +108,7 @@ class Replicas:
         self._lock = threading.Lock()
         self._channels: list[grpc.Channel] = []
         self._pems: list[bytes | None] = []
+        self.times_closed = 0
 
     def channel(self, index: int) -> Any:
         _refuse_fork()
@@ -106,14 +124,16 @@ class Replicas:
             return
         with self._lock:
             channels, self._channels = self._channels, []
+            self.times_closed += 1
         for channel in channels:
             channel.close()
 
     def _open(self, target: str) -> grpc.Channel:
+        options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not _is_local(target)))]
         if not self._tls:
-            return grpc.insecure_channel(target, _CHANNEL_OPTIONS)
+            return grpc.insecure_channel(target, options)
         credentials = grpc.ssl_channel_credentials(*self._pems)
-        return grpc.secure_channel(target, credentials, _CHANNEL_OPTIONS)
+        return grpc.secure_channel(target, credentials, options)
 
     def _reload_tls(self) -> bool:
         """Returns whether the files have changed. Those caught half replaced are passed over."""
