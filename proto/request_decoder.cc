@@ -2,6 +2,7 @@
 // the Merge functions gather fields as a generated parser does, and the others judge the result.
 
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -66,7 +67,9 @@ absl::StatusOr<Buffer> ConvertValues(const Path& path, const TensorInfo& info,
   }
   ADAPTPOOL_ASSIGN_OR_RETURN(Buffer converted, Buffer::Allocate(bytes));
   for (size_t i = 0; i < values.size(); ++i) {
-    if (!StoreFromDouble(info.dtype, values[i], converted.data() + i * element_bytes)) {
+    std::byte* element = converted.data() + i * element_bytes;
+    if (!StoreFromDouble(info.dtype, values[i], element) ||
+        std::isinf(LoadAsDouble(info.dtype, element)) != std::isinf(values[i])) {
       const std::string entry = absl::StrCat(path.ToString(), ".values[", i, "] is ");
       const std::string fault = absl::StrCat(DTypeName(info.dtype), " cannot hold");
       return WithMessageToLog(

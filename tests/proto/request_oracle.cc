@@ -7,6 +7,7 @@
 #include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -56,6 +57,7 @@ bool NormalizeTensor(v1::Tensor& tensor, v1::Dtype default_dtype) {
   for (const double value : tensor.values()) {
     std::byte element[sizeof(double)];
     if (!StoreFromDouble(info->dtype, value, element)) return false;
+    if (std::isfinite(value) && std::isinf(LoadAsDouble(info->dtype, element))) return false;
     tensor.mutable_data()->append(reinterpret_cast<char*>(element), SizeOf(info->dtype));
   }
   tensor.clear_values();

@@ -51,6 +51,22 @@ def test_grpcurl_finds_the_services_and_checks_health(grpcurl):
     assert json.loads(grpcurl("grpc.health.v1.Health/Check")) == {"status": "SERVING"}
 
 
+@pytest.mark.parametrize(
+    ("dtype", "largest", "beyond"),
+    [("FLOAT32", 3.4028235e38, 1e39), ("BFLOAT16", 3.39e38, 3.4e38), ("FLOAT16", 65519, 65520)],
+)
+def test_a_value_beyond_a_float_dtype_is_refused(stub, dtype, largest, beyond):
+    def pool(*values):
+        x = pb.Tensor(dtype=f"DTYPE_{dtype}", shape=[len(values)], values=values)
+        spec = pb.Spec(reduction=pb.REDUCTION_MAX, output_size=[-1])
+        return list(stub.Pool(pb.PoolRequest(input=x, specs=[spec])).results[0].output.values)
+
+    assert pool(largest, -np.inf) == [pytest.approx(largest, rel=0.01), -np.inf]
+    for value in (beyond, -beyond):
+        with fails_with("INVALID_ARGUMENT", "input.values[1]", f"{dtype.lower()} cannot hold"):
+            pool(0, value)
+
+
 def test_explains_without_a_tensor(stub):
     (axis,) = stub.Explain(pb.ExplainRequest(input_size=[5], output_size=[3])).axes
     assert [(window.start, window.end) for window in axis.windows] == [(0, 2), (1, 4), (3, 5)]
