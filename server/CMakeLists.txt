@@ -60,11 +60,11 @@ add_library(
   address.cc
   call_record.cc
   flags.cc
+  listener.cc
   log.cc
   metrics.cc
   process.cc
-  tls_material.cc
-  unix_sockets.cc)
+  tls_material.cc)
 target_include_directories(adaptpool_server_lib SYSTEM PRIVATE ${generated_dir})
 target_link_libraries(
   adaptpool_server_lib

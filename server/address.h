@@ -1,9 +1,11 @@
 #ifndef ADAPTPOOL_SERVER_ADDRESS_H_
 #define ADAPTPOOL_SERVER_ADDRESS_H_
 
-#include <span>
+#include <sys/socket.h>
+
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -29,15 +31,20 @@ struct Address {
   std::string origin;
 };
 
+// One of the numeric addresses that a host's name stands for.
+struct Endpoint {
+  sockaddr_storage storage = {};
+  socklen_t size = 0;
+  std::string host;
+};
+
+absl::StatusOr<std::vector<Endpoint>> LookUp(const Address& address);
+
 // The same address with its host as a number: the first that the name resolves to, IPv4 if any.
 absl::StatusOr<Address> Resolve(const Address& address);
 
 // Whether only this machine can reach the address.
 bool IsLocal(const Address& address);
-
-// Binds all of the addresses at once, and lets them go. gRPC would not say why it cannot listen,
-// is content with some of a name's addresses, and takes a Unix socket away from a running server.
-absl::Status CheckAvailable(std::span<const Address> addresses);
 
 }  // namespace adaptpool::server
 

@@ -23,12 +23,15 @@ Call::Call(Method method, Resources& resources, grpc::CallbackServerContext& con
     : resources_(resources),
       context_(context),
       cancellation_(SteadyDeadline(context)),
-      record_{.method = method} {
+      record_{.method = method},
+      stall_timer_(resources.stall_timeout) {
+  resources_.message_quota.AddCalls(1);
   // gRPC forgets the peer once its connection is gone. A unary call is spared the cost.
   if (method == Method::kPoolStream) peer_ = context.peer();
 }
 
 Call::~Call() {
+  resources_.message_quota.AddCalls(-1);
   resources_.metrics.Count(record_);
   LogCall(record_, [this] { return peer_; });
 }
@@ -49,7 +52,7 @@ RawReactor* Call::Start(const std::shared_ptr<Call>& call) {
 void Call::Read() {
   const std::scoped_lock lock(mutex_);
   if (ended_) return;
-  read_deadline_ = Clock::now() + resources_.stall_timeout;
+  stall_timer_.Start(Clock::now());
   StartRead(&incoming_);
 }
 
@@ -58,6 +61,11 @@ void Call::Write(grpc::ByteBuffer& message) {
   if (ended_) return;
   PrepareWrite(message);
   StartWrite(&outgoing_);
+}
+
+void Call::SetReserved(int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  stall_timer_.SetReserved(bytes);
 }
 
 void Call::End(const absl::Status& status) {
@@ -73,12 +81,11 @@ void Call::WriteAndEnd(grpc::ByteBuffer& message) {
   StartWriteAndFinish(&outgoing_, {}, grpc::Status::OK);
 }
 
-void Call::Schedule(Lane lane, std::function<absl::Status(const RunOptions&)> step) {
-  auto task = [this, self = shared_from_this(), step = std::move(step),
-               queued = Clock::now()](Executor* executor) {
+void Call::Schedule(Lane lane, std::function<absl::Status()> step) {
+  auto task = [this, self = shared_from_this(), step = std::move(step), queued = Clock::now()] {
     const Clock::time_point started = Clock::now();
     absl::Status status = cancellation_.status();
-    if (status.ok()) status = step({executor, &cancellation_});
+    if (status.ok()) status = step();
 
     const std::scoped_lock lock(mutex_);
     record_.queue_time += started - queued;
@@ -93,7 +100,7 @@ void Call::Schedule(Lane lane, std::function<absl::Status(const RunOptions&)> st
 void Call::OnReadDone(bool ok) {
   {
     const std::scoped_lock lock(mutex_);
-    read_deadline_.reset();
+    stall_timer_.Stop(Clock::now(), static_cast<int64_t>(incoming_.Length()));
     if (ended_) return;
   }
   if (!ok) return context_.IsCancelled() ? OnCancel() : OnMessage(std::nullopt);
@@ -107,7 +114,7 @@ void Call::OnReadDone(bool ok) {
 void Call::OnWriteDone(bool ok) {
   {
     const std::scoped_lock lock(mutex_);
-    write_deadline_.reset();
+    stall_timer_.Stop(Clock::now(), outgoing_bytes_);
     outgoing_.Clear();
     if (ended_) return;
   }
@@ -123,8 +130,7 @@ void Call::OnCancel() {
 void Call::OnDone() {
   {
     const std::scoped_lock lock(mutex_);
-    read_deadline_.reset();
-    write_deadline_.reset();
+    done_ = true;
     if (peer_.empty() &&
         (!record_.status.ok() || record_.failed_items > 0 || ShouldLog(LogLevel::kDebug))) {
       peer_ = context_.peer();
@@ -134,28 +140,17 @@ void Call::OnDone() {
 }
 
 void Call::CheckForStall(Clock::time_point now) {
-  const auto stalled = [this](const char* what) {
-    return absl::DeadlineExceededError(absl::StrCat("the client stalled: it ", what,
-                                                    " within --stall-timeout, which is ",
-                                                    FormatDuration(resources_.stall_timeout)));
-  };
-  std::unique_lock lock(mutex_);
-  if (read_deadline_ && now >= *read_deadline_) {
-    read_deadline_.reset();
-    EndLocked(stalled("neither sent a whole message nor closed its side"));
-  }
-  if (!write_deadline_ || now < *write_deadline_) return;
-
-  write_deadline_ = now + std::chrono::seconds(1);
-  if (record_.status.ok()) {
-    record_.status = stalled("did not read the reply");
-    // A status would wait behind the unread reply, so the stream is reset instead.
-    context_.TryCancel();
-    EndLocked(record_.status);
-  } else if (!context_.peer().starts_with("ipv")) {
-    lock.unlock();
-    resources_.unix_sockets.Sweep(now);
-  }
+  const std::scoped_lock lock(mutex_);
+  if (done_ || !record_.status.ok() || !stall_timer_.Expired(now)) return;
+  const bool writing = outgoing_bytes_ > 0;
+  record_.status = absl::DeadlineExceededError(absl::StrCat(
+      "the client stalled: it ", writing ? "did not read the reply" : "did not finish the request",
+      ", nor move ", FormatSize(stall_timer_.least_bytes()),
+      " in whole messages, within --stall-timeout, which is ",
+      FormatDuration(resources_.stall_timeout)));
+  // A status would wait behind the unread reply, so the stream is reset instead.
+  if (writing) context_.TryCancel();
+  EndLocked(record_.status);
 }
 
 void Call::EndLocked(const absl::Status& status) {
@@ -168,11 +163,12 @@ void Call::EndLocked(const absl::Status& status) {
 }
 
 void Call::PrepareWrite(grpc::ByteBuffer& message) {
-  const auto size = static_cast<int64_t>(message.Length());
+  // The reply's time starts afresh, whatever the request has used up.
+  if (outgoing_bytes_ == 0) stall_timer_.Reset();
+  outgoing_bytes_ = static_cast<int64_t>(message.Length());
   outgoing_.Swap(&message);
-  record_.sent_bytes += size;
-  // gRPC shows no progress inside a message, so a very large one gets time in proportion.
-  write_deadline_ = Clock::now() + resources_.stall_timeout * (1 + size / (64 * kMiB));
+  record_.sent_bytes += outgoing_bytes_;
+  stall_timer_.Start(Clock::now(), outgoing_bytes_);
 }
 
 }  // namespace adaptpool::server

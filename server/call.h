@@ -19,6 +19,7 @@
 #include "server/call_record.h"
 #include "server/resources.h"
 #include "server/scheduler.h"
+#include "server/stall_timer.h"
 #include "server/streaming_handler.h"
 #include "server/watchdog.h"
 
@@ -51,15 +52,18 @@ class Call : public RawReactor,
   void Read();
   void Write(grpc::ByteBuffer& message);
 
+  // The call holds this many bytes of the budget, which sets the least rate of its client.
+  void SetReserved(int64_t bytes);
+
   void End(const absl::Status& status);
   // Saves a turn of gRPC's event loop, but gives up the call's place before the message has left.
   void WriteAndEnd(grpc::ByteBuffer& message);
 
   // Runs `step` in the lane, unless the call has ended or expired by then. Its error ends the call.
-  void Schedule(Lane lane, std::function<absl::Status(const RunOptions&)> step);
+  void Schedule(Lane lane, std::function<absl::Status()> step);
 
   Admission& admission() { return resources_.admission; }
-  const CancellationToken& cancellation() const { return cancellation_; }
+  RunOptions run_options() const { return {&resources_.scheduler, &cancellation_}; }
   // Steps may set its name and its items.
   CallRecord& record() { return record_; }
 
@@ -88,8 +92,9 @@ class Call : public RawReactor,
   std::mutex mutex_;
   Lease place_;
   bool ended_ = false;
-  std::optional<Clock::time_point> read_deadline_;
-  std::optional<Clock::time_point> write_deadline_;
+  bool done_ = false;
+  int64_t outgoing_bytes_ = 0;  // Of the latest write; 0 until the reply starts.
+  StallTimer stall_timer_;
 };
 
 // Each starts a call that frees itself.

@@ -1,12 +1,16 @@
 #include "server/flags.h"
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <iostream>
 #include <limits>
 #include <map>
+#include <regex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,7 +32,8 @@ namespace {
 
 constexpr char kHelpFooter[] =
     R"(Each flag has a variable, which the flag overrides: --max-calls is ADAPTPOOL_MAX_CALLS.
-ADAPTPOOL_LISTEN separates its addresses with commas.
+ADAPTPOOL_LISTEN separates its addresses with commas. "The memory" is the lesser of the RAM and the
+cgroup's limit.
 
 Examples:
   adaptpool-server
@@ -118,11 +123,14 @@ std::vector<Flag> FlagsOf(Settings& settings) {
        true},
       {"--threads", "N", "Threads that pool [the CPUs that the cgroup allows]",
        SetCount(limits.threads, 1024)},
-      {"--memory-budget", "SIZE", "Bytes that all jobs may hold [half the cgroup's limit, or 2GiB]",
+      {"--memory-budget", "SIZE", "Bytes that all jobs may hold [half the memory]",
        SetSize(limits.memory_budget, kUnbounded)},
-      {"--max-message-size", "SIZE", "The largest request message [64MiB]",
+      {"--message-memory", "SIZE", "Bytes of all the messages received [a quarter of the memory]",
+       SetSize(limits.message_memory, kUnbounded)},
+      {"--max-message-size", "SIZE", "The largest request message [64MiB; less in small memory]",
        SetSize(limits.max_message_size, 2 * kGiB)},
-      {"--max-calls", "N", "Pooling calls in progress at once [32 a thread, at least 128]",
+      {"--max-calls", "N",
+       "Pooling calls in progress at once [32 a thread, at least 128; less in small memory]",
        SetCount(limits.max_calls, 1'000'000)},
       {"--max-work", "N", "Elements that one call may read and write [100000000000]",
        SetCount(limits.max_work, kUnbounded)},
@@ -130,7 +138,7 @@ std::vector<Flag> FlagsOf(Settings& settings) {
        SetCount(settings.max_connections, 1'000'000)},
       {"--max-connection-age", "TIME", "When a client is asked to reconnect; 0 is never [5m]",
        SetDuration(settings.max_connection_age, true)},
-      {"--stall-timeout", "TIME", "How long a client may take to send or read a message [60s]",
+      {"--stall-timeout", "TIME", "How long a client may make too little progress [60s]",
        SetDuration(settings.stall_timeout, false)},
       {"--drain-timeout", "TIME", "How long calls may go on after SIGTERM or SIGINT [30s]",
        SetDuration(settings.drain_timeout, true)},
@@ -188,14 +196,20 @@ absl::StatusOr<bool> ReadCommandLine(int argc, const char* const* argv, std::vec
   return true;
 }
 
+std::string VariableOf(const Flag& flag) {
+  return "ADAPTPOOL_" +
+         absl::StrReplaceAll(absl::AsciiStrToUpper(flag.name.substr(2)), {{"-", "_"}});
+}
+
 absl::Status ApplyFlag(const Flag& flag) {
   std::string origin = flag.name;
   std::vector<std::string> values = flag.given;
   if (values.empty()) {
-    origin = "ADAPTPOOL_" +
-             absl::StrReplaceAll(absl::AsciiStrToUpper(flag.name.substr(2)), {{"-", "_"}});
-    // Compose and Kubernetes templates write an empty value for a setting that was left out.
-    if (const char* value = std::getenv(origin.c_str()); value != nullptr && *value != '\0') {
+    origin = VariableOf(flag);
+    // Compose and Kubernetes templates write an empty value for a setting that was left out. That
+    // must not turn TLS off, so there it is an error.
+    if (const char* value = std::getenv(origin.c_str());
+        value != nullptr && (*value != '\0' || flag.name.starts_with("--tls-"))) {
       values = {value};
       if (flag.repeats) values = absl::StrSplit(value, ',');
     }
@@ -206,6 +220,30 @@ absl::Status ApplyFlag(const Flag& flag) {
       return absl::InvalidArgumentError(
           absl::StrCat(origin, " is \"", value, "\", but must be ", status.message()));
     }
+  }
+  return absl::OkStatus();
+}
+
+// An unknown variable is an error if it may have been meant for TLS, and otherwise worth a warning.
+absl::Status CheckVariables(const std::vector<Flag>& flags, std::vector<std::string>& unknown) {
+  const std::regex ours("ADAPT_?POOL.*", std::regex::icase);
+  // Those of the clients and the build, and those that Kubernetes sets for each Service.
+  const std::regex for_others(
+      R"(ADAPTPOOL_(SERVER|BUILD_DIR)|\w*_(SERVICE_(HOST|PORT\w*)|PORT(_\d+_\w+)?))");
+  const std::regex for_tls(".*(TLS|TSL|SSL|CERT|KEY|CLIENT_?CA|_CA(_.*)?$).*", std::regex::icase);
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    if (!std::regex_match(name, ours) || std::regex_match(name, for_others) ||
+        std::ranges::count(flags, name, VariableOf) > 0) {
+      continue;
+    }
+    if (std::regex_match(name, for_tls)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(name,
+                       " is not a setting; those of TLS are ADAPTPOOL_TLS_CERT, "
+                       "ADAPTPOOL_TLS_KEY and ADAPTPOOL_TLS_CLIENT_CA"));
+    }
+    unknown.push_back(name);
   }
   return absl::OkStatus();
 }
@@ -227,23 +265,29 @@ absl::Status CheckTlsFlags(const TlsFiles& tls) {
 
 absl::StatusOr<std::optional<Settings>> ReadSettings(int argc, const char* const* argv) {
   Settings settings;
-  settings.limits.threads = DefaultThreadCount();
-  if (const std::optional<int64_t> memory = ReadCgroupLimits().memory_bytes) {
-    settings.limits.memory_budget = *memory / 2;
-  }
-  const int least_default_calls = std::exchange(settings.limits.max_calls, 0);
+  settings.limits = {.threads = DefaultThreadCount(),
+                     .memory_budget = 0,
+                     .message_memory = 0,
+                     .max_message_size = 0,
+                     .max_calls = 0};
 
   std::vector<Flag> flags = FlagsOf(settings);
   ADAPTPOOL_ASSIGN_OR_RETURN(const bool proceed, ReadCommandLine(argc, argv, flags));
   if (!proceed) return std::nullopt;
   for (const Flag& flag : flags) ADAPTPOOL_RETURN_IF_ERROR(ApplyFlag(flag));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckVariables(flags, settings.unknown_variables));
   ADAPTPOOL_RETURN_IF_ERROR(CheckTlsFlags(settings.tls));
 
   if (settings.listen.empty()) {
     settings.listen.push_back({.host = "127.0.0.1", .port = 50051, .origin = "--listen"});
   }
-  if (settings.limits.max_calls == 0) {
-    settings.limits.max_calls = std::max(least_default_calls, 32 * settings.limits.threads);
+  const int64_t ram = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  Limits& limits = settings.limits;
+  limits.SetDefaults(std::min(ram, ReadCgroupLimits().memory_bytes.value_or(ram)));
+  if (limits.message_memory < 2 * limits.max_message_size) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--message-memory is ", FormatSize(limits.message_memory),
+        ", but must be at least twice --max-message-size, ", FormatSize(limits.max_message_size)));
   }
   return settings;
 }

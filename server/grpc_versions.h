@@ -11,8 +11,8 @@
 
 namespace adaptpool::server {
 
-// Whether gRPC refuses a message from its length prefix, and counts connections. 1.51 receives all
-// of a message before it looks at the limit.
+// Whether gRPC refuses a message from its length prefix. 1.51 receives all of a message before it
+// looks at the limit.
 #ifdef GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS
 inline constexpr bool kGrpcEnforcesLimits = true;
 #else

@@ -79,12 +79,11 @@ class Metrics::State {
     for (size_t i = 0; i < kMethodCount; ++i) methods_[i] = AddSeries(static_cast<Method>(i));
   }
 
-  int Expose(const std::string& address) {
+  void Expose(const std::string& address) {
     exposer_.emplace(std::vector<std::string>{"listening_ports", address, "num_threads", "2",
                                               "request_timeout_ms", "5000"});
     exposer_->RegisterCollectable(registry_);
     exposer_->RegisterCollectable(admission_);
-    return exposer_->GetListeningPorts().at(0);
   }
 
   void Count(const CallRecord& call) {
@@ -169,10 +168,11 @@ Metrics::Metrics(const Admission& admission) : state_(std::make_unique<State>(ad
 
 Metrics::~Metrics() = default;
 
-absl::StatusOr<int> Metrics::Expose(const Address& address) {
+absl::Status Metrics::Expose(const Address& address) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const Address numeric, Resolve(address));
   try {
-    return state_->Expose(numeric.ToString());
+    state_->Expose(numeric.ToString());
+    return absl::OkStatus();
   } catch (const std::exception& error) {
     return address.CannotListen(error.what());
   }

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "server/address.h"
 #include "server/admission.h"
 #include "server/call_record.h"
@@ -17,8 +17,8 @@ class Metrics {
   explicit Metrics(const Admission& admission);
   ~Metrics();
 
-  // Serves /metrics until destruction, and returns the port.
-  absl::StatusOr<int> Expose(const Address& address);
+  // Serves /metrics until destruction.
+  absl::Status Expose(const Address& address);
 
   void Count(const CallRecord& call);
 

@@ -37,7 +37,7 @@ void KeepMemoryForReuse(const Limits& limits) {
 #endif
 }
 
-// gRPC 1.51 stops accepting for good once it has run out of descriptors.
+// The usual soft limit of 1024 is below what --max-connections needs.
 void RaiseDescriptorLimit() {
   rlimit limit = {};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;

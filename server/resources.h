@@ -4,12 +4,11 @@
 #include <algorithm>
 #include <chrono>
 
-#include "adaptpool/executor.h"
 #include "server/admission.h"
+#include "server/message_quota.h"
 #include "server/metrics.h"
 #include "server/scheduler.h"
 #include "server/settings.h"
-#include "server/unix_sockets.h"
 #include "server/watchdog.h"
 
 namespace adaptpool::server {
@@ -21,15 +20,16 @@ struct Resources {
       : stall_timeout(settings.stall_timeout),
         admission(settings.limits),
         metrics(admission),
-        scheduler(settings.limits.threads, MakeThreadPool),
+        message_quota(settings.limits),
+        scheduler(settings.limits.threads),
         watchdog(std::clamp(stall_timeout / 4, std::chrono::milliseconds(1),
                             std::chrono::milliseconds(1000))) {}
 
   const std::chrono::milliseconds stall_timeout;
   Admission admission;
   Metrics metrics;
+  MessageQuota message_quota;
   Scheduler scheduler;
-  UnixSocketSweeper unix_sockets;  // Only for the watchdog's thread.
   Watchdog watchdog;
 };
 

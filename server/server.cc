@@ -10,7 +10,7 @@
 #include <chrono>
 #include <climits>
 #include <future>
-#include <list>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -20,6 +20,7 @@
 #include "adaptpool/version.h"
 #include "server/grpc_versions.h"
 #include "server/health_service.h"
+#include "server/listener.h"
 #include "server/log.h"
 #include "server/pooling_service.h"
 #include "server/resources.h"
@@ -34,26 +35,25 @@ constexpr std::chrono::milliseconds kLinger(500);
 
 int AsChannelArgument(int64_t value) { return static_cast<int>(std::min<int64_t>(value, INT_MAX)); }
 
-void ConfigureTransport(const Settings& settings, grpc::ServerBuilder& builder) {
-  // With SO_REUSEPORT a second server would quietly share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+// For a peer that has vanished, in milliseconds. A brief pause must not use it up.
+int PatienceOf(const Settings& settings) {
+  return AsChannelArgument(std::max<int64_t>(settings.stall_timeout.count(), 10'000));
+}
 
+void ConfigureTransport(const Settings& settings, grpc::ServerBuilder& builder) {
   // A compressed message could unpack to any size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
 
-  // GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, which an older gRPC passes over.
-  builder.AddChannelArgument("grpc.max_allowed_incoming_connections", settings.max_connections);
   // Above --max-calls, so that a busy server says so and still answers a health check.
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 2 * settings.limits.max_calls + 64);
-  // Only reflection takes a thread for each call.
-  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(64));
 
-  // Finds a peer that has vanished. This is also TCP's timeout, which a brief pause must not trip.
-  const int patience = AsChannelArgument(std::max<int64_t>(settings.stall_timeout.count(), 10'000));
+  const int patience = PatienceOf(settings);
   FixWindowAndSetKeepalive(patience, builder);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience);
+  // A newer gRPC waits this long for the answer to a ping, whatever the line above says.
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", patience);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, patience);
   // Clients may ping as often as they like.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
@@ -66,29 +66,29 @@ class RunningServer final : public Server {
       : settings_(settings), resources_(settings), pooling_(resources_) {}
 
   absl::Status Listen() {
-    std::optional<TlsMaterial> tls;
     if (settings_.tls.cert) {
-      ADAPTPOOL_ASSIGN_OR_RETURN(tls, ReadTlsMaterial(settings_.tls));
-      ADAPTPOOL_RETURN_IF_ERROR(CheckTlsMaterial(*tls, settings_.tls));
+      ADAPTPOOL_ASSIGN_OR_RETURN(TlsMaterial tls, ReadTlsMaterial(settings_.tls));
+      ADAPTPOOL_RETURN_IF_ERROR(CheckTlsMaterial(tls, settings_.tls));
+      credentials_.emplace(settings_.tls, std::move(tls));
     }
-    std::vector<Address> all = settings_.listen;
-    if (settings_.metrics_listen) all.push_back(*settings_.metrics_listen);
-    if (settings_.health_listen) all.push_back(*settings_.health_listen);
-    ADAPTPOOL_RETURN_IF_ERROR(CheckAvailable(all));
-
+    for (Address& address : settings_.listen) ADAPTPOOL_RETURN_IF_ERROR(Open(address));
+    if (settings_.health_listen) ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.health_listen));
     if (settings_.metrics_listen) {
-      ADAPTPOOL_ASSIGN_OR_RETURN(settings_.metrics_listen->port,
-                                 resources_.metrics.Expose(*settings_.metrics_listen));
+      // The web server would not say why it cannot listen.
+      ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.metrics_listen));
+      listeners_.pop_back();
+      ADAPTPOOL_RETURN_IF_ERROR(resources_.metrics.Expose(*settings_.metrics_listen));
     }
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    ADAPTPOOL_RETURN_IF_ERROR(ListenForCalls(tls));
+    ADAPTPOOL_RETURN_IF_ERROR(ServeCalls());
     // Last, so that a probe never passes before calls are served.
-    return settings_.health_listen ? ListenForProbes() : absl::OkStatus();
+    return settings_.health_listen ? ServeProbes() : absl::OkStatus();
   }
 
   void AnnounceReady() const {
     const Limits& limits = settings_.limits;
     const std::string budget = FormatSize(limits.memory_budget);
+    const std::string message_memory = FormatSize(limits.message_memory);
     const std::string message_size = FormatSize(limits.max_message_size);
     const std::string grpc_version = grpc::Version();
     const char* tls = settings_.tls.client_ca ? "mutual" : "on";
@@ -96,10 +96,14 @@ class RunningServer final : public Server {
                                {"grpc", grpc_version},
                                {"threads", int64_t{limits.threads}},
                                {"memory_budget", budget},
+                               {"message_memory", message_memory},
                                {"max_message_size", message_size},
                                {"max_calls", int64_t{limits.max_calls}},
                                {"tls", settings_.tls.cert ? tls : "off"}};
     Log(LogLevel::kInfo, absl::StrCat("adaptpool-server ", Version()), fields);
+    for (const std::string& name : settings_.unknown_variables) {
+      Log(LogLevel::kWarning, name + " is not a setting, and has no effect; see --help");
+    }
     for (const Address& address : settings_.listen) {
       if (settings_.tls.cert || IsLocal(address)) continue;
       Log(LogLevel::kWarning,
@@ -128,6 +132,7 @@ class RunningServer final : public Server {
       LogCallsLeft(LogLevel::kWarning, "cancelling the calls that have not finished");
     }
 
+    listeners_.clear();
     health_.EndWatches();
     probe_health_.EndWatches();
     const auto hang_up = std::chrono::system_clock::now() + kLinger;
@@ -141,9 +146,26 @@ class RunningServer final : public Server {
   }
 
  private:
-  absl::Status ListenForCalls(const std::optional<TlsMaterial>& tls) {
+  // Replaces a port 0 with the real one.
+  absl::Status Open(Address& address) {
+    absl::StatusOr<std::unique_ptr<Listener>> opened = Listener::Open(address);
+    if (opened.ok()) {
+      address = listeners_.emplace_back(*std::move(opened))->address();
+      return absl::OkStatus();
+    }
+    // The setting to change may be the earlier one, if this one is an image's default.
+    for (const auto& earlier : listeners_) {
+      if (address.port == 0 || earlier->address().port != address.port) continue;
+      return absl::FailedPreconditionError(absl::StrCat(
+          opened.status().message(), " (", earlier->address().origin, " has the same port)"));
+    }
+    return opened.status();
+  }
+
+  absl::Status ServeCalls() {
     grpc::ServerBuilder builder;
     ConfigureTransport(settings_, builder);
+    builder.SetResourceQuota(resources_.message_quota.get());
     // Where gRPC would receive all of the message anyway, the server's own error is the clearer.
     builder.SetMaxReceiveMessageSize(
         kGrpcEnforcesLimits ? AsChannelArgument(settings_.limits.max_message_size) : -1);
@@ -154,38 +176,42 @@ class RunningServer final : public Server {
     }
     builder.RegisterService(&pooling_);
     builder.RegisterService(&health_);
-    return Build(builder, settings_.listen, tls, server_);
+    return Serve(builder, credentials_ ? credentials_->get() : grpc::InsecureServerCredentials(),
+                 std::span(listeners_).first(settings_.listen.size()), server_);
   }
 
-  absl::Status ListenForProbes() {
+  absl::Status ServeProbes() {
     grpc::ServerBuilder builder;
     ConfigureTransport(settings_, builder);
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(64).Resize(16 * kMiB));
     builder.SetMaxReceiveMessageSize(4 * kKiB);
     builder.RegisterService(&probe_health_);
-    return Build(builder, {&*settings_.health_listen, 1}, std::nullopt, probe_server_);
+    return Serve(builder, grpc::InsecureServerCredentials(), std::span(listeners_).last(1),
+                 probe_server_);
   }
 
-  // Replaces each port 0 of `addresses` with the real one.
-  absl::Status Build(grpc::ServerBuilder& builder, std::span<Address> addresses,
-                     const std::optional<TlsMaterial>& tls, std::unique_ptr<grpc::Server>& server) {
-    std::vector<int> ports(addresses.size());
-    for (size_t i = 0; i < addresses.size(); ++i) {
-      builder.AddListeningPort(addresses[i].ToString(),
-                               tls ? credentials_.emplace_back(settings_.tls, *tls).get()
-                                   : grpc::InsecureServerCredentials(),
-                               &ports[i]);
-    }
+  absl::Status Serve(grpc::ServerBuilder& builder,
+                     std::shared_ptr<grpc::ServerCredentials> credentials,
+                     std::span<const std::unique_ptr<Listener>> listeners,
+                     std::unique_ptr<grpc::Server>& server) const {
+    using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
+    const std::shared_ptr<Acceptor> acceptor = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        std::move(credentials));
     server = builder.BuildAndStart();
-    for (size_t i = 0; i < addresses.size(); ++i) {
-      // gRPC takes the addresses in order, and stops at the first that fails.
-      if (ports[i] == 0) {
-        return addresses[i].CannotListen(
-            tls ? "gRPC refused the address or the TLS files; --log-level debug says why"
-                : "gRPC refused the address; --log-level debug says why");
-      }
-      addresses[i].port = ports[i];
+    if (!server) return absl::InternalError("gRPC did not start; --log-level debug says why");
+    for (const auto& listener : listeners) {
+      listener->Start({.max_connections = settings_.max_connections,
+                       .tcp_timeout = std::chrono::milliseconds(PatienceOf(settings_)),
+                       .unix_timeout = settings_.stall_timeout,
+                       .serve = [acceptor](int listener_fd, int fd) {
+                         Acceptor::NewConnectionParameters connection;
+                         connection.listener_fd = listener_fd;
+                         connection.fd = fd;
+                         acceptor->HandleNewConnection(&connection);
+                       }});
     }
-    return server ? absl::OkStatus() : absl::InternalError("gRPC did not start");
+    return absl::OkStatus();
   }
 
   void LogCallsLeft(LogLevel level, const char* message) const {
@@ -198,9 +224,10 @@ class RunningServer final : public Server {
   PoolingService pooling_;
   HealthService health_;
   HealthService probe_health_;
-  std::list<TlsCredentials> credentials_;
+  std::optional<TlsCredentials> credentials_;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::Server> probe_server_;
+  std::vector<std::unique_ptr<Listener>> listeners_;  // Those of --listen, then the probes'.
   std::future<void> shutdown_;  // Last, so that destruction waits for it first.
 };
 

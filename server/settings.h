@@ -38,6 +38,9 @@ struct Settings {
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(30);
 
+  // ADAPTPOOL_* variables that name no setting, to be warned of.
+  std::vector<std::string> unknown_variables;
+
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
 };

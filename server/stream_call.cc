@@ -16,7 +16,7 @@ namespace {
 class StreamCall final : public Call {
  public:
   StreamCall(Resources& resources, grpc::CallbackServerContext& context)
-      : Call(Method::kPoolStream, resources, context), job_(admission(), cancellation()) {}
+      : Call(Method::kPoolStream, resources, context), job_(admission(), run_options()) {}
 
  private:
   void OnMessage(std::optional<wire::Message> message) override {
@@ -35,17 +35,15 @@ class StreamCall final : public Call {
     next_has_arrived_ = false;
     const size_t size = current_ ? current_->bytes().size() : 0;
     const Lane lane = std::max(least_lane, LaneFor(job_.WorkOfStep(size)));
-    if (!current_) {
-      return Schedule(lane, [this](const RunOptions& options) { return EndInput(options); });
-    }
+    if (!current_) return Schedule(lane, [this] { return EndInput(); });
     // A stream that is refused should not have had a chunk read for it.
     if (job_.has_header()) Read();
-    Schedule(lane, [this](const RunOptions& options) { return Receive(options); });
+    Schedule(lane, [this] { return Receive(); });
   }
 
-  absl::Status Receive(const RunOptions& options) {
+  absl::Status Receive() {
     const bool is_header = !job_.has_header();
-    const absl::Status status = job_.Receive(current_->bytes(), options.executor);
+    const absl::Status status = job_.Receive(current_->bytes());
     current_.reset();
     if (is_header) record().name = job_.name();
     ADAPTPOOL_RETURN_IF_ERROR(status);
@@ -55,14 +53,17 @@ class StreamCall final : public Call {
       const std::scoped_lock lock(handover_mutex_);
       more = stepping_ = next_has_arrived_;
     }
-    if (is_header) Read();
+    if (is_header) {
+      SetReserved(job_.reserved_bytes());
+      Read();
+    }
     // Not inline, or a run of tiny chunks would nest its steps without bound.
     if (more) StartStep(Lane::kShort);
     return absl::OkStatus();
   }
 
-  absl::Status EndInput(const RunOptions& options) {
-    ADAPTPOOL_RETURN_IF_ERROR(job_.EndInput(options.executor));
+  absl::Status EndInput() {
+    ADAPTPOOL_RETURN_IF_ERROR(job_.EndInput());
     OnWritten();
     return absl::OkStatus();
   }

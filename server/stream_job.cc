@@ -9,30 +9,12 @@
 #include "adaptpool/wire/response.h"
 
 namespace adaptpool::server {
-namespace {
 
-// Input that has arrived and is not yet pooled: two chunks, and gRPC's flow-control window.
-constexpr int64_t kBytesInTransit = 8 * kMiB;
-
-}  // namespace
-
-void StreamJob::StepExecutor::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
-  if (current != nullptr) {
-    current->ParallelFor(count, task);
-  } else {
-    for (int64_t i = 0; i < count; ++i) task(i);
-  }
-}
-
-absl::Status StreamJob::Receive(const wire::Fragments& message, Executor* executor) {
-  executor_.current = executor;
+absl::Status StreamJob::Receive(const wire::Fragments& message) {
   return status_.ok() ? Settle(Consume(message)) : status_;
 }
 
-absl::Status StreamJob::EndInput(Executor* executor) {
-  executor_.current = executor;
-  return status_.ok() ? Settle(Complete()) : status_;
-}
+absl::Status StreamJob::EndInput() { return status_.ok() ? Settle(Complete()) : status_; }
 
 std::optional<grpc::ByteBuffer> StreamJob::NextReply() {
   if (stream_) return std::nullopt;
@@ -54,7 +36,10 @@ int64_t StreamJob::WorkOfStep(size_t message_size) const {
   // A step may also pool what earlier ones left over, which the working memory holds.
   const int64_t bytes = size + working_bytes_;
   if (bytes >= input_bytes_) return cost_.work;
-  return std::max(size / 4, cost_.work / (input_bytes_ / std::max<int64_t>(bytes, 1)));
+  const int64_t share = cost_.work / (input_bytes_ / std::max<int64_t>(bytes, 1));
+  // Work is not spread evenly over the input: regions may all lie in one item, and those outside it
+  // are filled in one step. So only the steps of a tiny job may run on gRPC's thread.
+  return std::max({size / 4, share, std::min(cost_.work, int64_t{1} << 20)});
 }
 
 absl::Status StreamJob::Consume(const wire::Fragments& message) {
@@ -95,8 +80,7 @@ absl::Status StreamJob::Begin(const wire::Request& header) {
                              admission_.Reserve(cost_.output_bytes + working_bytes_ +
                                                 std::min(input_bytes_, kBytesInTransit)));
   ADAPTPOOL_ASSIGN_OR_RETURN(outputs_, Outputs::Allocate(plans_, std::move(reservation)));
-  ADAPTPOOL_ASSIGN_OR_RETURN(
-      stream_, Stream::Create(plans_, outputs_->buffers(), {&executor_, &cancellation_}));
+  ADAPTPOOL_ASSIGN_OR_RETURN(stream_, Stream::Create(plans_, outputs_->buffers(), options_));
   return absl::OkStatus();
 }
 

@@ -10,8 +10,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "adaptpool/cancellation.h"
-#include "adaptpool/executor.h"
 #include "adaptpool/plan.h"
 #include "adaptpool/stream.h"
 #include "adaptpool/wire/fragments.h"
@@ -26,17 +24,17 @@ namespace adaptpool::server {
 //   Receive(header), Receive(chunk)..., EndInput(), then NextReply() until it gives nothing.
 //
 // An error frees all that the job holds, and every later step repeats it. One thread at a time may
-// use a job. Each step may have a different executor, or none.
+// use a job.
 class StreamJob {
  public:
-  // Both must outlive the job.
-  StreamJob(Admission& admission, const CancellationToken& cancellation)
-      : admission_(admission), cancellation_(cancellation) {}
+  // `admission`, and what `options` points to, must outlive the job.
+  StreamJob(Admission& admission, const RunOptions& options)
+      : admission_(admission), options_(options) {}
 
-  absl::Status Receive(const wire::Fragments& message, Executor* executor);
+  absl::Status Receive(const wire::Fragments& message);
 
   // The client has closed its side.
-  absl::Status EndInput(Executor* executor);
+  absl::Status EndInput();
 
   // The reply's header, then its chunks. The budget is free once this has given nothing, and the
   // messages are gone.
@@ -45,27 +43,20 @@ class StreamJob {
   // Roughly the elements that the next step takes, for LaneFor. EndInput has a size of 0.
   int64_t WorkOfStep(size_t message_size) const;
 
+  // From the header to the end of the reply.
+  int64_t reserved_bytes() const { return outputs_->reservation().amount(); }
+
   bool has_header() const { return !plans_.empty(); }
   const std::string& name() const { return name_; }
 
  private:
-  // Stands in for the executor of the step in progress, since a Stream keeps one for life.
-  class StepExecutor : public Executor {
-   public:
-    int concurrency() const override { return current != nullptr ? current->concurrency() : 1; }
-    void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) override;
-
-    Executor* current = nullptr;
-  };
-
   absl::Status Consume(const wire::Fragments& message);
   absl::Status Begin(const wire::Request& header);
   absl::Status Complete();
   absl::Status Settle(absl::Status status);
 
   Admission& admission_;
-  const CancellationToken& cancellation_;
-  StepExecutor executor_;
+  const RunOptions options_;
   absl::Status status_;
 
   std::string name_;

@@ -13,7 +13,7 @@
 
 namespace adaptpool::server {
 
-// The credentials of one listener, which they must outlive. Each handshake reads the files again.
+// The credentials of a gRPC server, which they must outlive. Each handshake reads the files again.
 // New contents replace the old only if they pass CheckTlsMaterial, so a rotation that is half done
 // refuses nobody; gRPC's own file watcher does not promise that.
 class TlsCredentials {

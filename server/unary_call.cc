@@ -23,19 +23,19 @@ class UnaryCall final : public Call {
     request_ = *std::move(message);
     // Decoding takes at most about an element's work for each byte.
     const Lane lane = LaneFor(static_cast<int64_t>(size));
-    Schedule(lane, [this, lane](const RunOptions& options) { return Admit(lane, options); });
+    Schedule(lane, [this, lane] { return Admit(lane); });
   }
 
-  absl::Status Admit(Lane current_lane, const RunOptions& options) {
+  absl::Status Admit(Lane current_lane) {
     ADAPTPOOL_ASSIGN_OR_RETURN(job_, UnaryJob::Admit(std::move(request_), admission(), record()));
     const Lane lane = LaneFor(job_->work());
-    if (lane <= current_lane) return RunAndReply(options);
-    Schedule(lane, [this](const RunOptions& its_options) { return RunAndReply(its_options); });
+    if (lane <= current_lane) return RunAndReply();
+    Schedule(lane, [this] { return RunAndReply(); });
     return absl::OkStatus();
   }
 
-  absl::Status RunAndReply(const RunOptions& options) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(UnaryJob::Reply reply, job_->Run(options));
+  absl::Status RunAndReply() {
+    ADAPTPOOL_ASSIGN_OR_RETURN(UnaryJob::Reply reply, job_->Run(run_options()));
     if (reply.message.Length() <= Admission::kSmallJobBytes) {
       reply.owner.reset();
       WriteAndEnd(reply.message);

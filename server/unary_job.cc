@@ -127,9 +127,8 @@ absl::Status UnaryJob::PoolItems(const Outputs& outputs, const RunOptions& optio
     return absl::OkStatus();
   }
   std::vector<absl::Status> statuses(items_.size());
-  options.executor->ParallelFor(std::ssize(items_), [&](int64_t i) {
-    statuses[i] = PoolItem(items_[i], outputs, {.cancellation = options.cancellation});
-  });
+  options.executor->ParallelFor(
+      std::ssize(items_), [&](int64_t i) { statuses[i] = PoolItem(items_[i], outputs, options); });
   for (const absl::Status& status : statuses) ADAPTPOOL_RETURN_IF_ERROR(status);
   return absl::OkStatus();
 }

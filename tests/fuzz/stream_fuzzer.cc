@@ -136,7 +136,7 @@ void CheckReply(StreamJob& job, const Transcript& sent) {
 void FuzzStream(FuzzedDataProvider& fuzz) {
   Admission admission({.memory_budget = 2 * kMiB, .max_work = 1 << 21});
   CancellationToken cancellation;
-  StreamJob job(admission, cancellation);
+  StreamJob job(admission, {.cancellation = &cancellation});
   Transcript sent;
   absl::Status status;
 
@@ -149,13 +149,13 @@ void FuzzStream(FuzzedDataProvider& fuzz) {
 
     sent.Add(message);
     Require(job.WorkOfStep(message.size()) >= 0);
-    const absl::Status earlier = std::exchange(status, job.Receive(message, nullptr));
+    const absl::Status earlier = std::exchange(status, job.Receive(message));
     Require(earlier.ok() || status == earlier);
     Require(status.ok() ? sent.well_formed : admission.bytes_in_use() == 0);
     Require(!job.NextReply());
   }
 
-  status = job.EndInput(nullptr);
+  status = job.EndInput();
   const bool complete = sent.well_formed && sent.header && sent.bytes_missing() == 0;
   if (status.ok()) {
     Require(complete);

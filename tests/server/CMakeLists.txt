@@ -1,15 +1,9 @@
 # What needs a running server is tested from Python, in this folder's test_*.py.
 adaptpool_test(
   admission_test
-  SOURCES admission_test.cc scheduler_test.cc units_test.cc watchdog_test.cc
+  SOURCES admission_test.cc scheduler_test.cc stall_timer_test.cc units_test.cc watchdog_test.cc
   LIBRARIES adaptpool_admission
   LABEL admission)
-
-adaptpool_test(
-  unix_sockets_test
-  SOURCES unix_sockets_test.cc
-  LIBRARIES adaptpool_server_lib
-  LABEL server)
 
 find_package(absl CONFIG REQUIRED)
 add_executable(load_client ../load/load_client.cc)

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <chrono>
 #include <optional>
 #include <random>
 #include <string>
@@ -50,6 +51,49 @@ TEST(AdmissionTest, SmallJobsLeaveTheBudgetFreeButHaveABound) {
   EXPECT_TRUE(absl::IsUnavailable(admission.Reserve(1).status()));
   *whole = Lease();
   EXPECT_TRUE(admission.Reserve(1).ok());
+}
+
+Admission::Clock::time_point At(int seconds) {
+  return Admission::Clock::time_point(std::chrono::seconds(seconds));
+}
+
+TEST(AdmissionTest, RoomIsKeptForAJobThatRetriesUntilItRunsOrGivesUp) {
+  for (const bool gives_up : {false, true}) {
+    Admission admission({.memory_budget = 128 * kMiB});
+    absl::StatusOr<Lease> held = admission.Reserve(24 * kMiB, At(0));
+    EXPECT_FALSE(admission.Reserve(112 * kMiB, At(0)).ok());
+    EXPECT_TRUE(admission.Reserve(8 * kMiB, At(1)).ok());
+    EXPECT_FALSE(admission.Reserve(112 * kMiB, At(1)).ok());
+    EXPECT_FALSE(admission.Reserve(8 * kMiB, At(1)).ok());
+    *held = Lease();
+    EXPECT_TRUE(admission.Reserve(16 * kMiB, At(2)).ok());
+    EXPECT_FALSE(admission.Reserve(17 * kMiB, At(2)).ok());
+    EXPECT_TRUE(gives_up || admission.Reserve(112 * kMiB, At(2)).ok());
+    EXPECT_TRUE(admission.Reserve(128 * kMiB, At(gives_up ? 9 : 2)).ok());
+  }
+}
+
+TEST(AdmissionTest, AJobThatWaitsForALongOneLeavesTheOthersPartOfTheTime) {
+  Admission admission({.memory_budget = 128 * kMiB});
+  const absl::StatusOr<Lease> held = admission.Reserve(kMiB, At(0));
+  std::string admitted;
+  for (int second = 0; second < 20; ++second) {
+    EXPECT_FALSE(admission.Reserve(128 * kMiB, At(second)).ok());
+    admitted += admission.Reserve(8 * kMiB, At(second)).ok() ? '+' : '.';
+  }
+  EXPECT_EQ(admitted, "+...++++........++++");
+}
+
+TEST(AdmissionTest, TheDefaultsFitTheMemoryWithTheirMessages) {
+  const auto defaults = [](int64_t memory, int64_t max_message_size = 0) {
+    Limits limits = {2, 0, 0, max_message_size, 0};
+    limits.SetDefaults(memory);
+    return std::vector<int64_t>{limits.memory_budget / kMiB, limits.message_memory / kMiB,
+                                limits.max_message_size / kMiB, limits.max_calls};
+  };
+  EXPECT_THAT(defaults(256 * kMiB), ::testing::ElementsAre(128, 64, 32, 8));
+  EXPECT_THAT(defaults(16 * kGiB), ::testing::ElementsAre(8192, 4096, 64, 128));
+  EXPECT_THAT(defaults(kGiB, 200 * kMiB), ::testing::ElementsAre(512, 400, 200, 50));
 }
 
 TEST(AdmissionTest, WhatCanNeverRunIsExhaustedAndNamesItsFlag) {

@@ -5,6 +5,7 @@ import pytest
 
 from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.frozen_reader import frozen_reader
+from tests.server.jobs import MIB_OF_FLOATS, ONE, ROOM_FOR_ENDLESS, endless_request
 from tests.server.refusals import fails_with
 from tests.support.http2 import open_connection
 from tests.support.observe import (
@@ -27,18 +28,6 @@ from tests.support.plain_client import (
     reply_bytes,
 )
 from tests.support.server_process import PATIENCE_SECONDS
-
-ONE = np.float32([1])
-MIB_OF_FLOATS = 1 << 18
-ROOM_FOR_ENDLESS = ("--max-work", 10**13, "--memory-budget", "8GiB")
-
-
-def endless_request():
-    """Fixed pools that read 4 * 10**12 elements: far longer than a test waits."""
-    request = max_request(np.zeros(4_000_000, np.float32))
-    request.specs[0].MergeFrom(pb.Spec(kernel=[3_900_000], stride=[1], return_indices=True))
-    request.specs.extend([request.specs[0]] * 9)
-    return request
 
 
 def test_outputs_above_the_budget_are_too_large(start_server):
@@ -202,6 +191,13 @@ def test_a_frozen_client_on_a_unix_socket_is_cut_off(start_server, tmp_path):
         pool_tiny(connect(server.address))
 
 
+def test_a_pause_within_the_stall_timeout_keeps_its_unix_connection(start_server, tmp_path):
+    server = start_server("--listen", f"unix:{tmp_path}/s", "--stall-timeout", "1h", *WITH_METRICS)
+    with frozen_reader(server):
+        time.sleep(1)
+        assert scrape(server)[CALLS_IN_PROGRESS] == 1
+
+
 def test_ageing_replaces_a_connection_without_cutting_its_call(start_server):
     server = start_server("--max-connection-age", "200ms", "--log-level", "debug")
     stub = connect(server.address)
@@ -224,8 +220,6 @@ def test_a_client_may_send_chunks_ahead_but_only_a_few(server):
 
 def test_a_connection_past_the_limit_is_closed(start_server):
     server = start_server("--max-connections", 2)
-    if 'grpc="1.51.' in server.log():
-        pytest.skip("--max-connections needs a newer gRPC")
     first, second = (open_connection(server.address)[0] for _ in range(2))
     with first, second, pytest.raises(ConnectionError):
         open_connection(server.address)

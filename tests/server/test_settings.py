@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +72,27 @@ def test_flags_override_variables_and_empty_variables_are_unset(start_server):
     assert limits_of(server) == pb.Limits(
         threads=3, memory_budget=3 << 29, max_message_size=64 << 20, max_calls=7, max_work=1000
     )
+
+
+def test_the_default_budget_is_at_most_half_the_ram_and_follows_it(server):
+    ram = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    files = [*Path("/sys/fs/cgroup").rglob("memory.max")]
+    files += Path("/sys/fs/cgroup").rglob("memory.limit_in_bytes")
+    cgroup_limits = {int(text) for file in files if (text := file.read_text().strip()).isdigit()}
+    halves = {memory // 2 for memory in {ram, *cgroup_limits} if memory <= ram}
+    assert limits_of(server).memory_budget in halves
+
+
+def test_message_memory_must_hold_two_messages():
+    line = failed_start("--message-memory", "1MiB", "--max-message-size", "1MiB", status=2)
+    assert "--message-memory is 1MiB, but must be at least twice --max-message-size" in line
+
+
+def test_an_unknown_variable_is_warned_of_unless_it_is_anothers(start_server):
+    others = ["SERVER", "BUILD_DIR", "SERVICE_HOST", "SERVICE_PORT_GRPC", "PORT", "PORT_50051_TCP"]
+    others += ["TLS_SERVICE_HOST", "TLS_PORT", "TLS_PORT_443_TCP_ADDR"]
+    server = start_server(env={f"ADAPTPOOL_{name}": "1" for name in [*others, "THREDS"]})
+    assert re.findall(r"warning (\w+) is not a setting", server.log()) == ["ADAPTPOOL_THREDS"]
 
 
 def test_serves_on_every_listener(start_server, tmp_path):

@@ -111,6 +111,30 @@ def test_half_a_set_of_flags_stops_the_start(files, given, missing):
     assert f"{given} also needs {missing}" in failed_start(given, files / "ca.crt", status=2)
 
 
+@pytest.mark.parametrize("value", ["", " "])
+def test_an_empty_variable_does_not_turn_tls_off(files, value):
+    line = failed_start(*serving(files), status=2, ADAPTPOOL_TLS_CLIENT_CA=value)
+    assert 'ADAPTPOOL_TLS_CLIENT_CA is ""' in line
+    line = failed_start(status=2, ADAPTPOOL_TLS_CERT=value, ADAPTPOOL_TLS_KEY=value)
+    assert 'ADAPTPOOL_TLS_CERT is ""' in line
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ADAPTPOOL_TLS_CLIENTCA",
+        "ADAPTPOOL_TLS_CA",
+        "ADAPTPOOL_TLS",
+        "ADAPTPOOL_TSL_CLIENT_CA",
+        "ADAPTPOOL_CLIENT_CA",
+        "adaptpool_tls_client_ca",
+    ],
+)
+def test_a_misspelt_variable_does_not_turn_tls_off(files, name):
+    line = failed_start(*serving(files), status=2, **{name: str(files / "ca.crt")})
+    assert f"{name} is not a setting" in line
+
+
 def test_plaintext_beyond_loopback_is_warned_of(start_server, files):
     assert "warning serving plaintext at 0.0.0.0:" in start_server("--listen", ":0").log()
     assert "plaintext" not in start_server("--listen", ":0", *serving(files)).log()

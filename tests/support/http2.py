@@ -1,17 +1,18 @@
-"""Just enough HTTP/2 to see what a server grants a new connection."""
+"""Just enough HTTP/2 to see what a server grants a new connection, and to leave a call open."""
 
 import socket
 import struct
 
 from tests.support.server_process import PATIENCE_SECONDS
 
-SETTINGS, PING, WINDOW_UPDATE = 4, 6, 8
+DATA, HEADERS, SETTINGS, PING, WINDOW_UPDATE = 0, 1, 4, 6, 8
+ACK, END_HEADERS = 1, 4
 INITIAL_WINDOW_SIZE = 4
 DEFAULT_WINDOW = 65535
 
 
-def frame(kind, payload=b""):
-    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, 0, 0) + payload
+def frame(kind, payload=b"", flags=0, stream=0):
+    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
 
 
 def open_connection(address):
@@ -31,6 +32,18 @@ def open_connection(address):
         connection.close()
         raise
     return connection, windows
+
+
+def start_call(connection, path):
+    """Sends a call's headers and one empty message."""
+    fields = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "localhost"}
+    fields |= {"content-type": "application/grpc", "te": "trailers"}
+    block = b"".join(f"\0{len(k):c}{k}{len(v):c}{v}".encode() for k, v in fields.items())
+    connection.sendall(
+        frame(SETTINGS, flags=ACK)
+        + frame(HEADERS, block, END_HEADERS, stream=1)
+        + frame(DATA, bytes(5), stream=1)
+    )
 
 
 def _read_frame(incoming, windows):
