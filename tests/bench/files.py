@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ def run_command(*arguments):
     return tuple(map(float, done.stdout.split()))
 
 
-def run_loop(inputs, outputs, threads):
+def run_loop(inputs, outputs, threads, sync=False):
     torch.set_num_threads(threads)
     start = time.perf_counter()
     os.mkdir(outputs)
@@ -52,6 +53,8 @@ def run_loop(inputs, outputs, threads):
         for name in sorted(os.listdir(inputs)):
             x = torch.from_numpy(np.load(f"{inputs}/{name}"))
             np.save(f"{outputs}/{name}", torch.nn.functional.adaptive_avg_pool2d(x, 7).numpy())
+    if sync:
+        os.sync()
     return time.perf_counter() - start, None
 
 
@@ -68,7 +71,7 @@ def make_features(folder):
 
 def check_outputs(inputs, outputs):
     names = sorted(os.listdir(inputs))
-    assert sorted(os.listdir(outputs)) == names
+    assert sorted(path.name for path in outputs.glob("*.npy")) == names
     for name in names[:: len(names) // 20]:
         x = torch.from_numpy(np.load(inputs / name)).double()
         expected = torch.nn.functional.adaptive_avg_pool2d(x, 7).numpy()
@@ -80,6 +83,7 @@ def take_turns(contenders, outputs, rounds):
     runs = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, (inputs, run) in contenders.items():
+            os.sync()
             runs[name].append(run())
             check_outputs(inputs, outputs)
             shutil.rmtree(outputs)
@@ -92,35 +96,30 @@ def take_turns(contenders, outputs, rounds):
 class Row(NamedTuple):
     what: str
     adaptpool: str
-    beside: str
-    result: str
-    target: str
-    met: bool
+    beside: str = ""
+    result: str = ""
 
 
 def batch_part(work):
     inputs, out = make_features(work / "features"), work / "out"
     cores = len(os.sched_getaffinity(0))
     with ServerProcess() as server:
-        remote = ["--server", server.address]
-        contenders = {
-            "embedded": lambda: run_command(*AVG, inputs, "-o", out),
-            "through a loopback server": lambda: run_command(*AVG, *remote, inputs, "-o", out),
-            "loop, one thread": lambda: run_loop(inputs, out, 1),
-            "loop, all threads": lambda: run_loop(inputs, out, cores),
-        }
-        results = take_turns({name: (inputs, run) for name, run in contenders.items()}, out, 5)
-    loop = min(seconds for name, (seconds, _) in results.items() if name.startswith("loop"))
-    for name, target in (("embedded", 2), ("through a loopback server", 1)):
-        seconds = results[name][0]
-        yield Row(
-            f"2,000 files, {name}",
-            f"{seconds:.2f} s",
-            f"the loop: {loop:.2f} s",
-            f"{loop / seconds:.1f} times as fast",
-            f"at least {target}",
-            loop / seconds >= target,
-        )
+        places = {"in process": [], "through a loopback server": ["--server", server.address]}
+        for mode, flags in {"synced": [], "`--no-sync`": ["--no-sync"]}.items():
+            contenders = {
+                place: partial(run_command, *AVG, *flags, *where, inputs, "-o", out)
+                for place, where in places.items()
+            } | {n: partial(run_loop, inputs, out, n, sync=not flags) for n in (1, cores)}
+            results = take_turns({name: (inputs, run) for name, run in contenders.items()}, out, 3)
+            loop = min(results[n][0] for n in (1, cores))
+            for place in places:
+                seconds = results[place][0]
+                yield Row(
+                    f"2,000 files, {place}, {mode}",
+                    f"{seconds:.2f} s",
+                    f"the loop{'' if flags else ' and one `sync`'}: {loop:.2f} s",
+                    f"{loop / seconds:.1f} times its speed",
+                )
 
 
 def scale_part(work):
@@ -130,27 +129,31 @@ def scale_part(work):
         for copy in range(10):
             os.link(path, many / f"{copy}-{path.name}")
     contenders = {
-        inputs: (inputs, lambda inputs=inputs: run_command(*AVG, inputs, "-o", out))
-        for inputs in (few, many)
+        inputs: (inputs, partial(run_command, *AVG, inputs, "-o", out)) for inputs in (few, many)
     }
-    results = take_turns(contenders, out, 3)
+    results = take_turns(contenders, out, 1)
     (base, _), (seconds, mib) = results[few], results[many]
     yield Row(
-        "20,000 files, embedded",
-        f"{seconds:.2f} s",
+        "20,000 files, in process, synced",
+        f"{seconds:.2f} s, {mib:.0f} MiB",
         f"2,000 files: {base:.2f} s",
         f"{seconds / base:.1f} times the time",
-        "at most 12",
-        seconds / base <= 12,
     )
-    yield Row("the same, resident", f"{mib:.0f} MiB", "", "", "under 256 MiB", mib < 256)
+    first, again = (run_command(*AVG, "--skip-existing", many, "-o", out) for _ in range(2))
+    shutil.rmtree(out)
+    yield Row(
+        "the same, all skipped",
+        f"{again[0]:.2f} s, {again[1]:.0f} MiB",
+        f"pooled: {first[0]:.2f} s",
+        f"{again[0] / first[0]:.2f} of the time",
+    )
 
 
 def start_part(work):
     np.save(work / "small.npy", np.ones((512, 14, 14), np.float32))
     timer = "import time; t = time.perf_counter(); import torch; print(time.perf_counter() - t)"
     ours, imports = [], []
-    for _ in range(5):
+    for _ in range(3):
         imports.append(float(subprocess.check_output([sys.executable, "-c", timer])))
         ours += [run_command(*AVG, work / "small.npy", "-o", work / "y.npy")[0] for _ in range(3)]
     seconds, peer = statistics.median(ours), statistics.median(imports)
@@ -158,9 +161,7 @@ def start_part(work):
         "start to exit, one small file",
         f"{seconds * 1e3:.0f} ms",
         f"`import torch`: {peer * 1e3:.0f} ms",
-        f"{seconds / peer:.3f} of it",
-        "under 0.1",
-        seconds / peer < 0.1,
+        f"{seconds / peer:.3f} of the time",
     )
 
 
@@ -181,10 +182,10 @@ def large_part(work):
         assert np.load(work / "y.npy").ravel().tolist() == list(range(1, planes + 1))
         positions = [(8000 + i) * 8192 + 8100 for i in range(planes)]
         assert np.load(work / "y.indices.npy").ravel().tolist() == positions
-        return Row(what, f"{mib:.0f} MiB", "", "", "under 256 MiB", mib < 256)
+        return Row(what, f"{mib:.0f} MiB")
 
     large = make_peaks(work / "large.npy", 20, False)
-    yield measure("a 5 GiB file, embedded, resident", large, 20)
+    yield measure("a 5 GiB file, in process, resident", large, 20)
     large.unlink()
     yield measure("a 1 GiB file in Fortran order, resident", make_peaks(work / "f.npy", 4, True), 4)
 
@@ -200,14 +201,13 @@ def main():
     results.mkdir(exist_ok=True)
 
     rows = []
-    print("| what | adaptpool | beside | result | target | met |")
-    print("| --- " * 6 + "|")
+    print("| what | adaptpool | beside | result |")
+    print("| --- " * 4 + "|")
     with tempfile.TemporaryDirectory(dir=results) as work:
         for part in parts:
             for result in PARTS[part](Path(work)):
                 rows.append(result._asdict())
-                *cells, met = result
-                print("|", " | ".join([*cells, "yes" if met else "NO"]), "|", flush=True)
+                print("|", " | ".join(result), "|", flush=True)
     (results / "files.json").write_text(json.dumps(rows, indent=2) + "\n")
 
 

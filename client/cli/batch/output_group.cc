@@ -1,5 +1,8 @@
 #include "client/cli/batch/output_group.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -10,8 +13,8 @@
 namespace adaptpool::cli {
 namespace {
 
-// Each stays open, in each of up to 16 workers, and a process may have as few as 1,024.
-constexpr size_t kMostGroupedFiles = 32;
+// Each stays open, in each of up to 16 workers, and half of the descriptors are left for inputs.
+const size_t kMostGroupedFiles = std::min<size_t>(sysconf(_SC_OPEN_MAX) / 32, 32);
 // Bounds the work that a kill undoes.
 constexpr std::chrono::seconds kLongestWait{1};
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <memory>
 
 #include "absl/strings/str_cat.h"
-#include "adaptpool/buffer.h"
 #include "adaptpool/status_macros.h"
 
 namespace adaptpool::cli {
@@ -47,9 +47,11 @@ absl::Status MemoryStore::ReadInside(int64_t offset, std::span<std::byte> out) {
 absl::Status ForEachChunk(
     ByteSource& source, absl::FunctionRef<absl::Status(int64_t, std::span<const std::byte>)> use) {
   const int64_t size = source.size();
-  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(std::min(size, kChunkBytes)));
+  // Not a Buffer: glibc does not reuse aligned blocks that small allocations have come between, and
+  // reading 20,000 files that way took 2 GB.
+  const auto buffer = std::make_unique_for_overwrite<std::byte[]>(std::min(size, kChunkBytes));
   for (int64_t done = 0; done < size; done += kChunkBytes) {
-    const auto chunk = buffer.span().first(std::min(size - done, kChunkBytes));
+    const std::span chunk(buffer.get(), std::min(size - done, kChunkBytes));
     ADAPTPOOL_RETURN_IF_ERROR(source.Read(done, chunk));
     ADAPTPOOL_RETURN_IF_ERROR(use(done, chunk));
   }

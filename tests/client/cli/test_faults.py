@@ -193,6 +193,14 @@ def test_a_file_size_limit_leaves_no_partial_file(pool, too_large_among_small):
     assert_only_small_outputs("out", too_large_among_small)
 
 
+def test_a_batch_makes_do_with_few_descriptors(pool, inputs):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40))
+
+    pool(f"{MAX} --threads 2 --no-sync -o out", inputs[0], preexec_fn=limit)
+    assert_whole(inputs[1], complete=True)
+
+
 def test_a_server_that_is_not_there_is_one_line_for_all_files(pool, inputs, dead_address):
     start = time.monotonic()
     assert dead_address in pool.refusal(f"{MAX} --server {dead_address} -o out", inputs[0])
