@@ -30,13 +30,13 @@ add_library(
   batch/output_group.cc
   batch/report.cc
   batch/run_batch.cc
-  batch/selection.cc
-  batch/survey.cc
+  batch/member_selection.cc
+  batch/file_discovery.cc
   batch/worker.cc
   commands/bench.cc
   commands/explain.cc
   commands/pool.cc
-  commands/probe.cc
+  commands/health_and_info.cc
   console.cc
   disk/digest.cc
   disk/file.cc
@@ -44,7 +44,7 @@ add_library(
   disk/output_record.cc
   flags/server_flags.cc
   flags/spec_flags.cc
-  flags/values.cc
+  flags/value_parsing.cc
   memory_limit.cc)
 target_link_libraries(
   adaptpool_cli_lib

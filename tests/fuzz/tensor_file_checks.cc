@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "client/cli/console.h"
-#include "client/cli/flags/values.h"
+#include "client/cli/flags/value_parsing.h"
 #include "client/cli/formats/row_major.h"
 #include "client/cli/formats/tensor_file.h"
 

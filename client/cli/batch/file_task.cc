@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
-#include "client/cli/batch/selection.h"
+#include "client/cli/batch/member_selection.h"
 #include "client/cli/console.h"
 #include "client/cli/disk/output_file.h"
 #include "client/cli/flags/spec_flags.h"

@@ -4,8 +4,8 @@
 #define ADAPTPOOL_CLIENT_CLI_BATCH_OLD_OUTPUTS_H_
 
 #include "absl/status/status.h"
+#include "client/cli/batch/file_discovery.h"
 #include "client/cli/batch/settings.h"
-#include "client/cli/batch/survey.h"
 
 namespace adaptpool::cli {
 

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/cli/batch/file_discovery.h"
 #include "client/cli/batch/file_task.h"
 #include "client/cli/batch/report.h"
-#include "client/cli/batch/survey.h"
 #include "client/cli/disk/output_file.h"
 #include "client/cli/disk/output_record.h"
 

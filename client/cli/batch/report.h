@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/cli/batch/survey.h"
+#include "client/cli/batch/file_discovery.h"
 
 namespace adaptpool::cli {
 

@@ -2,8 +2,8 @@
 #define ADAPTPOOL_CLIENT_CLI_BATCH_RUN_BATCH_H_
 
 #include "client/cli/backend.h"
+#include "client/cli/batch/file_discovery.h"
 #include "client/cli/batch/settings.h"
-#include "client/cli/batch/survey.h"
 #include "client/cli/console.h"
 
 namespace adaptpool::cli {

@@ -5,10 +5,10 @@
 #include <cstddef>
 
 #include "client/cli/backend.h"
-#include "client/cli/batch/memory_gate.h"
+#include "client/cli/batch/file_discovery.h"
+#include "client/cli/batch/memory_budget.h"
 #include "client/cli/batch/report.h"
 #include "client/cli/batch/settings.h"
-#include "client/cli/batch/survey.h"
 
 namespace adaptpool::cli {
 

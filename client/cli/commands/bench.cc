@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/flags/values.h"
+#include "client/cli/flags/value_parsing.h"
 #include "client/cli/memory_limit.h"
 
 namespace adaptpool::cli {

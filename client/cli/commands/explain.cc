@@ -9,7 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/flags/values.h"
+#include "client/cli/flags/value_parsing.h"
 
 namespace adaptpool::cli {
 namespace {

@@ -1,9 +1,9 @@
 #include <filesystem>
 
 #include "adaptpool/status_macros.h"
+#include "client/cli/batch/file_discovery.h"
 #include "client/cli/batch/old_outputs.h"
 #include "client/cli/batch/run_batch.h"
-#include "client/cli/batch/survey.h"
 #include "client/cli/commands/commands.h"
 
 namespace adaptpool::cli {

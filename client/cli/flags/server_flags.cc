@@ -7,7 +7,7 @@
 #include "adaptpool/executor.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/disk/file.h"
-#include "client/cli/flags/values.h"
+#include "client/cli/flags/value_parsing.h"
 #include "client/cli/formats/tensor_file.h"
 
 namespace adaptpool::cli {

@@ -9,7 +9,7 @@
 #include "adaptpool/status_macros.h"
 #include "client/cli/console.h"
 #include "client/cli/disk/file.h"
-#include "client/cli/flags/values.h"
+#include "client/cli/flags/value_parsing.h"
 #include "client/cli/formats/row_major.h"
 #include "client/cli/formats/tensor_file.h"
 

@@ -1,4 +1,4 @@
-#include "client/cli/batch/survey.h"
+#include "client/cli/batch/file_discovery.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 // Flags' values as people type them. An error names the flag and the value.
 
-#ifndef ADAPTPOOL_CLIENT_CLI_FLAGS_VALUES_H_
-#define ADAPTPOOL_CLIENT_CLI_FLAGS_VALUES_H_
+#ifndef ADAPTPOOL_CLIENT_CLI_FLAGS_VALUE_PARSING_H_
+#define ADAPTPOOL_CLIENT_CLI_FLAGS_VALUE_PARSING_H_
 
 #include <chrono>
 #include <cstdint>
@@ -23,4 +23,4 @@ absl::StatusOr<std::chrono::milliseconds> ParseDuration(const char* flag, const 
 
 }  // namespace adaptpool::cli
 
-#endif  // ADAPTPOOL_CLIENT_CLI_FLAGS_VALUES_H_
+#endif  // ADAPTPOOL_CLIENT_CLI_FLAGS_VALUE_PARSING_H_

@@ -1,4 +1,4 @@
-#include "client/cli/flags/values.h"
+#include "client/cli/flags/value_parsing.h"
 
 #include <optional>
 

@@ -1,7 +1,7 @@
 // Decides which members of a file are pooled, and what the results are called.
 
-#ifndef ADAPTPOOL_CLIENT_CLI_BATCH_SELECTION_H_
-#define ADAPTPOOL_CLIENT_CLI_BATCH_SELECTION_H_
+#ifndef ADAPTPOOL_CLIENT_CLI_BATCH_MEMBER_SELECTION_H_
+#define ADAPTPOOL_CLIENT_CLI_BATCH_MEMBER_SELECTION_H_
 
 #include <cstddef>
 #include <string>
@@ -29,4 +29,4 @@ std::vector<std::string> ResultNames(const std::string& member, const PoolSettin
 
 }  // namespace adaptpool::cli
 
-#endif  // ADAPTPOOL_CLIENT_CLI_BATCH_SELECTION_H_
+#endif  // ADAPTPOOL_CLIENT_CLI_BATCH_MEMBER_SELECTION_H_

@@ -1,7 +1,7 @@
 // Finds a batch's files and names its outputs, before any work is done.
 
-#ifndef ADAPTPOOL_CLIENT_CLI_BATCH_SURVEY_H_
-#define ADAPTPOOL_CLIENT_CLI_BATCH_SURVEY_H_
+#ifndef ADAPTPOOL_CLIENT_CLI_BATCH_FILE_DISCOVERY_H_
+#define ADAPTPOOL_CLIENT_CLI_BATCH_FILE_DISCOVERY_H_
 
 #include <cstdint>
 #include <optional>
@@ -74,4 +74,4 @@ absl::StatusOr<Survey> SurveyInputs(std::span<const std::string> inputs,
 
 }  // namespace adaptpool::cli
 
-#endif  // ADAPTPOOL_CLIENT_CLI_BATCH_SURVEY_H_
+#endif  // ADAPTPOOL_CLIENT_CLI_BATCH_FILE_DISCOVERY_H_

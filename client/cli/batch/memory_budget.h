@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CLIENT_CLI_BATCH_MEMORY_GATE_H_
-#define ADAPTPOOL_CLIENT_CLI_BATCH_MEMORY_GATE_H_
+#ifndef ADAPTPOOL_CLIENT_CLI_BATCH_MEMORY_BUDGET_H_
+#define ADAPTPOOL_CLIENT_CLI_BATCH_MEMORY_BUDGET_H_
 
 #include <condition_variable>
 #include <cstdint>
@@ -42,4 +42,4 @@ class MemoryGate {
 
 }  // namespace adaptpool::cli
 
-#endif  // ADAPTPOOL_CLIENT_CLI_BATCH_MEMORY_GATE_H_
+#endif  // ADAPTPOOL_CLIENT_CLI_BATCH_MEMORY_BUDGET_H_

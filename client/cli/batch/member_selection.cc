@@ -1,4 +1,4 @@
-#include "client/cli/batch/selection.h"
+#include "client/cli/batch/member_selection.h"
 
 #include <algorithm>
 #include <map>
