@@ -1,42 +1,25 @@
 find_package(CLI11 CONFIG REQUIRED)
-find_package(libzip CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-# The parsers of other people's files stand apart, so that they can be fuzzed without gRPC.
-add_library(
-  adaptpool_cli_formats STATIC
-  formats/bytes.cc
-  formats/npy.cc
-  formats/npz.cc
-  formats/row_major.cc
-  formats/safetensors.cc
-  formats/tensor_file.cc
-  formats/zip_archive.cc)
-target_include_directories(adaptpool_cli_formats PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(
-  adaptpool_cli_formats
-  PUBLIC adaptpool::core absl::function_ref absl::strings
-  PRIVATE libzip::zip nlohmann_json::nlohmann_json)
-adaptpool_warnings(adaptpool_cli_formats)
+add_subdirectory(formats)
 
-add_library(
-  adaptpool_cli_lib STATIC
+adaptpool_layer(
+  adaptpool_cli_lib
   backend.cc
+  batch/file_discovery.cc
   batch/file_task.cc
+  batch/member_selection.cc
   batch/old_outputs.cc
   batch/output_group.cc
   batch/report.cc
   batch/run_batch.cc
-  batch/member_selection.cc
-  batch/file_discovery.cc
   batch/worker.cc
   commands/bench.cc
   commands/explain.cc
-  commands/pool.cc
   commands/health_and_info.cc
+  commands/pool.cc
   console.cc
   disk/digest.cc
   disk/file.cc
@@ -48,10 +31,9 @@ add_library(
   memory_limit.cc)
 target_link_libraries(
   adaptpool_cli_lib
-  PUBLIC adaptpool_cli_formats adaptpool::client
+  PUBLIC adaptpool_cli_formats adaptpool::client adaptpool::core
   PRIVATE adaptpool::proto absl::cleanup absl::str_format absl::time Threads::Threads)
 target_include_directories(adaptpool_cli_lib SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-adaptpool_warnings(adaptpool_cli_lib)
 
 add_executable(adaptpool main.cc)
 target_link_libraries(adaptpool PRIVATE adaptpool_cli_lib CLI11::CLI11)

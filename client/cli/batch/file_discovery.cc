@@ -61,15 +61,15 @@ absl::StatusOr<const Format*> FormatOfFile(const std::string& path) {
   return format;
 }
 
-class Surveyor {
+class FileDiscovery {
  public:
-  Surveyor(const std::string& output, const PoolSettings& settings)
+  FileDiscovery(const std::string& output, const PoolSettings& settings)
       : output_(output), output_status_(StatPath(output)), settings_(settings) {}
 
   absl::Status AddInputs(std::span<const std::string> inputs) {
     const std::optional<PathStatus> first = StatPath(inputs.front());
     const bool must_be_folder = inputs.size() > 1 || (first && first->folder());
-    survey_.into_folder =
+    files_.into_folder =
         must_be_folder || output_.ends_with('/') || (output_status_ && output_status_->folder());
     if (must_be_folder && output_status_ && !output_status_->folder()) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -81,8 +81,8 @@ class Surveyor {
           "for a folder of that name, end it with a slash"));
     }
     // One output file gets no hidden file beside it, unless a later run is to rely on that.
-    survey_.recorded = survey_.into_folder || settings_.skip_existing;
-    survey_.writable = CheckWritable(survey_.into_folder ? output_ : FolderOf(output_));
+    files_.recorded = files_.into_folder || settings_.skip_existing;
+    files_.writable = CheckWritable(files_.into_folder ? output_ : FolderOf(output_));
     for (const std::string& input : inputs) {
       const std::optional<PathStatus> status = StatPath(input);
       if (!status) {
@@ -92,49 +92,49 @@ class Surveyor {
         AddFolder(input, status->id);
       } else {
         real_input_folder_ = RealFolder(FolderOf(input));
-        AddFile(input, *status, survey_.into_folder ? JoinPath(output_, BaseName(input)) : output_);
+        AddFile(input, *status, files_.into_folder ? JoinPath(output_, BaseName(input)) : output_);
       }
     }
-    return survey_.into_folder || survey_.jobs.empty() ? absl::OkStatus() : CheckOutputFormat();
+    return files_.into_folder || files_.jobs.empty() ? absl::OkStatus() : CheckOutputFormat();
   }
 
   void Protect(const std::string& path) {
     const std::optional<PathStatus> status = StatPath(path);
     if (!status) return;
     inputs_.emplace(status->id, path);
-    for (FileJob& job : survey_.jobs) job.readers.Narrow(*status);
+    for (FileJob& job : files_.jobs) job.readers.Narrow(*status);
   }
 
-  absl::StatusOr<Survey> Finish() && {
-    for (FileJob& job : survey_.jobs) {
+  absl::StatusOr<BatchFiles> Finish() && {
+    for (FileJob& job : files_.jobs) {
       for (OutputPath& output : job.outputs) {
         ADAPTPOOL_RETURN_IF_ERROR(Claim(output.path, job));
         output.found = StatLink(output.path);
-        if (output.found) survey_.files_in_use.insert(output.found->id);
+        if (output.found) files_.files_in_use.insert(output.found->id);
       }
     }
-    for (const auto& [id, path] : inputs_) survey_.files_in_use.insert(id);
-    return std::move(survey_);
+    for (const auto& [id, path] : inputs_) files_.files_in_use.insert(id);
+    return std::move(files_);
   }
 
  private:
   void Refuse(const std::string& path, const absl::Status& why) {
-    survey_.failures.push_back(InContext(path, why));
+    files_.failures.push_back(InContext(path, why));
   }
 
   void AddFolder(const std::string& folder, FileId id) {
     const int64_t before = seen_;
-    const size_t failures_before = survey_.failures.size();
+    const size_t failures_before = files_.failures.size();
     open_folders_ = FoldersAbove(folder);
     earlier_outputs_.clear();
     Walk(folder, id, output_, 0);
     if (!earlier_outputs_.empty()) {
-      survey_.passed_over += std::ssize(earlier_outputs_);
-      survey_.notes.push_back(
+      files_.passed_over += std::ssize(earlier_outputs_);
+      files_.notes.push_back(
           absl::StrCat(folder, ": passed over ", Counted(std::ssize(earlier_outputs_), "output"),
                        " made from its own files, such as ", earlier_outputs_.front()));
     }
-    if (seen_ == before && survey_.failures.size() == failures_before) {
+    if (seen_ == before && files_.failures.size() == failures_before) {
       Refuse(folder, absl::NotFoundError("it holds no .npy, .npz or .safetensors files to pool"));
     }
   }
@@ -157,7 +157,7 @@ class Surveyor {
   void Visit(const std::string& name, const std::string& path, const std::string& output,
              int depth) {
     if (name.starts_with('.')) {
-      ++survey_.passed_over;
+      ++files_.passed_over;
       return;
     }
     const bool wanted = FormatOfName(name) != nullptr &&
@@ -165,10 +165,10 @@ class Surveyor {
     const std::optional<PathStatus> status = StatPath(path);
     if (status && status->folder()) {
       if (std::ranges::count(open_folders_, status->id) > 0) {
-        survey_.notes.push_back(path + ": passed over, as it links to a folder that holds it");
-        ++survey_.passed_over;
+        files_.notes.push_back(path + ": passed over, as it links to a folder that holds it");
+        ++files_.passed_over;
       } else if (output_status_ && status->id == output_status_->id) {
-        survey_.notes.push_back(path + ": not read, as it is the output folder");
+        files_.notes.push_back(path + ": not read, as it is the output folder");
       } else {
         Walk(path, status->id, output, depth + 1);
       }
@@ -177,7 +177,7 @@ class Surveyor {
     } else if (wanted) {
       AddFile(path, *status, output);
     } else {
-      ++survey_.passed_over;
+      ++files_.passed_over;
     }
   }
 
@@ -192,7 +192,7 @@ class Surveyor {
                 .input_status = status,
                 .format = *format,
                 .output = output,
-                .guarded = survey_.into_folder && !settings_.overwrite,
+                .guarded = files_.into_folder && !settings_.overwrite,
                 .levels_up = LevelsUp(RealFolder(FolderOf(output)), real_input_folder_)};
     job.readers.Narrow(status);
     const auto add = [&](const std::string& suffix) {
@@ -207,12 +207,12 @@ class Surveyor {
         add(settings_.LevelSuffix(level) + kIndicesSuffix);
       }
     }
-    if (survey_.into_folder) survey_.output_folders.insert(FolderOf(output));
-    survey_.jobs.push_back(std::move(job));
+    if (files_.into_folder) files_.output_folders.insert(FolderOf(output));
+    files_.jobs.push_back(std::move(job));
   }
 
   absl::Status CheckOutputFormat() const {
-    const FileJob& job = survey_.jobs.front();
+    const FileJob& job = files_.jobs.front();
     const Format* named = FormatOfName(output_);
     if (named == nullptr || named == job.format) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrCat("-o ", output_, " must end in ",
@@ -260,7 +260,7 @@ class Surveyor {
   const std::string& output_;
   const std::optional<PathStatus> output_status_;
   const PoolSettings& settings_;
-  Survey survey_;
+  BatchFiles files_;
 
   int64_t seen_ = 0;
   std::string real_input_folder_;  // Of the argument at hand.
@@ -274,13 +274,13 @@ class Surveyor {
 
 }  // namespace
 
-absl::StatusOr<Survey> SurveyInputs(std::span<const std::string> inputs,
-                                    std::span<const std::string> also_read,
-                                    const std::string& output, const PoolSettings& settings) {
-  Surveyor surveyor(output, settings);
-  ADAPTPOOL_RETURN_IF_ERROR(surveyor.AddInputs(inputs));
-  for (const std::string& path : also_read) surveyor.Protect(path);
-  return std::move(surveyor).Finish();
+absl::StatusOr<BatchFiles> DiscoverFiles(std::span<const std::string> inputs,
+                                         std::span<const std::string> also_read,
+                                         const std::string& output, const PoolSettings& settings) {
+  FileDiscovery discovery(output, settings);
+  ADAPTPOOL_RETURN_IF_ERROR(discovery.AddInputs(inputs));
+  for (const std::string& path : also_read) discovery.Protect(path);
+  return std::move(discovery).Finish();
 }
 
 }  // namespace adaptpool::cli

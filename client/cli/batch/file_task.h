@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/pool.h"
-#include "client/cli/batch/file_discovery.h"
+#include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/settings.h"
 #include "client/cli/disk/file.h"
 #include "client/cli/formats/tensor_file.h"

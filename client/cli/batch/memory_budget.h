@@ -9,26 +9,27 @@ namespace adaptpool::cli {
 
 // Bounds the memory of the large files that are worked on at once. One that needs more than the
 // bound runs alone.
-class MemoryGate {
+class MemoryBudget {
  public:
   // Waits for room, and holds it until it is destroyed.
-  class Pass {
+  class Reservation {
    public:
-    Pass(MemoryGate& gate, int64_t bytes) : gate_(gate), bytes_(bytes) {
-      std::unique_lock lock(gate_.mutex_);
-      gate_.freed_.wait(lock, [&] { return gate_.held_ == 0 || bytes_ <= kBound - gate_.held_; });
-      gate_.held_ += bytes_;
+    Reservation(MemoryBudget& budget, int64_t bytes) : budget_(budget), bytes_(bytes) {
+      std::unique_lock lock(budget_.mutex_);
+      budget_.freed_.wait(lock,
+                          [&] { return budget_.held_ == 0 || bytes_ <= kBound - budget_.held_; });
+      budget_.held_ += bytes_;
     }
-    Pass(const Pass&) = delete;
-    Pass& operator=(const Pass&) = delete;
-    ~Pass() {
-      const std::scoped_lock lock(gate_.mutex_);
-      gate_.held_ -= bytes_;
-      gate_.freed_.notify_all();
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation() {
+      const std::scoped_lock lock(budget_.mutex_);
+      budget_.held_ -= bytes_;
+      budget_.freed_.notify_all();
     }
 
    private:
-    MemoryGate& gate_;
+    MemoryBudget& budget_;
     int64_t bytes_;
   };
 

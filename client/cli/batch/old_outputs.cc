@@ -45,15 +45,16 @@ bool IsReadOnly(const std::string& path, const PathStatus& status) {
 
 class OldOutputs {
  public:
-  OldOutputs(const PoolSettings& settings, Survey& survey) : settings_(settings), survey_(survey) {}
+  OldOutputs(const PoolSettings& settings, BatchFiles& files)
+      : settings_(settings), files_(files) {}
 
   absl::Status Judge() {
     const std::string settings_digest = DigestOfSettings(settings_);
-    for (FileJob& job : survey_.jobs) {
+    for (FileJob& job : files_.jobs) {
       job.origin = OriginOf(job.input_status, settings_digest);
       const std::string folder = FolderOf(job.output);
       OutputRecord& record = records_.try_emplace(folder, folder).first->second;
-      if (survey_.into_folder) FindOutdated(job, record);
+      if (files_.into_folder) FindOutdated(job, record);
       JudgeJob(job, record);
       if (!job.done) NoteLookalikes(job);
     }
@@ -64,7 +65,7 @@ class OldOutputs {
                        others > 0 ? " (" + Counted(others, "more file") + " in the way)" : "",
                        "; choose another -o, or pass --overwrite"));
     }
-    if (survey_.recorded) {
+    if (files_.recorded) {
       for (auto& [folder, record] : records_) record.Compact();
     }
     return absl::OkStatus();
@@ -74,7 +75,7 @@ class OldOutputs {
   // The status of a file that this run neither reads nor writes.
   std::optional<PathStatus> Bystander(const std::string& path) const {
     const std::optional<PathStatus> status = StatLink(path);
-    return status && !survey_.files_in_use.contains(status->id) ? status : std::nullopt;
+    return status && !files_.files_in_use.contains(status->id) ? status : std::nullopt;
   }
 
   void FindOutdated(FileJob& job, OutputRecord& record) {
@@ -97,11 +98,11 @@ class OldOutputs {
     job.done = settings_.skip_existing && job.outdated.empty();
     std::vector<std::string> read_only;
     for (const OutputPath& output : job.outputs) {
-      const RecordEntry* entry = survey_.recorded ? record.Prove(BaseName(output.path)) : nullptr;
+      const RecordEntry* entry = files_.recorded ? record.Prove(BaseName(output.path)) : nullptr;
       job.done = job.done && entry != nullptr && entry->origin == job.origin &&
                  entry->suffix == output.suffix;
       if (!output.found) continue;
-      if (survey_.into_folder && entry == nullptr) {
+      if (files_.into_folder && entry == nullptr) {
         Obstruct(output.path, "exists, and adaptpool did not write it or it has changed since");
       } else if (IsReadOnly(output.path, *output.found)) {
         read_only.push_back(output.path);
@@ -129,7 +130,7 @@ class OldOutputs {
 
   void NoteLeft(const std::string& path) {
     if (!noted_.insert(path).second) return;
-    survey_.notes.push_back(path + " is from before, and is no part of this run's results");
+    files_.notes.push_back(path + " is from before, and is no part of this run's results");
   }
 
   void Obstruct(const std::string& path, const char* why) {
@@ -137,7 +138,7 @@ class OldOutputs {
   }
 
   const PoolSettings& settings_;
-  Survey& survey_;
+  BatchFiles& files_;
   std::map<std::string, OutputRecord> records_;
   std::set<std::string> noted_;
   std::vector<std::string> obstacles_;
@@ -145,8 +146,8 @@ class OldOutputs {
 
 }  // namespace
 
-absl::Status JudgeOldOutputs(const PoolSettings& settings, Survey& survey) {
-  return OldOutputs(settings, survey).Judge();
+absl::Status JudgeOldOutputs(const PoolSettings& settings, BatchFiles& files) {
+  return OldOutputs(settings, files).Judge();
 }
 
 }  // namespace adaptpool::cli

@@ -4,14 +4,14 @@
 #define ADAPTPOOL_CLIENT_CLI_BATCH_OLD_OUTPUTS_H_
 
 #include "absl/status/status.h"
-#include "client/cli/batch/file_discovery.h"
+#include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/settings.h"
 
 namespace adaptpool::cli {
 
 // Sets each job's `origin`, `done` and `outdated`. An error is wrong usage, and nothing has been
 // written: a file is in the way that the command may not replace.
-absl::Status JudgeOldOutputs(const PoolSettings& settings, Survey& survey);
+absl::Status JudgeOldOutputs(const PoolSettings& settings, BatchFiles& files);
 
 }  // namespace adaptpool::cli
 

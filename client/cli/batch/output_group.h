@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/cli/batch/file_discovery.h"
+#include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/file_task.h"
 #include "client/cli/batch/report.h"
 #include "client/cli/disk/output_file.h"

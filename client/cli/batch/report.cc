@@ -29,16 +29,16 @@ std::string FormatTimeLeft(double seconds) {
 
 }  // namespace
 
-Report::Report(const Survey& survey)
+Report::Report(const BatchFiles& files)
     : on_terminal_(isatty(STDERR_FILENO) != 0),
       // Thousands of lines would push failures off the screen.
-      lists_files_(!on_terminal_ || isatty(STDOUT_FILENO) == 0 || survey.jobs.size() <= 20),
-      total_files_(std::ssize(survey.jobs) + std::ssize(survey.failures)),
-      passed_over_(survey.passed_over),
-      failed_(std::ssize(survey.failures)) {
-  for (const FileJob& job : survey.jobs) total_bytes_ += job.input_status.size;
-  for (const std::string& note : survey.notes) PrintMessage("note: " + note);
-  for (const absl::Status& failure : survey.failures) Fail(kExitFailed, failure);
+      lists_files_(!on_terminal_ || isatty(STDOUT_FILENO) == 0 || files.jobs.size() <= 20),
+      total_files_(std::ssize(files.jobs) + std::ssize(files.failures)),
+      passed_over_(files.passed_over),
+      failed_(std::ssize(files.failures)) {
+  for (const FileJob& job : files.jobs) total_bytes_ += job.input_status.size;
+  for (const std::string& note : files.notes) PrintMessage("note: " + note);
+  for (const absl::Status& failure : files.failures) Fail(kExitFailed, failure);
 }
 
 void Report::Pooled(const FileJob& job, const std::string& line,

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/cli/batch/file_discovery.h"
+#include "client/cli/batch/batch_files.h"
 
 namespace adaptpool::cli {
 
@@ -18,8 +18,8 @@ namespace adaptpool::cli {
 // summary and, for a terminal, a progress bar. Safe across threads.
 class Report {
  public:
-  // Prints what the survey found wrong.
-  explicit Report(const Survey& survey);
+  // Prints what discovery found wrong.
+  explicit Report(const BatchFiles& files);
 
   // Counts input bytes as dealt with.
   void Advance(int64_t bytes) { done_bytes_ += bytes; }

@@ -65,9 +65,9 @@ void CatchSignals() {
 
 }  // namespace
 
-ExitStatus RunBatch(const Survey& survey, const PoolSettings& settings, Backend& backend) {
-  if (!std::ranges::all_of(survey.jobs, &FileJob::done)) {
-    if (!survey.writable.ok()) return Fail(kExitFailed, survey.writable);
+ExitStatus RunBatch(const BatchFiles& files, const PoolSettings& settings, Backend& backend) {
+  if (!std::ranges::all_of(files.jobs, &FileJob::done)) {
+    if (!files.writable.ok()) return Fail(kExitFailed, files.writable);
     if (const absl::Status status = backend.Connect(); !status.ok()) {
       return Fail(kExitFailed, status);
     }
@@ -76,10 +76,10 @@ ExitStatus RunBatch(const Survey& survey, const PoolSettings& settings, Backend&
   CatchSignals();
   Buffer::SetCacheLimit(int64_t{48} << 20);
 
-  Report report(survey);
-  for (const std::string& folder : survey.output_folders) OutputFile::RemoveAbandoned(folder);
-  Batch batch{survey, settings, backend, report};
-  std::vector<std::jthread> workers(std::min<size_t>(backend.workers(), survey.jobs.size()));
+  Report report(files);
+  for (const std::string& folder : files.output_folders) OutputFile::RemoveAbandoned(folder);
+  Batch batch{files, settings, backend, report};
+  std::vector<std::jthread> workers(std::min<size_t>(backend.workers(), files.jobs.size()));
   for (std::jthread& worker : workers) {
     worker = std::jthread([&batch] {
       WorkOn(batch);

@@ -2,15 +2,15 @@
 #define ADAPTPOOL_CLIENT_CLI_BATCH_RUN_BATCH_H_
 
 #include "client/cli/backend.h"
-#include "client/cli/batch/file_discovery.h"
+#include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/settings.h"
 #include "client/cli/console.h"
 
 namespace adaptpool::cli {
 
-// Pools the survey's files on several threads, and reports on them. On SIGINT, SIGTERM or SIGHUP it
+// Pools the files on several threads, and reports on them. On SIGINT, SIGTERM or SIGHUP it
 // drops the unfinished outputs, prints the summary and ends the process by that signal.
-ExitStatus RunBatch(const Survey& survey, const PoolSettings& settings, Backend& backend);
+ExitStatus RunBatch(const BatchFiles& files, const PoolSettings& settings, Backend& backend);
 
 }  // namespace adaptpool::cli
 

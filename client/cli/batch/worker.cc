@@ -29,13 +29,13 @@ int64_t BytesInAndOut(const TensorTask& tensor) {
 class Worker {
  public:
   explicit Worker(Batch& batch)
-      : batch_(batch), written_(batch.survey.recorded, batch.settings.sync, batch.report) {}
+      : batch_(batch), written_(batch.files.recorded, batch.settings.sync, batch.report) {}
 
   void Run() {
     while (!batch_.server_gone) {
       const size_t index = batch_.next_job++;
-      if (index >= batch_.survey.jobs.size()) break;
-      Take(batch_.survey.jobs[index]);
+      if (index >= batch_.files.jobs.size()) break;
+      Take(batch_.files.jobs[index]);
     }
     FinishWaitingFiles();
     written_.Publish();
@@ -71,15 +71,15 @@ class Worker {
       output_bytes += tensor.output_bytes;
       working_bytes = std::max(working_bytes, tensor.working_bytes);
     }
-    std::optional<MemoryGate::Pass> pass;
+    std::optional<MemoryBudget::Reservation> reservation;
     if (bytes > kSmallTensorBytes) {
       FinishWaitingFiles();
       if (job.input_status.size > kLongJobBytes) written_.Publish();
-      pass.emplace(batch_.gate, output_bytes + working_bytes);
+      reservation.emplace(batch_.budget, output_bytes + working_bytes);
     }
     Start(waiting_.emplace_back(OpenFile{*std::move(task)}));
     waiting_bytes_ += bytes;
-    if (pass || waiting_bytes_ >= batch_.backend.batch_bytes() ||
+    if (reservation || waiting_bytes_ >= batch_.backend.batch_bytes() ||
         waiting_.size() >= kMostWaitingFiles) {
       FinishWaitingFiles();
     }

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "client/cli/backend.h"
-#include "client/cli/batch/file_discovery.h"
+#include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/memory_budget.h"
 #include "client/cli/batch/report.h"
 #include "client/cli/batch/settings.h"
@@ -14,14 +14,14 @@ namespace adaptpool::cli {
 
 // What the workers of a batch share.
 struct Batch {
-  const Survey& survey;
+  const BatchFiles& files;
   const PoolSettings& settings;
   Backend& backend;
   Report& report;
 
   std::atomic<size_t> next_job = 0;
   std::atomic<bool> server_gone = false;
-  MemoryGate gate = {};
+  MemoryBudget budget = {};
 };
 
 // Reads, pools and writes the batch's next file until there is none. Each of several threads does

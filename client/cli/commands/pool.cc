@@ -13,7 +13,7 @@ namespace {
 struct PreparedPool {
   PoolSettings settings;
   std::unique_ptr<Backend> backend;
-  Survey survey;
+  BatchFiles files;
 };
 
 absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
@@ -34,8 +34,8 @@ absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
     return absl::InvalidArgumentError("--lengths and --regions take one input file");
   }
   ADAPTPOOL_ASSIGN_OR_RETURN(pool.backend, BackendFromFlags(flags.server, flags.threads));
-  ADAPTPOOL_ASSIGN_OR_RETURN(pool.survey,
-                             SurveyInputs(flags.inputs, also_read, flags.output, pool.settings));
+  ADAPTPOOL_ASSIGN_OR_RETURN(pool.files,
+                             DiscoverFiles(flags.inputs, also_read, flags.output, pool.settings));
   return pool;
 }
 
@@ -46,9 +46,9 @@ ExitStatus RunPool(const PoolFlags& flags) {
   if (!pool.ok()) return Fail(kExitUsage, pool.status());
   const absl::Status loaded = LoadLengthsAndRegions(flags.spec, pool->settings.specs);
   if (!loaded.ok()) return Fail(kExitFailed, loaded);
-  const absl::Status judged = JudgeOldOutputs(pool->settings, pool->survey);
+  const absl::Status judged = JudgeOldOutputs(pool->settings, pool->files);
   if (!judged.ok()) return Fail(kExitUsage, judged);
-  return RunBatch(pool->survey, pool->settings, *pool->backend);
+  return RunBatch(pool->files, pool->settings, *pool->backend);
 }
 
 }  // namespace adaptpool::cli

@@ -1,15 +1,14 @@
 #include "client/cli/disk/file.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 
 namespace adaptpool::cli {
@@ -121,18 +120,13 @@ absl::Status RemoveFile(const std::string& path) {
 }
 
 absl::StatusOr<std::vector<std::string>> ListFolder(const std::string& folder) {
-  DIR* stream = opendir(folder.c_str());
-  if (stream == nullptr) return SystemError("list it", errno);
-  const absl::Cleanup close_stream = [stream] { closedir(stream); };
   std::vector<std::string> names;
-  while (true) {
-    errno = 0;
-    const dirent* entry = readdir(stream);
-    if (entry == nullptr) break;
-    std::string name = entry->d_name;
-    if (name != "." && name != "..") names.push_back(std::move(name));
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
   }
-  if (errno != 0) return SystemError("list it", errno);
+  if (error) return SystemError("list it", error.value());
   std::ranges::sort(names);
   return names;
 }
