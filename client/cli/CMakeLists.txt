@@ -1,5 +1,6 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
@@ -32,7 +33,8 @@ adaptpool_layer(
 target_link_libraries(
   adaptpool_cli_lib
   PUBLIC adaptpool_cli_formats adaptpool::client adaptpool::core
-  PRIVATE adaptpool::proto absl::cleanup absl::str_format absl::time Threads::Threads)
+  PRIVATE adaptpool::proto absl::cleanup absl::str_format absl::time nlohmann_json::nlohmann_json
+          Threads::Threads)
 target_include_directories(adaptpool_cli_lib SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 
 add_executable(adaptpool main.cc)

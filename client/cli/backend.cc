@@ -10,6 +10,7 @@
 #include "adaptpool/executor.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
+#include "adaptpool/version.h"
 #include "client/cli/formats/bytes.h"
 
 namespace adaptpool::cli {
@@ -19,7 +20,9 @@ class EmbeddedBackend final : public Backend {
  public:
   explicit EmbeddedBackend(int threads) : executor_(MakeThreadPool(threads)), threads_(threads) {}
 
-  absl::Status Connect() override { return absl::OkStatus(); }
+  absl::StatusOr<EngineInfo> Connect() override {
+    return EngineInfo{executor_->concurrency(), SimdTarget()};
+  }
 
   // Each worker holds a few MiB, and by this many the file system is the limit.
   int workers() const override { return std::min(threads_, 16); }
@@ -73,7 +76,10 @@ class RemoteBackend final : public Backend {
   RemoteBackend(Client client, std::chrono::milliseconds retry_for, int threads)
       : client_(std::move(client)), retry_for_(retry_for), threads_(threads) {}
 
-  absl::Status Connect() override { return client_.GetInfo().status(); }
+  absl::StatusOr<EngineInfo> Connect() override {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const ServerInfo info, client_.GetInfo());
+    return EngineInfo{info.limits.threads, info.simd_target};
+  }
 
   // Workers wait for the server much of the time, so more of them than threads keep both busy.
   int workers() const override { return 2 * std::clamp(threads_, 1, 4); }

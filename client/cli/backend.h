@@ -14,14 +14,19 @@
 
 namespace adaptpool::cli {
 
+struct EngineInfo {
+  int64_t threads = 0;
+  std::string simd_target;
+};
+
 // Where the pooling is done: in this process, or on a server. Safe across threads. UNAVAILABLE
 // means that the server is gone, and that further calls are pointless.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  // Fails within seconds if there is no server.
-  virtual absl::Status Connect() = 0;
+  // What the pooling runs on. Fails within seconds if there is no server.
+  virtual absl::StatusOr<EngineInfo> Connect() = 0;
 
   // How many files are best worked on at once.
   virtual int workers() const = 0;

@@ -68,7 +68,7 @@ void CatchSignals() {
 ExitStatus RunBatch(const BatchFiles& files, const PoolSettings& settings, Backend& backend) {
   if (!std::ranges::all_of(files.jobs, &FileJob::done)) {
     if (!files.writable.ok()) return Fail(kExitFailed, files.writable);
-    if (const absl::Status status = backend.Connect(); !status.ok()) {
+    if (const absl::Status status = backend.Connect().status(); !status.ok()) {
       return Fail(kExitFailed, status);
     }
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <tuple>
 
@@ -10,6 +11,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/flags/value_parsing.h"
 #include "client/cli/memory_limit.h"
+#include "nlohmann/json.hpp"
 
 namespace adaptpool::cli {
 namespace {
@@ -19,8 +21,21 @@ using BenchClock = std::chrono::steady_clock;
 struct BenchJob {
   TensorInfo input;
   std::vector<Spec> specs;
+  int64_t bytes_read = 0;
   std::unique_ptr<Backend> backend;
 };
+
+// Lengths, regions and a stride beyond the kernel leave cells unread. Windows that overlap count
+// each time, up to the whole input.
+int64_t BytesRead(const Plan& plan, const Spec& spec) {
+  const TensorInfo& input = plan.input();
+  const int64_t size = SizeOf(input.dtype);
+  const int64_t written = ByteSize(plan.output()).value_or(0) / SizeOf(plan.output().dtype);
+  const int64_t read = std::min(plan.cost().work - written, ByteSize(input).value_or(0) / size);
+  if (!spec.lengths || read == 0) return read * size;
+  const int64_t slice = read / input.shape.front() / input.shape[plan.first_axis()];
+  return std::reduce(spec.lengths->begin(), spec.lengths->end()) * slice * size;
+}
 
 absl::StatusOr<BenchJob> BenchJobFromFlags(const BenchFlags& flags) {
   BenchJob job;
@@ -38,7 +53,10 @@ absl::StatusOr<BenchJob> BenchJobFromFlags(const BenchFlags& flags) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(job.input));
   ADAPTPOOL_RETURN_IF_ERROR(CheckFitsInMemory(
       "the input and outputs",
-      static_cast<double>(bytes) + static_cast<double>(TotalCost(plans).output_bytes)));
+      static_cast<double>(bytes) + 2 * static_cast<double>(TotalCost(plans).output_bytes)));
+  for (size_t i = 0; i < plans.size(); ++i) {
+    job.bytes_read = std::max(job.bytes_read, BytesRead(plans[i], job.specs[i]));
+  }
   ADAPTPOOL_ASSIGN_OR_RETURN(job.backend, BackendFromFlags(flags.server, flags.threads));
   return job;
 }
@@ -59,6 +77,24 @@ absl::StatusOr<Tensor> RandomTensor(const TensorInfo& info) {
     }
   }
   return tensor;
+}
+
+// Every path gives the same bytes, so the timed one is held to another: this process, on one
+// thread, with the input in pieces.
+absl::Status CheckResult(const BenchJob& job, const TensorView& input) {
+  const auto read = [&](int64_t offset, std::span<std::byte> out) {
+    std::ranges::copy(input.data.subspan(offset, out.size()), out.begin());
+    return absl::OkStatus();
+  };
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> actual, job.backend->Pool(input, job.specs));
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> expected,
+                             MakeEmbeddedBackend(1)->PoolFrom({job.input, read}, job.specs, ""));
+  const auto same = [](const OutputBuffers& a, const OutputBuffers& b) {
+    return std::ranges::equal(a.output, b.output) && std::ranges::equal(a.indices, b.indices);
+  };
+  if (std::ranges::equal(BuffersOf(actual), BuffersOf(expected), same)) return absl::OkStatus();
+  return absl::DataLossError(
+      "the result differs from the one streamed on one thread of this process");
 }
 
 // The seconds of each call, sorted.
@@ -83,22 +119,29 @@ std::string FormatSeconds(double seconds) {
 
 absl::Status Measure(const BenchJob& job, bool json) {
   using std::chrono::milliseconds;
-  ADAPTPOOL_RETURN_IF_ERROR(job.backend->Connect());
+  ADAPTPOOL_ASSIGN_OR_RETURN(const EngineInfo engine, job.backend->Connect());
   ADAPTPOOL_ASSIGN_OR_RETURN(const Tensor tensor, RandomTensor(job.input));
   const TensorView input = tensor.view();
+  ADAPTPOOL_RETURN_IF_ERROR(CheckResult(job, input));
   ADAPTPOOL_RETURN_IF_ERROR(TimeCalls(job, input, 2, milliseconds(50)).status());  // A warm-up.
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<double> seconds,
                              TimeCalls(job, input, 15, milliseconds(200)));
   const double median = seconds[seconds.size() / 2];
   if (json) {
-    PrintResult(absl::StrFormat(
-        R"({"seconds": %.9g, "min_seconds": %.9g, "max_seconds": %.9g, "runs": %d, "bytes": %d})",
-        median, seconds.front(), seconds.back(), seconds.size(), input.data.size()));
+    const nlohmann::ordered_json figures = {{"seconds", median},
+                                            {"min_seconds", seconds.front()},
+                                            {"max_seconds", seconds.back()},
+                                            {"runs", seconds.size()},
+                                            {"bytes", job.bytes_read},
+                                            {"threads", engine.threads},
+                                            {"simd_target", Printable(engine.simd_target)}};
+    PrintResult(figures.dump());
   } else {
-    PrintResult(absl::StrFormat("%s %s: %s a call, %s/s of input (median of %d; fastest %s)",
+    PrintResult(absl::StrFormat("%s %s: %s a call, %s/s read (%s, %s; median of %d; fastest %s)",
                                 DTypeName(job.input.dtype), FormatShape(job.input.shape),
                                 FormatSeconds(median),
-                                FormatBytes(static_cast<double>(input.data.size()) / median),
+                                FormatBytes(static_cast<double>(job.bytes_read) / median),
+                                Counted(engine.threads, "thread"), engine.simd_target,
                                 seconds.size(), FormatSeconds(seconds.front())));
   }
   return absl::OkStatus();

@@ -1,5 +1,4 @@
 find_package(libzip CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
 
 # The parsers of other people's files stand apart, so that they can be fuzzed without gRPC.
 adaptpool_layer(

@@ -4,12 +4,15 @@ import json
 import os
 import re
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import numpy as np
 import pytest
 
 from tests.client.cli.reference import adaptive_windows, assert_same, max_pool, random
 from tests.support.certificates import make_certificates
+from tests.support.plain_client import open_channel
 from tests.support.server_process import ROOT
 
 
@@ -75,6 +78,56 @@ def test_bench_reports_the_median_of_many_calls(adaptpool, server, remote):
     assert 0 < figures["min_seconds"] <= figures["seconds"] <= figures["max_seconds"]
     assert figures["runs"] >= 15
     assert figures["bytes"] == 2 * 9 * 9 * 4 * 2
+
+
+def test_bench_names_the_threads_and_simd_target_that_pooled(adaptpool, start_server):
+    server = start_server("--threads", "1")
+    target = re.search(r"simd-target: (.*)", adaptpool(f"info --server {server.address}").stdout)[1]
+    for where in ("--threads 1", f"--threads 2 --server {server.address}"):
+        line = f"bench --op max --size 3 --shape 2,9 {where}"
+        assert f"(1 thread, {target};" in adaptpool(line).stdout
+    figures = json.loads(adaptpool(f"{line} --json").stdout)
+    assert (figures["threads"], figures["simd_target"]) == (1, target)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cells"),
+    [
+        ("--kernel 1 --stride 5", 2 * 3 * 2 * 2),
+        ("--kernel 3 --stride 1", 2 * 3 * 10 * 10),
+        ("--size 1 --lengths n.npy", (1 + 4) * 3 * 10),
+        ("--size 1 --regions boxes.npy", 3 * 2 * 4),
+        ("--size 0", 0),
+    ],
+)
+def test_bench_counts_only_the_bytes_that_it_reads(adaptpool, flags, cells):
+    np.save("n.npy", [1, 4])
+    np.save("boxes.npy", [[0, 0, 0, 3, 1]])
+    done = adaptpool(f"bench --op max2d --shape 2,3,10,10 --json {flags}")
+    assert json.loads(done.stdout)["bytes"] == 4 * cells
+
+
+def test_bench_fails_on_a_wrong_result(adaptpool, server):
+    class WrongCell(grpc.GenericRpcHandler):
+        """The real server's replies, with one bit changed in the midst of a result."""
+
+        def service(self, call):
+            def answer(request, _):
+                reply = bytearray(channel.unary_unary(call.method)(request))
+                reply[len(reply) // 2] ^= call.method.endswith("/Pool")
+                return bytes(reply)
+
+            return grpc.unary_unary_rpc_method_handler(answer)
+
+    with open_channel(server.address) as channel, ThreadPoolExecutor(1) as threads:
+        proxy = grpc.server(threads, [WrongCell()])
+        address = f"127.0.0.1:{proxy.add_insecure_port('127.0.0.1:0')}"
+        proxy.start()
+        try:
+            line = f"bench --op max --size 50 --shape 2,99 --server {address}"
+            assert "the result differs" in adaptpool.refusal(line)
+        finally:
+            proxy.stop(None).wait()
 
 
 def test_health_follows_the_server(adaptpool, start_server):
