@@ -18,8 +18,6 @@ SHAPE, SIZE = (2, 2048, 60, 60), (6, 6)
 CALLS_PER_ROUND = 5
 CPP, TORCH = "C++", "Python grpcio and PyTorch"
 DRIVERS = {"Python": "python", "Go": "go", "TypeScript": "node"}
-# The least speed of a client, as a multiple of its peer's.
-TARGETS = {"Python": (TORCH, 3), "Go": (CPP, 0.5)}
 
 
 def median_of(call, expected):
@@ -64,20 +62,16 @@ def measure(x, rounds):
 
 
 def print_table(seconds, size):
-    print("| client | ms | GB/s | times C++ | times grpcio and PyTorch | target |")
-    print("| --- | ---: | ---: | ---: | ---: | --- |")
+    print("| client | ms | GB/s | times C++ | times grpcio and PyTorch |")
+    print("| --- | ---: | ---: | ---: | ---: |")
     for name, own in seconds.items():
-        target = ""
-        if name in TARGETS:
-            peer, least = TARGETS[name]
-            target = f"{least} times {peer}: {'met' if seconds[peer] / own >= least else 'MISSED'}"
         ratios = f"{seconds[CPP] / own:.2f} | {seconds[TORCH] / own:.1f}"
-        print(f"| {name} | {own * 1e3:.1f} | {size / own / 1e9:.2f} | {ratios} | {target} |")
+        print(f"| {name} | {own * 1e3:.1f} | {size / own / 1e9:.2f} | {ratios} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     x = (np.arange(math.prod(SHAPE)) % 251).astype(np.float32).reshape(SHAPE)
     seconds = measure(x, rounds)

@@ -1,4 +1,4 @@
-"""The engine against PyTorch, ONNX Runtime and the memory floor. See docs/performance.md."""
+"""The engine against PyTorch, ONNX Runtime and the memory floor. See docs/speed.md."""
 
 import argparse
 import json
@@ -24,6 +24,7 @@ from tests.bench.engine_peers import Call, check_equal, check_mean, engine_for, 
 from tests.bench.engine_report import Row
 from tests.bench.workloads import Workload, load_workloads
 
+LISTS = ("workloads", "other_workloads", "special")
 THREADS = (1, 2)
 ROUNDS = 15
 RUNS_PER_ROUND = 2
@@ -164,31 +165,30 @@ def describe_machine() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run only these jobs")
+    parser.add_argument("--list", nargs="+", choices=LISTS, default=LISTS, help="run only these")
     parser.add_argument("--chart", type=Path, default=BUILD / "bench" / "engine.svg")
     arguments = parser.parse_args()
 
-    def wanted(name: str) -> bool:
-        return not arguments.names or name in arguments.names
+    def wanted(group: str, name: str) -> bool:
+        return group in arguments.list and (not arguments.names or name in arguments.names)
 
     torch.manual_seed(0)
     results: dict[str, list[Row]] = {}
     with torch.inference_mode():
         for group in ("workloads", "other_workloads"):
-            jobs = [work for work in load_workloads(f"{group}.tsv") if wanted(work.name)]
+            jobs = [work for work in load_workloads(f"{group}.tsv") if wanted(group, work.name)]
             results[group] = [row for work in jobs for row in run_workload(work)]
         results["special"] = [
             Row(job.__name__, threads, measure(job(threads)))
             for job in SPECIAL_JOBS
-            if wanted(job.__name__)
+            if wanted("special", job.__name__)
             for threads in each_thread_count()
         ]
 
     machine = describe_machine()
     print(machine, engine_report.markdown(results), sep="\n\n")
     rows = {group: [vars(row) for row in group_rows] for group, group_rows in results.items()}
-    report = json.dumps({"machine": machine, **rows})
-    (BUILD / "bench" / "engine.json").write_text(report + "\n")
-    print(report)
+    (BUILD / "bench" / "engine.json").write_text(json.dumps({"machine": machine, **rows}) + "\n")
     if results["workloads"]:
         engine_report.draw_chart(results["workloads"], arguments.chart)
 

@@ -1,6 +1,6 @@
 """The command on files, beside a Python loop of np.load, PyTorch and np.save.
 
-docs/files.md has the method. Run it as `./run bench files [--part NAME]`.
+docs/speed.md has the method. Run it as `./run bench files [--part NAME]`.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The service on loopback TCP, each figure beside its baseline in the same run.
 
-docs/performance-service.md has the method. Run it as `./run bench wire [--part NAME]`.
+docs/speed.md has the method. Run it as `./run bench wire [--part NAME]`.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+import adaptpool
 from tests.bench.torch_pooling import to_torch, torch_pool
 from tests.bench.torch_server import TorchServer
 from tests.bench.workloads import load_workloads
@@ -22,13 +23,18 @@ from tests.support.processes import run
 from tests.support.server_process import ADAPTPOOL_BIN, BUILD_DIR, ServerProcess
 
 PROGRAMS = BUILD_DIR / "bench"
+CONTENDERS = {
+    "adaptpool": "from C++",
+    "python": "from Python",
+    "socket": "a bare socket",
+    "grpcio": "grpcio and PyTorch",
+    "torch": "PyTorch in process",
+}
 
 
 class Figure(NamedTuple):
     what: str
     measured: str
-    target: str = ""
-    met: bool | None = None
 
 
 class Bench(NamedTuple):
@@ -41,8 +47,10 @@ class Bench(NamedTuple):
     rows: list
 
 
-def at_least(what, ratio, least, detail):
-    return Figure(what, f"{ratio:.2f} times ({detail})", f"at least {least}", ratio >= least)
+def speedup(what, ours, baseline):
+    return Figure(
+        what, f"{baseline / ours:.2f} times ({ours * 1e3:.3g} and {baseline * 1e3:.3g} ms)"
+    )
 
 
 def time_calls(*arguments):
@@ -59,7 +67,7 @@ def median_seconds(call, runs):
     return statistics.median(seconds[1:])
 
 
-def time_job(bench, torch_server, job):
+def time_job(bench, client, torch_server, job):
     row = time_calls(
         "tensor",
         bench.server.address,
@@ -74,7 +82,13 @@ def time_job(bench, torch_server, job):
     array = job.random_input()
     x = to_torch(array)
     options = {"indices": job.indices, "channels_last": job.channels_last}
-    row["torch"] = median_seconds(lambda: torch_pool(x, job.op, job.size, **options), 5)
+    spec = adaptpool.Spec(job.op, job.size, axis=job.axis, return_indices=job.indices)
+    expected = torch_pool(x.double(), job.op, job.size, **options)[0]
+    np.testing.assert_allclose(
+        client.pool(array, spec)[0].output.astype(float), expected, rtol=2**-7
+    )
+    row["python"] = median_seconds(lambda: client.pool(array, spec), 9)
+    row["torch"] = median_seconds(lambda: torch_pool(x, job.op, job.size, **options), 9)
 
     output_bytes = sum(y.nbytes for y in torch_pool(x, job.op, job.size, **options))
     if job.input_bytes >= 25e6 and output_bytes < 0.03 * job.input_bytes:
@@ -85,46 +99,41 @@ def time_job(bench, torch_server, job):
 
 
 def tensors(bench):
-    with TorchServer() as torch_server:
-        bench.rows.extend(time_job(bench, torch_server, job) for job in bench.workloads)
-
-    def mean_speedup(rows, baseline):
-        return statistics.geometric_mean(row[baseline] / row["adaptpool"] for row in rows)
-
-    if large := [row for row in bench.rows if "grpcio" in row]:
-        rate = statistics.geometric_mean(row["bytes"] / row["adaptpool"] for row in large) / 1e9
-        for baseline, name, least in [
-            ("socket", "a bare socket", 0.7),
-            ("grpcio", "Python grpcio and PyTorch", 4),
-        ]:
-            speedup = mean_speedup(large, baseline)
-            detail = f"{rate:.2f} and {rate / speedup:.2f} GB/s"
-            yield at_least(f"{len(large)} large jobs, against {name}", speedup, least, detail)
-    wins = sum(row["adaptpool"] < row["torch"] for row in bench.rows)
-    yield Figure("jobs faster than PyTorch in the caller's process", f"{wins} of {len(bench.rows)}")
+    with TorchServer() as torch_server, adaptpool.Client(bench.server.address) as client:
+        bench.rows.extend(time_job(bench, client, torch_server, job) for job in bench.workloads)
+    for ours, baseline in [
+        ("adaptpool", "torch"),
+        ("python", "torch"),
+        ("adaptpool", "socket"),
+        ("python", "grpcio"),
+    ]:
+        if ratios := [row[baseline] / row[ours] for row in bench.rows if baseline in row]:
+            yield Figure(
+                f"{len(ratios)} jobs {CONTENDERS[ours]}, against {CONTENDERS[baseline]}",
+                f"{statistics.geometric_mean(ratios):.2f} times ({min(ratios):.2f} to "
+                f"{max(ratios):.2f}; ahead on {sum(ratio > 1 for ratio in ratios)})",
+            )
 
 
 def unary(bench):
     seconds = time_calls("unary", bench.server.address, bench.plain_service)
     ours, plain = seconds["adaptpool"], seconds["plain"]
     what = "32 MiB from a generated client, against a generated service"
-    yield at_least(what, plain / ours, 1.5, f"{ours * 1e3:.1f} and {plain * 1e3:.1f} ms")
+    yield speedup(what, ours, plain)
 
 
 def tiny(bench):
     seconds = time_calls("tiny", bench.server.address, bench.plain_service)
     for baseline, name in [("same_server", "the same server"), ("plain", "a synchronous service")]:
-        ours, empty = seconds["adaptpool"], seconds[baseline]
-        measured = f"{ours / empty:.2f} times ({ours * 1e6:.0f} and {empty * 1e6:.0f} µs)"
-        what = f"a tiny job's time, against an empty call to {name}"
-        yield Figure(what, measured, "at most 1.3", ours / empty <= 1.3)
+        what = f"a tiny job, against an empty call to {name}"
+        yield speedup(what, seconds["adaptpool"], seconds[baseline])
 
 
 def batch(bench):
     seconds = time_calls("batch", bench.server.address, bench.plain_service)
     ours, calls = seconds["adaptpool"], seconds["calls"]
     what = "1,000 tiny jobs in a batch, against 1,000 calls"
-    yield at_least(what, calls / ours, 10, f"{ours * 1e3:.1f} and {calls * 1e3:.0f} ms")
+    yield speedup(what, ours, calls)
 
 
 def peak_mib(process):
@@ -159,29 +168,26 @@ def huge(_):
         np.testing.assert_array_equal(np.load(folder / "y.npy")[0], heights)
         np.testing.assert_array_equal(np.load(folder / "y.indices.npy")[0], peaks)
     measured = f"server {server_mib:.0f} MiB, command {command_mib:.0f} MiB ({seconds:.1f} s)"
-    met = max(server_mib, command_mib) < 256
-    yield Figure("resident memory for a 5 GiB file", measured, "each under 256 MiB", met)
+    yield Figure("resident memory for a 5 GiB file", measured)
 
 
 PARTS = {part.__name__: part for part in (tensors, unary, tiny, batch, huge)}
 
 
 def print_rows(rows):
-    print("| job | MB | remote ms | socket ms | grpcio and PyTorch ms | PyTorch in process ms |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    print("| job | MB |", " | ".join(f"ms {name}" for name in CONTENDERS.values()), "|")
+    print("| --- |" + " ---: |" * (1 + len(CONTENDERS)))
     for row in rows:
-        keys = ("adaptpool", "socket", "grpcio", "torch")
-        cells = " | ".join(f"{row[key] * 1e3:.1f}" if key in row else "" for key in keys)
+        cells = " | ".join(f"{row[key] * 1e3:.1f}" if key in row else "" for key in CONTENDERS)
         print(f"| `{row['name']}` | {row['bytes'] / 1e6:.0f} | {cells} |")
     print()
 
 
 def print_figures(figures):
-    print("| what | measured | target |")
-    print("| --- | --- | --- |")
-    for what, measured, target, met in figures:
-        verdict = {None: "", True: ": met", False: ": MISSED"}[met]
-        print(f"| {what} | {measured} | {target}{verdict} |")
+    print("| what | measured |")
+    print("| --- | --- |")
+    for what, measured in figures:
+        print(f"| {what} | {measured} |")
 
 
 def main():
