@@ -7,13 +7,13 @@ while (($#)) && [[ $1 != -* ]]; do
   suites+=("$1")
   shift
 done
-((${#suites[@]})) || suites=(engine wire files clients)
+((${#suites[@]})) || suites=(engine in_process wire files clients)
 
 configure "$BUILD" -DADAPTPOOL_BUILD_BENCH=ON
 build "$BUILD" adaptpool adaptpool-server tests/bench/all
-use_environment peers
+use_wheel peers
 mkdir -p "$BUILD/bench"
 for suite in "${suites[@]}"; do
   say "bench $suite"
-  PYTHONPATH=client/python/src python -m "tests.bench.$suite" "$@"
+  python -m "tests.bench.$suite" "$@"
 done

@@ -12,10 +12,11 @@ lint_format() {
 lint_cpp() {
   require clang-tidy-22
   install_packages libclang-rt-22-dev # For the fuzzers' header.
+  install_packages python3-dev
   configure build-lint -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 \
-    -DADAPTPOOL_BUILD_BENCH=ON -DADAPTPOOL_BUILD_FUZZERS=ON
+    -DADAPTPOOL_BUILD_BENCH=ON -DADAPTPOOL_BUILD_FUZZERS=ON -DADAPTPOOL_BUILD_PYTHON=ON
   ninja -C build-lint -t targets all | grep -o '^[^/][^:]*\.pb\.h' | xargs ninja -C build-lint --quiet
-  run-clang-tidy-22 -p build-lint -j "$JOBS" -quiet -source-filter '^(?!.*\.pb\.cc$)' |
+  run-clang-tidy-22 -p build-lint -j "$JOBS" -quiet -source-filter '^(?!.*(\.pb\.cc$|/nanobind/))' |
     sed -E '/^$|warnings? generated|^Running clang-tidy/d; s/ [^ ]*clang-tidy-22 .* / /'
 }
 

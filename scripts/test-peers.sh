@@ -2,7 +2,7 @@
 source "$(dirname "$0")/lib/prelude.sh"
 
 peers_pytorch() {
-  use_environment peers
+  use_wheel peers
   python -m pytest tests/peers --ignore=tests/peers/test_paddle.py
 }
 

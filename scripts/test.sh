@@ -11,9 +11,15 @@ test_python() {
     use_environment tools
   fi
   use_environment venv
-  python -m pytest tests --ignore=tests/{bench,deploy,image,load,package,peers}
+  python -m pytest tests --ignore=tests/{bench,client/python,deploy,image,load,package,peers}
+}
+
+# The Python package, as a user has it.
+test_wheel() {
+  use_wheel venv
+  python -m pytest tests/client/python
 }
 
 configure "$BUILD"
 build "$BUILD" all
-run_parts test "cpp python" "$@"
+run_parts test "cpp python wheel" "$@"

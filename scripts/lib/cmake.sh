@@ -1,7 +1,7 @@
 # Configuring, building and testing with CMake.
 
 BUILD_PACKAGES=(
-  cmake g++ ninja-build pkg-config
+  ccache cmake g++ ninja-build pkg-config
   libabsl-dev libcli11-dev libgmock-dev libgrpc++-dev libgtest-dev libhwy-dev libprotobuf-dev
   libspdlog-dev libssl-dev libtbb-dev libxxhash-dev libzip-dev nlohmann-json3-dev prometheus-cpp-dev
   protobuf-compiler protobuf-compiler-grpc zlib1g-dev

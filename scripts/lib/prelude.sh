@@ -56,3 +56,4 @@ run_parts() {
 source scripts/lib/packages.sh
 source scripts/lib/environments.sh
 source scripts/lib/cmake.sh
+source scripts/lib/wheel.sh

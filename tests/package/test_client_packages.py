@@ -1,7 +1,6 @@
-"""Each client is installed outside the checkout, where it runs its manual's examples."""
+"""The Go and TypeScript clients, installed outside the checkout, run their manuals' examples."""
 
 import shutil
-import sys
 
 import pytest
 
@@ -12,27 +11,6 @@ from tests.client.languages.manuals import (
 )
 from tests.support.processes import run
 from tests.support.server_process import ROOT
-
-# The lower bounds of client/python/pyproject.toml. They have no wheels past Python 3.11.
-OLDEST = ["grpcio==1.51.*", "numpy==1.23.*", "protobuf==4.21.*"]
-
-
-def install_and_run_python(requirements, server, folder):
-    run(sys.executable, "-m", "venv", folder / "venv")
-    python = folder / "venv/bin/python"
-    run(python, "-m", "pip", "install", "--no-compile", *requirements)
-    example = write_example("python.md", "python", server, folder / "example.py")
-    assert_prints_what_the_page_shows("python.md", server, python, "-I", example)
-
-
-def test_python_from_a_wheel(server, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT / "client/python")
-    install_and_run_python(list(tmp_path.glob("*.whl")), server, tmp_path)
-
-
-def test_python_from_a_git_url_with_its_oldest_dependencies(server, tmp_path):
-    url = f"git+{ROOT.as_uri()}#subdirectory=client/python"
-    install_and_run_python([url, *(OLDEST if sys.version_info < (3, 12) else [])], server, tmp_path)
 
 
 def test_go_from_a_replace_line(server, require_tool, tmp_path):

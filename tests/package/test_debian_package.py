@@ -1,25 +1,11 @@
 """The .deb, installed into a minimal Debian 12 that has nothing of the build's."""
 
-import os
 import shutil
-import tempfile
-from pathlib import Path
-
-import pytest
 
 from tests.support.observe import wait_until
 from tests.support.processes import run, running
 from tests.support.sample import POOL_MAX, SAMPLE, assert_holds_sample_max
 from tests.support.server_process import BUILD_DIR
-
-
-@pytest.fixture
-def root():
-    with tempfile.TemporaryDirectory() as folder:
-        run("cp", "--archive", f"{os.environ['DEBIAN_ROOT']}/.", folder)
-        for network_file in ("etc/hosts", "etc/resolv.conf"):
-            shutil.copy(f"/{network_file}", Path(folder, network_file))
-        yield Path(folder)
 
 
 def test_the_package_installs_and_pools_the_sample_through_its_own_server(root):

@@ -1,10 +1,9 @@
-"""The examples of each client's manual print what the manual shows."""
+"""The examples of the Go, TypeScript and stubs' manuals print what they show."""
 
 import sys
 
 import pytest
 
-from tests.client.languages.drivers import PYTHON_PATH
 from tests.client.languages.manuals import (
     assert_prints_what_the_page_shows,
     blocks,
@@ -12,11 +11,6 @@ from tests.client.languages.manuals import (
     write_example,
 )
 from tests.support.server_process import ROOT
-
-
-def test_python(server, tmp_path):
-    example = write_example("python.md", "python", server, tmp_path / "example.py")
-    assert_prints_what_the_page_shows("python.md", server, sys.executable, example, env=PYTHON_PATH)
 
 
 @pytest.mark.parametrize("language", ["go"], indirect=True)

@@ -1,7 +1,8 @@
-"""An array gives the same result however it is stored, in one message or as a stream."""
+"""An array gives the same result however it is stored: here, in one message or as a stream."""
 
 import tracemalloc
 
+import array_api_strict
 import ml_dtypes
 import numpy as np
 import pytest
@@ -29,6 +30,8 @@ STORAGE = {
     "misaligned": lambda x, _: np.frombuffer(b"x" + x.tobytes(), "f4", offset=1).reshape(x.shape),
     "memory_mapped": memory_mapped,
     "bfloat16_fortran": lambda x, _: np.asfortranarray(x.astype(ml_dtypes.bfloat16)),
+    "read_only": lambda x, _: np.frombuffer(x.tobytes(), "f4").reshape(x.shape),
+    "bfloat16_big_endian": lambda x, _: x.astype(np.dtype(ml_dtypes.bfloat16).newbyteorder(">")),
     "list_of_rows": lambda x, _: list(x),
     "longlong": lambda x, _: x.astype(np.longlong),
 }
@@ -36,26 +39,26 @@ STORAGE = {
 
 @pytest.mark.parametrize("rows", [3, 3000], ids=["unary", "stream"])
 @pytest.mark.parametrize("storage", STORAGE)
-def test_storage_does_not_change_the_result(client, storage, rows, tmp_path):
+def test_storage_does_not_change_the_result(pooler, storage, rows, tmp_path):
     x = np.random.default_rng(0).integers(-100, 100, (rows, 1000)).astype(np.float32)
     stored = STORAGE[storage](x, tmp_path)
-    y = client.adaptive_max_pool1d(stored, 250)
+    y = pooler.adaptive_max_pool1d(stored, 250)
     assert type(y) is np.ndarray
     assert y.dtype == np.asarray(stored).dtype.newbyteorder("=")
     np.testing.assert_array_equal(y.astype(np.float32), x.reshape(rows, 250, 4).max(-1))
 
 
 @pytest.mark.parametrize("repeats", [1, 2**21], ids=["unary", "stream"])
-def test_bool_reads_as_uint8(client, repeats):
-    y = client.adaptive_max_pool1d(np.repeat([False, False, True, False], repeats), 2)
+def test_bool_reads_as_uint8(pooler, repeats):
+    y = pooler.adaptive_max_pool1d(np.repeat([False, False, True, False], repeats), 2)
     assert (y.dtype, y.tolist()) == (np.uint8, [0, 1])
 
 
-def test_a_large_strided_input_is_never_copied_whole(client):
+def test_a_large_strided_input_is_never_copied_whole(pooler):
     x = np.broadcast_to(np.arange(1000, dtype=">f4"), (50_000, 1000))
     tracemalloc.start()
     try:
-        y = client.adaptive_avg_pool2d(x, 1)
+        y = pooler.adaptive_avg_pool2d(x, 1)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -80,47 +83,49 @@ def test_a_large_strided_input_is_never_copied_whole(client):
         (np.float32(1), "input"),
     ],
 )
-def test_an_array_that_cannot_be_pooled_is_a_value_error(client, x, cause):
+def test_an_array_that_cannot_be_pooled_is_a_value_error(pooler, x, cause):
     with pytest.raises(ValueError, match=cause):
-        client.adaptive_max_pool1d(x, 1)
+        pooler.adaptive_max_pool1d(x, 1)
 
 
 @pytest.mark.parametrize("dtype", ["u1", ">i4", "i8", "f2", "f8"])
-def test_lengths_and_regions_may_have_any_dtype(client, dtype):
+def test_lengths_and_regions_may_have_any_dtype(pooler, dtype):
     x = np.arange(8.0).reshape(2, 1, 2, 2)
     cut = adaptpool.Spec("max", (1, 1), lengths=np.array([1, 2], dtype))
     boxed = adaptpool.Spec("max", 1, regions=np.array([[1, 0, 0, 0, 1]], dtype))
-    assert [r.output.ravel().tolist() for r in client.pool(x, [cut, boxed])] == [[1, 7], [6]]
+    assert [r.output.ravel().tolist() for r in pooler.pool(x, [cut, boxed])] == [[1, 7], [6]]
 
 
-@pytest.mark.parametrize(
-    ("fields", "cause"),
-    [
-        ({"reduction": "sum"}, r"specs\[0\].reduction is 'sum'"),
-        ({"output_size": -1}, "output_size is -1"),
-        ({"output_size": 1.5}, "output_size is 1.5"),
-        ({"output_size": 2**63}, "output_size"),
-        ({"axis": 2**31}, "axis"),
-        ({"index_dtype": "int8"}, "index_dtype"),
-        ({"axis": 1, "channels_last": True}, "both axis and channels_last"),
-        ({"lengths": [1, 1.5]}, r"lengths\[1\] is 1.5"),
-        ({"lengths": [1, np.nan]}, r"lengths\[1\] is nan"),
-        ({"lengths": [1, 1e30]}, r"lengths\[1\]"),
-        ({"lengths": np.ones((2, 1))}, r"lengths has shape \(2, 1\)"),
-    ],
-)
-def test_a_spec_that_the_wire_cannot_carry_fails_alone(client, fields, cause):
-    x = np.ones((2, 3, 4))
-    bad = adaptpool.Spec(**{"reduction": "max", "output_size": 1} | fields)
-    error, (result,) = client.pool_batch(
-        [adaptpool.Request(x, bad), adaptpool.Request(x, adaptpool.Spec("max", 1))]
-    )
-    with pytest.raises(ValueError, match=cause):
-        raise error
-    assert result.output.shape == (2, 3, 1)
-
-
-def test_one_stride_or_padding_stands_for_every_axis(client):
+def test_one_stride_or_padding_stands_for_every_axis(pooler):
     spec = adaptpool.Spec("max", kernel=(3, 3), stride=2, padding=1)
-    (result,) = client.pool(np.arange(16).reshape(4, 4), spec)
+    (result,) = pooler.pool(np.arange(16).reshape(4, 4), spec)
     assert result.output.tolist() == [[5, 7], [13, 15]]
+
+
+class OnlyDlpack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_a_dlpack_producer_gets_its_own_kind_back_if_its_library_can_make_one(pooler):
+    x = np.array([[1, 5, 2, 4]])[:, ::-1]
+    assert pooler.adaptive_max_pool1d(OnlyDlpack(x), 2).tolist() == [[4, 5]]
+    theirs = array_api_strict.asarray(x)
+    results = pooler.adaptive_max_pool1d(theirs, 2, return_indices=True)
+    assert [type(result) for result in results] == [type(theirs)] * 2
+    assert [np.from_dlpack(result).tolist() for result in results] == [[[4, 5]], [[0, 2]]]
+
+
+def test_a_dlpack_producer_that_numpy_cannot_read_is_a_value_error(pooler):
+    with pytest.raises(ValueError, match="input cannot be read through DLPack"):
+        pooler.adaptive_max_pool1d(OnlyDlpack(np.ones(2, ml_dtypes.float8_e5m2)), 1)
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_boxes_may_be_a_list_with_an_array_for_each_image(pooler, kind):
+    x = np.arange(16).reshape(4, 1, 2, 2)
+    images = [[], [[0, 0, 0, 0], [0, 0, 1, 1]], [], [[0, 1, 0, 1]]]
+    (result,) = pooler.pool(x, adaptpool.Spec("max", 1, regions=list(map(kind, images))))
+    assert result.output.ravel().tolist() == [4, 7, 14]
+    (result,) = pooler.pool(x, adaptpool.Spec("max", 1, regions=[kind([])] * 4))
+    assert result.output.shape == (0, 1, 1, 1)

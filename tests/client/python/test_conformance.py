@@ -73,3 +73,36 @@ def test_explain(call, case):
         return
     for axis, expected in zip(outcome, case["axes"], strict=True):
         assert json.loads(json.dumps(dataclasses.asdict(axis))).items() >= expected.items()
+
+
+def outcome_of(function, *args):
+    try:
+        return function(*args)
+    except adaptpool.Error as error:
+        return error
+
+
+def exactly(outcome):
+    if isinstance(outcome, adaptpool.Error):
+        return type(outcome), outcome.code, str(outcome)
+    arrays = [y for result in outcome for y in (result.output, result.indices) if y is not None]
+    return [(y.dtype, y.shape, y.tobytes()) for y in arrays]
+
+
+# The others fail on a limit, and only a server has those.
+UNLIMITED = [c for c in cases.POOL if c.get("error", {}).get("code") != "RESOURCE_EXHAUSTED"]
+
+
+@pytest.mark.parametrize("case", UNLIMITED, ids=lambda case: case["name"])
+def test_pooling_in_process_gives_the_servers_very_bytes(client, case):
+    request = request_of(case)
+    outcome = outcome_of(adaptpool.pool, request.input, request.specs)
+    assert_outcome(outcome, case)
+    assert exactly(outcome) == exactly(outcome_of(client.pool, request.input, request.specs))
+
+
+@pytest.mark.parametrize("case", cases.EXPLAIN, ids=lambda case: case["name"])
+def test_explaining_in_process_gives_the_servers_answer(client, case):
+    sizes = case["input_size"], case["output_size"]
+    ours, servers = (outcome_of(where.explain, *sizes) for where in (adaptpool, client))
+    assert repr(ours) == repr(servers)

@@ -62,3 +62,30 @@ def test_a_very_long_timeout_does_not_pass(server, timeout):
         assert client.adaptive_max_pool2d(X, 1).item() == 3
     with adaptpool.Client(server.address, timeout=0) as client:
         assert client.adaptive_max_pool2d(X, 1, timeout=timeout).item() == 3
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"reduction": "sum"}, r"specs\[0\].reduction is 'sum'"),
+        ({"output_size": -1}, "output_size is -1"),
+        ({"output_size": 1.5}, "output_size is 1.5"),
+        ({"output_size": 2**63}, "output_size"),
+        ({"axis": 2**31}, "axis"),
+        ({"index_dtype": "int8"}, "index_dtype"),
+        ({"axis": 1, "channels_last": True}, "both axis and channels_last"),
+        ({"lengths": [1, 1.5]}, r"lengths\[1\] is 1.5"),
+        ({"lengths": [1, np.nan]}, r"lengths\[1\] is nan"),
+        ({"lengths": [1, 1e30]}, r"lengths\[1\]"),
+        ({"lengths": np.ones((2, 1))}, r"lengths has shape \(2, 1\)"),
+    ],
+)
+def test_a_spec_that_the_wire_cannot_carry_fails_alone(client, fields, cause):
+    x = np.ones((2, 3, 4))
+    bad = adaptpool.Spec(**{"reduction": "max", "output_size": 1} | fields)
+    error, (result,) = client.pool_batch(
+        [adaptpool.Request(x, bad), adaptpool.Request(x, adaptpool.Spec("max", 1))]
+    )
+    with pytest.raises(ValueError, match=cause):
+        raise error
+    assert result.output.shape == (2, 3, 1)

@@ -1,39 +1,33 @@
-"""NumPy arrays and PyTorch tensors as the wire's dtypes and bytes.
+"""Any library's arrays as a dtype's name and a NumPy view of the bits, and back.
 
-Neither PyTorch nor ml_dtypes is imported here: a caller who has one's arrays has imported it.
+No such library is imported here: a caller who has one's arrays has imported it.
 """
 
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from adaptpool._errors import InvalidArgumentError
-from adaptpool.v1 import pooling_pb2 as pb
 
+_NUMPY_DTYPES = [
+    np.dtype(f"<{kind}{size}") for kind in "fiu" for size in "1248" if kind + size != "f1"
+]
 # How each dtype's bits are held. bfloat16 is not a NumPy type.
-_STORAGE: dict[pb.Dtype, np.dtype[Any]] = {
-    pb.DTYPE_FLOAT32: np.dtype("<f4"),
-    pb.DTYPE_FLOAT64: np.dtype("<f8"),
-    pb.DTYPE_FLOAT16: np.dtype("<f2"),
-    pb.DTYPE_INT8: np.dtype("i1"),
-    pb.DTYPE_INT16: np.dtype("<i2"),
-    pb.DTYPE_INT32: np.dtype("<i4"),
-    pb.DTYPE_INT64: np.dtype("<i8"),
-    pb.DTYPE_UINT8: np.dtype("u1"),
-    pb.DTYPE_UINT16: np.dtype("<u2"),
-    pb.DTYPE_UINT32: np.dtype("<u4"),
-    pb.DTYPE_UINT64: np.dtype("<u8"),
-}
-_DTYPES = {storage.str[1:]: dtype for dtype, storage in _STORAGE.items()} | {"b1": pb.DTYPE_UINT8}
-_STORAGE[pb.DTYPE_BFLOAT16] = np.dtype("<i2")
+STORAGE = {dtype.name: dtype for dtype in _NUMPY_DTYPES} | {"bfloat16": np.dtype("<i2")}
+_NAMES = {order: dtype.name for dtype in _NUMPY_DTYPES for order in (dtype, dtype.newbyteorder())}
+_NAMES[np.dtype(bool)] = "uint8"
 
 
 def _is_tensor(source: Any) -> bool:
     return "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor)
+
+
+def _is_bfloat16(array: NDArray[Any]) -> bool:
+    return array.dtype.type.__name__ == "bfloat16"
 
 
 def _check_tensor(tensor: Any, field: str) -> None:
@@ -49,7 +43,7 @@ def _check_tensor(tensor: Any, field: str) -> None:
         raise InvalidArgumentError(
             f"{field} requires gradients, which cannot flow through this call: pass tensor.detach()"
         )
-    if tensor.device.type != "cpu":
+    if not tensor.is_cpu:
         raise InvalidArgumentError(f"{field} is on {tensor.device}: pass tensor.cpu()")
 
 
@@ -68,66 +62,90 @@ def _as_ndarray(source: Any, field: str) -> NDArray[Any]:
     return np.asarray(array)
 
 
+def _from_dlpack(source: Any, field: str) -> NDArray[Any]:
+    try:
+        return np.from_dlpack(source)
+    except (BufferError, RuntimeError) as error:
+        # NumPy's DLPack has no bfloat16, but JAX and others also hand it over as ml_dtypes's.
+        if hasattr(source, "__array__") and _is_bfloat16(array := np.asarray(source)):
+            return array
+        raise InvalidArgumentError(f"{field} cannot be read through DLPack: {error}") from None
+
+
+def _importer_for(source: Any) -> Callable[[NDArray[Any]], Any]:
+    """What turns a NumPy array into one of the library that made the DLPack producer `source`."""
+    if hasattr(source, "__array_namespace__"):
+        return source.__array_namespace__().asarray  # type: ignore[no-any-return]
+    library = sys.modules.get(type(source).__module__.partition(".")[0])
+    return getattr(library, "from_dlpack", np.asarray)
+
+
 class Array:
     """A view of a caller's array, which also makes results of the same kind."""
 
     def __init__(self, source: Any, field: str) -> None:
-        self._is_torch = _is_tensor(source)
-        self._bfloat16: Any = None
-        if self._is_torch:
-            self._bits = self._from_torch(source, field)
-        else:
-            self._bits = self._from_numpy(source, field)
-        dtype = _DTYPES.get(self._bits.dtype.str[1:])
+        self._import: Callable[[NDArray[Any]], Any] = np.asarray
+        self._bfloat16: Any = None  # The library's own dtype, if the array has that one.
+        view = self._view_tensor if _is_tensor(source) else self._view
+        self.bits = view(source, field)
+        dtype = _NAMES.get(self.bits.dtype) if self._bfloat16 is None else "bfloat16"
         if dtype is None:
             raise InvalidArgumentError(
-                f"{field} has dtype {self._bits.dtype}, but must hold booleans, integers, "
+                f"{field} has dtype {self.bits.dtype}, but must hold booleans, integers, "
                 "float16, bfloat16, float32 or float64"
             )
-        self.dtype: pb.Dtype = dtype if self._bfloat16 is None else pb.DTYPE_BFLOAT16
-        self.shape: tuple[int, ...] = self._bits.shape
-        self.nbytes: int = self._bits.nbytes
+        self.dtype: str = dtype
 
-    def _from_torch(self, tensor: Any, field: str) -> NDArray[Any]:
-        torch = sys.modules["torch"]
-        _check_tensor(tensor, field)
-        if tensor.dtype == torch.bfloat16:
-            self._bfloat16 = tensor.dtype
-            tensor = tensor.view(torch.int16)
-        return np.asarray(tensor.resolve_neg().numpy())
-
-    def _from_numpy(self, source: Any, field: str) -> NDArray[Any]:
-        array = _as_ndarray(source, field)
-        if array.dtype.type.__name__ == "bfloat16":
+    def _view(self, source: Any, field: str) -> NDArray[Any]:
+        if isinstance(source, np.ndarray) or not hasattr(source, "__dlpack__"):
+            array = _as_ndarray(source, field)
+        else:
+            array, self._import = _from_dlpack(source, field), _importer_for(source)
+        if _is_bfloat16(array):
             self._bfloat16 = array.dtype.newbyteorder("=")
             return array.view(np.dtype("i2" if array.dtype.isnative else ">i2"))
         return array
 
+    def _view_tensor(self, tensor: Any, field: str) -> NDArray[Any]:
+        torch = sys.modules["torch"]
+        _check_tensor(tensor, field)
+        self._import = torch.from_numpy
+        if tensor.is_neg():
+            tensor = tensor.resolve_neg()
+        if tensor.dtype == torch.bfloat16:
+            self._bfloat16 = tensor.dtype
+            tensor = tensor.view(torch.int16)
+        return tensor.numpy()  # type: ignore[no-any-return]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.bits.shape
+
     def snapshot(self) -> None:
         """Copies the elements, so that the caller may overwrite its own."""
-        self._bits = self._bits.copy()
+        self.bits = self.bits.copy()
 
     def data(self) -> memoryview:
         """The elements, row-major and little-endian. They are copied only if they are not so."""
-        dense = np.ascontiguousarray(self._bits, _STORAGE[self.dtype])
+        dense = np.ascontiguousarray(self.bits, STORAGE[self.dtype])
         return dense.reshape(-1).view(np.uint8).data
 
     def chunks(self, size: int) -> Iterator[memoryview]:
         """`data()` in parts of at most `size` bytes, each valid until the next is taken."""
         for part in np.nditer(  # type: ignore[call-overload]  # NumPy's stubs lack "contig".
-            self._bits,
+            self.bits,
             flags=["external_loop", "buffered", "zerosize_ok"],
             op_flags=[["readonly", "contig"]],
-            op_dtypes=[_STORAGE[self.dtype]],
+            op_dtypes=[STORAGE[self.dtype]],
             order="C",
-            buffersize=max(1, size // self._bits.itemsize),
+            buffersize=max(1, size // self.bits.itemsize),
         ):
             yield np.asarray(part).view(np.uint8).data
 
-    def allocate_like(self, tensor: pb.Tensor) -> tuple[Any, memoryview]:
-        """An unfilled array of this kind with `tensor`'s dtype and shape, and its bytes."""
-        bits = np.empty(tuple(tensor.shape), _STORAGE[tensor.dtype])
-        result = sys.modules["torch"].from_numpy(bits) if self._is_torch else bits
-        if tensor.dtype == pb.DTYPE_BFLOAT16:
-            result = result.view(self._bfloat16)
-        return result, bits.reshape(-1).view(np.uint8).data
+    def make_result(self, bits: NDArray[Any], dtype: str) -> Any:
+        """An array of the caller's kind for filled `bits`, which hold `dtype`."""
+        if dtype != "bfloat16":
+            return self._import(bits)
+        if isinstance(self._bfloat16, np.dtype):
+            return self._import(bits.view(self._bfloat16))
+        return self._import(bits).view(self._bfloat16)

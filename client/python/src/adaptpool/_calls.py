@@ -15,19 +15,18 @@ import grpc
 
 from adaptpool import _errors
 from adaptpool._reports import AxisExplanation, ServerInfo, decode_axis, decode_info
-from adaptpool._request import FRAMING_BYTES, Job, Reply, Request, Result, encode_batch
-from adaptpool._spec import Size, encode_sizes
+from adaptpool._request import Request, Result, check_timeout
+from adaptpool._spec import Size, check_explained_sizes
+from adaptpool._wire import FRAMING_BYTES, Job, Reply, encode_batch
 from adaptpool.v1 import pooling_pb2 as pb
 
 _STREAM_ABOVE_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 20
 _BATCH_ITEMS = 1024
-# A longer timeout is none: grpcio takes a deadline that it cannot count to as already passed.
-_LONGEST_TIMEOUT_SECONDS = 365 * 24 * 3600
 _FIRST_CONTACT_SECONDS = 4.0
 _FIRST_BACKOFF_SECONDS = 0.02
 _LONGEST_BACKOFF_SECONDS = 1.0
-_CODES = {code.value[0]: code for code in grpc.StatusCode}
+_CODES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
 @dataclass
@@ -85,8 +84,7 @@ class Call:
 
     def __init__(self, session: Session, timeout: float | None) -> None:
         self._session = session
-        if timeout is not None and timeout > _LONGEST_TIMEOUT_SECONDS:
-            timeout = None
+        timeout = check_timeout(timeout)
         self._deadline = None if timeout is None else time.monotonic() + timeout
 
     def pool(self, request: Request[Any]) -> Steps[list[Result[Any]]]:
@@ -112,10 +110,8 @@ class Call:
         return outcomes
 
     def explain(self, input_size: Size, output_size: Size) -> Steps[list[AxisExplanation]]:
-        lengths = encode_sizes(input_size, "input_size")
-        request = pb.ExplainRequest(
-            input_size=lengths, output_size=encode_sizes(output_size, "output_size", len(lengths))
-        )
+        lengths, sizes = check_explained_sizes(input_size, output_size)
+        request = pb.ExplainRequest(input_size=lengths, output_size=sizes)
         yield from self._connect()
         reply = yield from self._send(Unary("Explain", request.SerializeToString()))
         return [decode_axis(axis) for axis in pb.ExplainResponse.FromString(reply).axes]
@@ -134,7 +130,7 @@ class Call:
 
     def _pool(self, job: Job) -> Steps[list[Result[Any]]]:
         limit = yield from self._connect()
-        streams = job.input.nbytes > _STREAM_ABOVE_BYTES or job.message_bytes > limit
+        streams = job.input_bytes > _STREAM_ABOVE_BYTES or job.message_bytes > limit
         try:
             if streams:
                 return (yield from self._stream(job, limit))
@@ -238,7 +234,7 @@ class Call:
 
 def _outcome(job: Job, item: pb.BatchItem) -> Outcome[Any]:
     if item.code:
-        return _errors.from_status(_CODES.get(item.code, grpc.StatusCode.UNKNOWN), item.message)
+        return _errors.from_status(_CODES.get(item.code, "UNKNOWN"), item.message)
     return Reply(job).read_response(item.response).results()
 
 

@@ -14,14 +14,11 @@ from adaptpool import _errors, _operators
 from adaptpool._calls import Attempt, Call, Outcome, Pause, Session, Steps, Unary
 from adaptpool._replicas import FilePath, Replicas, TlsFiles
 from adaptpool._reports import AxisExplanation, ServerInfo
-from adaptpool._request import ArrayT, Reply, Request, Result
+from adaptpool._request import ArrayT, Request, Result
 from adaptpool._spec import Size, Spec
+from adaptpool._wire import Reply
 
 _T = TypeVar("_T")
-
-
-def default_target() -> str:
-    return os.environ.get("ADAPTPOOL_SERVER") or "127.0.0.1:50051"
 
 
 @functools.lru_cache(maxsize=64)
@@ -60,7 +57,9 @@ class _BaseClient:
             tls_cert: A PEM certificate for mutual TLS.
             tls_key: Its key. All three files are read again when they change.
         """
-        self.target = default_target() if target is None else target
+        if target is None:
+            target = os.environ.get("ADAPTPOOL_SERVER") or "127.0.0.1:50051"
+        self.target = target
         files = [
             None if path is None else os.path.abspath(path) for path in (tls_ca, tls_cert, tls_key)
         ]
@@ -259,7 +258,7 @@ def _translate(error: grpc.RpcError, closed: bool) -> _errors.Error:
         or (code == grpc.StatusCode.RESOURCE_EXHAUSTED and "RST_STREAM" in message)
     ):
         code = grpc.StatusCode.UNAVAILABLE
-    return _errors.from_status(code, message)
+    return _errors.from_status(code.name, message)
 
 
 def _advance(steps: Steps[Any], outcome: Any) -> Pause | Attempt:

@@ -3,41 +3,54 @@
 Each is built from its message alone, so that it survives pickling and a DataLoader's re-raise.
 """
 
-import grpc
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import grpc
+
+
+class _StatusCode:
+    """An error's `grpc.StatusCode`. gRPC is imported only if it is asked for."""
+
+    def __get__(self, error: "Error | None", kind: "type[Error]") -> "grpc.StatusCode":
+        import grpc
+
+        return grpc.StatusCode[(error or kind)._code_name]
 
 
 class Error(Exception):
-    """A call failed. `code` is its gRPC status, and the text is the server's message."""
+    """A call failed. `code` is its gRPC status, and the text names the cause."""
 
-    code: grpc.StatusCode = grpc.StatusCode.UNKNOWN
+    code = _StatusCode()
+    _code_name = "UNKNOWN"
 
 
 class InvalidArgumentError(Error, ValueError):
     """The request is wrong."""
 
-    code = grpc.StatusCode.INVALID_ARGUMENT
+    _code_name = "INVALID_ARGUMENT"
 
 
 class ResourceExhaustedError(Error):
     """The job is above a limit of the server. Sending it again does not help."""
 
-    code = grpc.StatusCode.RESOURCE_EXHAUSTED
+    _code_name = "RESOURCE_EXHAUSTED"
 
 
 class UnavailableError(Error, ConnectionError):
     """No server could be reached, or all stayed busy for as long as the client retried."""
 
-    code = grpc.StatusCode.UNAVAILABLE
+    _code_name = "UNAVAILABLE"
 
 
 class DeadlineExceededError(Error, TimeoutError):
     """The call's timeout passed."""
 
-    code = grpc.StatusCode.DEADLINE_EXCEEDED
+    _code_name = "DEADLINE_EXCEEDED"
 
 
 _KINDS = {
-    kind.code: kind
+    kind._code_name: kind
     for kind in (
         InvalidArgumentError,
         ResourceExhaustedError,
@@ -47,7 +60,13 @@ _KINDS = {
 }
 
 
-def from_status(code: grpc.StatusCode, message: str | None) -> Error:
-    error = _KINDS.get(code, Error)(message or code.name)
-    error.code = code
+def from_status(code_name: str, message: str | None) -> Error:
+    error = _KINDS.get(code_name, Error)(message or code_name)
+    error._code_name = code_name
     return error
+
+
+def malformed(error: TypeError | ValueError) -> InvalidArgumentError:
+    """What to raise for whatever went wrong in reading a caller's arguments."""
+    prefix = "" if isinstance(error, InvalidArgumentError) else "the request is malformed: "
+    return InvalidArgumentError(f"{prefix}{error}")

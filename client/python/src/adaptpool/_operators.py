@@ -1,33 +1,40 @@
-"""PyTorch's six adaptive pooling functions, as methods of either client."""
+"""PyTorch's six adaptive pooling functions, in this process and as methods of either client."""
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, overload
 
+from adaptpool import _in_process
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._request import ArrayT, Request
-from adaptpool._spec import Size, Spec, entries
+from adaptpool._spec import ConstantSpec, Size, Spec, entries
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_DOC = """As `torch.nn.functional.{name}`, for a NumPy array or a CPU tensor of any dtype.
+_DOC = """As `torch.nn.functional.{name}`, for a CPU array of any library and dtype.
 
 Args:
     output_size: One size for each of the {axes} pooled axes, or one for all. None keeps an axis.
-    name: A label for the server's log.
+    name: A label for a server's log.
     axis: The first pooled axis. By default the last axes are pooled.
     channels_last: Pool the axes before the last one.
     lengths: For each item of a padded batch, the valid length of the first pooled axis.
-    timeout: Seconds, in place of the client's.
+    timeout: Seconds allowed for the call, in place of a client's own setting.
 """
 
 
-class Options(TypedDict, total=False):
-    name: str | None
+class SpecOptions(TypedDict, total=False):
+    """The fields of `Spec` that the six functions take by name."""
+
     axis: int | None
     channels_last: bool
     lengths: Any
+
+
+class Options(SpecOptions, total=False):
+    name: str | None
     timeout: float | None
 
 
@@ -84,6 +91,59 @@ def sizes_for(output_size: Size, axes: int) -> list[int | None]:
     return sizes
 
 
+# Values of these types cannot change, and `typed` tells those apart that compare equal.
+_CONSTANTS = {int, float, bool, type(None)}
+
+
+def _make_spec(
+    kind: type[Spec], reduction: Any, axes: int, indices: Any, *sizes: Any, **options: Any
+) -> Spec:
+    for unknown in options.keys() - SpecOptions.__annotations__.keys():
+        raise TypeError(f"adaptive_{reduction}_pool{axes}d() has no argument {unknown!r}")
+    return kind(reduction, sizes_for(sizes, axes), return_indices=indices, **options)
+
+
+_kept_spec = functools.lru_cache(maxsize=256, typed=True)(_make_spec)
+
+
+def _spec_for(reduction: str, axes: int, size: Any, indices: Any, options: dict[str, Any]) -> Spec:
+    """Gives the very same spec for the same constants, so that a repeated call finds its plan."""
+    sizes = (size,) * axes if type(size) is int else size
+    if type(sizes) not in (tuple, list):
+        sizes = sizes_for(size, axes)
+    if _CONSTANTS.issuperset(map(type, (indices, *sizes, *options.values()))):
+        return _kept_spec(ConstantSpec, reduction, axes, indices, *sizes, **options)
+    return _make_spec(Spec, reduction, axes, indices, *sizes, **options)
+
+
+def _name(operator: Any, reduction: str, axes: int) -> Any:
+    # A function or a bound method is pickled by its name.
+    operator.__module__ = "adaptpool"
+    operator.__name__ = operator.__qualname__ = f"adaptive_{reduction}_pool{axes}d"
+    operator.__doc__ = _DOC.format(name=operator.__name__, axes=axes)
+    return operator
+
+
+def function(reduction: Literal["max", "avg"], axes: int) -> Any:
+    """Makes the package's `adaptive_{reduction}_pool{axes}d`."""
+
+    def pool(
+        input: Any,
+        output_size: Size,
+        return_indices: bool = False,
+        *,
+        name: str | None = None,
+        timeout: float | None = None,
+        **options: Any,
+    ) -> Any:
+        spec = _spec_for(reduction, axes, output_size, return_indices, options)
+        job, array = _in_process.prepare(input, spec)
+        arrays = job.run(array, timeout)
+        return tuple(arrays) if return_indices else arrays[0]
+
+    return _name(pool, reduction, axes)
+
+
 def method(reduction: Literal["max", "avg"], axes: int) -> Any:
     """Makes a client's `adaptive_{reduction}_pool{axes}d`."""
 
@@ -94,19 +154,10 @@ def method(reduction: Literal["max", "avg"], axes: int) -> Any:
         return_indices: bool = False,
         *,
         name: str | None = None,
-        axis: int | None = None,
-        channels_last: bool = False,
-        lengths: Any = None,
         timeout: float | None = None,
+        **options: Any,
     ) -> Any:
-        spec = Spec(
-            reduction,
-            sizes_for(output_size, axes),
-            axis=axis,
-            channels_last=channels_last,
-            return_indices=return_indices,
-            lengths=lengths,
-        )
+        spec = _spec_for(reduction, axes, output_size, return_indices, options)
 
         def steps() -> Any:
             (result,) = yield from self._call(timeout).pool(Request(input, spec, name))
@@ -114,7 +165,4 @@ def method(reduction: Literal["max", "avg"], axes: int) -> Any:
 
         return self._run(steps())
 
-    # A bound method is pickled by its name.
-    pool.__name__ = pool.__qualname__ = f"adaptive_{reduction}_pool{axes}d"
-    pool.__doc__ = _DOC.format(name=pool.__name__, axes=axes)
-    return pool
+    return _name(pool, reduction, axes)

@@ -1,9 +1,10 @@
 """The answers of `explain` and `get_info`. The .proto describes each field."""
 
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from adaptpool.v1 import pooling_pb2 as pb
+if TYPE_CHECKING:
+    from adaptpool.v1 import pooling_pb2 as pb
 
 _T = TypeVar("_T")
 
@@ -60,7 +61,7 @@ def _copy(kind: type[_T], message: Any, **given: Any) -> _T:
     return kind(**{name: getattr(message, name) for name in names} | given)
 
 
-def decode_axis(axis: pb.AxisExplanation) -> AxisExplanation:
+def decode_axis(axis: "pb.AxisExplanation") -> AxisExplanation:
     first_wrong = axis.recipe.first_wrong if axis.recipe.HasField("first_wrong") else None
     recipe = _copy(Recipe, axis.recipe, first_wrong=first_wrong)
     return _copy(
@@ -72,5 +73,5 @@ def decode_axis(axis: pb.AxisExplanation) -> AxisExplanation:
     )
 
 
-def decode_info(info: pb.GetInfoResponse) -> ServerInfo:
+def decode_info(info: "pb.GetInfoResponse") -> ServerInfo:
     return _copy(ServerInfo, info, limits=_copy(Limits, info.limits))

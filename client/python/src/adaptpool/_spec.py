@@ -1,7 +1,7 @@
-"""What to pool, and its message."""
+"""What to pool, and the checks that come before the engine's own."""
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -9,13 +9,17 @@ import numpy as np
 
 from adaptpool._arrays import Array
 from adaptpool._errors import InvalidArgumentError
-from adaptpool.v1 import pooling_pb2 as pb
 
 Size: TypeAlias = int | Sequence[int | None] | None
+# A spec's fields by their names on the wire, as plain values and `Array`s. Unset ones are left out.
+Fields: TypeAlias = dict[str, Any]
+
+# The fields with an entry for each pooled axis.
+PER_AXIS_FIELDS = ("output_size", "kernel", "stride", "padding")
 
 _KEEP_SIZE = -1
-_REDUCTIONS = {"max": pb.REDUCTION_MAX, "min": pb.REDUCTION_MIN, "avg": pb.REDUCTION_AVG}
-_INDEX_DTYPES = {"int64": pb.DTYPE_INT64, "int32": pb.DTYPE_INT32}
+_REDUCTIONS = ("max", "min", "avg")
+_INDEX_DTYPES = ("int64", "int32")
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +37,8 @@ class Spec:
         count_padding: Whether avg's divisor counts the padding, which an avg with padding must
             say. PyTorch's does by default; ONNX's and Keras's do not.
         lengths: For each item of axis 0, the valid length of the first pooled axis.
-        regions: For ROI pooling, [K,5] boxes as (batch, x1, y1, x2, y2).
+        regions: For ROI pooling, [K,5] boxes as (batch, x1, y1, x2, y2), or a list with [n,4]
+            boxes for each image.
         spatial_scale: What the boxes' corners are multiplied by.
     """
 
@@ -51,6 +56,10 @@ class Spec:
     lengths: Any = None
     regions: Any = None
     spatial_scale: float | None = None
+
+
+class ConstantSpec(Spec):
+    """A spec that holds nothing mutable, so that the plans made for it may be kept."""
 
 
 def entries(value: Any, field: str, axes: int = 1) -> list[int | None]:
@@ -75,52 +84,80 @@ def flag(value: Any, field: str) -> bool:
     return bool(value)
 
 
-def encode_sizes(value: Any, field: str, axes: int = 1) -> list[int]:
+def _sizes(value: Any, field: str, axes: int = 1) -> list[int]:
     return [_KEEP_SIZE if size is None else size for size in entries(value, field, axes)]
 
 
-def encode_spec(spec: Spec, shape: tuple[int, ...], field: str) -> pb.Spec:
-    """Checks only what the message cannot carry to the server."""
-    output_size = encode_sizes(
-        spec.output_size, f"{field}.output_size", 1 if spec.regions is None else 2
-    )
-    kernel = encode_sizes(spec.kernel, f"{field}.kernel")
+def check_explained_sizes(input_size: Size, output_size: Size) -> tuple[list[int], list[int]]:
+    lengths = _sizes(input_size, "input_size")
+    return lengths, _sizes(output_size, "output_size", len(lengths))
+
+
+def check_specs(specs: Spec | Sequence[Spec], shape: tuple[int, ...]) -> list[Fields]:
+    """Checks only what the fields cannot carry to the engine, here or on a server."""
+    listed = [specs] if isinstance(specs, Spec) else specs
+    return [_check_spec(spec, shape, f"specs[{i}]") for i, spec in enumerate(listed)]
+
+
+def _check_spec(spec: Spec, shape: tuple[int, ...], field: str) -> Fields:
+    if not isinstance(spec, Spec):
+        raise InvalidArgumentError(f"{field} is {spec!r}, but must be an adaptpool.Spec")
+
+    def unless_none(name: str, check: Callable[..., Any], *context: Any) -> Any:
+        value = getattr(spec, name)
+        return None if value is None else check(value, f"{field}.{name}", *context)
+
+    output_size = _sizes(spec.output_size, f"{field}.output_size", 1 if spec.regions is None else 2)
+    kernel = _sizes(spec.kernel, f"{field}.kernel")
     axes = len(output_size or kernel)
-    if spec.channels_last and spec.axis is not None:
+    channels_last = unless_none("channels_last", flag)
+    if channels_last and spec.axis is not None:
         raise InvalidArgumentError(f"{field} has both axis and channels_last, but may have one")
-    if spec.axis is not None and not -(2**31) <= spec.axis < 2**31:
-        raise InvalidArgumentError(f"{field}.axis is {spec.axis}, which no input has")
-    return pb.Spec(
-        reduction=_choose(_REDUCTIONS, spec.reduction, f"{field}.reduction"),
-        output_size=output_size,
-        axis=-(axes + 1) if spec.channels_last else spec.axis,
-        return_indices=flag(spec.return_indices, f"{field}.return_indices"),
-        index_dtype=_choose(_INDEX_DTYPES, spec.index_dtype, f"{field}.index_dtype"),
-        kernel=kernel,
-        stride=encode_sizes(spec.stride, f"{field}.stride", axes),
-        padding=encode_sizes(spec.padding, f"{field}.padding", axes),
-        count_padding=None  # type: ignore[arg-type]  # protoc's stubs lack the None.
-        if spec.count_padding is None
-        else flag(spec.count_padding, f"{field}.count_padding"),
-        lengths=_encode_lengths(spec.lengths, shape, f"{field}.lengths"),
-        regions=_encode_regions(spec.regions, f"{field}.regions"),
-        spatial_scale=spec.spatial_scale,
-    )
+    fields = {
+        "reduction": _choose(_REDUCTIONS, spec.reduction, f"{field}.reduction"),
+        "output_size": output_size,
+        "axis": -(axes + 1) if channels_last else unless_none("axis", _axis),
+        "return_indices": unless_none("return_indices", flag),
+        "index_dtype": _choose(_INDEX_DTYPES, spec.index_dtype, f"{field}.index_dtype"),
+        "kernel": kernel,
+        "stride": _sizes(spec.stride, f"{field}.stride", axes),
+        "padding": _sizes(spec.padding, f"{field}.padding", axes),
+        "count_padding": unless_none("count_padding", flag),
+        "lengths": unless_none("lengths", _lengths, shape),
+        "regions": unless_none("regions", _regions),
+        "spatial_scale": unless_none("spatial_scale", _number),
+    }
+    # On the wire an empty list is no list.
+    return {name: value for name, value in fields.items() if value not in (None, [])}
 
 
-def _choose(choices: dict[str, Any], name: str, field: str) -> Any:
+def _choose(choices: tuple[str, ...], name: str, field: str) -> str:
     if name not in choices:
         raise InvalidArgumentError(f"{field} is {name!r}, but must be one of {', '.join(choices)}")
-    return choices[name]
+    return name
 
 
-def _encode_lengths(lengths: Any, shape: tuple[int, ...], field: str) -> list[int] | None:
-    if lengths is None:
-        return None
-    values = lengths.tolist() if hasattr(lengths, "tolist") else lengths
+def _axis(axis: Any, field: str) -> int:
+    if not (hasattr(axis, "__index__") and -(2**31) <= axis < 2**31):
+        raise InvalidArgumentError(f"{field} is {axis!r}, which no input has")
+    return operator.index(axis)
+
+
+def _number(value: Any, field: str) -> float:
+    if not hasattr(value, "__float__"):
+        raise InvalidArgumentError(f"{field} is {value!r}, but must be a number")
+    return float(value)
+
+
+def _as_list(values: Any) -> Any:
+    return values.tolist() if hasattr(values, "tolist") else values
+
+
+def _lengths(lengths: Any, field: str, shape: tuple[int, ...]) -> list[int]:
+    values = _as_list(lengths)
     if np.ndim(values) != 1:
         raise InvalidArgumentError(f"{field} has shape {np.shape(values)}, but must have one axis")
-    # On the wire an empty list is no list, and would pool the padding too.
+    # An empty list would count as none, and pool the padding too.
     if len(values) == 0 and shape and shape[0] > 0:
         raise InvalidArgumentError(f"{field} has 0 entries, but the input has {shape[0]} items")
     for i, length in enumerate(values):
@@ -131,9 +168,23 @@ def _encode_lengths(lengths: Any, shape: tuple[int, ...], field: str) -> list[in
     return [int(length) for length in values]
 
 
-def _encode_regions(regions: Any, field: str) -> pb.Tensor | None:
-    if regions is None:
-        return None
+def _regions(regions: Any, field: str) -> Array:
+    # A row of five has one axis. An image's boxes have two, or are an empty list.
+    if isinstance(regions, list | tuple) and regions:
+        first = _as_list(regions[0])
+        if np.ndim(first) == 2 or np.size(first) == 0:
+            regions = _number_boxes(regions, field)
     boxes = Array(regions, field)
-    shape = (0, 5) if boxes.shape == (0,) else boxes.shape
-    return pb.Tensor(dtype=boxes.dtype, shape=shape, data=bytes(boxes.data()))
+    return Array(np.empty((0, 5)), field) if boxes.shape == (0,) else boxes
+
+
+def _number_boxes(images: Sequence[Any], field: str) -> list[list[float]]:
+    """Puts its image's number before each box."""
+    rows = []
+    for i, boxes in enumerate(map(_as_list, images)):
+        if np.size(boxes) > 0 and np.shape(boxes)[1:] != (4,):
+            raise InvalidArgumentError(
+                f"{field}[{i}] has shape {np.shape(boxes)}, but an image's boxes must be [n,4]"
+            )
+        rows += [[i, *_as_list(box)] for box in boxes]
+    return rows

@@ -1,13 +1,16 @@
-"""PyTorch's six adaptive pooling layers, computed by a server.
+"""PyTorch's six adaptive pooling layers, computed in this process or by a server.
 
 They are plain callables with no parameters and no gradients, and need no PyTorch.
 """
 
+from __future__ import annotations
+
 import functools
+import os
 import re
 from typing import Any, ClassVar
 
-from adaptpool._client import Client, default_target
+import adaptpool
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._operators import sizes_for
 from adaptpool._spec import Size, flag
@@ -21,8 +24,10 @@ __all__ = [
     "AdaptiveMaxPool3d",
 ]
 
-# Layers without a client of their own share one for each target.
-_shared_client = functools.cache(Client)
+
+@functools.cache
+def _shared_client(target: str) -> adaptpool.Client:
+    return adaptpool.Client(target)
 
 
 class _AdaptivePool:
@@ -37,9 +42,9 @@ class _AdaptivePool:
         *,
         axis: int | None = None,
         channels_last: bool = False,
-        client: Client | None = None,
+        client: adaptpool.Client | None = None,
     ) -> None:
-        """Without `client`, calls go to $ADAPTPOOL_SERVER, or else to 127.0.0.1:50051."""
+        """Without `client`, calls go to $ADAPTPOOL_SERVER if it is set, or else run here."""
         sizes_for(output_size, self._axes)
         if channels_last and axis is not None:
             raise InvalidArgumentError("a layer may have axis or channels_last, but not both")
@@ -54,16 +59,18 @@ class _AdaptivePool:
         self.channels_last = channels_last
         self.client = client
 
-    def __call__(self, input: Any, *, lengths: Any = None) -> Any:
-        client = self.client or _shared_client(default_target())
-        return getattr(client, f"adaptive_{self._reduction}_pool{self._axes}d")(
+    def __call__(self, input: Any, **options: Any) -> Any:
+        """`options` are those of the function that vary by call, such as `lengths`."""
+        target = os.environ.get("ADAPTPOOL_SERVER")
+        functions = self.client or (_shared_client(target) if target else adaptpool)
+        return getattr(functions, f"adaptive_{self._reduction}_pool{self._axes}d")(
             input,
             self.output_size,
             self.return_indices,
             name=self.name,
             axis=self.axis,
             channels_last=self.channels_last,
-            lengths=lengths,
+            **options,
         )
 
     def __repr__(self) -> str:
@@ -81,7 +88,7 @@ class _AdaptiveMaxPool(_AdaptivePool):
         *,
         axis: int | None = None,
         channels_last: bool = False,
-        client: Client | None = None,
+        client: adaptpool.Client | None = None,
     ) -> None:
         """With `return_indices`, a call returns the pair (output, indices)."""
         super().__init__(output_size, name, axis=axis, channels_last=channels_last, client=client)

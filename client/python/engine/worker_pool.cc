@@ -1,0 +1,89 @@
+#include "worker_pool.h"
+
+#include <algorithm>
+#include <chrono>
+#include <exception>
+#include <system_error>
+
+namespace adaptpool::python {
+namespace {
+
+// About what it takes to wake a sleeping thread. Spinning for longer would take the CPU from the
+// host's own threads, such as PyTorch's.
+constexpr std::chrono::microseconds kSpinTime(50);
+
+void SpinUntil(absl::FunctionRef<bool()> done) {
+  const auto end = std::chrono::steady_clock::now() + kSpinTime;
+  while (!done() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+}
+
+}  // namespace
+
+struct WorkerPool::Loop {
+  int64_t count;
+  absl::FunctionRef<void(int64_t)> task;
+  std::atomic<int64_t> next = 0;
+  std::atomic<int> helpers = 0;
+  std::exception_ptr failure;
+};
+
+void WorkerPool::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
+  Loop loop = {.count = count, .task = task};
+  Offer(loop);
+  RunTasks(loop);
+  SpinUntil([&] { return loop.helpers == 0; });
+  std::unique_lock lock(mutex_);
+  helper_left_.wait(lock, [&] { return loop.helpers == 0; });
+  if (loop.failure) std::rethrow_exception(loop.failure);
+}
+
+void WorkerPool::Offer(Loop& loop) {
+  const int64_t helpers = std::min<int64_t>(threads_, loop.count) - 1;
+  std::unique_lock lock(mutex_);
+  try {
+    while (std::ssize(workers_) < helpers) {
+      workers_.emplace_back([this](const std::stop_token& stop) { Serve(stop); });
+    }
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
+  }
+  loops_.push_back(&loop);
+  has_loops_ = true;
+  lock.unlock();
+  for (int64_t i = 0; i < helpers; ++i) offered_.notify_one();
+}
+
+void WorkerPool::Serve(const std::stop_token& stop) {
+  while (true) {
+    SpinUntil([this] { return has_loops_.load(); });
+    std::unique_lock lock(mutex_);
+    if (!offered_.wait(lock, stop, [this] { return !loops_.empty(); })) return;
+    Loop& loop = *loops_.front();
+    ++loop.helpers;
+    lock.unlock();
+    RunTasks(loop);
+    lock.lock();
+    if (--loop.helpers == 0) helper_left_.notify_all();
+  }
+}
+
+// Returns once every task has been taken, and the loop withdrawn.
+void WorkerPool::RunTasks(Loop& loop) {
+  std::exception_ptr failure;
+  try {
+    // Long runs first, for the data that neighbours share; then short ones, to finish together.
+    for (int64_t begin = loop.next; begin < loop.count; begin = loop.next) {
+      const int64_t end = begin + std::max<int64_t>((loop.count - begin) / threads_ / 2, 1);
+      if (!loop.next.compare_exchange_weak(begin, end)) continue;
+      for (int64_t i = begin; i < end; ++i) loop.task(i);
+    }
+  } catch (...) {
+    failure = std::current_exception();
+    loop.next = loop.count;
+  }
+  const std::scoped_lock lock(mutex_);
+  if (failure) loop.failure = failure;
+  std::erase(loops_, &loop);
+  has_loops_ = !loops_.empty();
+}
+
+}  // namespace adaptpool::python
