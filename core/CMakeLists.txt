@@ -3,8 +3,8 @@ find_package(hwy CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 
 # Each of these includes itself once per instruction set, so it cannot join a unity build.
-set(simd_sources kernels/argmax.cc kernels/bounds.cc kernels/max.cc kernels/sum.cc
-                 kernels/targets.cc)
+set(simd_sources cpu/kernels/argmax.cc cpu/kernels/window_bounds.cc cpu/kernels/max.cc cpu/kernels/sum.cc
+                 cpu/kernels/targets.cc)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # They are unrolled and vectorized by hand, so -O3 would only make them larger and slower to build.
 set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
@@ -12,36 +12,36 @@ set_source_files_properties(${simd_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFI
 add_library(
   adaptpool_core STATIC
   ${simd_sources}
-  kernels/kernels.cc
-  buffer.cc
-  carry.cc
-  cgroup.cc
-  dtype.cc
-  executor.cc
-  explain.cc
-  jobs.cc
-  layout.cc
-  overflowed_sums.cc
-  pacer.cc
-  plan.cc
-  pool.cc
-  recipe.cc
-  regions.cc
-  scheduler.cc
-  spec.cc
-  stream.cc
-  taps.cc
-  tensor.cc
-  tile_reducer.cc
-  tile_tables.cc
-  tile_writer.cc
-  tiling.cc
-  validation.cc
-  version.cc
-  windows.cc)
+  cpu/kernels/kernels.cc
+  system/buffer.cc
+  cpu/tiles/partial_results.cc
+  system/cgroup.cc
+  base/dtype.cc
+  system/executor.cc
+  plan/explain.cc
+  plan/item_groups.cc
+  plan/layout.cc
+  cpu/tiles/overflowed_sums.cc
+  cpu/tiles/prefetch_schedule.cc
+  plan/plan.cc
+  cpu/pool.cc
+  cpu/tiles/kernel_choice.cc
+  plan/regions.cc
+  cpu/tile_runner.cc
+  plan/spec.cc
+  cpu/stream.cc
+  cpu/tiles/window_tables.cc
+  base/tensor.cc
+  cpu/tiles/tile_reducer.cc
+  cpu/tiles/tile_tables.cc
+  cpu/tiles/tile_writer.cc
+  cpu/tiles/tiling.cc
+  plan/validation.cc
+  base/version.cc
+  plan/windows.cc)
 add_library(adaptpool::core ALIAS adaptpool_core)
 set_target_properties(adaptpool_core PROPERTIES EXPORT_NAME core)
-set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(base/version.cc PROPERTIES COMPILE_DEFINITIONS
                                                   ADAPTPOOL_VERSION="${PROJECT_VERSION}")
 
 target_include_directories(

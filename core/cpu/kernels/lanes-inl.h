@@ -1,0 +1,99 @@
+// Vectors of lanes, and their loads and stores from untyped memory.
+
+#if defined(ADAPTPOOL_CORE_CPU_KERNELS_LANES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_CPU_KERNELS_LANES_INL_H_
+#undef ADAPTPOOL_CORE_CPU_KERNELS_LANES_INL_H_
+#else
+#define ADAPTPOOL_CORE_CPU_KERNELS_LANES_INL_H_
+#endif
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/cpu/kernels/kernels.h"
+#include "hwy/highway.h"
+
+// For a loop over an array of vectors, which stays in registers only if the loop is unrolled.
+#define ADAPTPOOL_UNROLL _Pragma("GCC unroll 8")
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename T>
+using Tag = hn::ScalableTag<T>;
+template <typename T>
+using Vec = hn::Vec<Tag<T>>;
+
+// Positions travel in integer lanes as wide as the values'.
+template <typename T>
+using Index = hwy::MakeSigned<T>;
+template <typename T>
+using IndexVec = Vec<Index<T>>;
+
+template <typename T>
+inline constexpr int64_t kLanes = hn::MaxLanes(Tag<T>());
+template <typename T>
+inline constexpr int64_t kBytes = sizeof(T);
+template <typename T>
+inline constexpr int64_t kVectorBytes = kLanes<T> * kBytes<T>;
+
+// See targets.h.
+inline constexpr Cache kPrefetchCache = HWY_TARGET == HWY_AVX3_DL ? Cache::kL1 : Cache::kL2;
+
+template <int64_t kWorkBytes = kCacheLine>
+HWY_INLINE void Advance(Lookahead& ahead) {
+  ahead.Advance<kWorkBytes, kPrefetchCache>();
+}
+
+// Element::Load, for a loop that with kWaits does little but wait for memory. Zen 4 feeds such a
+// loop up to a fifth quicker if it reads each line twice, as narrower vectors do anyway.
+template <class Element, bool kWaits>
+HWY_INLINE Vec<typename Element::Lane> LoadInput(const std::byte* from) {
+  if constexpr (kWaits && kPrefetchCache == Cache::kL2 &&
+                kLanes<typename Element::Lane> * Element::kSize == kCacheLine) {
+    [[maybe_unused]] const std::byte first = *static_cast<const volatile std::byte*>(from);
+  }
+  return Element::Load(from);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> LoadBytes(D d, const std::byte* from) {
+  return hn::LoadU(d, reinterpret_cast<const hn::TFromD<D>*>(from));
+}
+
+template <class D>
+HWY_INLINE void StoreBytes(hn::Vec<D> v, D d, std::byte* to) {
+  hn::StoreU(v, d, reinterpret_cast<hn::TFromD<D>*>(to));
+}
+
+// Every lane holds the low bits of `bits`.
+template <typename T>
+HWY_INLINE Vec<T> SetBits(uint64_t bits) {
+  using U = hwy::MakeUnsigned<T>;
+  return hn::BitCast(Tag<T>(), hn::Set(Tag<U>(), static_cast<U>(bits)));
+}
+
+template <typename T>
+HWY_INLINE IndexVec<T> SetIndex(int64_t position) {
+  return hn::Set(Tag<Index<T>>(), static_cast<Index<T>>(position));
+}
+
+// Loads int32 values into lanes of the integer type `T`.
+template <typename T>
+HWY_INLINE Vec<T> LoadInt32(const int32_t* from) {
+  if constexpr (sizeof(T) == 4) {
+    return hn::LoadU(Tag<T>(), from);
+  } else {
+    return hn::PromoteTo(Tag<T>(), hn::LoadU(hn::Rebind<int32_t, Tag<T>>(), from));
+  }
+}
+
+HWY_INLINE Vec<int64_t> LoadAsInt64(const int32_t* from) { return LoadInt32<int64_t>(from); }
+HWY_INLINE Vec<int64_t> LoadAsInt64(const int64_t* from) { return hn::LoadU(Tag<int64_t>(), from); }
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

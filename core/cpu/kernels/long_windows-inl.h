@@ -1,0 +1,276 @@
+// Reduces the bulk of long runs, several at a time, each to one vector. runs-inl.h does the rest.
+
+#if defined(ADAPTPOOL_CORE_CPU_KERNELS_LONG_WINDOWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_CPU_KERNELS_LONG_WINDOWS_INL_H_
+#undef ADAPTPOOL_CORE_CPU_KERNELS_LONG_WINDOWS_INL_H_
+#else
+#define ADAPTPOOL_CORE_CPU_KERNELS_LONG_WINDOWS_INL_H_
+#endif
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/cpu/kernels/elements-inl.h"
+#include "core/cpu/kernels/kernels.h"
+#include "core/cpu/kernels/lanes-inl.h"
+#include "core/cpu/kernels/reductions-inl.h"
+#include "core/cpu/kernels/targets.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+// A vector holds a *group* of whole positions, a power of two of them, with their channels side by
+// side. Lanes past the group are computed, and never used.
+template <typename T>
+struct Groups {
+  HWY_INLINE explicit Groups(int64_t its_channels)
+      : channels(its_channels),
+        folds(static_cast<int>(std::bit_width(static_cast<uint32_t>(kLanes<T>) /
+                                              static_cast<uint32_t>(channels) / 2))),
+        positions(int64_t{1} << folds),
+        margin(positions * channels < kLanes<T> ? positions : 0) {
+    const Tag<Index<T>> di;
+    // Counting the multiples of `channels` up to each lane spares a division.
+    lane_position = hn::Zero(di);
+    for (int64_t lane = channels; lane < kLanes<T>; lane += channels) {
+      const auto reached = hn::Gt(hn::Iota(di, 1), SetIndex<T>(lane));
+      lane_position = hn::Sub(lane_position, hn::VecFromMask(di, reached));
+    }
+  }
+
+  HWY_INLINE IndexVec<T> PositionsFrom(int64_t start) const {
+    return hn::Add(lane_position, SetIndex<T>(start));
+  }
+
+  int64_t channels;
+  int folds;  // How often a group halves.
+  int64_t positions;
+  // Positions that must follow a group for its vector to lie inside the run.
+  int64_t margin;
+  IndexVec<T> lane_position;
+};
+
+// The start of a window in one row, in whole *rounds* of kRoundGroups groups.
+struct Bulk {
+  int64_t row;  // In bytes.
+  int64_t start;
+  int64_t rounds;
+};
+
+inline constexpr int64_t kRoundGroups = 4;
+
+template <class Element, template <typename> class Reduction, bool kSecondPass>
+class BulkReducer {
+ public:
+  using T = typename Element::Lane;
+
+  HWY_INLINE BulkReducer(const Source& source, const Groups<T>& groups)
+      : source_(source), groups_(groups), position_bytes_(groups.channels * Element::kSize) {}
+
+  // A bulk's total is the same whichever others it is reduced with.
+  HWY_NOINLINE void Reduce(std::span<const Bulk> bulks, Partial<T>* totals) const {
+    const auto is_long = [](const Bulk& bulk) { return bulk.rounds >= kLongRounds; };
+    if (bulks.size() == kStreams && std::ranges::none_of(bulks, is_long)) {
+      return ReduceTogether(bulks.data(), totals);
+    }
+    for (const Bulk& bulk : bulks) {
+      is_long(bulk) ? ReduceInParts(bulk, *totals++)
+                    : ReduceFrom<1>(0, bulk.rounds, &bulk, totals++);
+    }
+  }
+
+  // Whether a row that is one run of so many rounds is best read by itself. For light loops, AMD's
+  // AVX-512 machines gain nothing from such short streams, and lose by the calls that set them up.
+  static bool ReadsAlone(int64_t rounds) {
+    return CanReadAlone() && rounds < kLongRounds && !NeedsStreams();
+  }
+  static constexpr bool CanReadAlone() { return kLight && kVectorBytes<T> == kMaxVectorBytes; }
+
+  HWY_INLINE Partial<T> ReduceAlone(const Bulk& bulk) const {
+    Partial<T> total;
+    ReduceRounds<1>(0, bulk.rounds, &bulk, &total);
+    return total;
+  }
+
+ private:
+  using R = Reduction<T>;
+
+  // Rounds that are reduced in registers, before they are carried into the total. Only a sum needs
+  // a limit.
+  static constexpr int64_t kChunk = R::kAverages ? 8 : INT32_MAX;
+  // Whether the loop does very little with each line.
+  static constexpr bool kLight = !R::kIndexed && Element::kSize == kBytes<T>;
+  // Such a bulk is kStreams streams by itself. Short streams are slower than one. It counts lanes,
+  // since the tile decides whether a row is read as elements or as lanes.
+  static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
+
+  // One stream takes a third longer than several on Intel's CPUs, however it is prefetched.
+  static bool NeedsStreams() { return ThisCpu() == Cpu::kIntel; }
+
+  HWY_INLINE void ReduceInParts(const Bulk& bulk, Partial<T>& total) const {
+    const int64_t rounds = bulk.rounds / kStreams;
+    Bulk parts[kStreams];
+    for (int64_t i = 0; i < kStreams; ++i) {
+      parts[i] = {bulk.row, bulk.start + i * rounds * kRoundGroups * groups_.positions, rounds};
+    }
+    parts[kStreams - 1].rounds += bulk.rounds % kStreams;
+    Partial<T> totals[kStreams];
+    if (kLight && kPrefetchCache == Cache::kL1 && !NeedsStreams()) {
+      // With every line prefetched, one long stream is the quicker.
+      for (int64_t i = 0; i < kStreams; ++i)
+        ReduceFrom<1>(0, parts[i].rounds, parts + i, totals + i);
+    } else {
+      ReduceTogether(parts, totals);
+    }
+    static_assert(kStreams == 4);
+    total = R::Merge(R::Merge(totals[0], totals[1]), R::Merge(totals[2], totals[3]));
+  }
+
+  HWY_INLINE void ReduceTogether(const Bulk* bulks, Partial<T>* totals) const {
+    const auto [least, most] = std::ranges::minmax(std::span(bulks, kStreams), {}, &Bulk::rounds);
+    const int64_t shared = least.rounds == most.rounds || !R::kAverages
+                               ? least.rounds
+                               : least.rounds / kChunk * kChunk;
+    ReduceFrom<kStreams>(0, shared, bulks, totals);
+    for (int64_t i = 0; shared < most.rounds && i < kStreams; ++i) {
+      ReduceFrom<1>(shared, bulks[i].rounds, bulks + i, totals + i);
+    }
+  }
+
+  // Reduces rounds [first, last) of each bulk, which take turns.
+  template <int64_t kBulks>
+  HWY_NOINLINE void ReduceFrom(int64_t first, int64_t last, const Bulk* bulks,
+                               Partial<T>* totals) const {
+    ReduceRounds<kBulks>(first, last, bulks, totals);
+  }
+
+  template <int64_t kBulks>
+  HWY_INLINE void ReduceRounds(int64_t first, int64_t last, const Bulk* bulks,
+                               Partial<T>* totals) const {
+    for (int64_t round = first; round < last; round += kChunk) {
+      const int64_t skipped = round * kRoundGroups * groups_.positions;
+      int64_t offsets[kBulks];
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kBulks; ++i) {
+        offsets[i] = bulks[i].row + (bulks[i].start + skipped) * position_bytes_;
+      }
+      Partial<T> chunks[kBulks];
+      ReduceChunks(offsets, std::min(kChunk, last - round), chunks);
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kBulks; ++i) {
+        if constexpr (R::kIndexed) {
+          chunks[i].index = hn::Add(chunks[i].index, SetIndex<T>(bulks[i].start + skipped));
+        }
+        if (round > 0) {
+          chunks[i] = kSecondPass ? R::Merge(totals[i], chunks[i]) : R::Carry(totals[i], chunks[i]);
+        }
+        totals[i] = chunks[i];
+      }
+    }
+  }
+
+  // To prefetch every line into the L2 cache would slow a light loop.
+  template <int64_t kBulks>
+  HWY_INLINE void PrefetchRound(int64_t offset) const {
+    // Zen 3 follows several streams by itself, and takes a fifth longer if they are prefetched.
+    if constexpr (HWY_TARGET == HWY_AVX2 && kBulks > 1) return;
+    constexpr bool kSparse = kLight && kPrefetchCache == Cache::kL2;
+    constexpr int64_t kFetched = kSparse ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
+    constexpr int64_t kPrefetchBytes = kSparse ? 24576 : kLight && kBulks == 1 ? 16384 : 2048;
+    ADAPTPOOL_UNROLL
+    for (int64_t line = 0; line < kFetched; line += kCacheLine) {
+      Prefetch<kPrefetchCache>(reinterpret_cast<uintptr_t>(source_.values) + offset +
+                               kPrefetchBytes + line);
+    }
+  }
+
+  // The results' indices count from the start of each chunk.
+  template <int64_t kBulks>
+  HWY_INLINE void ReduceChunks(const int64_t (&offsets)[kBulks], int64_t rounds,
+                               Partial<T> (&results)[kBulks]) const {
+    if constexpr (kHasCompact<Element> && !R::kIndexed) {
+      if (groups_.margin == 0) return ReduceCompactChunks(offsets, rounds, results);
+    }
+    // Indices settle every tie, so the order is free. Without them, a max keeps the first of two
+    // zeros only if it has one chain, wherever its chunks end.
+    constexpr int64_t kChains = R::kAverages ? 2 : R::kIndexed && kBulks == 1 ? kRoundGroups : 1;
+    const Feeder<R, T, kSecondPass> feeder(source_.flip);
+    // Reading each line twice would slow several streams.
+    constexpr bool kWaits = kLight && kBulks == 1;
+    const int64_t step = groups_.positions * position_bytes_;
+    const auto group = SetIndex<T>(groups_.positions);
+    auto position = groups_.lane_position;
+    Partial<T> chains[kBulks][kChains];
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kBulks * kChains; ++i) {
+      chains[i / kChains][i % kChains] = feeder.Start(SetIndex<T>(0));
+    }
+    for (int64_t done = 0; rounds > 0; --rounds) {
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound<kBulks>(offsets[i] + done);
+      ADAPTPOOL_UNROLL
+      for (int64_t g = 0; g < kRoundGroups; ++g, done += step) {
+        ADAPTPOOL_UNROLL
+        for (int64_t i = 0; i < kBulks; ++i) {
+          Partial<T>& chain = chains[i][g % kChains];
+          chain = feeder.Feed(chain, LoadInput<Element, kWaits>(source_.values + offsets[i] + done),
+                              feeder.IndexAt(source_.indices, offsets[i] + done, position));
+        }
+        position = hn::Add(position, group);
+      }
+    }
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kBulks; ++i) {
+      results[i] = chains[i][0];
+      ADAPTPOOL_UNROLL
+      for (int64_t c = 1; c < kChains; ++c) results[i] = R::Merge(results[i], chains[i][c]);
+    }
+  }
+
+  // Groups that fill their vectors lie end to end, so a compact vector holds several.
+  template <int64_t kBulks>
+  HWY_INLINE void ReduceCompactChunks(const int64_t (&offsets)[kBulks], int64_t rounds,
+                                      Partial<T> (&results)[kBulks]) const {
+    using Cell = typename Compact<Element>::Cell;
+    using Lane = typename Cell::Lane;
+    constexpr int64_t kGroups = kLanes<Lane> / kLanes<T>;
+    const Feeder<Reduction<Lane>, Lane, false> feeder(source_.flip);
+    const auto no_index = SetIndex<Lane>(0);
+    Partial<Lane> chains[kBulks];
+    ADAPTPOOL_UNROLL
+    for (Partial<Lane>& chain : chains) chain = feeder.Start(no_index);
+    for (int64_t done = 0; rounds > 0; --rounds) {
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound<kBulks>(offsets[i] + done);
+      ADAPTPOOL_UNROLL
+      for (int64_t g = 0; g < kRoundGroups; g += kGroups, done += kLanes<Lane> * Cell::kSize) {
+        ADAPTPOOL_UNROLL
+        for (int64_t i = 0; i < kBulks; ++i) {
+          chains[i] =
+              feeder.Feed(chains[i], Cell::Load(source_.values + offsets[i] + done), no_index);
+        }
+      }
+    }
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kBulks; ++i) {
+      const Expansion<Element> expansion(chains[i].value);
+      results[i] = R::Start(SetIndex<T>(0));
+      ADAPTPOOL_UNROLL
+      for (int64_t g = 0; g < kGroups; ++g) {
+        results[i] = R::Next(results[i], {expansion[g], SetIndex<T>(0)});
+      }
+    }
+  }
+
+  const Source& source_;
+  const Groups<T>& groups_;
+  int64_t position_bytes_;
+};
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

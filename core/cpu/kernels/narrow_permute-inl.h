@@ -1,0 +1,172 @@
+// Reduces windows that lie close together: see LookupArgs. It takes a window's cells in the same
+// order as the kernels of narrow-inl.h.
+
+#if defined(ADAPTPOOL_CORE_CPU_KERNELS_NARROW_PERMUTE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_CPU_KERNELS_NARROW_PERMUTE_INL_H_
+#undef ADAPTPOOL_CORE_CPU_KERNELS_NARROW_PERMUTE_INL_H_
+#else
+#define ADAPTPOOL_CORE_CPU_KERNELS_NARROW_PERMUTE_INL_H_
+#endif
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/cpu/kernels/kernels.h"
+#include "core/cpu/kernels/lanes-inl.h"
+#include "core/cpu/kernels/reductions-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+// Only AVX-512 picks lanes of any width, and from two vectors at once.
+inline constexpr bool kPicksAnyLanes = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL;
+
+// Picking from more is slower than transposing, which costs less the fewer lanes there are.
+template <typename T>
+inline constexpr int64_t kMostLookupVectors = kPicksAnyLanes ? 4 : kLanes<T> / 4;
+
+// The lanes with these numbers, of vectors whose lanes are numbered through. A number past the end
+// gives some lane or other.
+template <typename T, int64_t kCount, int64_t kFirst = 0>
+HWY_INLINE Vec<T> LookUpLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
+  const Tag<T> d;
+  if constexpr (kCount > (kPicksAnyLanes ? 2 : 1)) {
+    constexpr int64_t kLow = kPicksAnyLanes ? 2 : 1;
+    const auto is_high = hn::Gt(numbers, SetIndex<T>((kFirst + kLow) * kLanes<T> - 1));
+    return hn::IfThenElse(hn::RebindMask(d, is_high),
+                          LookUpLanes<T, kCount - kLow, kFirst + kLow>(vectors, numbers),
+                          LookUpLanes<T, kLow, kFirst>(vectors, numbers));
+  } else {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
+    // Highway 1.0.3 does not offer these.
+    const Tag<Index<T>> di;
+    const auto low = hn::BitCast(di, vectors[kFirst]).raw;
+    const auto high = hn::BitCast(di, vectors[kFirst + kCount - 1]).raw;
+    if constexpr (sizeof(T) == 2) {
+      return {kCount == 1 ? _mm512_permutexvar_epi16(numbers.raw, low)
+                          : _mm512_permutex2var_epi16(low, numbers.raw, high)};
+    } else if constexpr (sizeof(T) == 4) {
+      return hn::BitCast(
+          d, IndexVec<T>{kCount == 1 ? _mm512_permutexvar_epi32(numbers.raw, low)
+                                     : _mm512_permutex2var_epi32(low, numbers.raw, high)});
+    } else {
+      return hn::BitCast(
+          d, IndexVec<T>{kCount == 1 ? _mm512_permutexvar_epi64(numbers.raw, low)
+                                     : _mm512_permutex2var_epi64(low, numbers.raw, high)});
+    }
+#else
+    const auto lanes = hn::And(numbers, SetIndex<T>(kLanes<T> - 1));
+    return hn::TableLookupLanes(vectors[kFirst], hn::IndicesFromVec(d, lanes));
+#endif
+  }
+}
+
+// Makes the same vector of results in row after row, since a picker takes a while to set up.
+template <class Picker>
+HWY_NOINLINE void PickRows(const LookupArgs& in_memory) {
+  using T = typename Picker::Lane;
+  const LookupArgs args = in_memory;
+  const int64_t results = args.windows.spans.count;
+  const int64_t last = std::max<int64_t>(results - kLanes<T>, 0);
+  Lookahead ahead = *args.source.ahead;
+  for (int64_t i = 0;; i = std::min(i + kLanes<T>, last)) {
+    const int64_t column = args.windows.spans.starts[i] * args.windows.channels;
+    const Picker picker(args.windows, i, column);
+    int64_t offset = column * Picker::kCellBytes;
+    Partials out = args.out + i * kBytes<T>;
+    for (int64_t rows = args.rows; rows > 0; --rows) {
+      Advance<Picker::kWorkBytes>(ahead);
+      StorePartial<Picker::kIndexed>(picker.ReduceRow(args.source, offset), out);
+      offset += args.row_bytes;
+      out = out + results * kBytes<T>;
+    }
+    if (i == last) break;
+  }
+  *args.source.ahead = ahead;
+}
+
+// Makes one vector of results in any row of lanes.
+template <class R, typename T, bool kSecondPass, int64_t kVectors>
+class Picker {
+ public:
+  using Lane = T;
+  static constexpr bool kIndexed = R::kIndexed;
+  static constexpr int64_t kCellBytes = kBytes<T>;
+  static constexpr int64_t kWorkBytes = kVectors * kVectorBytes<T>;
+
+  // For the results from `first` on, whose cells are loaded from `column` on.
+  HWY_INLINE Picker(const ResultWindows& windows, int64_t first, int64_t column)
+      : widest_(windows.widest) {
+    const auto end = LoadInt32<I>(windows.spans.ends + first);
+    lanes_[0] = hn::Sub(LoadInt32<I>(windows.offsets + first), SetIndex<T>(column));
+    auto position = positions_[0] = LoadInt32<I>(windows.spans.starts + first);
+    ADAPTPOOL_UNROLL
+    for (int64_t tap = 1; tap < kTaps; ++tap) {
+      lanes_[tap] = hn::Add(lanes_[tap - 1], SetIndex<T>(windows.channels));
+      position = hn::Add(position, SetIndex<T>(1));
+      inside_[tap] = hn::Lt(position, end);
+      positions_[tap] = hn::IfThenElseZero(inside_[tap], position);
+    }
+  }
+
+  HWY_INLINE Partial<T> ReduceRow(const Source& source, int64_t offset) const {
+    Vec<T> values[kVectors];
+    Vec<I> indices[kVectors];
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kVectors; ++i, offset += kVectorBytes<T>) {
+      values[i] = LoadBytes(Tag<T>(), source.values + offset);
+      if constexpr (kSecondPass) {
+        indices[i] = LoadBytes(Tag<I>(), source.indices + offset);
+      } else if constexpr (!R::kAverages) {
+        values[i] = hn::Xor(values[i], SetBits<T>(source.flip));
+      }
+    }
+    const Feeder<R, T, kSecondPass> feeder(0);
+    Partial<T> partial;
+    ADAPTPOOL_UNROLL
+    for (int64_t tap = 0; tap < kTaps; ++tap) {
+      if (tap > 0 && tap == widest_) break;
+      Partial<T> cell = {LookUpLanes<T, kVectors>(values, lanes_[tap]), positions_[tap]};
+      if constexpr (kSecondPass) {
+        cell.index = hn::Add(cell.index, LookUpLanes<I, kVectors>(indices, lanes_[tap]));
+      }
+      if (tap == 0) {
+        partial = feeder.First(cell.value, cell.index);
+      } else if constexpr (R::kAverages) {
+        partial = Select(inside_[tap], R::Next(partial, cell), partial);
+      } else {
+        const Partial<T> kept = Select(inside_[tap], cell, feeder.Start(cell.index));
+        partial = feeder.Feed(partial, kept.value, kept.index);
+      }
+    }
+    return partial;
+  }
+
+ private:
+  using I = Index<T>;
+
+  static constexpr int64_t kTaps = kVectors + kSpareLookupTaps;
+
+  int64_t widest_;
+  Vec<I> lanes_[kTaps];
+  Vec<I> positions_[kTaps];
+  hn::Mask<Tag<I>> inside_[kTaps];
+};
+
+template <class R, typename T, int64_t kVectors = 1>
+void Lookup(const LookupArgs& args) {
+  static_assert(kVectors * kVectorBytes<T> <= kSlackBytes);
+  if constexpr (kVectors < kMostLookupVectors<T>) {
+    if (args.vectors > kVectors) return Lookup<R, T, kVectors + 1>(args);
+  }
+  if constexpr (R::kIndexed && kVectors <= kMostSecondPassVectors) {
+    if (args.source.indices != nullptr) return PickRows<Picker<R, T, true, kVectors>>(args);
+  }
+  PickRows<Picker<R, T, false, kVectors>>(args);
+}
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

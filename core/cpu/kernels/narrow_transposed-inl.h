@@ -1,0 +1,192 @@
+// Reduces windows that are too narrow to fill a vector: see AcrossArgs and AlongArgs. The batch
+// chooses among these, `lookup` and `pixels`, so all must take a window's cells in the same order.
+
+#if defined(ADAPTPOOL_CORE_CPU_KERNELS_NARROW_TRANSPOSED_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_CPU_KERNELS_NARROW_TRANSPOSED_INL_H_
+#undef ADAPTPOOL_CORE_CPU_KERNELS_NARROW_TRANSPOSED_INL_H_
+#else
+#define ADAPTPOOL_CORE_CPU_KERNELS_NARROW_TRANSPOSED_INL_H_
+#endif
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/cpu/kernels/elements-inl.h"
+#include "core/cpu/kernels/kernels.h"
+#include "core/cpu/kernels/lanes-inl.h"
+#include "core/cpu/kernels/reductions-inl.h"
+#include "core/cpu/kernels/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+template <bool kFirst, class Feed, typename T, int64_t kMembers>
+HWY_INLINE void TakeTaps(const Feed& feeder, Partials transposed, Teams& teams,
+                         Partial<T> (&partials)[kMembers]) {
+  ADAPTPOOL_UNROLL
+  for (int64_t member = 0; member < kMembers; ++member) {
+    const int64_t offset = static_cast<uint32_t>(teams.offsets[member]);
+    const auto value = LoadBytes(Tag<T>(), transposed.values + offset);
+    const auto index =
+        feeder.IndexAt(transposed.indices, offset, SetIndex<T>(teams.positions[member]));
+    partials[member] =
+        kFirst ? feeder.First(value, index) : feeder.Feed(partials[member], value, index);
+  }
+  teams.offsets += kMembers;
+  if constexpr (Feed::kTakesPositions) teams.positions += kMembers;
+}
+
+template <bool kWithIndex, typename T, int64_t kMembers>
+HWY_INLINE void StoreTeam(const Partial<T> (&partials)[kMembers], Partials out, int64_t row_bytes) {
+  if constexpr (kMembers == 1) {
+    StorePartial<kWithIndex>(partials[0], out);
+  } else {
+    Vec<T> values[kMembers];
+    IndexVec<T> indices[kMembers];
+    ADAPTPOOL_UNROLL
+    for (int64_t member = 0; member < kMembers; ++member) {
+      values[member] = partials[member].value;
+      indices[member] = partials[member].index;
+    }
+    StoreColumns<T>(values, out.values, row_bytes);
+    if constexpr (kWithIndex) StoreColumns<Index<T>>(indices, out.indices, row_bytes);
+  }
+}
+
+// How far a vector of rows has been reduced.
+struct Progress {
+  Teams teams;
+  Partials out;  // Of the first row.
+  int64_t results = 0;
+};
+
+// Reduces the next `count` teams from their transposed strip.
+template <class R, typename T, bool kSecondPass, int64_t kMembers>
+HWY_NOINLINE void ReduceStrip(const AcrossArgs& args, int64_t count, Progress& progress) {
+  const Feeder<R, T, kSecondPass> feeder(0);
+  const Partials transposed = args.transposed;
+  StorePartial<kSecondPass>(feeder.Start(SetIndex<T>(0)), transposed);
+  const int64_t row_bytes = args.out_row_bytes;
+  const int64_t last = std::max<int64_t>(args.results - kMembers, 0);
+  auto [teams, out, results] = progress;
+  Lookahead ahead = *args.source.ahead;
+  for (; count > 0; --count, results += kMembers) {
+    const int32_t* const end = teams.offsets + *teams.widths++ * kMembers;
+    Partial<T> partials[kMembers];
+    TakeTaps<true>(feeder, transposed, teams, partials);
+    while (teams.offsets != end) {
+      Advance(ahead);
+      TakeTaps<false>(feeder, transposed, teams, partials);
+    }
+    Advance<kMembers * kVectorBytes<T> / 2>(ahead);
+    StoreTeam<R::kIndexed>(partials, out + std::min(results, last) * kBytes<T>, row_bytes);
+  }
+  progress = {teams, out, results};
+  *args.source.ahead = ahead;
+}
+
+using TransposeFn = void (*)(EvenRows, int64_t, ColumnFlips, Lookahead&, std::byte*);
+
+template <class R, typename T, int64_t kMembers>
+HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, TransposeFn transpose) {
+  const Source source = args.source;
+  const bool second_pass = source.indices != nullptr;
+  const auto reduce =
+      second_pass ? ReduceStrip<R, T, R::kIndexed, kMembers> : ReduceStrip<R, T, false, kMembers>;
+  const Partials columns = args.transposed + kVectorBytes<T>;
+  for (int64_t row = 0; row < args.rows; row += kLanes<T>) {
+    Progress progress = {args.teams, args.out + row * args.out_row_bytes};
+    for (const Strip& strip : args.strips) {
+      const int64_t offset = row * args.row_bytes + strip.first_column * element_bytes;
+      const ColumnFlips flips = {source.flip,
+                                 args.column_flips + (args.column_flips ? strip.first_column : 0)};
+      transpose({source.values + offset, args.row_bytes}, strip.columns, flips, *source.ahead,
+                columns.values);
+      if (second_pass) {
+        RowsToLanes<Native<T>, Flips::kNone>({source.indices + offset, args.row_bytes},
+                                             strip.columns, {}, *source.ahead, columns.indices);
+      }
+      reduce(args, strip.teams, progress);
+    }
+  }
+}
+
+template <class Element, class R>
+void AcrossElements(const AcrossArgs& args) {
+  using T = typename Element::Lane;
+  const auto across = args.results == 1 ? Across<R, T, 1> : Across<R, T, kTeam>;
+  constexpr Flips kFlips = R::kAverages ? Flips::kNone : Flips::kSame;
+  across(args, Element::kSize,
+         args.source.flip != 0 ? RowsToLanes<Element, kFlips> : RowsToLanes<Element, Flips::kNone>);
+}
+
+// A cell gets its rank once, as it is transposed, however many windows have it.
+template <class Element>
+void AcrossRankedInput(const AcrossArgs& args) {
+  using R = Max<int32_t>;
+  const auto across = args.results == 1 ? Across<R, int32_t, 1> : Across<R, int32_t, kTeam>;
+  across(args, Element::kSize, RowsToLanes<Element, Flips::kByColumn>);
+}
+
+// Rows that start at listed elements. Loading blocks of them beats a hardware gather severalfold.
+template <typename T>
+struct ListedRows {
+  HWY_INLINE const std::byte* operator[](int64_t row) const {
+    return base + offsets[row] * kBytes<T>;
+  }
+
+  const std::byte* base;
+  const int32_t* offsets;
+};
+
+template <class R, typename T, bool kSecondPass>
+void AlongRow(const AlongArgs& args) {
+  using I = Index<T>;
+  constexpr int64_t kSide = kBlockLanes<T>;
+  const Feeder<R, T, kSecondPass> feeder(args.source.flip);
+  const Source source = args.source;
+  Lookahead ahead = *source.ahead;
+  const auto [spans, offsets, widest, channels] = args.windows;
+  // Which columns of a block are cells of the lane's own channel, and how many.
+  bool is_cell[kSide] = {};
+  int64_t cells = 0;
+  for (int64_t column = 0; column < kSide; column += channels, ++cells) is_cell[column] = true;
+
+  for (int64_t i = 0; i < spans.count; i += kLanes<T>) {
+    const auto end = LoadInt32<I>(spans.ends + i);
+    auto position = LoadInt32<I>(spans.starts + i);
+    Partial<T> partial = feeder.Start(position);
+    for (int64_t tap = 0; tap < widest; tap += cells) {
+      const int64_t offset = tap * channels * kBytes<T>;
+      Advance<kSide * kVectorBytes<T>>(ahead);
+      Vec<T> values[kSide];
+      Vec<I> indices[kSide];
+      LoadColumns<T>(ListedRows<T>{source.values + offset, offsets + i}, values);
+      if constexpr (kSecondPass) {
+        LoadColumns<I>(ListedRows<I>{source.indices + offset, offsets + i}, indices);
+      }
+      ADAPTPOOL_UNROLL
+      for (int64_t column = 0; column < kSide; ++column) {
+        if (!is_cell[column]) continue;
+        auto index = position;
+        if constexpr (kSecondPass) index = hn::Add(index, indices[column]);
+        partial =
+            Select(hn::Lt(position, end), feeder.Feed(partial, values[column], index), partial);
+        position = hn::Add(position, SetIndex<T>(1));
+      }
+    }
+    StorePartial<R::kIndexed>(partial, args.out + i * kBytes<T>);
+  }
+  *source.ahead = ahead;
+}
+
+template <class R, typename T>
+void Along(const AlongArgs& args) {
+  args.source.indices ? AlongRow<R, T, R::kIndexed>(args) : AlongRow<R, T, false>(args);
+}
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,289 @@
+// Reduces whole rows, element by element: see FoldArgs.
+
+#if defined(ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_ROWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_ROWS_INL_H_
+#undef ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_ROWS_INL_H_
+#else
+#define ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_ROWS_INL_H_
+#endif
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "core/base/arithmetic.h"
+#include "core/cpu/kernels/elements-inl.h"
+#include "core/cpu/kernels/kernels.h"
+#include "core/cpu/kernels/lanes-inl.h"
+#include "core/cpu/kernels/reductions-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+// Joins a row of partial results to `total`, which they follow. With kCarries no accuracy is lost.
+template <class R, typename T, bool kCarries>
+HWY_NOINLINE void JoinRow(Partials row, int64_t columns, bool first, Partials total) {
+  constexpr bool kKeepsIndex = R::kIndexed || (kCarries && R::kAverages);
+  for (int64_t offset = 0; offset < columns * kBytes<T>; offset += kVectorBytes<T>) {
+    Partial<T> partial = LoadPartial<R::kIndexed, T>(row + offset);
+    if (!first) {
+      const Partial<T> before = LoadPartial<kKeepsIndex, T>(total + offset);
+      partial = kCarries ? R::Carry(before, partial) : R::Next(before, partial);
+    }
+    StorePartial<kKeepsIndex>(partial, total + offset);
+  }
+}
+
+// Whether the CPU follows many long rows by itself, so that the cursor only slows it. Zen 3, Zen 5
+// and Ice Lake do. Zen 4 takes up to half as long again without the cursor.
+inline constexpr bool kFollowsLongRows = kPrefetchCache == Cache::kL1 || HWY_TARGET == HWY_AVX2;
+
+// Makes each row in one sweep along it, a group of vectors at a time. With kCompact it computes in
+// the element's compact lanes, and needs rows that fill a vector of those. kTall is for plain sums
+// of many long rows.
+template <class Element, template <typename> class Reduction, bool kCompact, bool kTall = false>
+class Sweeper {
+ public:
+  static void SweepLongRows(const FoldArgs& args) { SweepRows<kMost>(args); }
+
+  static void Sweep(const FoldArgs& args) {
+    const int64_t vectors = (args.columns + kStep - 1) / kStep;
+    if (vectors == 1) return SweepShortRows<1>(args);
+    if (vectors == 2) return SweepShortRows<2>(args);
+    if constexpr (kMost == 8) {
+      if (vectors == 3) return SweepShortRows<3>(args);
+      if (vectors == 4) return SweepShortRows<4>(args);
+    }
+    // The fewest groups, of the smallest size that gives so few, repeat the fewest columns.
+    const int64_t size = CeilDiv(vectors, (vectors + kMost - 1) / kMost);
+    if (size <= 3) return SweepRows<3>(args);
+    if constexpr (kMost > 4) {
+      if (size == 5) return SweepRows<5>(args);
+      if (size == 6) return SweepRows<6>(args);
+      if (size > 6) return SweepRows<kMost>(args);
+    }
+    SweepRows<4>(args);
+  }
+
+ private:
+  using T = typename Element::Lane;
+  using R = Reduction<T>;
+  using Cell = std::conditional_t<kCompact, typename Compact<Element>::Cell, Element>;
+  using Lane = typename Cell::Lane;
+
+  static constexpr int64_t kStep = kLanes<Lane>;
+  // The most vectors that leave registers to spare. A group that spans its row reads memory in
+  // order.
+  static constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
+
+  static constexpr bool kFetches = !kTall || !kFollowsLongRows;
+
+  // Taps that are added one after another. A longer window sums such sums.
+  static constexpr int64_t kChain = 16;
+  static constexpr bool kRounds = R::kAverages && hwy::IsFloat<Lane>();
+
+  HWY_INLINE Sweeper(const FoldArgs& args, int64_t second_half)
+      : feeder_(args.source.flip),
+        tail_(*args.source.tail),
+        ahead_(*args.source.ahead),
+        position_bytes_(args.position_bytes),
+        item_bytes_(args.item_bytes),
+        out_item_bytes_(args.windows.count * args.out_row_bytes),
+        second_half_(second_half) {}
+
+  // For a short row the walk through the taps is most of the work, so several items share it.
+  template <int64_t kVectors>
+  static void SweepShortRows(const FoldArgs& args) {
+    int64_t items = 0;  // That have shared it.
+    if constexpr (!kCompact && kStep > 1) {
+      constexpr int64_t kItems = std::min(kMost / kVectors, kSweptItems);
+      const int64_t rows = kItems * args.windows.count;
+      // They are not stored in ascending order, so none may run over into the next.
+      if (args.rows >= rows && args.out_row_bytes >= kVectorBytes<T>) {
+        items = args.rows / rows * kItems;
+        while (items > 0 &&
+               !args.source.tail->IsClear(args.source.values, (items + 1) * args.item_bytes))
+          items -= kItems;
+        SweepRows<kVectors, kItems>(args, 0, items / kItems * args.windows.count);
+      }
+    }
+    const int64_t rows = args.rows - items * args.windows.count;
+    if (rows > 0)
+      SweepRows<kVectors, 1, kVectors == 1 && !kCompact && (kStep > 1)>(args, items, rows);
+  }
+
+  template <int64_t kVectors>
+  static void SweepRows(const FoldArgs& args) {
+    SweepRows<kVectors, 1, false>(args, 0, args.rows);
+  }
+
+  // The last group, or a lone group's second half, steps back to end with the row. So only a row
+  // that is short of one vector is read or written past its end, which needs kChecksTail.
+  //
+  // It makes `rows` rows, after skipping some items. With several items, those are the rows of the
+  // first of each set.
+  template <int64_t kVectors, int64_t kItems, bool kChecksTail = false>
+  static HWY_NOINLINE void SweepRows(const FoldArgs& args, int64_t skipped, int64_t rows) {
+    const int64_t last_group = std::max<int64_t>(args.columns - kVectors * kStep, 0);
+    Sweeper sweeper(args, args.columns - last_group - kVectors / 2 * kStep);
+    const int32_t* const start = args.windows.bounds + args.first_window;
+    const int32_t* bound = start;
+    const std::byte* item = args.source.values + skipped * args.item_bytes;
+    Partials out = args.out + skipped * sweeper.out_item_bytes_;
+    for (; rows > 0; --rows) {
+      const int32_t* const first = args.windows.positions + bound[0];
+      const int32_t* const last = args.windows.positions + bound[1];
+      for (int64_t group = 0;; group = std::min(group + kVectors * kStep, last_group)) {
+        sweeper.ReduceGroup<kVectors, kItems, kChecksTail>(item + group * Cell::kSize, first, last,
+                                                           out + group * kBytes<T>);
+        if (kVectors < 3 || kItems > 1 || group == last_group) break;
+      }
+      out = out + args.out_row_bytes;
+      if (++bound == args.windows.bounds + args.windows.count) {
+        bound = args.windows.bounds;
+        item += sweeper.item_bytes_;
+      }
+      if (kItems > 1 && bound == start) {
+        item += (kItems - 1) * sweeper.item_bytes_;
+        out = out + (kItems - 1) * sweeper.out_item_bytes_;
+      }
+    }
+    *args.source.ahead = sweeper.ahead_;
+  }
+
+  template <int64_t kVectors>
+  HWY_INLINE int64_t ColumnOf(int64_t vector) const {
+    constexpr int64_t kFirstHalf = kVectors - kVectors / 2;
+    return vector < kFirstHalf ? vector * kStep : second_half_ + (vector - kFirstHalf) * kStep;
+  }
+
+  template <int64_t kVectors, int64_t kItems, bool kChecksTail>
+  HWY_INLINE void ReduceGroup(const std::byte* columns, const int32_t* first, const int32_t* last,
+                              Partials out) {
+    const int32_t* tap = first;
+    do {
+      const bool continues = tap != first;
+      const int32_t* const end = kRounds && last - tap > kChain ? tap + kChain : last;
+      Partial<Lane> partials[kItems * kVectors];
+      Take<true, kChecksTail, kVectors>(columns, *tap, partials);
+      while (++tap != end) Take<false, kChecksTail, kVectors>(columns, *tap, partials);
+      if constexpr (kRounds) {
+        if (HWY_UNLIKELY(continues)) {
+          ADAPTPOOL_UNROLL
+          for (int64_t i = 0; i < kItems * kVectors; ++i) {
+            partials[i] = R::Next(LoadPartial<false, T>(out + OutOffset<kVectors>(i)), partials[i]);
+          }
+        }
+      }
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kItems * kVectors; ++i)
+        Store(partials[i], out + OutOffset<kVectors>(i));
+    } while (kRounds && HWY_UNLIKELY(tap != last));
+  }
+
+  // Partial result i belongs to item i / kVectors.
+  template <int64_t kVectors>
+  HWY_INLINE int64_t OutOffset(int64_t i) const {
+    return i / kVectors * out_item_bytes_ + ColumnOf<kVectors>(i % kVectors) * kBytes<T>;
+  }
+
+  template <bool kFirst, bool kChecksTail, int64_t kVectors, int64_t kPartials>
+  HWY_INLINE void Take(const std::byte* columns, int32_t tap,
+                       Partial<Lane> (&partials)[kPartials]) {
+    if constexpr (kFetches) Advance<kPartials * kStep * Cell::kSize>(ahead_);
+    const std::byte* row = columns + tap * position_bytes_;
+    if constexpr (kChecksTail) row = tail_.Redirect(row);
+    const auto index = SetIndex<Lane>(tap);
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kPartials; ++i) {
+      const auto value = LoadInput<Cell, kTall>(row + i / kVectors * item_bytes_ +
+                                                ColumnOf<kVectors>(i % kVectors) * Cell::kSize);
+      partials[i] = kFirst ? feeder_.First(value, index) : feeder_.Feed(partials[i], value, index);
+    }
+  }
+
+  HWY_INLINE void Store(Partial<Lane> partial, Partials to) const {
+    if constexpr (kCompact) {
+      const Expansion<Element> expansion(partial.value);
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kStep / kLanes<T>; ++i) {
+        StoreBytes(expansion[i], Tag<T>(), to.values + i * kVectorBytes<T>);
+      }
+    } else {
+      StorePartial<R::kIndexed>(partial, to);
+    }
+  }
+
+  Feeder<Reduction<Lane>, Lane, false> feeder_;
+  const InputTail& tail_;
+  Lookahead ahead_;
+  int64_t position_bytes_;
+  int64_t item_bytes_;
+  int64_t out_item_bytes_;
+  int64_t second_half_;
+};
+
+template <class Element, template <typename> class Reduction>
+void Sweep(const FoldArgs& args) {
+  if constexpr (kHasCompact<Element> && !Reduction<typename Element::Lane>::kIndexed) {
+    if (args.columns >= kLanes<typename Compact<Element>::Cell::Lane>) {
+      return Sweeper<Element, Reduction, true>::Sweep(args);
+    }
+  }
+  Sweeper<Element, Reduction, false>::Sweep(args);
+}
+
+// Makes rows whose windows may need several sweeps.
+template <class R, typename T>
+HWY_NOINLINE void FoldInSweeps(const FoldArgs& args, void (*sweep)(const FoldArgs&)) {
+  int32_t bounds[2];
+  FoldArgs part = args;
+  part.windows = {args.windows.positions, bounds, 1};
+  part.first_window = 0;
+  part.rows = 1;
+  const int32_t* window = args.windows.bounds + args.first_window;
+  for (int64_t row = 0; row < args.rows; ++row, ++window) {
+    if (window == args.windows.bounds + args.windows.count) {
+      window = args.windows.bounds;
+      part.source.values += args.item_bytes;
+    }
+    const Partials out = args.out + row * args.out_row_bytes;
+    const int32_t taps = window[1] - window[0];
+    const int32_t sweeps = (taps + args.sweep_taps - 1) / args.sweep_taps;
+    const int32_t most = (taps + sweeps - 1) / sweeps;
+    const int32_t sweeps_per_carry = kMaxFoldSum / args.sweep_taps;
+    const bool carries = R::kAverages && sweeps > sweeps_per_carry;
+    const Partials total = carries ? args.spare[1] : out;
+    bounds[1] = window[0];
+    for (int32_t done = 0; bounds[1] < window[1]; ++done) {
+      bounds[0] = bounds[1];
+      bounds[1] = std::min(bounds[0] + most, window[1]);
+      const int32_t joined = carries ? done % sweeps_per_carry : done;
+      part.out = joined == 0 ? total : args.spare[0];
+      sweep(part);
+      if (joined > 0) JoinRow<R, T, false>(part.out, args.columns, false, total);
+      if (carries && (joined == sweeps_per_carry - 1 || bounds[1] == window[1])) {
+        JoinRow<R, T, true>(total, args.columns, done < sweeps_per_carry, out);
+      }
+    }
+  }
+}
+
+template <class Element, template <typename> class Reduction>
+void Fold(const FoldArgs& args) {
+  using T = typename Element::Lane;
+  if (args.windows.widest <= args.sweep_taps) return Sweep<Element, Reduction>(args);
+  auto* sweep = Sweep<Element, Reduction>;
+  if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kAverages) {
+    constexpr int64_t kLongStreamBytes = kFollowsLongRows ? 3072 : 1024;
+    if (args.columns * Element::kSize >= kLongStreamBytes)
+      sweep = Sweeper<Element, Reduction, false, true>::SweepLongRows;
+  }
+  FoldInSweeps<Reduction<T>, T>(args, sweep);
+}
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

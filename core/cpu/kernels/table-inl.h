@@ -1,0 +1,107 @@
+// Puts the kernels of an element type and a reduction into a table.
+
+#if defined(ADAPTPOOL_CORE_CPU_KERNELS_TABLE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_CPU_KERNELS_TABLE_INL_H_
+#undef ADAPTPOOL_CORE_CPU_KERNELS_TABLE_INL_H_
+#else
+#define ADAPTPOOL_CORE_CPU_KERNELS_TABLE_INL_H_
+#endif
+
+#include <cstdint>
+#include <type_traits>
+
+#include "adaptpool/dtype.h"
+#include "core/cpu/kernels/elements-inl.h"
+#include "core/cpu/kernels/finish-inl.h"
+#include "core/cpu/kernels/kernels.h"
+#include "core/cpu/kernels/narrow_permute-inl.h"
+#include "core/cpu/kernels/narrow_pixels-inl.h"
+#include "core/cpu/kernels/narrow_transposed-inl.h"
+#include "core/cpu/kernels/pairs-inl.h"
+#include "core/cpu/kernels/ranked-inl.h"
+#include "core/cpu/kernels/reduce_rows-inl.h"
+#include "core/cpu/kernels/reductions-inl.h"
+#include "core/cpu/kernels/wide_windows-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+// What the two passes of a job with few channels need. Those that read lanes may have a reduction
+// of their own.
+template <template <typename> class Reduction, class Element,
+          template <typename> class OfLanes = Reduction>
+Kernels PassKernels() {
+  using T = typename Element::Lane;
+  using R = OfLanes<T>;
+  Kernels kernels;
+  kernels.lanes = kLanes<T>;
+  kernels.lane_bytes = sizeof(T);
+  kernels.native = std::is_same_v<Element, Native<T>>;
+  kernels.prefetch_cache = kPrefetchCache;
+  kernels.fold = Fold<Element, Reduction>;
+  kernels.runs_of_input = Runs<Element, Reduction>;
+  kernels.runs = Runs<Native<T>, OfLanes>;
+  if constexpr (std::is_same_v<R, RankedMax<T>>) {
+    kernels.across_input = AcrossRankedInput<Element>;
+  } else {
+    kernels.across_input = AcrossElements<Element, R>;
+  }
+  kernels.across = AcrossElements<Native<T>, R>;
+  kernels.along = Along<R, T>;
+  kernels.lookup = Lookup<R, T>;
+  // Narrow integers are cheap to transpose, several to a lane.
+  kernels.most_lookup_vectors = kMostLookupVectors<T> / (kHasCompact<Element> ? 2 : 1);
+  return kernels;
+}
+
+template <template <typename> class Reduction, class Element, class Output = Element>
+Kernels KernelsOf() {
+  using T = typename Element::Lane;
+  using R = Reduction<T>;
+  Kernels kernels = PassKernels<Reduction, Element>();
+  kernels.fold_lanes = Fold<Native<T>, Reduction>;
+  if constexpr (!R::kIndexed && kLanes<T> >= 4) kernels.pixels = ReducePixels<R, T>;
+  if constexpr (R::kIndexed && Element::kSize <= 2) {
+    static const Kernels ranked = PassKernels<RankingMax, Ranked<Element>, RankedMax>();
+    kernels.ranked = &ranked;
+    kernels.split = SplitRanked<Element>;
+  }
+  if constexpr (kHasCompact<Element> && !R::kIndexed) {
+    using Cell = typename Compact<Element>::Cell;
+    kernels.compact_bytes = sizeof(typename Cell::Lane);
+    kernels.fold_to_compact = Sweep<Cell, Reduction>;
+    kernels.across_compact = AcrossElements<typename Compact<Element>::Result, R>;
+    if constexpr (kPicksAnyLanes) {
+      kernels.lookup_compact = LookupPairs<Reduction, T, typename Cell::Lane>;
+      kernels.most_compact_lookup_vectors = 2 * kMostPairedVectors;
+    }
+  }
+  kernels.merge = MergeBlock<R, T>;
+  kernels.store_values = StoreValues<Output, R::kAverages>;
+  if constexpr (R::kAverages) kernels.divisors = Divisors<T>;
+  return kernels;
+}
+
+// For reductions that only compare. They read unsigned integers as signed: see Kernels::flip.
+template <template <typename> class Reduction>
+Kernels ComparingKernels(DType input) {
+  if (input == DType::kFloat32) return KernelsOf<Reduction, Native<float>>();
+  if (input == DType::kFloat64) return KernelsOf<Reduction, Native<double>>();
+  if (input == DType::kFloat16) return KernelsOf<Reduction, Float16>();
+  if (input == DType::kBFloat16) return KernelsOf<Reduction, BFloat16>();
+  switch (SizeOf(input)) {
+    case 1:
+      return KernelsOf<Reduction, Widened<int8_t>>();
+    case 2:
+      return KernelsOf<Reduction, Widened<int16_t>>();
+    case 4:
+      return KernelsOf<Reduction, Native<int32_t>>();
+    default:
+      return KernelsOf<Reduction, Native<int64_t>>();
+  }
+}
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,302 @@
+#include "core/cpu/tile_runner.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/out_of_memory.h"
+#include "core/cpu/tiles/tile_writer.h"
+#include "core/system/float_environment.h"
+
+namespace adaptpool::internal {
+namespace {
+
+// Bounds the queue at about 2 MiB, which is the tiles of about 2 GiB of input.
+constexpr size_t kMaxTasks = 1 << 13;
+// With fewer tiles than this for each thread, threads share the blocks of a tile.
+constexpr int64_t kTasksPerThread = 4;
+// They wait for each other after a wave of blocks, in which each holds about this many results.
+constexpr int64_t kWaveResults = 1 << 13;
+constexpr int64_t kMostWaveBlocks = 64;
+// What fits the L2 cache with room to spare.
+constexpr int64_t kSharedBytes = 384 << 10;
+// Waking a thread takes longer than this much work.
+constexpr int64_t kMinParallelWork = 1 << 17;
+// Filling this much takes about as long as a tile.
+constexpr int64_t kFillBytes = 256 << 10;
+
+struct Workspace {
+  TileReducer reducer;
+  TileWriter writer;
+  Carry carry;
+};
+
+// The tiles of several plans take turns, and with a workspace each they keep their tables.
+Workspace& ThisThreadsWorkspace(size_t plan) {
+  thread_local std::array<Workspace, 4> workspaces;
+  return workspaces[plan % workspaces.size()];
+}
+
+PerAxis<int64_t> LastPoint(const Box& box) {
+  return {box[0].end - 1, box[1].end - 1, box[2].end - 1, box[3].end - 1};
+}
+
+absl::Status CheckBuffer(size_t plan, const char* name, size_t size, int64_t expected) {
+  if (static_cast<int64_t>(size) == expected) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("outputs[", plan, "].", name, " has ", size,
+                                                 " bytes, but the plan writes ", expected));
+}
+
+}  // namespace
+
+absl::Status Scheduler::Check(std::span<const Plan> plans, std::span<const OutputBuffers> outputs) {
+  if (plans.empty() || plans.size() != outputs.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("there are ", plans.size(), " plans and ", outputs.size(),
+                     " outputs; expected the same number, and at least one"));
+  }
+  absl::Status status;
+  for (size_t i = 0; status.ok() && i < plans.size(); ++i) {
+    const PlanState& plan = plans[i].state();
+    if (plan.input != plans[0].input()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("plans[", i, "] was made for another input than plans[0]"));
+    }
+    status.Update(CheckBuffer(i, "output", outputs[i].output.size(), plan.output_bytes));
+    status.Update(CheckBuffer(i, "indices", outputs[i].indices.size(), plan.index_bytes));
+  }
+  return status;
+}
+
+Scheduler::Scheduler(std::span<const Plan> plans, std::span<const OutputBuffers> outputs,
+                     const RunOptions& options)
+    : plans_(plans), outputs_(outputs), options_(options) {
+  if (TotalCost(plans).work < kMinParallelWork) options_.executor = nullptr;
+}
+
+void Scheduler::SetInput(std::span<const std::byte> bytes, int64_t first_byte) {
+  input_ = {bytes.data(), first_byte, first_byte + std::ssize(bytes), InputTail(bytes)};
+}
+
+bool Scheduler::Queue(Task task, const Job& job) {
+  if (plans_.size() > 1) {
+    const Shape& item = plans_[task.plan].state().layout().input;
+    task.first_element = task.tile.items.begin * item.elements;
+    for (int axis = 0; axis < kAxes; ++axis) {
+      task.first_element +=
+          job.windows[axis][task.tile.cells[axis].begin].begin * item.stride[axis];
+    }
+  }
+  tasks_.push_back(task);
+  return tasks_.size() < kMaxTasks || Flush().ok();
+}
+
+void Scheduler::AddItems(size_t plan, Range items) {
+  const PlanState& state = plans_[plan].state();
+  const Layout& layout = state.layout();
+  // Every region, and every plan, takes its turn on a few planes while they are in cache.
+  const int64_t step =
+      state.jobs.has_regions() || plans_.size() > 1
+          ? RoundUp(kSharedBytes / (layout.input.elements * layout.element_bytes) + 1,
+                    state.kernels.lanes)
+          : items.size();
+  for (Range part = {items.begin, items.begin}; part.end < items.end;) {
+    part = {part.end, std::min(part.end + step, items.end)};
+    const Range jobs = state.jobs.Reading(part);
+    for (int64_t index = jobs.begin; status_.ok() && index < jobs.end; ++index) {
+      const Job job = state.jobs[index];
+      ForEachTile(job, layout, state.kernels.lanes, Intersect(part, job.items), job.cells,
+                  [&](const Tile& tile) { return Queue({plan, index, tile, tile.blocks}, job); });
+    }
+  }
+}
+
+void Scheduler::AddBlock(size_t plan, int64_t element) {
+  const PlanState& state = plans_[plan].state();
+  const Layout& layout = state.layout();
+  const int64_t item = element / layout.input.elements;
+  const PerAxis<int64_t> coordinates = layout.blocks.BlockHolding(element);
+  const Box block = layout.blocks.Block(coordinates);
+  const Range jobs = state.jobs.Reading({item, item + 1});
+  for (int64_t index = jobs.begin; status_.ok() && index < jobs.end; ++index) {
+    const Job job = state.jobs[index];
+    Box cells;
+    Box blocks;
+    for (int axis = 0; axis < kAxes; ++axis) {
+      cells[axis] = job.windows[axis].CellsOverlapping(block[axis]);
+      blocks[axis] = {coordinates[axis], coordinates[axis] + 1};
+    }
+    ForEachTile(job, layout, state.kernels.lanes, {item, item + 1}, cells, [&](const Tile& tile) {
+      Task task = {plan, index, tile, blocks};
+      if (tile.blocks != blocks) {
+        const auto [c0, c1, c2, c3] = FirstPoint(tile.cells);
+        const CarryKey key = {static_cast<int64_t>(plan), index, item, c0, c1, c2, c3};
+        task.carry = &carries_[key];
+        if (coordinates == LastPoint(tile.blocks)) completed_.push_back(key);
+      }
+      return Queue(task, job);
+    });
+  }
+}
+
+bool Scheduler::Stopped() const {
+  if (options_.executor != nullptr) options_.executor->Yield();
+  return out_of_memory_.load(std::memory_order_relaxed) ||
+         (options_.cancellation != nullptr && !options_.cancellation->status().ok());
+}
+
+template <class Run>
+void Scheduler::ForEachIndex(int64_t count, Run task) {
+  // An executor need not carry an exception from one thread to another.
+  const auto guarded = [&](int64_t i) {
+    if (Stopped()) return;
+    const FloatEnvironment environment;
+    try {
+      task(i);
+    } catch (const std::bad_alloc&) {
+      out_of_memory_ = true;
+    }
+  };
+  if (count > 1 && options_.executor != nullptr)
+    return options_.executor->ParallelFor(count, guarded);
+  for (int64_t i = 0; i < count; ++i) guarded(i);
+}
+
+void Scheduler::FillGaps(const PlanState& plan, OutputBuffers outputs) {
+  for (int64_t index = 0; plan.jobs.has_regions() && index < plan.jobs.size() && !Stopped();
+       ++index) {
+    const Job job = plan.jobs[index];
+    if (!job.has_gaps) continue;
+    // The job's other outputs are written over later.
+    const auto fill = [&](std::span<std::byte> all, DType dtype, std::byte value) {
+      const int64_t item_bytes = plan.layout().output.elements * SizeOf(dtype);
+      const auto own =
+          all.subspan(job.first_output_item * item_bytes, job.items.size() * item_bytes);
+      ForEachIndex(CeilDiv(std::ssize(own), kFillBytes), [&](int64_t i) {
+        const auto rest = own.subspan(i * kFillBytes);
+        std::ranges::fill(rest.first(std::min(std::ssize(rest), kFillBytes)), value);
+      });
+    };
+    fill(outputs.output, plan.output.dtype, std::byte{0});
+    if (plan.indices) fill(outputs.indices, plan.indices->dtype, std::byte{0xFF});
+  }
+}
+
+Extent Scheduler::ExtentAfter(size_t index, const Job& job) const {
+  const Task& task = tasks_[index];
+  const PlanState& plan = plans_[task.plan].state();
+  if (plan.jobs.has_regions()) return {};
+  const size_t end = std::min(index + 4 * plans_.size(), tasks_.size());
+  while (++index < end) {
+    const Task& next = tasks_[index];
+    if (next.plan != task.plan) continue;
+    const Box block = plan.layout().blocks.Block(FirstPoint(next.blocks));
+    if (next.job == task.job) return Extent::Of(job, next.tile, block);
+    return Extent::Of(plan.jobs[next.job], next.tile, block);
+  }
+  return {};
+}
+
+void Scheduler::RunTask(size_t index) const {
+  const Task& task = tasks_[index];
+  const PlanState& plan = plans_[task.plan].state();
+  const BlockGrid& grid = plan.layout().blocks;
+  std::optional<Job> made;
+  const Job& job = plan.jobs.is_uniform() ? plan.jobs.uniform() : made.emplace(plan.jobs[task.job]);
+  const TileRef ref = {plan, task.job, job, task.tile};
+  Workspace& workspace = ThisThreadsWorkspace(task.plan);
+
+  if (Volume(task.tile.blocks) == 1) {
+    workspace.writer.Begin(ref, outputs_[task.plan]);
+    workspace.reducer.Reduce(
+        ref, grid.Block(FirstPoint(task.blocks)), input_, ExtentAfter(index, job),
+        [&](Range rows) { return workspace.writer.PlacesOf(rows); },
+        [&](const ResultRows& rows) {
+          workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
+        });
+    workspace.writer.End();
+    // The flag may also come from lanes that are ignored. If not, a carry redoes the tile.
+    if (!SumsMayOverflow(plan) || !FloatEnvironment::Overflowed() ||
+        workspace.writer.WroteOnlyFinite())
+      return;
+  }
+  Carry& carry = task.carry != nullptr ? *task.carry : workspace.carry;
+  ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
+    PerAxis<int64_t> following = block;
+    const Extent next = NextPoint(task.blocks, following)
+                            ? Extent::Of(job, task.tile, grid.Block(following))
+                            : ExtentAfter(index, job);
+    carry.AddBlock(ref, grid.Block(block), input_, next, block == FirstPoint(task.tile.blocks),
+                   workspace.reducer);
+    if (block == LastPoint(task.tile.blocks))
+      carry.Write(ref, outputs_[task.plan], workspace.writer);
+    return !Stopped();
+  });
+}
+
+// Reduces a few blocks for each thread at a time, and merges them in order.
+void Scheduler::RunTaskOnAllThreads(const Task& task) {
+  const FloatEnvironment environment;
+  const PlanState& plan = plans_[task.plan].state();
+  const Job job = plan.jobs[task.job];
+  const TileRef ref = {plan, task.job, job, task.tile};
+  const int64_t each =
+      std::clamp(kWaveResults / (ref.rows() * ref.row_results()), kTasksPerThread, kMostWaveBlocks);
+  const auto width = static_cast<size_t>(each * options_.executor->concurrency());
+  std::vector<Box> wave;
+  // The first holds the total, into which the very first block goes directly.
+  std::vector<Carry> carries(std::min<size_t>(width, Volume(task.blocks)) + 1);
+  size_t first_free = 0;
+  ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
+    wave.push_back(plan.layout().blocks.Block(block));
+    const bool last = block == LastPoint(task.blocks);
+    if (wave.size() < width && !last) return true;
+    ForEachIndex(std::ssize(wave), [&](int64_t i) {
+      const Extent next =
+          i + 1 < std::ssize(wave) ? Extent::Of(job, task.tile, wave[i + 1]) : Extent();
+      carries[first_free + i].AddBlock(ref, wave[i], input_, next, /*first=*/true,
+                                       ThisThreadsWorkspace(task.plan).reducer);
+    });
+    if (Stopped()) return false;
+    for (size_t i = 1; i < first_free + wave.size(); ++i)
+      carries[0].Add(ref, wave[i - first_free], input_, carries[i]);
+    first_free = 1;
+    wave.clear();
+    if (last) carries[0].Write(ref, outputs_[task.plan], ThisThreadsWorkspace(task.plan).writer);
+    return true;
+  });
+}
+
+absl::Status Scheduler::Flush() {
+  for (size_t i = 0; !has_flushed_ && i < plans_.size(); ++i)
+    FillGaps(plans_[i].state(), outputs_[i]);
+  has_flushed_ = true;
+  if (!std::ranges::is_sorted(tasks_, {}, &Task::first_element)) {
+    std::ranges::sort(tasks_, {}, &Task::first_element);
+  }
+  const int threads = options_.executor != nullptr ? options_.executor->concurrency() : 1;
+  if (threads > 1) {
+    // A tile of many blocks is a large share of the work if there are few such tiles.
+    const auto is_long = [](const Task& task) { return Volume(task.blocks) > 2; };
+    if (std::ranges::count_if(tasks_, is_long) < kTasksPerThread * threads) {
+      for (const Task& task : tasks_) {
+        if (is_long(task)) RunTaskOnAllThreads(task);
+      }
+      std::erase_if(tasks_, is_long);
+    }
+  }
+  ForEachIndex(std::ssize(tasks_), [&](int64_t i) { RunTask(i); });
+  tasks_.clear();
+  for (const CarryKey& key : completed_) carries_.erase(key);
+  completed_.clear();
+  if (options_.cancellation != nullptr) status_.Update(options_.cancellation->status());
+  if (out_of_memory_) status_.Update(kOutOfMemory);
+  return status_;
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,57 @@
+// The mean of finite cells is finite, but their sum may not be. The kernels take no care of that.
+// The CPU's overflow flag tells, at no cost, when they should have, and those sums are redone here.
+
+#ifndef ADAPTPOOL_CORE_CPU_TILES_OVERFLOWED_SUMS_H_
+#define ADAPTPOOL_CORE_CPU_TILES_OVERFLOWED_SUMS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "core/cpu/tiles/tile_ref.h"
+
+namespace adaptpool::internal {
+
+// Integers and float16 have too small a range for that.
+bool SumsMayOverflow(const PlanState& plan);
+
+// For float32, float64 and bfloat16.
+bool AllFinite(DType dtype, const std::byte* elements, int64_t count);
+
+// A compensated sum, scaled down so far that no number of finite cells takes it out of range.
+class WideSum {
+ public:
+  static constexpr double kScale = 0x1p-64;
+
+  void AddScaled(double term);
+  double Mean(double divisor) const;
+
+ private:
+  double sum_ = 0;
+  double error_ = 0;
+};
+
+// Stands in for those of a tile's sums whose lanes are not finite. For a window that holds NaN or
+// inf it gives what the lane would have, so it makes no difference whether a neighbour overflowed.
+class OverflowedSums {
+ public:
+  bool empty() const { return sums_.empty(); }
+  void Clear() { sums_ = {}; }
+
+  // Follows each merge of a block into `totals`: see Kernels::merge. `overflowed` is set if
+  // reducing or merging that block may have.
+  void AddBlock(const TileRef& ref, const Box& block, const InputView& input, Partials totals,
+                bool overflowed);
+
+  // Calls `visit(result, mean)` for each result that this stands in for.
+  void ForEachMean(const TileRef& ref, const std::byte* totals,
+                   absl::FunctionRef<void(int64_t, double)> visit) const;
+
+ private:
+  std::vector<WideSum> sums_;  // One for each result, once any has overflowed.
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_CPU_TILES_OVERFLOWED_SUMS_H_

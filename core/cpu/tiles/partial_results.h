@@ -1,0 +1,40 @@
+#ifndef ADAPTPOOL_CORE_CPU_TILES_PARTIAL_RESULTS_H_
+#define ADAPTPOOL_CORE_CPU_TILES_PARTIAL_RESULTS_H_
+
+#include <cstdint>
+
+#include "core/cpu/tiles/overflowed_sums.h"
+#include "core/cpu/tiles/scratch.h"
+#include "core/cpu/tiles/tile_reducer.h"
+#include "core/cpu/tiles/tile_writer.h"
+
+namespace adaptpool::internal {
+
+// The results so far of a tile whose windows cross blocks. Its indices are int64 positions in the
+// whole plane.
+class Carry {
+ public:
+  // Takes in one more block. `first` starts afresh.
+  void AddBlock(const TileRef& ref, const Box& block, const InputView& input, const Extent& next,
+                bool first, TileReducer& reducer);
+
+  // Takes in a carry that holds just the next block, exactly as AddBlock would have.
+  void Add(const TileRef& ref, const Box& block, const InputView& input, const Carry& next);
+
+  // Once it has taken in every block.
+  void Write(const TileRef& ref, OutputBuffers outputs, TileWriter& writer) const;
+
+ private:
+  void RedoOverflows(const TileRef& ref, const Box& block, const InputView& input, bool overflowed);
+
+  Scratch<> values_;
+  Scratch<> indices_;  // For avg, the sums' rounding errors.
+  OverflowedSums overflowed_;
+};
+
+// About the most memory that the carries of `plan` take at once, when its blocks come in order.
+int64_t CarryBytes(const PlanState& plan);
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_CPU_TILES_PARTIAL_RESULTS_H_

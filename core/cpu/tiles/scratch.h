@@ -1,0 +1,50 @@
+#ifndef ADAPTPOOL_CORE_CPU_TILES_SCRATCH_H_
+#define ADAPTPOOL_CORE_CPU_TILES_SCRATCH_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "core/cpu/kernels/kernels.h"
+
+namespace adaptpool::internal {
+
+// An aligned array that only grows, with the slack that kernels need after it. It starts as zeros,
+// so that the lanes which kernels read and ignore are never uninitialized.
+template <typename T = std::byte>
+class Scratch {
+ public:
+  // Makes room for `count` elements. The contents are lost if the array moves.
+  T* Reserve(int64_t count) {
+    const size_t lines = (count * sizeof(T) + kSlackBytes) / sizeof(Line) + 1;
+    if (lines > lines_.size()) {
+      const size_t grown = std::max(lines, lines_.size() + lines_.size() / 4);
+      lines_ = std::vector<Line>(grown);
+    }
+    return data();
+  }
+
+  T* data() { return reinterpret_cast<T*>(lines_.data()); }
+  const T* data() const { return reinterpret_cast<const T*>(lines_.data()); }
+
+ private:
+  struct alignas(kMaxVectorBytes) Line {
+    std::byte bytes[kMaxVectorBytes];
+  };
+
+  std::vector<Line> lines_;
+};
+
+class PartialsScratch {
+ public:
+  Partials Reserve(int64_t bytes) { return {values_.Reserve(bytes), indices_.Reserve(bytes)}; }
+
+ private:
+  Scratch<> values_;
+  Scratch<> indices_;
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_CPU_TILES_SCRATCH_H_

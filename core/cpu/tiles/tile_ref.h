@@ -1,0 +1,82 @@
+// What a thread needs to know to work on one tile.
+
+#ifndef ADAPTPOOL_CORE_CPU_TILES_TILE_REF_H_
+#define ADAPTPOOL_CORE_CPU_TILES_TILE_REF_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/cpu/tiles/tiling.h"
+#include "core/plan/plan_state.h"
+
+namespace adaptpool::internal {
+
+// The part of the input that is in memory.
+struct InputView {
+  const std::byte* At(int64_t byte) const { return data + (byte - first_byte); }
+
+  const std::byte* data = nullptr;
+  int64_t first_byte = 0;
+  int64_t end_byte = 0;
+  InputTail tail;
+};
+
+// The part of the input that a tile reads in one block. It has no items if there is no such tile.
+struct Extent {
+  // It may take in cells at the ends of an axis that no window has.
+  static Extent Of(const Job& job, const Tile& tile, const Box& block) {
+    Extent extent = {tile.items, tile.cells, IsInStep(tile)};
+    for (int axis = 0; axis < kChannels; ++axis) {
+      const Windows& windows = job.windows[axis];
+      const Range cells = tile.cells[axis];
+      extent.cells[axis] =
+          cells.size() == windows.cells()
+              ? block[axis]
+              : Intersect({windows[cells.begin].begin, windows[cells.end - 1].end}, block[axis]);
+    }
+    return extent;
+  }
+
+  // Whether the tile goes through all of its planes once, side by side.
+  static bool IsInStep(const Tile& tile) {
+    return tile.items.size() == 1 && tile.cells[0].size() == 1;
+  }
+
+  Range items;
+  Box cells;
+  bool in_step = false;
+};
+
+// A tile, and where it belongs.
+struct TileRef {
+  const PlanState& plan;
+  int64_t job_index;
+  const Job& job;
+  const Tile& tile;
+
+  int64_t rows() const { return tile.items.size() * Volume(tile.cells, 0, job.first_trailing); }
+  int64_t row_results() const { return Volume(tile.cells, job.first_trailing); }
+};
+
+// Tiles with equal keys differ only in their items, and so can share their tables.
+struct TileKey {
+  static TileKey Of(const TileRef& ref) { return {ref.plan.id, ref.job_index, ref.tile.cells}; }
+  bool operator==(const TileKey&) const = default;
+
+  bool SharesJob(const TileKey& other) const { return plan == other.plan && job == other.job; }
+
+  // Whether both are tiles of one job, with the same cells on the axes [first, last).
+  bool SharesCells(const TileKey& other, int first, int last) const {
+    return SharesJob(other) &&
+           std::equal(cells.begin() + first, cells.begin() + last, other.cells.begin() + first);
+  }
+
+  uint64_t plan = 0;
+  int64_t job = 0;
+  Box cells;
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_CPU_TILES_TILE_REF_H_

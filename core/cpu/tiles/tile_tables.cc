@@ -1,0 +1,91 @@
+#include "core/cpu/tiles/tile_tables.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+namespace adaptpool::internal {
+namespace {
+
+// Long rows are swept a few at a time, so that the first pass reads little ahead of itself.
+constexpr int64_t kLongRowBytes = 1024;
+constexpr int32_t kLongSweepTaps = 16;
+
+}  // namespace
+
+void TileTables::Build(const TileRef& ref, const Box& block) {
+  const TileKey key = TileKey::Of(ref);
+  const TileKey old = std::exchange(key_, {});
+  // The tiles of a large plane differ only in their leading axes.
+  const auto is_unchanged = [&](int axis) {
+    return old.SharesCells(key, axis, axis + 1) && block_[axis] == block[axis];
+  };
+  bool same_rows = is_unchanged(kChannels);
+  bool same_leading = old.SharesJob(key);
+  const Shape& item = ref.plan.layout().input;
+  first_position_ = 0;
+  row_positions_ = 1;
+  int64_t stride = 1;
+  for (int axis = kLastPooled; axis >= 0; stride *= item.length[axis--]) {
+    AxisWindows& table = axes_[axis];
+    const bool trailing = axis >= ref.job.first_trailing;
+    const Range cells = ref.tile.cells[axis];
+    const Windows& windows = ref.job.windows[axis];
+    if (!is_unchanged(axis)) {
+      const bool was_whole = std::exchange(table.whole, windows.LieIn(cells, block[axis]));
+      if (was_whole && table.whole && old.SharesJob(key) &&
+          windows.AreAlike(old.cells[axis], cells)) {
+        table.origin = windows[cells.begin].begin;
+      } else {
+        table.count = cells.size();
+        table.stride = stride;
+        table.origin = windows.List(cells, block[axis], table.starts.Reserve(table.count),
+                                    table.ends.Reserve(table.count));
+        (trailing ? same_rows : same_leading) = false;
+      }
+    }
+    first_position_ += table.origin * stride;
+    if (trailing) row_positions_ += (table.extent() - 1) * stride;
+  }
+  if (!same_rows) {
+    has_trailing_ = false;
+    across_.reset();
+    result_windows_.reset();
+    lookup_vectors_.reset();
+  }
+  channels_ = ref.tile.cells[kChannels].size();
+  row_pitch_ =
+      item.stride[std::max(ref.job.first_trailing - 1, 0)] * ref.plan.layout().element_bytes;
+  sweep_taps_ = row_pitch_ < kLongRowBytes ? kMaxFoldSum : kLongSweepTaps;
+  if (!same_leading) leading_.Build(axes_, 0, ref.job.first_trailing);
+  key_ = key;
+  block_ = block;
+}
+
+Taps TileTables::Trailing(const TileRef& ref) {
+  if (!has_trailing_) trailing_.Build(axes_, ref.job.first_trailing, kChannels);
+  has_trailing_ = true;
+  return trailing_.taps();
+}
+
+const AcrossArgs& TileTables::Across(const TileRef& ref) {
+  if (!across_) across_ = across_tables_.Build(Trailing(ref), channels_, ref.plan.kernels);
+  return *across_;
+}
+
+const ResultWindows& TileTables::WindowsOfResults(const TileRef& ref) {
+  if (!result_windows_) {
+    AxisWindows& windows = axes_[kLastPooled];
+    const int64_t widest = std::min(ref.job.windows[kLastPooled].widest(), windows.extent());
+    result_windows_ = result_tables_.Build(windows, widest, channels_);
+  }
+  return *result_windows_;
+}
+
+int64_t TileTables::LeastLookupVectors(const TileRef& ref) {
+  if (!lookup_vectors_)
+    lookup_vectors_ = LookupVectors(WindowsOfResults(ref), ref.plan.kernels.lanes);
+  return *lookup_vectors_;
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,81 @@
+#ifndef ADAPTPOOL_CORE_CPU_TILES_TILE_WRITER_H_
+#define ADAPTPOOL_CORE_CPU_TILES_TILE_WRITER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "adaptpool/pool.h"
+#include "core/cpu/tiles/scratch.h"
+#include "core/cpu/tiles/tile_reducer.h"
+
+namespace adaptpool::internal {
+
+// Puts a tile's results in their places in the output. One thread keeps one for all its tiles.
+//
+//   writer.Begin(ref, outputs);
+//   writer.Write(...);  // Each row once.
+//   writer.End();
+class TileWriter {
+ public:
+  // `ref` must outlive the call of End.
+  void Begin(const TileRef& ref, OutputBuffers outputs);
+  // Where Write will put these rows. It is good until the next call.
+  std::span<const Stretch> PlacesOf(Range rows);
+  // `store_indices` reads the type that `results.indices` has.
+  void Write(const ResultRows& results, StoreIndicesFn store_indices, int64_t index_bytes);
+  // These two are for means, once every row is written.
+  bool WroteOnlyFinite() const;
+  void Replace(int64_t result, double mean);
+  void End();
+
+ private:
+  void Prepare();
+  // The sizes of `rows` rows, from row `phase` of an item on.
+  const double* RowSizes(int64_t phase, int64_t rows);
+  void SetDivisors(Range rows, StoreArgs& args);
+  int64_t OffsetOfRow(int64_t row) const;
+  // Calls `visit(run, offset)` for each run of rows that is contiguous in the target.
+  template <class Visit>
+  void ForEachRun(Range rows, Visit visit) const;
+  Target TargetOf(std::byte* outputs, int64_t size, Range run, int64_t to) const;
+  void Expand(int axis, int64_t element_bytes, const std::byte* from, std::byte* to) const;
+
+  const TileRef* ref_ = nullptr;
+  OutputBuffers outputs_;
+  // Where rows go: the outputs, or a dense copy of the tile if its cells must be expanded.
+  Partials target_;
+  Shape target_shape_;
+  bool streams_ = false;  // Wherever rows are whole cache lines.
+  int64_t value_bytes_ = 0;
+  int64_t index_bytes_ = 0;  // Zero without indices.
+  int64_t row_results_ = 0;
+  int64_t item_rows_ = 0;
+  // Rows are contiguous in the target, except at multiples of this.
+  int64_t contiguous_rows_ = 0;
+  int64_t first_offset_ = 0;  // Of the first row, in the target.
+
+  TileKey key_;  // What the tables below describe.
+  Scratch<double> axis_sizes_;
+  Scratch<double> leading_sizes_;
+  Scratch<double> trailing_sizes_;
+  Scratch<int64_t> first_outputs_[kChannels];
+
+  // The sizes of a long row's columns, or the divisors of `divisor_rows_`, counted from an item's
+  // first row.
+  Scratch<> divisors_;
+  Scratch<double> row_sizes_;
+  Range divisor_rows_;
+  int64_t period_rows_ = 0;  // They fill whole cache lines, and after them the divisors repeat.
+  bool equal_rows_ = false;
+  bool powers_of_two_ = false;  // Whether every divisor is a power of two.
+
+  std::vector<Stretch> places_;
+  Scratch<> staged_values_;
+  Scratch<> staged_indices_;
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_CPU_TILES_TILE_WRITER_H_

@@ -1,0 +1,188 @@
+#include "core/cpu/tiles/tiling.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace adaptpool::internal {
+namespace {
+
+// Some tens of microseconds of work, which hides the cost of setting a tile up. Its input stays in
+// the L2 cache for the tiles of other specs. A job that would have few tiles gets smaller ones.
+constexpr int64_t kTileElements = 1 << 17;
+constexpr int64_t kSmallTileElements = 1 << 16;
+constexpr int64_t kFewTiles = 32;
+// Runs with no first pass take less time for each element, and need no scratch, so their tiles are
+// no smaller than kTileElements and up to this.
+constexpr int64_t kRunTileElements = 1 << 19;
+// The longest row of a tile that has few.
+constexpr int64_t kLongRowElements = 1 << 15;
+// Bounds the lists of taps where windows are large and overlap.
+constexpr int64_t kTileTaps = 1 << 18;
+
+struct TileSize {
+  int64_t items = 1;
+  PerAxis<int64_t> cells = {};
+};
+
+// The size of equal parts of `total` that are no larger than `most`.
+int64_t EvenPart(int64_t total, int64_t most) {
+  return most >= total ? total : CeilDiv(total, CeilDiv(total, std::max<int64_t>(most, 1)));
+}
+
+class Tiler {
+ public:
+  Tiler(const Job& job, const Layout& layout, int64_t lanes, Range items,
+        absl::FunctionRef<bool(const Tile&)> visit)
+      : job_(job), layout_(layout), lanes_(lanes), items_(items), visit_(visit) {}
+
+  // Splits `cells`, from `axis` on, into groups whose windows lie in the same blocks.
+  bool TileGroups(Box cells, Box blocks, int axis) const {
+    if (axis == kAxes) return TileGroup(cells, blocks);
+    const Range all = cells[axis];
+    for (int64_t first = all.begin; first < all.end; first = cells[axis].end) {
+      blocks[axis] = BlocksOf(axis, first);
+      const auto differs = [&](int64_t cell) { return BlocksOf(axis, cell) != blocks[axis]; };
+      cells[axis] = {first, differs(all.end - 1) ? FirstWhere({first, all.end}, differs) : all.end};
+      if (!TileGroups(cells, blocks, axis + 1)) return false;
+    }
+    return true;
+  }
+
+ private:
+  Range BlocksOf(int axis, int64_t cell) const {
+    const int64_t thickness = layout_.blocks.thickness(axis);
+    if (thickness == layout_.input.length[axis]) return {0, 1};
+    const Range window = job_.windows[axis][cell];
+    return {window.begin / thickness, CeilDiv(window.end, thickness)};
+  }
+
+  // The widest that a window of `axis` can be within one block.
+  int64_t Widest(int axis) const {
+    return std::min(job_.windows[axis].widest(), layout_.blocks.thickness(axis));
+  }
+
+  // Shortens a tile's outermost axis of several cells, if that lets it use ranked kernels and
+  // leaves it large. More items make up for it.
+  void FitRanks(TileSize& size) const {
+    int outermost = 0;
+    while (outermost < kLastPooled && size.cells[outermost] == 1) ++outermost;
+    int64_t room = kRanks - 1;
+    int64_t step = 0;
+    for (int axis = 0; axis < kChannels; ++axis) {
+      const int64_t stride = layout_.input.stride[axis] / layout_.input.length[kChannels];
+      const int64_t advance =
+          std::min(job_.windows[axis].advance(), layout_.blocks.thickness(axis));
+      const int64_t further = axis > outermost ? (size.cells[axis] - 1) * advance : 0;
+      room -= SaturatingMul(Widest(axis) - 1 + further, stride);
+      if (room < kRanks / 2) return;
+      if (axis == outermost) step = advance * stride;
+    }
+    const int64_t cells = EvenPart(size.cells[outermost], room / step + 1);
+    const int64_t parts = CeilDiv(size.cells[outermost], cells);
+    const bool is_leading = outermost < job_.first_trailing;
+    if (is_leading && cells * items_.size() < lanes_) return;
+    size.cells[outermost] = cells;
+    if (is_leading) size.items *= parts;
+  }
+
+  TileSize ChooseSize(const Box& cells) const {
+    const int trailing = job_.first_trailing;
+    int64_t taps = 1;
+    for (int axis = 0; axis < trailing; ++axis) taps *= Widest(axis);
+
+    const bool only_runs =
+        job_.second_pass == SecondPass::kRuns && taps == 1 && Volume(cells, 0, trailing) == 1;
+    const int64_t share = job_.items.size() * layout_.input.elements / kFewTiles;
+    const int64_t elements = only_runs ? std::clamp(share, kTileElements, kRunTileElements)
+                                       : std::clamp(share, kSmallTileElements, kTileElements);
+    TileSize size;
+    for (int axis = trailing; axis < kAxes; ++axis) size.cells[axis] = cells[axis].size();
+    const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kRowElements);
+    int64_t row_work = channels * taps;
+    if (trailing == kLastPooled) {
+      const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
+      const int64_t row_limit =
+          only_runs ? elements / std::min(all_rows, kStreams)
+                    : std::clamp(elements / taps / all_rows, 2 * kRowElements, kLongRowElements);
+      // Overlapping windows cost more than the span that they cover.
+      const int64_t advance = std::max(job_.windows[trailing].advance(), Widest(trailing) / 8);
+      // The first pass would also fold the gaps between windows, which a stride can make most of a
+      // row.
+      const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
+      size.cells[trailing] =
+          sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
+      // A lone row's windows are the streams.
+      if (only_runs && size.cells[trailing] > 1) {
+        size.cells[trailing] =
+            std::min(RoundUp(size.cells[trailing], kStreams), cells[trailing].size());
+      }
+      const int64_t span = (size.cells[trailing] - 1) * advance + Widest(trailing);
+      // Where the axis grows, the first pass has fewer cells than the second.
+      const int64_t read = advance == 1 ? std::min(span, layout_.input.length[trailing]) : span;
+      row_work = std::max(row_work * read, channels * span);
+    } else if (trailing < kLastPooled) {
+      row_work = std::max(taps * layout_.input.stride[trailing] * layout_.input.length[trailing],
+                          Volume(cells, trailing));
+    }
+
+    int64_t rows = std::max<int64_t>(elements / row_work, 1);
+    if (job_.second_pass == SecondPass::kNarrow) rows = RoundUp(rows, lanes_);
+    if (job_.second_pass == SecondPass::kRuns && rows > 1) rows = RoundUp(rows, kStreams);
+    rows = std::clamp<int64_t>(kTileTaps / taps, 1, rows);
+    for (int axis = trailing - 1; axis >= 0; --axis) {
+      size.cells[axis] = std::min(cells[axis].size(), rows);
+      rows = CeilDiv(rows, size.cells[axis]);
+    }
+    // Whole vectors of items, or as much of one as fits, leave the fewest rows over.
+    size.items = job_.second_pass == SecondPass::kNarrow
+                     ? RoundUp(rows, std::min<int64_t>(std::bit_floor<uint64_t>(rows), lanes_))
+                     : rows;
+    if (job_.ranks) FitRanks(size);
+    return size;
+  }
+
+  bool TileGroup(const Box& cells, const Box& blocks) const {
+    const TileSize size = ChooseSize(cells);
+    Box grid;
+    for (int axis = 0; axis < kAxes; ++axis) {
+      const int64_t count = cells[axis].size();
+      grid[axis] = {0, count == size.cells[axis] ? 1 : CeilDiv(count, size.cells[axis])};
+    }
+    // Tiles that differ only in their items follow each other, since they share their tables.
+    bool more = true;
+    ForEachPoint(grid, [&](const PerAxis<int64_t>& point) {
+      Tile tile{.blocks = blocks};
+      for (int axis = 0; axis < kAxes; ++axis) {
+        const int64_t first = cells[axis].begin + point[axis] * size.cells[axis];
+        tile.cells[axis] = Intersect({first, first + size.cells[axis]}, cells[axis]);
+      }
+      for (int64_t item = items_.begin; more && item < items_.end; item += size.items) {
+        tile.items = Intersect({item, item + size.items}, items_);
+        more = visit_(tile);
+      }
+      return more;
+    });
+    return more;
+  }
+
+  const Job& job_;
+  const Layout& layout_;
+  int64_t lanes_;
+  Range items_;
+  absl::FunctionRef<bool(const Tile&)> visit_;
+};
+
+}  // namespace
+
+void ForEachTile(const Job& job, const Layout& layout, int64_t lanes, Range items, const Box& cells,
+                 absl::FunctionRef<bool(const Tile&)> visit) {
+  if (items.empty() || std::ranges::any_of(cells, &Range::empty)) return;
+  // An item of several blocks is tiled by itself, so that a stream can tile it as it arrives.
+  const int64_t step = layout.blocks.splits() ? 1 : items.size();
+  for (int64_t item = items.begin; item < items.end; item += step) {
+    if (!Tiler(job, layout, lanes, {item, item + step}, visit).TileGroups(cells, {}, 0)) return;
+  }
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,77 @@
+// Windows as the tables that kernels read.
+
+#ifndef ADAPTPOOL_CORE_CPU_TILES_WINDOW_TABLES_H_
+#define ADAPTPOOL_CORE_CPU_TILES_WINDOW_TABLES_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "core/cpu/kernels/kernels.h"
+#include "core/cpu/tiles/scratch.h"
+#include "core/plan/layout.h"
+
+namespace adaptpool::internal {
+
+// The windows of one axis, clipped to a block, and counted from the first one's start.
+struct AxisWindows {
+  Spans spans() const { return {starts.data(), ends.data(), count}; }
+  int64_t extent() const { return ends.data()[count - 1]; }
+
+  Scratch<int32_t> starts;
+  Scratch<int32_t> ends;
+  int64_t count = 0;
+  int64_t origin = 0;
+  int64_t stride = 0;  // In positions.
+  bool whole = false;  // Whether the block clips none.
+};
+
+class TapList {
+ public:
+  // Lists the windows of the axes [first, last), in row-major order.
+  void Build(const AxisWindows (&axes)[kChannels], int first, int last);
+  Taps taps() const { return {positions_.data(), bounds_.data(), count_, widest_}; }
+  int64_t size() const { return bounds_.data()[count_]; }
+  int64_t last_position() const { return positions_.data()[size() - 1]; }
+
+ private:
+  Scratch<int32_t> positions_;
+  Scratch<int32_t> bounds_;
+  int64_t count_ = 0;
+  int64_t widest_ = 0;
+};
+
+// The tables and the scratch of `across`.
+class AcrossTables {
+ public:
+  // Returns the arguments that do not depend on the rows. They are good until the next call.
+  AcrossArgs Build(const Taps& windows, int64_t channels, const Kernels& kernels);
+
+ private:
+  const int32_t* ListRanks(int64_t channels, uint64_t flip);
+
+  std::vector<Strip> strips_;
+  Scratch<int32_t> column_flips_;
+  Scratch<int32_t> widths_;
+  Scratch<int32_t> offsets_;
+  Scratch<int32_t> positions_;
+  PartialsScratch transposed_;
+};
+
+// The tables of `along` and `lookup`.
+class ResultTables {
+ public:
+  // No window is wider than `widest`.
+  ResultWindows Build(AxisWindows& windows, int64_t widest, int64_t channels);
+
+ private:
+  Scratch<int32_t> starts_;
+  Scratch<int32_t> ends_;
+  Scratch<int32_t> offsets_;
+};
+
+// The least LookupArgs::vectors that will do for these windows.
+int64_t LookupVectors(const ResultWindows& windows, int64_t lanes);
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_CPU_TILES_WINDOW_TABLES_H_

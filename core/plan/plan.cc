@@ -1,0 +1,175 @@
+#include "adaptpool/plan.h"
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "adaptpool/status_macros.h"
+#include "core/base/out_of_memory.h"
+#include "core/cpu/kernels/select.h"
+#include "core/plan/plan_state.h"
+#include "core/plan/validation.h"
+
+namespace adaptpool {
+namespace internal {
+namespace {
+
+int64_t Product(std::span<const int64_t> lengths) {
+  int64_t product = 1;
+  for (const int64_t length : lengths) product *= length;
+  return product;
+}
+
+DType OutputDType(DType input, Reduction reduction) {
+  if (reduction != Reduction::kAvg || IsFloat(input)) return input;
+  return SizeOf(input) <= 2 ? DType::kFloat32 : DType::kFloat64;
+}
+
+Windows WindowsOfAxis(const Spec& spec, int axis, int64_t length) {
+  if (spec.kernel.empty()) {
+    const int64_t size = spec.output_size[axis];
+    return Windows::Adaptive(length, size == kKeepSize ? length : size);
+  }
+  const int64_t kernel = spec.kernel[axis];
+  return Windows::Fixed(length, kernel, spec.stride.empty() ? kernel : spec.stride[axis],
+                        spec.padding.empty() ? 0 : spec.padding[axis], spec.count_padding == true);
+}
+
+// The sum of the sizes of all windows.
+int64_t WindowElements(const Jobs& jobs) {
+  int64_t total = 0;
+  for (int64_t index = 0; index < jobs.size(); ++index) {
+    const Job job = jobs[index];
+    int64_t elements = job.items.size();
+    for (const Windows& windows : job.windows) {
+      elements = SaturatingMul(elements, windows.TotalWidth());
+    }
+    total = SaturatingAdd(total, elements);
+  }
+  return total;
+}
+
+absl::Status DescribeOutputs(const Spec& spec, std::span<const Windows> pooled, PlanState& plan) {
+  plan.output = {OutputDType(plan.input.dtype, spec.reduction), plan.input.shape};
+  for (int axis = 0; axis < plan.pooled_axes; ++axis) {
+    plan.output.shape[plan.first_axis + axis] = pooled[axis].outputs();
+  }
+  if (spec.regions) plan.output.shape[0] = std::ssize(*spec.regions);
+  if (spec.return_indices) plan.indices = {spec.index_dtype, plan.output.shape};
+
+  const absl::StatusOr<int64_t> output_bytes = ByteSize(plan.output);
+  const absl::StatusOr<int64_t> index_bytes = plan.indices ? ByteSize(*plan.indices) : 0;
+  if (!output_bytes.ok() || !index_bytes.ok()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(spec.kernel.empty() ? "output_size" : "kernel", " gives the shape ",
+                     FormatShape(plan.output.shape), ", whose size in bytes overflows 64 bits"));
+  }
+  plan.output_bytes = *output_bytes;
+  plan.index_bytes = *index_bytes;
+  return absl::OkStatus();
+}
+
+Jobs MakeJobs(const PlanState& plan, const Spec& spec, std::span<const Windows> pooled,
+              std::vector<ScaledRegion> regions, int64_t block_bytes) {
+  const std::span<const int64_t> shape = plan.input.shape;
+  const bool may_drop_axes = !spec.return_indices && !spec.regions;
+  const Layout layout = MakeLayout(Product(shape.first(plan.first_axis)), pooled,
+                                   Product(shape.subspan(plan.first_axis + plan.pooled_axes)),
+                                   SizeOf(plan.input.dtype), block_bytes,
+                                   {.merge_global_axes = !spec.regions,
+                                    .drop_leading_identity = may_drop_axes && !spec.lengths,
+                                    .drop_trailing_identity = may_drop_axes});
+  if (spec.lengths) return Jobs::WithLengths(layout, plan.kernels, *spec.lengths);
+  if (!spec.regions) return Jobs::Uniform(layout, plan.kernels);
+  return Jobs::WithRegions(layout, plan.kernels, shape[0], std::move(regions),
+                           plan.input.dtype == DType::kFloat64);
+}
+
+absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_bytes,
+                       PlanState& plan) {
+  static std::atomic<uint64_t> last_id = 0;
+  plan.id = ++last_id;
+  plan.input = input;
+  ADAPTPOOL_ASSIGN_OR_RETURN(plan.input_bytes, ByteSize(input));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const PooledAxes axes, ValidateSpec(input, spec));
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<ScaledRegion> regions,
+                             ScaleRegions(spec, input.shape[0], input.dtype == DType::kFloat64));
+  plan.first_axis = axes.first;
+  plan.pooled_axes = axes.count;
+
+  std::array<Windows, kMaxPooledAxes> storage;
+  const std::span<Windows> pooled = std::span(storage).first(axes.count);
+  for (int axis = 0; axis < axes.count; ++axis) {
+    pooled[axis] = WindowsOfAxis(spec, axis, input.shape[axes.first + axis]);
+  }
+  ADAPTPOOL_RETURN_IF_ERROR(DescribeOutputs(spec, pooled, plan));
+  if (plan.output_bytes == 0) return absl::OkStatus();
+
+  plan.kernels = SelectKernels(input.dtype, spec);
+  plan.jobs = MakeJobs(plan, spec, pooled, std::move(regions), block_bytes);
+  const bool adaptive = spec.kernel.empty() && !spec.regions;
+  plan.work = SaturatingAdd(adaptive ? Product(input.shape) : WindowElements(plan.jobs),
+                            Product(plan.output.shape));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> CreatePlan(const TensorInfo& input, const Spec& spec, int64_t block_bytes) {
+  auto state = std::make_shared<PlanState>();
+  ADAPTPOOL_RETURN_IF_ERROR(BuildPlan(input, spec, block_bytes, *state));
+  return Plan(std::move(state));
+}
+
+}  // namespace internal
+
+Plan::Plan(std::shared_ptr<const internal::PlanState> state) : state_(std::move(state)) {}
+
+absl::StatusOr<Plan> Plan::Create(const TensorInfo& input, const Spec& spec) {
+  return internal::CatchOutOfMemory(
+      [&] { return internal::CreatePlan(input, spec, internal::kBlockBytes); });
+}
+
+const TensorInfo& Plan::input() const { return state_->input; }
+const TensorInfo& Plan::output() const { return state_->output; }
+const std::optional<TensorInfo>& Plan::indices() const { return state_->indices; }
+int Plan::first_axis() const { return state_->first_axis; }
+int Plan::pooled_axes() const { return state_->pooled_axes; }
+
+Cost Plan::cost() const {
+  return {internal::SaturatingAdd(state_->output_bytes, state_->index_bytes), state_->work};
+}
+
+absl::StatusOr<std::vector<Plan>> CreatePlans(const TensorInfo& input,
+                                              std::span<const Spec> specs) {
+  if (specs.empty()) return absl::InvalidArgumentError("specs is empty; expected one or more");
+  std::vector<Plan> plans;
+  plans.reserve(specs.size());
+  for (const Spec& spec : specs) {
+    absl::StatusOr<Plan> plan = Plan::Create(input, spec);
+    if (!plan.ok()) {
+      if (absl::StartsWith(plan.status().message(), "input")) return plan.status();
+      return absl::Status(plan.status().code(),
+                          absl::StrCat("specs[", plans.size(), "].", plan.status().message()));
+    }
+    plans.push_back(*std::move(plan));
+  }
+  return plans;
+}
+
+Cost TotalCost(std::span<const Plan> plans) {
+  Cost total;
+  for (const Plan& plan : plans) {
+    total.output_bytes = internal::SaturatingAdd(total.output_bytes, plan.cost().output_bytes);
+    total.work = internal::SaturatingAdd(total.work, plan.cost().work);
+  }
+  return total;
+}
+
+}  // namespace adaptpool

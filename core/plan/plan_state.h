@@ -1,0 +1,40 @@
+#ifndef ADAPTPOOL_CORE_PLAN_PLAN_STATE_H_
+#define ADAPTPOOL_CORE_PLAN_PLAN_STATE_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "adaptpool/plan.h"
+#include "adaptpool/tensor.h"
+#include "core/cpu/kernels/kernels.h"
+#include "core/plan/item_groups.h"
+
+namespace adaptpool::internal {
+
+// What a Plan holds.
+struct PlanState {
+  const Layout& layout() const { return jobs.layout(); }
+
+  // Unique in the process, so that a thread can tell whether its tables are still good.
+  uint64_t id = 0;
+
+  TensorInfo input;
+  TensorInfo output;
+  std::optional<TensorInfo> indices;
+  int64_t input_bytes = 0;
+  int64_t output_bytes = 0;
+  int64_t index_bytes = 0;
+  int first_axis = 0;
+  int pooled_axes = 0;
+  int64_t work = 0;
+
+  Kernels kernels;
+  Jobs jobs;
+};
+
+// Plan::Create with a choice of block size. Tests use tiny blocks to put cuts everywhere.
+absl::StatusOr<Plan> CreatePlan(const TensorInfo& input, const Spec& spec, int64_t block_bytes);
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_PLAN_PLAN_STATE_H_

@@ -1,0 +1,207 @@
+#include "core/plan/validation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "adaptpool/status_macros.h"
+
+namespace adaptpool::internal {
+namespace {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+std::string Entries(size_t count) {
+  return absl::StrCat(count, count == 1 ? " entry" : " entries");
+}
+std::string Axes(int64_t count) { return absl::StrCat(count, count == 1 ? " axis" : " axes"); }
+
+absl::Status CheckReduction(const Spec& spec) {
+  if (spec.reduction > Reduction::kAvg) {
+    return Invalid("reduction is ", static_cast<int>(spec.reduction), "; expected max, min or avg");
+  }
+  if (spec.return_indices && spec.reduction == Reduction::kAvg) {
+    return Invalid("return_indices is set, but avg has no indices; use max or min, or unset it");
+  }
+  if (spec.index_dtype != DType::kInt64 && spec.index_dtype != DType::kInt32) {
+    return Invalid("index_dtype is ", DTypeName(spec.index_dtype), "; expected int64 or int32");
+  }
+  return absl::OkStatus();
+}
+
+// A spec has one kind of window, and only the fields that go with it.
+absl::Status CheckKindOfWindow(const Spec& spec) {
+  if (spec.lengths && spec.regions) return Invalid("lengths and regions are both set; use one");
+  if (!spec.regions && spec.spatial_scale != 1) {
+    return Invalid("spatial_scale is ", spec.spatial_scale, ", but it needs regions");
+  }
+  if (spec.kernel.empty()) {
+    if (!spec.stride.empty()) {
+      return Invalid("stride is ", FormatShape(spec.stride), ", but it needs a kernel");
+    }
+    if (!spec.padding.empty()) {
+      return Invalid("padding is ", FormatShape(spec.padding), ", but it needs a kernel");
+    }
+    if (spec.count_padding == true) return Invalid("count_padding is set, but it needs a kernel");
+    return absl::OkStatus();
+  }
+  if (!spec.output_size.empty()) {
+    return Invalid("output_size is ", FormatShape(spec.output_size), " and kernel is ",
+                   FormatShape(spec.kernel), "; set only one of them");
+  }
+  if (spec.lengths || spec.regions) {
+    return Invalid(spec.lengths ? "lengths" : "regions", " is set, and kernel is ",
+                   FormatShape(spec.kernel), "; use output_size in place of kernel");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PooledAxes> ResolveAxes(const TensorInfo& input, const Spec& spec) {
+  const char* field = spec.kernel.empty() ? "output_size" : "kernel";
+  const std::vector<int64_t>& sizes = spec.kernel.empty() ? spec.output_size : spec.kernel;
+  ADAPTPOOL_RETURN_IF_ERROR(CheckAxisCount(field, sizes));
+  const int rank = static_cast<int>(input.shape.size());
+  const int count = static_cast<int>(sizes.size());
+  if (count > rank) {
+    return Invalid(field, " has ", Entries(sizes.size()), ", but the input ",
+                   FormatShape(input.shape), " has only ", Axes(rank));
+  }
+  const int axis = spec.axis.value_or(-count);
+  const int first = axis < 0 ? axis + rank : axis;
+  if (first < 0 || first > rank - count) {
+    return Invalid("axis is ", axis, ", but to pool ", Axes(count), " of the input ",
+                   FormatShape(input.shape), " it must be from 0 to ", rank - count, ", or from ",
+                   -rank, " to ", -count);
+  }
+  for (int i = first; i < first + count; ++i) {
+    if (input.shape[i] == 0) {
+      return Invalid("input.shape is ", FormatShape(input.shape), ", but axis ", i,
+                     " is pooled and so must not be empty");
+    }
+  }
+  return PooledAxes{first, count};
+}
+
+absl::Status CheckMatchesKernel(const char* field, std::span<const int64_t> entries,
+                                const Spec& spec) {
+  if (entries.empty() || entries.size() == spec.kernel.size()) return absl::OkStatus();
+  return Invalid(field, " has ", Entries(entries.size()), ", but kernel has ", spec.kernel.size());
+}
+
+absl::Status CheckFixedPool(std::span<const int64_t> lengths, const Spec& spec) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckMatchesKernel("stride", spec.stride, spec));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckMatchesKernel("padding", spec.padding, spec));
+  for (size_t i = 0; i < spec.kernel.size(); ++i) {
+    const int64_t kernel = spec.kernel[i];
+    const int64_t padding = spec.padding.empty() ? 0 : spec.padding[i];
+    if (kernel < 1) return Invalid("kernel[", i, "] is ", kernel, "; it must be at least 1");
+    if (!spec.stride.empty() && spec.stride[i] < 1) {
+      return Invalid("stride[", i, "] is ", spec.stride[i], "; it must be at least 1");
+    }
+    if (padding < 0 || padding > kernel / 2) {
+      return Invalid("padding[", i, "] is ", padding, "; it must be from 0 to ", kernel / 2,
+                     ", half of the kernel ", kernel);
+    }
+    if (kernel - 2 * padding > lengths[i]) {
+      return Invalid("kernel[", i, "] is ", kernel, ", but the padded input is only ",
+                     lengths[i] + 2 * padding, " long");
+    }
+    if (padding > 0 && spec.reduction == Reduction::kAvg && !spec.count_padding.has_value()) {
+      return Invalid("padding is ", FormatShape(spec.padding), ", so avg needs a choice: ",
+                     "count_padding=true divides by the whole kernel, as PyTorch does by default; ",
+                     "count_padding=false by the input's cells alone, as ONNX and Keras do");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLengths(const TensorInfo& input, const Spec& spec,
+                          const std::vector<int64_t>& lengths, PooledAxes axes) {
+  if (axes.first == 0) {
+    return Invalid("lengths is set, but axis 0 of the input ", FormatShape(input.shape),
+                   " is pooled; it must be the batch");
+  }
+  if (std::ssize(lengths) != input.shape[0]) {
+    return Invalid("lengths has ", Entries(lengths.size()), ", but the input ",
+                   FormatShape(input.shape), " needs ", input.shape[0], ", one per item of axis 0");
+  }
+  if (spec.output_size[0] == kKeepSize) {
+    return Invalid("output_size[0] is none (-1), but with lengths that axis needs a size");
+  }
+  const int64_t padded = input.shape[axes.first];
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    if (lengths[i] < 1 || lengths[i] > padded) {
+      return Invalid("lengths[", i, "] is ", lengths[i], "; it must be from 1 to ", padded,
+                     ", the length of axis ", axes.first);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckRegionsApply(const TensorInfo& input, const Spec& spec, PooledAxes axes) {
+  if (spec.reduction != Reduction::kMax) {
+    return Invalid("reduction is ", spec.reduction == Reduction::kMin ? "min" : "avg",
+                   ", but regions are pooled with max only");
+  }
+  if (axes.count != 2 || std::ranges::count(spec.output_size, kKeepSize) > 0) {
+    return Invalid("output_size is ", FormatShape(spec.output_size),
+                   ", but regions need 2 sizes, neither of them none (-1)");
+  }
+  if (input.shape.size() != 4 || axes.first == 0) {
+    return Invalid("regions need an input [N,C,H,W] or, channels last, [N,H,W,C]; this one is ",
+                   FormatShape(input.shape), ", pooled from axis ", axes.first);
+  }
+  if (!std::isfinite(spec.spatial_scale)) {
+    return Invalid("spatial_scale is ", spec.spatial_scale, "; it must be finite");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckIndicesFit(std::span<const int64_t> lengths, const Spec& spec) {
+  if (!spec.return_indices || spec.index_dtype != DType::kInt32) return absl::OkStatus();
+  int64_t plane = 1;
+  for (const int64_t length : lengths) plane *= length;
+  if (plane - 1 <= INT32_MAX) return absl::OkStatus();
+  return Invalid("index_dtype is int32, but the pooled axes ", FormatShape(lengths), " have ",
+                 plane, " cells; use int64");
+}
+
+}  // namespace
+
+absl::Status CheckAxisCount(const char* field, std::span<const int64_t> entries) {
+  if (!entries.empty() && entries.size() <= kMaxPooledAxes) return absl::OkStatus();
+  return Invalid(field, " has ", Entries(entries.size()), "; expected 1 to ", kMaxPooledAxes,
+                 ", one per pooled axis");
+}
+
+absl::Status CheckOutputSizes(std::span<const int64_t> output_size) {
+  for (size_t i = 0; i < output_size.size(); ++i) {
+    if (output_size[i] < kKeepSize) {
+      return Invalid("output_size[", i, "] is ", output_size[i],
+                     "; it must be at least 0, or none (-1) to keep the axis's length");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<PooledAxes> ValidateSpec(const TensorInfo& input, const Spec& spec) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckReduction(spec));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckKindOfWindow(spec));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const PooledAxes axes, ResolveAxes(input, spec));
+  const auto lengths = std::span(input.shape).subspan(axes.first, axes.count);
+  ADAPTPOOL_RETURN_IF_ERROR(CheckOutputSizes(spec.output_size));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckFixedPool(lengths, spec));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckIndicesFit(lengths, spec));
+  if (spec.lengths) ADAPTPOOL_RETURN_IF_ERROR(CheckLengths(input, spec, *spec.lengths, axes));
+  if (spec.regions) ADAPTPOOL_RETURN_IF_ERROR(CheckRegionsApply(input, spec, axes));
+  return axes;
+}
+
+}  // namespace adaptpool::internal

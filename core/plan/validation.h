@@ -1,0 +1,30 @@
+#ifndef ADAPTPOOL_CORE_PLAN_VALIDATION_H_
+#define ADAPTPOOL_CORE_PLAN_VALIDATION_H_
+
+#include <cstdint>
+#include <span>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "adaptpool/spec.h"
+#include "adaptpool/tensor.h"
+
+namespace adaptpool::internal {
+
+// The axes [first, first + count) of the input.
+struct PooledAxes {
+  int first = 0;
+  int count = 0;
+};
+
+// Checks all of `spec` but its regions' values against an input that ByteSize has accepted.
+absl::StatusOr<PooledAxes> ValidateSpec(const TensorInfo& input, const Spec& spec);
+
+// Checks that `field` has an entry for each of 1 to 3 axes.
+absl::Status CheckAxisCount(const char* field, std::span<const int64_t> entries);
+
+absl::Status CheckOutputSizes(std::span<const int64_t> output_size);
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_PLAN_VALIDATION_H_

@@ -1,0 +1,255 @@
+#include "core/plan/windows.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <utility>
+
+namespace adaptpool::internal {
+namespace {
+
+// How many cells windows lose at one end, if the outermost loses `overhang`.
+int64_t ClippedCells(int64_t overhang, int64_t stride, int64_t windows) {
+  if (overhang <= 0) return 0;
+  const int64_t clipped = std::min(windows, CeilDiv(overhang, stride));
+  return clipped * overhang - clipped * (clipped - 1) / 2 * stride;
+}
+
+}  // namespace
+
+Windows Windows::Adaptive(int64_t length, int64_t outputs) {
+  Windows windows;
+  windows.length_ = length;
+  windows.cells_ = windows.outputs_ = outputs;
+  return windows;
+}
+
+Windows Windows::Fixed(int64_t length, int64_t kernel, int64_t stride, int64_t padding,
+                       bool count_padding) {
+  Windows windows = Adaptive(length, SaturatingAdd((length - (kernel - 2 * padding)) / stride, 1));
+  windows.kind_ = Kind::kFixed;
+  windows.kernel_ = kernel;
+  windows.stride_ = stride;
+  windows.padding_ = padding;
+  windows.count_padding_ = count_padding && padding > 0;
+  return windows;
+}
+
+Windows Windows::Bins(int64_t length, Range box, int64_t outputs, bool wide) {
+  Windows windows = Adaptive(length, outputs);
+  windows.kind_ = wide ? Kind::kWideBins : Kind::kBins;
+  windows.box_ = box;
+  return windows;
+}
+
+Windows Windows::Scaled(int64_t factor) const {
+  Windows windows = *this;
+  windows.scale_ *= factor;
+  return windows;
+}
+
+// An upsampling has two sorts of window: cell 2j is [j, j + 1), and cell 2j + 1 is [j, j + 2).
+Windows Windows::Deduplicated() const {
+  Windows windows = *this;
+  windows.kind_ = Kind::kDistinct;
+  windows.cells_ = 2 * length_ - 1;
+  return windows;
+}
+
+int64_t Windows::FirstOutput(int64_t cell) const {
+  if (!deduplicated()) return cell;
+  const Quotient edge = MulDiv((cell + 1) / 2, outputs_, length_);
+  return cell % 2 == 0 ? edge.ceil() : edge.floor;
+}
+
+bool Windows::is_identity() const {
+  if (kind_ == Kind::kFixed) return kernel_ == 1 && stride_ == 1 && scale_ == 1;
+  return kind_ == Kind::kAdaptive && outputs_ == length_ && scale_ == 1;
+}
+
+bool Windows::is_global() const {
+  if (outputs_ != 1 || count_padding_) return false;
+  return kind_ == Kind::kAdaptive || (kind_ == Kind::kFixed && FixedWindow(0).size() == length_);
+}
+
+template <typename Float>
+Range Windows::Bin(int64_t cell) const {
+  const Float size = static_cast<Float>(box_.size()) / static_cast<Float>(outputs_);
+  const auto start = static_cast<int64_t>(static_cast<Float>(cell) * size);
+  const Float far = static_cast<Float>(cell + 1) * size;
+  auto end = static_cast<int64_t>(far);
+  if (static_cast<Float>(end) < far) ++end;
+  // Past 2^24 bins, float32 may give a bin the same bound twice.
+  return {std::clamp<int64_t>(box_.begin + start, 0, length_),
+          std::clamp<int64_t>(box_.begin + std::max(end, start + 1), 0, length_)};
+}
+
+Range Windows::operator[](int64_t cell) const {
+  Range window;
+  switch (kind_) {
+    case Kind::kAdaptive:
+      window = {MulDiv(cell, length_, outputs_).floor, MulDiv(cell + 1, length_, outputs_).ceil()};
+      break;
+    case Kind::kDistinct:
+      window = {cell / 2, (cell + 1) / 2 + 1};
+      break;
+    case Kind::kFixed:
+      window = FixedWindow(cell);
+      break;
+    case Kind::kBins:
+      window = Bin<float>(cell);
+      break;
+    case Kind::kWideBins:
+      window = Bin<double>(cell);
+      break;
+  }
+  return {window.begin * scale_, window.end * scale_};
+}
+
+// `span` is how much of the axis they cover. Very few are quicker to list one by one.
+bool Windows::AreEven(Range cells, int64_t span) const {
+  constexpr int64_t kFits = 1 << 28;
+  return (kind_ == Kind::kAdaptive || kind_ == Kind::kFixed) && cells.size() > 2 &&
+         std::max({outputs_, span, SaturatingMul(kernel_, scale_)}) < kFits;
+}
+
+EvenWindows Windows::Even(Range cells, int64_t origin) const {
+  const auto fraction = [](int64_t whole, int64_t remainder = 0) {
+    return Fraction{static_cast<int32_t>(whole), static_cast<int32_t>(remainder)};
+  };
+  EvenWindows even = {.scale = static_cast<int32_t>(scale_)};
+  if (kind_ == Kind::kFixed) {
+    even.first = fraction((cells.begin * stride_ - padding_) * scale_ - origin);
+    even.step = fraction(advance());
+    even.width = fraction(kernel_ * scale_);
+  } else {
+    const Quotient first = MulDiv(cells.begin, length_, outputs_);
+    even.first = fraction(first.floor * scale_ - origin, first.remainder);
+    even.step = even.width = fraction(length_ / outputs_ * scale_, length_ % outputs_);
+    even.denominator = static_cast<int32_t>(outputs_);
+  }
+  return even;
+}
+
+int64_t Windows::List(Range cells, Range clip, int32_t* starts, int32_t* ends) const {
+  const Range span = {(*this)[cells.begin].begin, (*this)[cells.end - 1].end};
+  const int64_t origin = std::max(span.begin, clip.begin);
+  const auto size = static_cast<int32_t>(std::min(span.end, clip.end) - origin);
+  if (AreEven(cells, span.size())) {
+    ListEvenWindows(Even(cells, origin), static_cast<int32_t>(cells.size()), starts, ends);
+    for (int64_t i = 0; i < cells.size() && starts[i] < 0; ++i) starts[i] = 0;
+    for (int64_t i = cells.size() - 1; i >= 0 && ends[i] > size; --i) ends[i] = size;
+    return origin;
+  }
+  for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
+    const Range window = cells.size() == 1 ? span : (*this)[cell];
+    *starts++ = static_cast<int32_t>(std::max<int64_t>(window.begin - origin, 0));
+    *ends++ = static_cast<int32_t>(std::min<int64_t>(window.end - origin, size));
+  }
+  return origin;
+}
+
+double Windows::Divisor(int64_t cell) const {
+  return count_padding_ ? static_cast<double>(kernel_) * static_cast<double>(scale_)
+                        : static_cast<double>((*this)[cell].size());
+}
+
+void Windows::ListDivisors(Range cells, double* divisors) const {
+  const Windows& self = *this;
+  if (count_padding_) {
+    std::fill_n(divisors, cells.size(), Divisor(cells.begin));
+    return;
+  }
+  // Returns whether the entry changed.
+  const auto list_one = [&](int64_t cell) {
+    const double size = Divisor(cell);
+    return std::exchange(divisors[cell - cells.begin], size) != size;
+  };
+  if (!AreEven(cells, SaturatingMul(std::max(widest(), advance()), cells.size() + 1))) {
+    for (int64_t cell = cells.begin; cell < cells.end; ++cell) list_one(cell);
+    return;
+  }
+  ListEvenWidths(Even(cells, self[cells.begin].begin), static_cast<int32_t>(cells.size()),
+                 divisors);
+  if (padding_ == 0) return;
+  // Padding narrows the windows at either end.
+  while (!cells.empty() && list_one(cells.end - 1)) --cells.end;
+  for (int64_t cell = cells.begin; cell < cells.end && list_one(cell);) ++cell;
+}
+
+bool Windows::LieIn(Range cells, Range range) const {
+  return range.size() == length() ||
+         ((*this)[cells.begin].begin >= range.begin && (*this)[cells.end - 1].end <= range.end);
+}
+
+bool Windows::AreAlike(Range a, Range b) const {
+  if (a == b) return true;
+  if (a.size() != b.size() || (kind_ != Kind::kAdaptive && kind_ != Kind::kFixed)) return false;
+  // The steps from bound to bound have two sizes, or else only grow or shrink. So they are all
+  // equal if their sum is their count times the first.
+  const auto is_steady = [&](Range cells, Range first, int64_t step) {
+    const Range last = (*this)[cells.end - 1];
+    const int64_t distance = SaturatingMul(cells.size() - 1, step);
+    return cells.size() == 1 ||
+           ((*this)[cells.begin + 1] == Range{first.begin + step, first.end + step} &&
+            last.begin - first.begin == distance && last.end - first.end == distance);
+  };
+  const Range first_a = (*this)[a.begin];
+  const Range first_b = (*this)[b.begin];
+  const int64_t step = a.size() == 1 ? 0 : (*this)[a.begin + 1].begin - first_a.begin;
+  return first_a.size() == first_b.size() && is_steady(a, first_a, step) &&
+         is_steady(b, first_b, step);
+}
+
+Range Windows::CellsOverlapping(Range range) const {
+  const Windows& self = *this;
+  if (self[0].end > range.begin && self[cells_ - 1].begin < range.end) return {0, cells_};
+  const int64_t first =
+      FirstWhere({0, cells_}, [&](int64_t c) { return self[c].end > range.begin; });
+  return {first,
+          FirstWhere({first, cells_}, [&](int64_t c) { return self[c].begin >= range.end; })};
+}
+
+int64_t Windows::widest() const {
+  int64_t width = 2;
+  if (kind_ == Kind::kAdaptive) {
+    width = length_ / outputs_ + std::min<int64_t>(length_ % outputs_, 2);
+  } else if (kind_ == Kind::kFixed) {
+    width = kernel_;
+  } else if (kind_ != Kind::kDistinct) {
+    // Each bound is rounded outwards, after float32 has moved it by up to 2^-22 of the box.
+    width = CeilDiv(box_.size(), outputs_) + 2 + (box_.size() >> 21);
+  }
+  return std::min(width, length_) * scale_;
+}
+
+int64_t Windows::advance() const {
+  if (kind_ == Kind::kFixed) return std::min(stride_, length_) * scale_;
+  const int64_t covered = box_.empty() ? length_ : box_.size();
+  return CeilDiv(covered, cells_) * scale_;
+}
+
+bool Windows::DividesByPowersOfTwo() const {
+  const bool equally_wide =
+      kind_ == Kind::kFixed ? padding_ == 0 : kind_ == Kind::kAdaptive && length_ % outputs_ <= 1;
+  return !count_padding_ && (equally_wide || widest() <= 2) &&
+         std::has_single_bit(static_cast<uint64_t>(widest()));
+}
+
+int64_t Windows::TotalWidth() const {
+  if (kind_ == Kind::kFixed) {
+    const int64_t unclipped = SaturatingMul(cells_, kernel_);
+    if (unclipped == INT64_MAX) return unclipped;
+    const int64_t last_overhang = (cells_ - 1) * stride_ - length_ + (kernel_ - padding_);
+    return SaturatingMul(unclipped - ClippedCells(padding_, stride_, cells_) -
+                             ClippedCells(last_overhang, stride_, cells_),
+                         scale_);
+  }
+  // Neighbours share one cell at most.
+  const Range cells = CellsOverlapping({0, length()});
+  if (cells.empty()) return 0;
+  const int64_t covered = (*this)[cells.end - 1].end - (*this)[cells.begin].begin;
+  return SaturatingAdd(covered, SaturatingMul(cells.size() - 1, scale_));
+}
+
+}  // namespace adaptpool::internal

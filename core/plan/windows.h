@@ -1,0 +1,104 @@
+#ifndef ADAPTPOOL_CORE_PLAN_WINDOWS_H_
+#define ADAPTPOOL_CORE_PLAN_WINDOWS_H_
+
+#include <cstdint>
+
+#include "core/base/arithmetic.h"
+#include "core/base/range.h"
+#include "core/cpu/kernels/window_bounds.h"
+
+namespace adaptpool::internal {
+
+// The windows of one axis, computed on demand. Their starts and their ends never decrease.
+//
+// A *cell* is a window that gets reduced. Each output has its own, except after Deduplicated().
+class Windows {
+ public:
+  // One window on an axis of length 1.
+  Windows() = default;
+
+  static Windows Adaptive(int64_t length, int64_t outputs);
+  static Windows Identity(int64_t length) { return Adaptive(length, length); }
+  static Windows Fixed(int64_t length, int64_t kernel, int64_t stride, int64_t padding,
+                       bool count_padding);
+  // The bins of ROI pooling over `box`, which may reach outside the axis. Their bounds are computed
+  // in float32 unless `wide`. Bins at either end may be empty.
+  static Windows Bins(int64_t length, Range box, int64_t outputs, bool wide);
+
+  // The same windows on an axis merged with the next, whose `factor` cells they all cover.
+  Windows Scaled(int64_t factor) const;
+
+  // Whether Deduplicated() applies, and would divide the number of cells by about `factor` / 2.
+  bool Repeats(int64_t factor) const {
+    return kind_ == Kind::kAdaptive && outputs_ / factor >= length_;
+  }
+  // The windows of an upsampling with each distinct one listed once.
+  Windows Deduplicated() const;
+  bool deduplicated() const { return kind_ == Kind::kDistinct; }
+  // Cell c gives the outputs [FirstOutput(c), FirstOutput(c + 1)), of which there may be none.
+  int64_t FirstOutput(int64_t cell) const;
+
+  int64_t length() const { return length_ * scale_; }
+  int64_t cells() const { return cells_; }
+  int64_t outputs() const { return outputs_; }
+  bool is_identity() const;
+  // One window, which covers the axis and counts no padding.
+  bool is_global() const;
+
+  Range operator[](int64_t cell) const;
+
+  // The cells that overlap `range` of the axis.
+  Range CellsOverlapping(Range range) const;
+
+  // No window is wider.
+  int64_t widest() const;
+  // About how far one window starts after the one before; at least 1.
+  int64_t advance() const;
+  // The sum of the windows' widths, saturating. For bins it is an upper bound.
+  int64_t TotalWidth() const;
+
+  // Whether the windows of `cells` lie inside `range` of the axis.
+  bool LieIn(Range cells, Range range) const;
+  // True only if the windows of `a` are those of `b`, moved along the axis.
+  bool AreAlike(Range a, Range b) const;
+
+  // What avg divides by.
+  double Divisor(int64_t cell) const;
+  // The same, listed. The array needs a Scratch's slack.
+  void ListDivisors(Range cells, double* divisors) const;
+  // True only if every divisor is a power of two.
+  bool DividesByPowersOfTwo() const;
+
+  // Lists the windows of `cells`, clipped to `clip`, much faster than operator[] would. They count
+  // from the first one's start, which is returned, and must then fit 32 bits. Both arrays need a
+  // Scratch's slack.
+  int64_t List(Range cells, Range clip, int32_t* starts, int32_t* ends) const;
+
+ private:
+  enum class Kind : uint8_t { kAdaptive, kDistinct, kFixed, kBins, kWideBins };
+
+  Range FixedWindow(int64_t cell) const {
+    const int64_t start = cell * stride_ - padding_;
+    return {std::max<int64_t>(start, 0), start + std::min(kernel_, length_ - start)};
+  }
+  // The windows of `cells`, unclipped and counted from `origin`. They must pass AreEven.
+  EvenWindows Even(Range cells, int64_t origin) const;
+  bool AreEven(Range cells, int64_t span) const;
+  template <typename Float>
+  Range Bin(int64_t cell) const;
+
+  Kind kind_ = Kind::kAdaptive;
+  bool count_padding_ = false;
+  int64_t length_ = 1;  // Before scaling, as are all the sizes here.
+  int64_t cells_ = 1;
+  int64_t outputs_ = 1;
+  int64_t scale_ = 1;
+  int64_t kernel_ = 0;
+  int64_t stride_ = 0;
+  int64_t padding_ = 0;
+  Range box_;
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_PLAN_WINDOWS_H_
