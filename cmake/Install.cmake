@@ -2,7 +2,8 @@
 # find_package(adaptpool) uses.
 include(CMakePackageConfigHelpers)
 
-set(libraries adaptpool_core)
+set(libraries adaptpool_base adaptpool_system adaptpool_plan adaptpool_kernels adaptpool_tiles
+              adaptpool_core)
 set(headers core/include/)
 if(ADAPTPOOL_BUILD_SERVICE)
   list(APPEND libraries adaptpool_proto adaptpool_client)

@@ -4,19 +4,12 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "adaptpool/status_macros.h"
 
 namespace adaptpool {
-
-absl::StatusOr<Tensor> Tensor::Allocate(TensorInfo info) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(info, "tensor"));
-  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer data, Buffer::Allocate(bytes));
-  return Tensor{std::move(info), std::move(data)};
-}
 
 absl::StatusOr<int64_t> ByteSize(const TensorInfo& info, const char* field) {
   if (static_cast<size_t>(info.dtype) >= std::size(kAllDTypes)) {

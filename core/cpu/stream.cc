@@ -22,15 +22,15 @@ namespace {
 // The most input that `plan` waits for. That is a block, unless it pays to copy small items
 // together: to fill the lanes of a transposition, or, if each takes much work, to give the threads
 // and each tile more at a time.
-int64_t BytesAwaited(const internal::PlanState& plan) {
+int64_t BytesAwaited(const internal::CpuPlan& plan) {
   const internal::Layout& layout = plan.layout();
   const int64_t block = layout.blocks.max_elements() * layout.element_bytes;
-  if (plan.jobs.size() == 0 || block == 0 || layout.blocks.splits()) return block;
+  if (plan.groups().size() == 0 || block == 0 || layout.blocks.splits()) return block;
   const int64_t most = internal::RoundUp(internal::kBlockBytes / 2, block);
-  if (plan.work / 8 > layout.items * layout.input.elements) return most;
-  const internal::Job job = plan.jobs[0];
-  if (job.second_pass != internal::SecondPass::kNarrow) return block;
-  const int64_t rows = std::max<int64_t>(Volume(job.cells, 0, job.first_trailing), 1);
+  if (plan.geometry.work / 8 > layout.items * layout.input.elements) return most;
+  const internal::CpuGroup group = plan.Group(0);
+  if (group.passes != internal::Passes::kNarrowWindows) return block;
+  const int64_t rows = std::max<int64_t>(Volume(group.cells, 0, group.first_trailing), 1);
   return std::min(internal::CeilDiv(plan.kernels.lanes, rows) * block, most);
 }
 
@@ -38,7 +38,8 @@ int64_t BytesAwaited(const internal::PlanState& plan) {
 // that is furthest behind, and the one that is being completed.
 int64_t StagingBytes(std::span<const Plan> plans) {
   int64_t block = 0;
-  for (const Plan& plan : plans) block = std::max(block, BytesAwaited(plan.state()));
+  for (const Plan& plan : plans)
+    block = std::max(block, BytesAwaited(internal::CpuPlan(plan.state())));
   return plans.empty()
              ? 0
              : std::min(plans[0].state().input_bytes, plans.size() > 1 ? 2 * block : block);
@@ -54,12 +55,12 @@ class Stream::State {
         const RunOptions& options)
       : plans_(plans.begin(), plans.end()),
         outputs_(outputs.begin(), outputs.end()),
-        scheduler_(plans_, outputs_, options),
+        runner_(plans_, outputs_, options),
         total_(plans[0].state().input_bytes),
         element_bytes_(SizeOf(plans[0].input().dtype)) {
-    for (const Plan& plan : plans) {
-      done_.push_back(plan.state().jobs.size() > 0 ? 0 : total_);
-      awaited_.push_back(BytesAwaited(plan.state()));
+    for (const internal::CpuPlan& plan : runner_.plans()) {
+      done_.push_back(plan.groups().size() > 0 ? 0 : total_);
+      awaited_.push_back(BytesAwaited(plan));
     }
   }
 
@@ -125,10 +126,10 @@ class Stream::State {
     const int64_t item_bytes = plans_[plan].state().layout().input.elements * element_bytes_;
     if (done % item_bytes == 0 && received_ - done >= item_bytes) {
       const internal::Range items = {done / item_bytes, received_ / item_bytes};
-      scheduler_.AddItems(plan, items);
+      runner_.AddItems(plan, items);
       done = items.end * item_bytes;
     } else {
-      scheduler_.AddBlock(plan, done / element_bytes_);
+      runner_.AddBlock(plan, done / element_bytes_);
       done = NextStop(plan, done);
     }
     return true;
@@ -136,11 +137,11 @@ class Stream::State {
 
   // `bytes` are the last that were received, and hold all that any plan still needs.
   absl::Status PoolAndKeepRest(std::span<const std::byte> bytes) {
-    scheduler_.SetInput(bytes, received_ - std::ssize(bytes));
+    runner_.SetInput(bytes, received_ - std::ssize(bytes));
     for (bool advanced = true; advanced;) {
       advanced = false;
       for (size_t plan = 0; plan < plans_.size(); ++plan) advanced |= Advance(plan);
-      ADAPTPOOL_RETURN_IF_ERROR(scheduler_.Flush());
+      ADAPTPOOL_RETURN_IF_ERROR(runner_.Flush());
     }
     staged_ = std::max<int64_t>(received_ - std::ranges::min(done_), 0);
     if (staged_ == 0) return absl::OkStatus();
@@ -153,7 +154,7 @@ class Stream::State {
 
   std::vector<Plan> plans_;
   std::vector<OutputBuffers> outputs_;
-  internal::Scheduler scheduler_;
+  internal::TileRunner runner_;
   int64_t total_;
   int64_t element_bytes_;
   int64_t received_ = 0;
@@ -168,7 +169,7 @@ class Stream::State {
 int64_t Stream::WorkingBytes(std::span<const Plan> plans) {
   int64_t bytes = StagingBytes(plans);
   for (const Plan& plan : plans) {
-    bytes = internal::SaturatingAdd(bytes, internal::CarryBytes(plan.state()));
+    bytes = internal::SaturatingAdd(bytes, internal::CarryBytes(internal::CpuPlan(plan.state())));
   }
   return bytes;
 }
@@ -176,7 +177,7 @@ int64_t Stream::WorkingBytes(std::span<const Plan> plans) {
 absl::StatusOr<Stream> Stream::Create(std::span<const Plan> plans,
                                       std::span<const OutputBuffers> outputs,
                                       const RunOptions& options) {
-  ADAPTPOOL_RETURN_IF_ERROR(internal::Scheduler::Check(plans, outputs));
+  ADAPTPOOL_RETURN_IF_ERROR(internal::TileRunner::Check(plans, outputs));
   return internal::CatchOutOfMemory([&]() -> absl::StatusOr<Stream> {
     return Stream(std::make_unique<State>(plans, outputs, options));
   });

@@ -54,7 +54,8 @@ absl::Status CheckBuffer(size_t plan, const char* name, size_t size, int64_t exp
 
 }  // namespace
 
-absl::Status Scheduler::Check(std::span<const Plan> plans, std::span<const OutputBuffers> outputs) {
+absl::Status TileRunner::Check(std::span<const Plan> plans,
+                               std::span<const OutputBuffers> outputs) {
   if (plans.empty() || plans.size() != outputs.size()) {
     return absl::InvalidArgumentError(
         absl::StrCat("there are ", plans.size(), " plans and ", outputs.size(),
@@ -73,65 +74,67 @@ absl::Status Scheduler::Check(std::span<const Plan> plans, std::span<const Outpu
   return status;
 }
 
-Scheduler::Scheduler(std::span<const Plan> plans, std::span<const OutputBuffers> outputs,
-                     const RunOptions& options)
-    : plans_(plans), outputs_(outputs), options_(options) {
+TileRunner::TileRunner(std::span<const Plan> plans, std::span<const OutputBuffers> outputs,
+                       const RunOptions& options)
+    : outputs_(outputs), options_(options) {
+  plans_.reserve(plans.size());
+  for (const Plan& plan : plans) plans_.emplace_back(plan.state());
   if (TotalCost(plans).work < kMinParallelWork) options_.executor = nullptr;
 }
 
-void Scheduler::SetInput(std::span<const std::byte> bytes, int64_t first_byte) {
+void TileRunner::SetInput(std::span<const std::byte> bytes, int64_t first_byte) {
   input_ = {bytes.data(), first_byte, first_byte + std::ssize(bytes), InputTail(bytes)};
 }
 
-bool Scheduler::Queue(Task task, const Job& job) {
+bool TileRunner::Queue(Task task, const CpuGroup& group) {
   if (plans_.size() > 1) {
-    const Shape& item = plans_[task.plan].state().layout().input;
+    const Shape& item = plans_[task.plan].layout().input;
     task.first_element = task.tile.items.begin * item.elements;
     for (int axis = 0; axis < kAxes; ++axis) {
       task.first_element +=
-          job.windows[axis][task.tile.cells[axis].begin].begin * item.stride[axis];
+          group.windows[axis][task.tile.cells[axis].begin].begin * item.stride[axis];
     }
   }
   tasks_.push_back(task);
   return tasks_.size() < kMaxTasks || Flush().ok();
 }
 
-void Scheduler::AddItems(size_t plan, Range items) {
-  const PlanState& state = plans_[plan].state();
+void TileRunner::AddItems(size_t plan, Range items) {
+  const CpuPlan& state = plans_[plan];
   const Layout& layout = state.layout();
   // Every region, and every plan, takes its turn on a few planes while they are in cache.
   const int64_t step =
-      state.jobs.has_regions() || plans_.size() > 1
+      state.groups().has_regions() || plans_.size() > 1
           ? RoundUp(kSharedBytes / (layout.input.elements * layout.element_bytes) + 1,
                     state.kernels.lanes)
           : items.size();
   for (Range part = {items.begin, items.begin}; part.end < items.end;) {
     part = {part.end, std::min(part.end + step, items.end)};
-    const Range jobs = state.jobs.Reading(part);
-    for (int64_t index = jobs.begin; status_.ok() && index < jobs.end; ++index) {
-      const Job job = state.jobs[index];
-      ForEachTile(job, layout, state.kernels.lanes, Intersect(part, job.items), job.cells,
-                  [&](const Tile& tile) { return Queue({plan, index, tile, tile.blocks}, job); });
+    const Range groups = state.groups().Reading(part);
+    for (int64_t index = groups.begin; status_.ok() && index < groups.end; ++index) {
+      const CpuGroup group = state.Group(index);
+      ForEachTile(group, layout, state.kernels.lanes, Intersect(part, group.items), group.cells,
+                  [&](const Tile& tile) { return Queue({plan, index, tile, tile.blocks}, group); });
     }
   }
 }
 
-void Scheduler::AddBlock(size_t plan, int64_t element) {
-  const PlanState& state = plans_[plan].state();
+void TileRunner::AddBlock(size_t plan, int64_t element) {
+  const CpuPlan& state = plans_[plan];
   const Layout& layout = state.layout();
   const int64_t item = element / layout.input.elements;
   const PerAxis<int64_t> coordinates = layout.blocks.BlockHolding(element);
   const Box block = layout.blocks.Block(coordinates);
-  const Range jobs = state.jobs.Reading({item, item + 1});
-  for (int64_t index = jobs.begin; status_.ok() && index < jobs.end; ++index) {
-    const Job job = state.jobs[index];
+  const Range groups = state.groups().Reading({item, item + 1});
+  for (int64_t index = groups.begin; status_.ok() && index < groups.end; ++index) {
+    const CpuGroup group = state.Group(index);
     Box cells;
     Box blocks;
     for (int axis = 0; axis < kAxes; ++axis) {
-      cells[axis] = job.windows[axis].CellsOverlapping(block[axis]);
+      cells[axis] = group.windows[axis].CellsOverlapping(block[axis]);
       blocks[axis] = {coordinates[axis], coordinates[axis] + 1};
     }
-    ForEachTile(job, layout, state.kernels.lanes, {item, item + 1}, cells, [&](const Tile& tile) {
+    ForEachTile(group, layout, state.kernels.lanes, {item, item + 1}, cells, [&](const Tile& tile) {
       Task task = {plan, index, tile, blocks};
       if (tile.blocks != blocks) {
         const auto [c0, c1, c2, c3] = FirstPoint(tile.cells);
@@ -139,19 +142,19 @@ void Scheduler::AddBlock(size_t plan, int64_t element) {
         task.carry = &carries_[key];
         if (coordinates == LastPoint(tile.blocks)) completed_.push_back(key);
       }
-      return Queue(task, job);
+      return Queue(task, group);
     });
   }
 }
 
-bool Scheduler::Stopped() const {
+bool TileRunner::Stopped() const {
   if (options_.executor != nullptr) options_.executor->Yield();
   return out_of_memory_.load(std::memory_order_relaxed) ||
          (options_.cancellation != nullptr && !options_.cancellation->status().ok());
 }
 
 template <class Run>
-void Scheduler::ForEachIndex(int64_t count, Run task) {
+void TileRunner::ForEachIndex(int64_t count, Run task) {
   // An executor need not carry an exception from one thread to another.
   const auto guarded = [&](int64_t i) {
     if (Stopped()) return;
@@ -167,16 +170,16 @@ void Scheduler::ForEachIndex(int64_t count, Run task) {
   for (int64_t i = 0; i < count; ++i) guarded(i);
 }
 
-void Scheduler::FillGaps(const PlanState& plan, OutputBuffers outputs) {
-  for (int64_t index = 0; plan.jobs.has_regions() && index < plan.jobs.size() && !Stopped();
+void TileRunner::FillGaps(const PlanState& plan, OutputBuffers outputs) {
+  for (int64_t index = 0; plan.groups.has_regions() && index < plan.groups.size() && !Stopped();
        ++index) {
-    const Job job = plan.jobs[index];
-    if (!job.has_gaps) continue;
-    // The job's other outputs are written over later.
+    const ItemGroup group = plan.groups[index];
+    if (!group.has_gaps) continue;
+    // The group's other outputs are written over later.
     const auto fill = [&](std::span<std::byte> all, DType dtype, std::byte value) {
       const int64_t item_bytes = plan.layout().output.elements * SizeOf(dtype);
       const auto own =
-          all.subspan(job.first_output_item * item_bytes, job.items.size() * item_bytes);
+          all.subspan(group.first_output_item * item_bytes, group.items.size() * item_bytes);
       ForEachIndex(CeilDiv(std::ssize(own), kFillBytes), [&](int64_t i) {
         const auto rest = own.subspan(i * kFillBytes);
         std::ranges::fill(rest.first(std::min(std::ssize(rest), kFillBytes)), value);
@@ -187,34 +190,34 @@ void Scheduler::FillGaps(const PlanState& plan, OutputBuffers outputs) {
   }
 }
 
-Extent Scheduler::ExtentAfter(size_t index, const Job& job) const {
+Extent TileRunner::ExtentAfter(size_t index, const CpuGroup& group) const {
   const Task& task = tasks_[index];
-  const PlanState& plan = plans_[task.plan].state();
-  if (plan.jobs.has_regions()) return {};
+  const CpuPlan& plan = plans_[task.plan];
+  if (plan.groups().has_regions()) return {};
   const size_t end = std::min(index + 4 * plans_.size(), tasks_.size());
   while (++index < end) {
     const Task& next = tasks_[index];
     if (next.plan != task.plan) continue;
     const Box block = plan.layout().blocks.Block(FirstPoint(next.blocks));
-    if (next.job == task.job) return Extent::Of(job, next.tile, block);
-    return Extent::Of(plan.jobs[next.job], next.tile, block);
+    if (next.group == task.group) return Extent::Of(group, next.tile, block);
+    return Extent::Of(plan.Group(next.group), next.tile, block);
   }
   return {};
 }
 
-void Scheduler::RunTask(size_t index) const {
+void TileRunner::RunTask(size_t index) const {
   const Task& task = tasks_[index];
-  const PlanState& plan = plans_[task.plan].state();
+  const CpuPlan& plan = plans_[task.plan];
   const BlockGrid& grid = plan.layout().blocks;
-  std::optional<Job> made;
-  const Job& job = plan.jobs.is_uniform() ? plan.jobs.uniform() : made.emplace(plan.jobs[task.job]);
-  const TileRef ref = {plan, task.job, job, task.tile};
+  std::optional<CpuGroup> made;
+  const CpuGroup& group = task.group == 0 ? plan.first_group : made.emplace(plan.Group(task.group));
+  const TileRef ref = {plan, task.group, group, task.tile};
   Workspace& workspace = ThisThreadsWorkspace(task.plan);
 
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);
     workspace.reducer.Reduce(
-        ref, grid.Block(FirstPoint(task.blocks)), input_, ExtentAfter(index, job),
+        ref, grid.Block(FirstPoint(task.blocks)), input_, ExtentAfter(index, group),
         [&](Range rows) { return workspace.writer.PlacesOf(rows); },
         [&](const ResultRows& rows) {
           workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
@@ -229,8 +232,8 @@ void Scheduler::RunTask(size_t index) const {
   ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
     PerAxis<int64_t> following = block;
     const Extent next = NextPoint(task.blocks, following)
-                            ? Extent::Of(job, task.tile, grid.Block(following))
-                            : ExtentAfter(index, job);
+                            ? Extent::Of(group, task.tile, grid.Block(following))
+                            : ExtentAfter(index, group);
     carry.AddBlock(ref, grid.Block(block), input_, next, block == FirstPoint(task.tile.blocks),
                    workspace.reducer);
     if (block == LastPoint(task.tile.blocks))
@@ -240,11 +243,11 @@ void Scheduler::RunTask(size_t index) const {
 }
 
 // Reduces a few blocks for each thread at a time, and merges them in order.
-void Scheduler::RunTaskOnAllThreads(const Task& task) {
+void TileRunner::RunTaskOnAllThreads(const Task& task) {
   const FloatEnvironment environment;
-  const PlanState& plan = plans_[task.plan].state();
-  const Job job = plan.jobs[task.job];
-  const TileRef ref = {plan, task.job, job, task.tile};
+  const CpuPlan& plan = plans_[task.plan];
+  const CpuGroup group = plan.Group(task.group);
+  const TileRef ref = {plan, task.group, group, task.tile};
   const int64_t each =
       std::clamp(kWaveResults / (ref.rows() * ref.row_results()), kTasksPerThread, kMostWaveBlocks);
   const auto width = static_cast<size_t>(each * options_.executor->concurrency());
@@ -258,7 +261,7 @@ void Scheduler::RunTaskOnAllThreads(const Task& task) {
     if (wave.size() < width && !last) return true;
     ForEachIndex(std::ssize(wave), [&](int64_t i) {
       const Extent next =
-          i + 1 < std::ssize(wave) ? Extent::Of(job, task.tile, wave[i + 1]) : Extent();
+          i + 1 < std::ssize(wave) ? Extent::Of(group, task.tile, wave[i + 1]) : Extent();
       carries[first_free + i].AddBlock(ref, wave[i], input_, next, /*first=*/true,
                                        ThisThreadsWorkspace(task.plan).reducer);
     });
@@ -272,9 +275,9 @@ void Scheduler::RunTaskOnAllThreads(const Task& task) {
   });
 }
 
-absl::Status Scheduler::Flush() {
+absl::Status TileRunner::Flush() {
   for (size_t i = 0; !has_flushed_ && i < plans_.size(); ++i)
-    FillGaps(plans_[i].state(), outputs_[i]);
+    FillGaps(plans_[i].geometry, outputs_[i]);
   has_flushed_ = true;
   if (!std::ranges::is_sorted(tasks_, {}, &Task::first_element)) {
     std::ranges::sort(tasks_, {}, &Task::first_element);

@@ -20,19 +20,21 @@ namespace adaptpool::internal {
 // Runs plans over the parts of their input that it is shown: all of it for `Run`, or a block at a
 // time for a stream. Tiles of all plans are queued, and then run in the order of the input, so that
 // those which read the same bytes find them in cache.
-class Scheduler {
+class TileRunner {
  public:
   // Checks that the plans share an input and that the buffers fit them.
   static absl::Status Check(std::span<const Plan> plans, std::span<const OutputBuffers> outputs);
 
-  // The arguments have passed Check, and outlive the scheduler.
-  Scheduler(std::span<const Plan> plans, std::span<const OutputBuffers> outputs,
-            const RunOptions& options);
+  // The arguments have passed Check, and outlive the runner.
+  TileRunner(std::span<const Plan> plans, std::span<const OutputBuffers> outputs,
+             const RunOptions& options);
+
+  std::span<const CpuPlan> plans() const { return plans_; }
 
   // Shows the input's bytes from `first_byte` on. Nothing may be queued.
   void SetInput(std::span<const std::byte> bytes, int64_t first_byte);
 
-  // Queues whole items of a plan that has jobs.
+  // Queues whole items of a plan that has groups.
   void AddItems(size_t plan, Range items);
   // Queues the block that starts at `element`. The plan's earlier blocks have been flushed.
   void AddBlock(size_t plan, int64_t element);
@@ -43,16 +45,16 @@ class Scheduler {
  private:
   struct Task {
     size_t plan = 0;
-    int64_t job = 0;
+    int64_t group = 0;
     Tile tile;
     Box blocks;              // Those of the tile's that are to be read now.
     Carry* carry = nullptr;  // Set if that is not all of them.
     int64_t first_element = 0;
   };
-  // A plan, a job, an item and a tile's first cell.
+  // A plan, a group, an item and a tile's first cell.
   using CarryKey = std::array<int64_t, 3 + kAxes>;
 
-  bool Queue(Task task, const Job& job);
+  bool Queue(Task task, const CpuGroup& group);
   // Lets the executor yield, and then tells whether the job must end.
   bool Stopped() const;
   // Calls `task(i)` for each i in [0, count), on the executor if that pays, until Stopped.
@@ -60,12 +62,12 @@ class Scheduler {
   void ForEachIndex(int64_t count, Run task);
   // Gives the empty bins of regions their value of 0 and index of -1.
   void FillGaps(const PlanState& plan, OutputBuffers outputs);
-  // What the next task of the same plan reads first, after task `index`, whose job is `job`.
-  Extent ExtentAfter(size_t index, const Job& job) const;
+  // What the next task of the same plan reads first, after task `index`, whose group is `group`.
+  Extent ExtentAfter(size_t index, const CpuGroup& group) const;
   void RunTask(size_t index) const;
   void RunTaskOnAllThreads(const Task& task);
 
-  std::span<const Plan> plans_;
+  std::vector<CpuPlan> plans_;
   std::span<const OutputBuffers> outputs_;
   RunOptions options_;
   InputView input_;

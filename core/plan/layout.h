@@ -96,7 +96,7 @@ struct Layout {
   Shape output;
   BlockGrid blocks;
   int64_t element_bytes = 0;
-  // The windows of a whole item. Lengths and regions replace some of them for each job.
+  // The windows of a whole item. Lengths and regions replace some of them for each group.
   PerAxis<Windows> windows;
   // The first pooled axis that is in use, and the factor that merging has scaled it by.
   int first_axis = 0;

@@ -12,7 +12,6 @@
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 #include "core/base/out_of_memory.h"
-#include "core/cpu/kernels/select.h"
 #include "core/plan/plan_state.h"
 #include "core/plan/validation.h"
 
@@ -42,12 +41,12 @@ Windows WindowsOfAxis(const Spec& spec, int axis, int64_t length) {
 }
 
 // The sum of the sizes of all windows.
-int64_t WindowElements(const Jobs& jobs) {
+int64_t WindowElements(const ItemGroups& groups) {
   int64_t total = 0;
-  for (int64_t index = 0; index < jobs.size(); ++index) {
-    const Job job = jobs[index];
-    int64_t elements = job.items.size();
-    for (const Windows& windows : job.windows) {
+  for (int64_t index = 0; index < groups.size(); ++index) {
+    const ItemGroup group = groups[index];
+    int64_t elements = group.items.size();
+    for (const Windows& windows : group.windows) {
       elements = SaturatingMul(elements, windows.TotalWidth());
     }
     total = SaturatingAdd(total, elements);
@@ -75,8 +74,8 @@ absl::Status DescribeOutputs(const Spec& spec, std::span<const Windows> pooled, 
   return absl::OkStatus();
 }
 
-Jobs MakeJobs(const PlanState& plan, const Spec& spec, std::span<const Windows> pooled,
-              std::vector<ScaledRegion> regions, int64_t block_bytes) {
+ItemGroups MakeGroups(const PlanState& plan, const Spec& spec, std::span<const Windows> pooled,
+                      std::vector<ScaledRegion> regions, int64_t block_bytes) {
   const std::span<const int64_t> shape = plan.input.shape;
   const bool may_drop_axes = !spec.return_indices && !spec.regions;
   const Layout layout = MakeLayout(Product(shape.first(plan.first_axis)), pooled,
@@ -85,10 +84,10 @@ Jobs MakeJobs(const PlanState& plan, const Spec& spec, std::span<const Windows> 
                                    {.merge_global_axes = !spec.regions,
                                     .drop_leading_identity = may_drop_axes && !spec.lengths,
                                     .drop_trailing_identity = may_drop_axes});
-  if (spec.lengths) return Jobs::WithLengths(layout, plan.kernels, *spec.lengths);
-  if (!spec.regions) return Jobs::Uniform(layout, plan.kernels);
-  return Jobs::WithRegions(layout, plan.kernels, shape[0], std::move(regions),
-                           plan.input.dtype == DType::kFloat64);
+  if (spec.lengths) return ItemGroups::WithLengths(layout, *spec.lengths);
+  if (!spec.regions) return ItemGroups::Uniform(layout);
+  return ItemGroups::WithRegions(layout, shape[0], std::move(regions),
+                                 plan.input.dtype == DType::kFloat64);
 }
 
 absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_bytes,
@@ -96,6 +95,7 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
   static std::atomic<uint64_t> last_id = 0;
   plan.id = ++last_id;
   plan.input = input;
+  plan.reduction = spec.reduction;
   ADAPTPOOL_ASSIGN_OR_RETURN(plan.input_bytes, ByteSize(input));
   ADAPTPOOL_ASSIGN_OR_RETURN(const PooledAxes axes, ValidateSpec(input, spec));
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<ScaledRegion> regions,
@@ -111,10 +111,9 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
   ADAPTPOOL_RETURN_IF_ERROR(DescribeOutputs(spec, pooled, plan));
   if (plan.output_bytes == 0) return absl::OkStatus();
 
-  plan.kernels = SelectKernels(input.dtype, spec);
-  plan.jobs = MakeJobs(plan, spec, pooled, std::move(regions), block_bytes);
+  plan.groups = MakeGroups(plan, spec, pooled, std::move(regions), block_bytes);
   const bool adaptive = spec.kernel.empty() && !spec.regions;
-  plan.work = SaturatingAdd(adaptive ? Product(input.shape) : WindowElements(plan.jobs),
+  plan.work = SaturatingAdd(adaptive ? Product(input.shape) : WindowElements(plan.groups),
                             Product(plan.output.shape));
   return absl::OkStatus();
 }

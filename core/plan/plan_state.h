@@ -6,14 +6,13 @@
 
 #include "adaptpool/plan.h"
 #include "adaptpool/tensor.h"
-#include "core/cpu/kernels/kernels.h"
 #include "core/plan/item_groups.h"
 
 namespace adaptpool::internal {
 
-// What a Plan holds.
+// What a Plan holds: geometry, which would be the same on any processor.
 struct PlanState {
-  const Layout& layout() const { return jobs.layout(); }
+  const Layout& layout() const { return groups.layout(); }
 
   // Unique in the process, so that a thread can tell whether its tables are still good.
   uint64_t id = 0;
@@ -28,8 +27,8 @@ struct PlanState {
   int pooled_axes = 0;
   int64_t work = 0;
 
-  Kernels kernels;
-  Jobs jobs;
+  Reduction reduction = Reduction::kMax;
+  ItemGroups groups;
 };
 
 // Plan::Create with a choice of block size. Tests use tiny blocks to put cuts everywhere.

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <utility>
 
 namespace adaptpool::internal {
 namespace {
@@ -106,7 +105,7 @@ Range Windows::operator[](int64_t cell) const {
   return {window.begin * scale_, window.end * scale_};
 }
 
-// `span` is how much of the axis they cover. Very few are quicker to list one by one.
+// Very few are quicker to list one by one.
 bool Windows::AreEven(Range cells, int64_t span) const {
   constexpr int64_t kFits = 1 << 28;
   return (kind_ == Kind::kAdaptive || kind_ == Kind::kFixed) && cells.size() > 2 &&
@@ -131,50 +130,9 @@ EvenWindows Windows::Even(Range cells, int64_t origin) const {
   return even;
 }
 
-int64_t Windows::List(Range cells, Range clip, int32_t* starts, int32_t* ends) const {
-  const Range span = {(*this)[cells.begin].begin, (*this)[cells.end - 1].end};
-  const int64_t origin = std::max(span.begin, clip.begin);
-  const auto size = static_cast<int32_t>(std::min(span.end, clip.end) - origin);
-  if (AreEven(cells, span.size())) {
-    ListEvenWindows(Even(cells, origin), static_cast<int32_t>(cells.size()), starts, ends);
-    for (int64_t i = 0; i < cells.size() && starts[i] < 0; ++i) starts[i] = 0;
-    for (int64_t i = cells.size() - 1; i >= 0 && ends[i] > size; --i) ends[i] = size;
-    return origin;
-  }
-  for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
-    const Range window = cells.size() == 1 ? span : (*this)[cell];
-    *starts++ = static_cast<int32_t>(std::max<int64_t>(window.begin - origin, 0));
-    *ends++ = static_cast<int32_t>(std::min<int64_t>(window.end - origin, size));
-  }
-  return origin;
-}
-
 double Windows::Divisor(int64_t cell) const {
   return count_padding_ ? static_cast<double>(kernel_) * static_cast<double>(scale_)
                         : static_cast<double>((*this)[cell].size());
-}
-
-void Windows::ListDivisors(Range cells, double* divisors) const {
-  const Windows& self = *this;
-  if (count_padding_) {
-    std::fill_n(divisors, cells.size(), Divisor(cells.begin));
-    return;
-  }
-  // Returns whether the entry changed.
-  const auto list_one = [&](int64_t cell) {
-    const double size = Divisor(cell);
-    return std::exchange(divisors[cell - cells.begin], size) != size;
-  };
-  if (!AreEven(cells, SaturatingMul(std::max(widest(), advance()), cells.size() + 1))) {
-    for (int64_t cell = cells.begin; cell < cells.end; ++cell) list_one(cell);
-    return;
-  }
-  ListEvenWidths(Even(cells, self[cells.begin].begin), static_cast<int32_t>(cells.size()),
-                 divisors);
-  if (padding_ == 0) return;
-  // Padding narrows the windows at either end.
-  while (!cells.empty() && list_one(cells.end - 1)) --cells.end;
-  for (int64_t cell = cells.begin; cell < cells.end && list_one(cell);) ++cell;
 }
 
 bool Windows::LieIn(Range cells, Range range) const {

@@ -5,9 +5,24 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/range.h"
-#include "core/cpu/kernels/window_bounds.h"
 
 namespace adaptpool::internal {
+
+// whole + scale * remainder / denominator, where the remainder is below the denominator.
+struct Fraction {
+  int32_t whole = 0;
+  int32_t remainder = 0;
+};
+
+// Window i starts at first + i * step, and ends `width` later. Its start is rounded down, and its
+// end up, to a whole number of `scale`s. No number here, nor any bound, reaches 2^29.
+struct EvenWindows {
+  Fraction first;
+  Fraction step;
+  Fraction width;
+  int32_t denominator = 1;
+  int32_t scale = 1;
+};
 
 // The windows of one axis, computed on demand. Their starts and their ends never decrease.
 //
@@ -41,6 +56,8 @@ class Windows {
   int64_t length() const { return length_ * scale_; }
   int64_t cells() const { return cells_; }
   int64_t outputs() const { return outputs_; }
+  bool has_padding() const { return padding_ > 0; }
+  bool counts_padding() const { return count_padding_; }
   bool is_identity() const;
   // One window, which covers the axis and counts no padding.
   bool is_global() const;
@@ -64,15 +81,13 @@ class Windows {
 
   // What avg divides by.
   double Divisor(int64_t cell) const;
-  // The same, listed. The array needs a Scratch's slack.
-  void ListDivisors(Range cells, double* divisors) const;
   // True only if every divisor is a power of two.
   bool DividesByPowersOfTwo() const;
 
-  // Lists the windows of `cells`, clipped to `clip`, much faster than operator[] would. They count
-  // from the first one's start, which is returned, and must then fit 32 bits. Both arrays need a
-  // Scratch's slack.
-  int64_t List(Range cells, Range clip, int32_t* starts, int32_t* ends) const;
+  // Whether Even applies to `cells`, which cover `span` of the axis, and is worth its setting up.
+  bool AreEven(Range cells, int64_t span) const;
+  // The windows of `cells`, unclipped and counted from `origin`.
+  EvenWindows Even(Range cells, int64_t origin) const;
 
  private:
   enum class Kind : uint8_t { kAdaptive, kDistinct, kFixed, kBins, kWideBins };
@@ -81,9 +96,6 @@ class Windows {
     const int64_t start = cell * stride_ - padding_;
     return {std::max<int64_t>(start, 0), start + std::min(kernel_, length_ - start)};
   }
-  // The windows of `cells`, unclipped and counted from `origin`. They must pass AreEven.
-  EvenWindows Even(Range cells, int64_t origin) const;
-  bool AreEven(Range cells, int64_t span) const;
   template <typename Float>
   Range Bin(int64_t cell) const;
 

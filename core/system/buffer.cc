@@ -14,6 +14,8 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "adaptpool/status_macros.h"
+#include "adaptpool/tensor.h"
 
 namespace adaptpool {
 namespace {
@@ -150,6 +152,12 @@ void Buffer::Release() {
   } else if (data_ != nullptr) {
     operator delete(data_, kAlignment);
   }
+}
+
+absl::StatusOr<Tensor> Tensor::Allocate(TensorInfo info) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(info, "tensor"));
+  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer data, Buffer::Allocate(bytes));
+  return Tensor{std::move(info), std::move(data)};
 }
 
 }  // namespace adaptpool

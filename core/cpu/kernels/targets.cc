@@ -3,6 +3,8 @@
 #include <cstdint>
 
 #include "adaptpool/version.h"
+#include "core/cpu/kernels/kernels.h"
+#include "hwy/cache_control.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/cpu/kernels/targets.cc"
@@ -45,6 +47,8 @@ Cpu& KnownCpu() {
 }
 
 }  // namespace
+
+void FinishStreaming() { hwy::FlushStream(); }
 
 Cpu ThisCpu() { return KnownCpu(); }
 

@@ -34,11 +34,11 @@ class Chooser {
 
  private:
   Recipe ChooseMethod() const {
-    if (ref_.job.second_pass == SecondPass::kNone) return {.method = Method::kNone};
-    if (ref_.job.second_pass == SecondPass::kFold) return {.method = Method::kFold};
-    if (ref_.job.second_pass == SecondPass::kRuns) return {.method = Method::kRuns};
+    if (ref_.group.passes == Passes::kRowsOnce) return {.method = Method::kNone};
+    if (ref_.group.passes == Passes::kRowsTwice) return {.method = Method::kFold};
+    if (ref_.group.passes == Passes::kWideWindows) return {.method = Method::kRuns};
     const bool compacts = kernels_.compact_bytes > 0 && tables_.sweeps_once();
-    if (ref_.job.first_trailing != kLastPooled)
+    if (ref_.group.first_trailing != kLastPooled)
       return {.method = Method::kAcross, .compacts = compacts};
 
     const bool pairs = compacts && CanLookUpCompact();
@@ -126,7 +126,7 @@ class Chooser {
     // all.
     int64_t window = 0;
     bool in_order = true;
-    for (int axis = 0; axis < ref_.job.first_trailing; ++axis) {
+    for (int axis = 0; axis < ref_.group.first_trailing; ++axis) {
       const AxisWindows& windows = tables_.axis(axis);
       in_order &= window == 0 || windows.extent() == 1;
       const int64_t width = std::min<int64_t>(windows.ends.data()[0] + 1, windows.extent());
@@ -152,7 +152,7 @@ class Chooser {
   const Kernels& kernels_;
   TileTables& tables_;
   const Layout& layout_;
-  const Windows& windows_ = ref_.job.windows[kLastPooled];
+  const Windows& windows_ = ref_.group.windows[kLastPooled];
   Taps leading_ = tables_.leading().taps();
   int64_t rows_ = ref_.rows();
   int64_t row_results_ = ref_.row_results();

@@ -12,7 +12,7 @@
 namespace adaptpool::internal {
 
 // The kernel of the second pass. From kRuns on they can read the input in place, and from kLookup
-// on they are the choices for SecondPass::kNarrow.
+// on they are the choices for Passes::kNarrowWindows.
 enum class Method : uint8_t { kNone, kFold, kRuns, kLookup, kPixels, kAlong, kAcross };
 
 struct Recipe {

@@ -15,8 +15,8 @@ namespace {
 // Cells that are added one after another, between two compensations.
 constexpr int64_t kPlainTerms = 16;
 
-DType LaneDType(const PlanState& plan) {
-  return plan.input.dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+DType LaneDType(const CpuPlan& plan) {
+  return plan.geometry.input.dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
 
 double LaneAt(const TileRef& ref, const std::byte* lanes, int64_t result) {
@@ -69,9 +69,9 @@ void AddCells(const Layout& layout, const InputView& input, int64_t item, Box bo
 
 }  // namespace
 
-bool SumsMayOverflow(const PlanState& plan) {
-  return plan.kernels.averages() && IsFloat(plan.input.dtype) &&
-         plan.input.dtype != DType::kFloat16;
+bool SumsMayOverflow(const CpuPlan& plan) {
+  return plan.kernels.averages() && IsFloat(plan.geometry.input.dtype) &&
+         plan.geometry.input.dtype != DType::kFloat16;
 }
 
 bool AllFinite(DType dtype, const std::byte* elements, int64_t count) {
@@ -110,7 +110,7 @@ void OverflowedSums::AddBlock(const TileRef& ref, const Box& block, const InputV
     if (starts || std::isfinite(before)) sums_[result].AddScaled(before * WideSum::kScale);
     Box cells;
     for (int axis = 0; axis < kAxes; ++axis) {
-      cells[axis] = Intersect(ref.job.windows[axis][cell[axis]], block[axis]);
+      cells[axis] = Intersect(ref.group.windows[axis][cell[axis]], block[axis]);
     }
     AddCells(ref.plan.layout(), input, item, cells, sums_[result]);
   });
@@ -122,7 +122,7 @@ void OverflowedSums::ForEachMean(const TileRef& ref, const std::byte* totals,
   ForEachNonFinite(ref, totals, [&](int64_t result, int64_t /*item*/, PerAxis<int64_t> cell) {
     double divisor = 1;
     for (int axis = 0; axis < kChannels; ++axis)
-      divisor *= ref.job.windows[axis].Divisor(cell[axis]);
+      divisor *= ref.group.windows[axis].Divisor(cell[axis]);
     visit(result, sums_[result].Mean(divisor));
   });
 }

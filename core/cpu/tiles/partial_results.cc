@@ -17,10 +17,10 @@ int64_t CarriedIndexBytes(const Kernels& kernels) {
 
 // Blocks advance along the first axis. Its cells that are unfinished at any time are those over the
 // cuts at both ends of one block.
-int64_t UnfinishedCells(const Layout& layout, const Job& job) {
+int64_t UnfinishedCells(const Layout& layout, const CpuGroup& group) {
   const int axis = layout.first_axis;
-  const Windows& windows = job.windows[axis];
-  const Range cells = job.cells[axis];
+  const Windows& windows = group.windows[axis];
+  const Range cells = group.cells[axis];
   if (cells.empty()) return 0;
   const Range span = {windows[cells.begin].begin, windows[cells.end - 1].end};
   const int64_t thickness = layout.blocks.thickness(axis);
@@ -31,37 +31,37 @@ int64_t UnfinishedCells(const Layout& layout, const Job& job) {
   return std::min(cells.size(), SaturatingMul(over_a_point, std::min<int64_t>(cuts, 3)));
 }
 
-int64_t CarryBytesOfJob(const PlanState& plan, const Job& job) {
+int64_t CarryBytesOfGroup(const CpuPlan& plan, const CpuGroup& group) {
   // Each tile's arrays have slack, which counts where windows are so large that tiles have few.
   constexpr int64_t kTileOverhead = 4 * kSlackBytes;
   const Layout& layout = plan.layout();
   int64_t window = 1;
   for (int axis = 0; axis < kChannels; ++axis) {
-    window *= std::min(job.windows[axis].widest(), layout.blocks.thickness(axis));
+    window *= std::min(group.windows[axis].widest(), layout.blocks.thickness(axis));
   }
-  const int64_t results = Volume(job.cells, layout.first_axis + 1);
-  const int64_t tiles =
-      CeilDiv(results,
-              std::max(kRowElements / window, std::min(job.cells[kChannels].size(), kRowElements)));
+  const int64_t results = Volume(group.cells, layout.first_axis + 1);
+  const int64_t tiles = CeilDiv(
+      results,
+      std::max(kRowElements / window, std::min(group.cells[kChannels].size(), kRowElements)));
   const int64_t result_bytes = plan.kernels.lane_bytes + CarriedIndexBytes(plan.kernels) +
                                (SumsMayOverflow(plan) ? int64_t{sizeof(WideSum)} : 0);
   return SaturatingMul(
-      UnfinishedCells(layout, job),
+      UnfinishedCells(layout, group),
       SaturatingAdd(SaturatingMul(results, result_bytes), SaturatingMul(tiles, kTileOverhead)));
 }
 
 }  // namespace
 
-int64_t CarryBytes(const PlanState& plan) {
+int64_t CarryBytes(const CpuPlan& plan) {
   if (!plan.layout().blocks.splits()) return 0;
-  // Only jobs on the same items are under way together, and those follow each other.
+  // Only groups on the same items are under way together, and those follow each other.
   int64_t most = 0;
   int64_t together = 0;
   Range items;
-  for (int64_t index = 0; index < plan.jobs.size(); ++index) {
-    const Job job = plan.jobs[index];
-    together = SaturatingAdd(job.items == items ? together : 0, CarryBytesOfJob(plan, job));
-    items = job.items;
+  for (int64_t index = 0; index < plan.groups().size(); ++index) {
+    const CpuGroup group = plan.Group(index);
+    together = SaturatingAdd(group.items == items ? together : 0, CarryBytesOfGroup(plan, group));
+    items = group.items;
     most = std::max(most, together);
   }
   return most;

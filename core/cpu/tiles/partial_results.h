@@ -33,7 +33,7 @@ class Carry {
 };
 
 // About the most memory that the carries of `plan` take at once, when its blocks come in order.
-int64_t CarryBytes(const PlanState& plan);
+int64_t CarryBytes(const CpuPlan& plan);
 
 }  // namespace adaptpool::internal
 

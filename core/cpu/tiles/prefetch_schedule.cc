@@ -115,7 +115,7 @@ void Pacer::BeginTile(const TileRef& ref, const Extent& own, const Extent& next,
                       const InputView& input, int64_t lead) {
   runs_.clear();
   // Regions take turns on planes that are in cache.
-  if (input.end_byte - input.first_byte <= kLeadBytes || ref.plan.jobs.has_regions()) return;
+  if (input.end_byte - input.first_byte <= kLeadBytes || ref.plan.groups().has_regions()) return;
 
   const Route route(own, ref.plan.layout(), lead);
   if (!route.is_worth_fetching()) return;

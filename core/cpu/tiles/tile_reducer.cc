@@ -307,7 +307,7 @@ void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& 
     tables_.Build(ref, block);
   }
   const bool ranks =
-      ref.job.ranks && tables_.leading().last_position() + tables_.row_positions() <= kRanks;
+      ref.group.ranks && tables_.leading().last_position() + tables_.row_positions() <= kRanks;
   const int64_t done = ranks ? Pass(*this, ref, input, true).Run(0, input, next, places, sink) : 0;
   if (done < ref.rows()) Pass(*this, ref, input, false).Run(done, input, next, places, sink);
 }

@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/cpu/tiles/cpu_plan.h"
 #include "core/cpu/tiles/tiling.h"
-#include "core/plan/plan_state.h"
 
 namespace adaptpool::internal {
 
@@ -25,10 +25,10 @@ struct InputView {
 // The part of the input that a tile reads in one block. It has no items if there is no such tile.
 struct Extent {
   // It may take in cells at the ends of an axis that no window has.
-  static Extent Of(const Job& job, const Tile& tile, const Box& block) {
+  static Extent Of(const CpuGroup& group, const Tile& tile, const Box& block) {
     Extent extent = {tile.items, tile.cells, IsInStep(tile)};
     for (int axis = 0; axis < kChannels; ++axis) {
-      const Windows& windows = job.windows[axis];
+      const Windows& windows = group.windows[axis];
       const Range cells = tile.cells[axis];
       extent.cells[axis] =
           cells.size() == windows.cells()
@@ -50,30 +50,34 @@ struct Extent {
 
 // A tile, and where it belongs.
 struct TileRef {
-  const PlanState& plan;
-  int64_t job_index;
-  const Job& job;
+  const CpuPlan& plan;
+  int64_t group_index;
+  const CpuGroup& group;
   const Tile& tile;
 
-  int64_t rows() const { return tile.items.size() * Volume(tile.cells, 0, job.first_trailing); }
-  int64_t row_results() const { return Volume(tile.cells, job.first_trailing); }
+  int64_t rows() const { return tile.items.size() * Volume(tile.cells, 0, group.first_trailing); }
+  int64_t row_results() const { return Volume(tile.cells, group.first_trailing); }
 };
 
 // Tiles with equal keys differ only in their items, and so can share their tables.
 struct TileKey {
-  static TileKey Of(const TileRef& ref) { return {ref.plan.id, ref.job_index, ref.tile.cells}; }
+  static TileKey Of(const TileRef& ref) {
+    return {ref.plan.geometry.id, ref.group_index, ref.tile.cells};
+  }
   bool operator==(const TileKey&) const = default;
 
-  bool SharesJob(const TileKey& other) const { return plan == other.plan && job == other.job; }
+  bool SharesGroup(const TileKey& other) const {
+    return plan == other.plan && group == other.group;
+  }
 
-  // Whether both are tiles of one job, with the same cells on the axes [first, last).
+  // Whether both are tiles of one group, with the same cells on the axes [first, last).
   bool SharesCells(const TileKey& other, int first, int last) const {
-    return SharesJob(other) &&
+    return SharesGroup(other) &&
            std::equal(cells.begin() + first, cells.begin() + last, other.cells.begin() + first);
   }
 
   uint64_t plan = 0;
-  int64_t job = 0;
+  int64_t group = 0;
   Box cells;
 };
 

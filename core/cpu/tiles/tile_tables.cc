@@ -21,26 +21,24 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
     return old.SharesCells(key, axis, axis + 1) && block_[axis] == block[axis];
   };
   bool same_rows = is_unchanged(kChannels);
-  bool same_leading = old.SharesJob(key);
+  bool same_leading = old.SharesGroup(key);
   const Shape& item = ref.plan.layout().input;
   first_position_ = 0;
   row_positions_ = 1;
   int64_t stride = 1;
   for (int axis = kLastPooled; axis >= 0; stride *= item.length[axis--]) {
     AxisWindows& table = axes_[axis];
-    const bool trailing = axis >= ref.job.first_trailing;
+    const bool trailing = axis >= ref.group.first_trailing;
     const Range cells = ref.tile.cells[axis];
-    const Windows& windows = ref.job.windows[axis];
+    const Windows& windows = ref.group.windows[axis];
     if (!is_unchanged(axis)) {
       const bool was_whole = std::exchange(table.whole, windows.LieIn(cells, block[axis]));
-      if (was_whole && table.whole && old.SharesJob(key) &&
+      if (was_whole && table.whole && old.SharesGroup(key) &&
           windows.AreAlike(old.cells[axis], cells)) {
         table.origin = windows[cells.begin].begin;
       } else {
-        table.count = cells.size();
         table.stride = stride;
-        table.origin = windows.List(cells, block[axis], table.starts.Reserve(table.count),
-                                    table.ends.Reserve(table.count));
+        table.List(windows, cells, block[axis]);
         (trailing ? same_rows : same_leading) = false;
       }
     }
@@ -55,15 +53,15 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
   }
   channels_ = ref.tile.cells[kChannels].size();
   row_pitch_ =
-      item.stride[std::max(ref.job.first_trailing - 1, 0)] * ref.plan.layout().element_bytes;
+      item.stride[std::max(ref.group.first_trailing - 1, 0)] * ref.plan.layout().element_bytes;
   sweep_taps_ = row_pitch_ < kLongRowBytes ? kMaxFoldSum : kLongSweepTaps;
-  if (!same_leading) leading_.Build(axes_, 0, ref.job.first_trailing);
+  if (!same_leading) leading_.Build(axes_, 0, ref.group.first_trailing);
   key_ = key;
   block_ = block;
 }
 
 Taps TileTables::Trailing(const TileRef& ref) {
-  if (!has_trailing_) trailing_.Build(axes_, ref.job.first_trailing, kChannels);
+  if (!has_trailing_) trailing_.Build(axes_, ref.group.first_trailing, kChannels);
   has_trailing_ = true;
   return trailing_.taps();
 }
@@ -76,7 +74,7 @@ const AcrossArgs& TileTables::Across(const TileRef& ref) {
 const ResultWindows& TileTables::WindowsOfResults(const TileRef& ref) {
   if (!result_windows_) {
     AxisWindows& windows = axes_[kLastPooled];
-    const int64_t widest = std::min(ref.job.windows[kLastPooled].widest(), windows.extent());
+    const int64_t widest = std::min(ref.group.windows[kLastPooled].widest(), windows.extent());
     result_windows_ = result_tables_.Build(windows, widest, channels_);
   }
   return *result_windows_;

@@ -22,14 +22,14 @@ constexpr int64_t kLeastPeriod = 512;
 constexpr double kOne = 1;
 
 // Whether most outputs would have left even a large L3 cache before the job ends.
-bool OutgrowsCaches(const PlanState& plan) {
-  const int64_t outputs = SaturatingAdd(plan.output_bytes, plan.index_bytes);
-  return outputs >= (8 << 20) && SaturatingAdd(plan.input_bytes, outputs) >= (48 << 20);
+bool OutgrowsCaches(const CpuPlan& plan) {
+  const int64_t outputs = SaturatingAdd(plan.geometry.output_bytes, plan.geometry.index_bytes);
+  return outputs >= (8 << 20) && SaturatingAdd(plan.geometry.input_bytes, outputs) >= (48 << 20);
 }
 
 // The divisor of each cell of the axes [first, last), in row-major order.
-void ListDivisors(const TileRef& ref, int first, int last, Scratch<double>& axis_scratch,
-                  Scratch<double>& list) {
+void ListTileDivisors(const TileRef& ref, int first, int last, Scratch<double>& axis_scratch,
+                      Scratch<double>& list) {
   double* sizes = list.Reserve(Volume(ref.tile.cells, first, last));
   int64_t count = last == kAxes ? ref.tile.cells[kChannels].size() : 1;
   std::fill_n(sizes, count, 1);
@@ -37,7 +37,7 @@ void ListDivisors(const TileRef& ref, int first, int last, Scratch<double>& axis
     const Range cells = ref.tile.cells[axis];
     const bool alone = count == 1 && sizes[0] == 1;
     double* const factors = alone ? sizes : axis_scratch.Reserve(cells.size());
-    ref.job.windows[axis].ListDivisors(cells, factors);
+    ListDivisors(ref.group.windows[axis], cells, factors);
     // Backwards, since the first cell's entries are read to make the others'.
     for (int64_t cell = cells.size() - 1; !alone && cell >= 0; --cell) {
       for (int64_t i = 0; i < count; ++i) sizes[cell * count + i] = sizes[i] * factors[cell];
@@ -59,13 +59,13 @@ void TileWriter::Prepare() {
   const TileKey old = std::exchange(key_, {});
   const TileRef& ref = *ref_;
   const Box& cells = ref.tile.cells;
-  const int trailing = ref.job.first_trailing;
-  value_bytes_ = SizeOf(ref.plan.output.dtype);
-  index_bytes_ = ref.plan.indices ? SizeOf(ref.plan.indices->dtype) : 0;
+  const int trailing = ref.group.first_trailing;
+  value_bytes_ = SizeOf(ref.plan.geometry.output.dtype);
+  index_bytes_ = ref.plan.geometry.indices ? SizeOf(ref.plan.geometry.indices->dtype) : 0;
   row_results_ = ref.row_results();
   item_rows_ = Volume(cells, 0, trailing);
   target_shape_ =
-      ref.job.expands
+      ref.group.expands
           ? Shape::Of({cells[0].size(), cells[1].size(), cells[2].size(), cells[3].size()})
           : ref.plan.layout().output;
 
@@ -75,15 +75,15 @@ void TileWriter::Prepare() {
   contiguous_rows_ = partial < 0 ? INT64_MAX : Volume(cells, partial, trailing);
 
   if (ref.plan.kernels.averages()) {
-    ListDivisors(ref, 0, trailing, axis_sizes_, leading_sizes_);
-    bool same_rows = old.SharesJob(TileKey::Of(ref));
+    ListTileDivisors(ref, 0, trailing, axis_sizes_, leading_sizes_);
+    bool same_rows = old.SharesGroup(TileKey::Of(ref));
     for (int axis = trailing; same_rows && axis < kAxes; ++axis) {
-      same_rows = ref.job.windows[axis].AreAlike(old.cells[axis], cells[axis]);
+      same_rows = ref.group.windows[axis].AreAlike(old.cells[axis], cells[axis]);
     }
-    if (!same_rows) ListDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
+    if (!same_rows) ListTileDivisors(ref, trailing, kAxes, axis_sizes_, trailing_sizes_);
     const double* sizes = leading_sizes_.data();
     equal_rows_ = std::equal(sizes + 1, sizes + item_rows_, sizes);
-    powers_of_two_ = std::ranges::all_of(ref.job.windows, &Windows::DividesByPowersOfTwo);
+    powers_of_two_ = std::ranges::all_of(ref.group.windows, &Windows::DividesByPowersOfTwo);
     divisor_rows_ = {};
     period_rows_ = std::lcm(equal_rows_ ? 1 : item_rows_,
                             kCacheLine / std::gcd(kCacheLine, row_results_ * value_bytes_));
@@ -94,10 +94,10 @@ void TileWriter::Prepare() {
                        divisors_.Reserve(row_results_ * kernels.lane_bytes));
     }
   }
-  for (int axis = 0; ref.job.expands && axis < kChannels; ++axis) {
+  for (int axis = 0; ref.group.expands && axis < kChannels; ++axis) {
     int64_t* first = first_outputs_[axis].Reserve(cells[axis].size() + 1);
     for (int64_t cell = cells[axis].begin; cell <= cells[axis].end; ++cell) {
-      *first++ = ref.job.windows[axis].FirstOutput(cell);
+      *first++ = ref.group.windows[axis].FirstOutput(cell);
     }
   }
   key_ = TileKey::Of(ref);
@@ -108,10 +108,10 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   outputs_ = outputs;
   if (key_ != TileKey::Of(ref)) Prepare();
   target_ = {outputs.output.data(), outputs.indices.data()};
-  streams_ = !ref.job.expands && OutgrowsCaches(ref.plan);
-  const int64_t item = ref.job.first_output_item + ref.tile.items.begin - ref.job.items.begin;
+  streams_ = !ref.group.expands && OutgrowsCaches(ref.plan);
+  const int64_t item = ref.group.first_output_item + ref.tile.items.begin - ref.group.items.begin;
   first_offset_ = item * target_shape_.elements + target_shape_.Offset(FirstPoint(ref.tile.cells));
-  if (ref.job.expands) {
+  if (ref.group.expands) {
     first_offset_ = 0;
     const int64_t results = ref.rows() * row_results_;
     target_ = {staged_values_.Reserve(results * value_bytes_),
@@ -157,7 +157,7 @@ int64_t TileWriter::OffsetOfRow(int64_t row) const {
   const TileRef& ref = *ref_;
   const Box& cells = ref.tile.cells;
   int64_t offset = first_offset_;
-  for (int axis = ref.job.first_trailing - 1; axis >= 0; --axis) {
+  for (int axis = ref.group.first_trailing - 1; axis >= 0; --axis) {
     if (cells[axis].size() == 1) continue;
     offset += row % cells[axis].size() * target_shape_.stride[axis];
     row /= cells[axis].size();
@@ -185,7 +185,7 @@ Target TileWriter::TargetOf(std::byte* outputs, int64_t size, Range run, int64_t
 
 std::span<const Stretch> TileWriter::PlacesOf(Range rows) {
   places_.clear();
-  if (ref_->job.expands) return {};
+  if (ref_->group.expands) return {};
   ForEachRun(rows, [&](Range run, int64_t to) {
     const auto add = [&](std::byte* outputs, int64_t size) {
       const Target target = TargetOf(outputs, size, run, to);
@@ -222,7 +222,7 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
 bool TileWriter::WroteOnlyFinite() const {
   bool finite = true;
   ForEachRun({0, ref_->rows()}, [&](Range run, int64_t to) {
-    finite &= AllFinite(ref_->plan.output.dtype, target_.values + to * value_bytes_,
+    finite &= AllFinite(ref_->plan.geometry.output.dtype, target_.values + to * value_bytes_,
                         run.size() * row_results_);
   });
   return finite;
@@ -230,7 +230,8 @@ bool TileWriter::WroteOnlyFinite() const {
 
 void TileWriter::Replace(int64_t result, double mean) {
   const int64_t to = OffsetOfRow(result / row_results_) + result % row_results_;
-  std::ignore = StoreFromDouble(ref_->plan.output.dtype, mean, target_.values + to * value_bytes_);
+  std::ignore =
+      StoreFromDouble(ref_->plan.geometry.output.dtype, mean, target_.values + to * value_bytes_);
 }
 
 // Copies the staged cells of one item, from `axis` on, to all of their outputs.
@@ -244,8 +245,8 @@ void TileWriter::Expand(int axis, int64_t element_bytes, const std::byte* from,
   bool whole = true;
   bool verbatim = true;
   for (int later = axis + 1; later < kAxes; ++later) {
-    whole &= cells[later].size() == ref_->job.windows[later].cells();
-    verbatim &= !ref_->job.windows[later].deduplicated();
+    whole &= cells[later].size() == ref_->group.windows[later].cells();
+    verbatim &= !ref_->group.windows[later].deduplicated();
   }
 
   const int64_t* first = first_outputs_[axis].data();
@@ -268,9 +269,10 @@ void TileWriter::Expand(int axis, int64_t element_bytes, const std::byte* from,
 void TileWriter::End() {
   const TileRef& ref = *ref_;
   if (streams_) FinishStreaming();
-  if (!ref.job.expands) return;
+  if (!ref.group.expands) return;
   const auto expand = [&](int64_t bytes, const std::byte* staged, std::byte* output) {
-    const int64_t first = ref.job.first_output_item + ref.tile.items.begin - ref.job.items.begin;
+    const int64_t first =
+        ref.group.first_output_item + ref.tile.items.begin - ref.group.items.begin;
     for (int64_t item = 0; item < ref.tile.items.size(); ++item) {
       Expand(0, bytes, staged + item * target_shape_.elements * bytes,
              output + (first + item) * ref.plan.layout().output.elements * bytes);

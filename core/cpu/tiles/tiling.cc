@@ -32,19 +32,19 @@ int64_t EvenPart(int64_t total, int64_t most) {
 
 class Tiler {
  public:
-  Tiler(const Job& job, const Layout& layout, int64_t lanes, Range items,
+  Tiler(const CpuGroup& group, const Layout& layout, int64_t lanes, Range items,
         absl::FunctionRef<bool(const Tile&)> visit)
-      : job_(job), layout_(layout), lanes_(lanes), items_(items), visit_(visit) {}
+      : group_(group), layout_(layout), lanes_(lanes), items_(items), visit_(visit) {}
 
-  // Splits `cells`, from `axis` on, into groups whose windows lie in the same blocks.
-  bool TileGroups(Box cells, Box blocks, int axis) const {
-    if (axis == kAxes) return TileGroup(cells, blocks);
+  // Splits `cells`, from `axis` on, into boxes whose windows lie in the same blocks.
+  bool TileByBlocks(Box cells, Box blocks, int axis) const {
+    if (axis == kAxes) return TileAlike(cells, blocks);
     const Range all = cells[axis];
     for (int64_t first = all.begin; first < all.end; first = cells[axis].end) {
       blocks[axis] = BlocksOf(axis, first);
       const auto differs = [&](int64_t cell) { return BlocksOf(axis, cell) != blocks[axis]; };
       cells[axis] = {first, differs(all.end - 1) ? FirstWhere({first, all.end}, differs) : all.end};
-      if (!TileGroups(cells, blocks, axis + 1)) return false;
+      if (!TileByBlocks(cells, blocks, axis + 1)) return false;
     }
     return true;
   }
@@ -53,13 +53,13 @@ class Tiler {
   Range BlocksOf(int axis, int64_t cell) const {
     const int64_t thickness = layout_.blocks.thickness(axis);
     if (thickness == layout_.input.length[axis]) return {0, 1};
-    const Range window = job_.windows[axis][cell];
+    const Range window = group_.windows[axis][cell];
     return {window.begin / thickness, CeilDiv(window.end, thickness)};
   }
 
   // The widest that a window of `axis` can be within one block.
   int64_t Widest(int axis) const {
-    return std::min(job_.windows[axis].widest(), layout_.blocks.thickness(axis));
+    return std::min(group_.windows[axis].widest(), layout_.blocks.thickness(axis));
   }
 
   // Shortens a tile's outermost axis of several cells, if that lets it use ranked kernels and
@@ -72,7 +72,7 @@ class Tiler {
     for (int axis = 0; axis < kChannels; ++axis) {
       const int64_t stride = layout_.input.stride[axis] / layout_.input.length[kChannels];
       const int64_t advance =
-          std::min(job_.windows[axis].advance(), layout_.blocks.thickness(axis));
+          std::min(group_.windows[axis].advance(), layout_.blocks.thickness(axis));
       const int64_t further = axis > outermost ? (size.cells[axis] - 1) * advance : 0;
       room -= SaturatingMul(Widest(axis) - 1 + further, stride);
       if (room < kRanks / 2) return;
@@ -80,20 +80,20 @@ class Tiler {
     }
     const int64_t cells = EvenPart(size.cells[outermost], room / step + 1);
     const int64_t parts = CeilDiv(size.cells[outermost], cells);
-    const bool is_leading = outermost < job_.first_trailing;
+    const bool is_leading = outermost < group_.first_trailing;
     if (is_leading && cells * items_.size() < lanes_) return;
     size.cells[outermost] = cells;
     if (is_leading) size.items *= parts;
   }
 
   TileSize ChooseSize(const Box& cells) const {
-    const int trailing = job_.first_trailing;
+    const int trailing = group_.first_trailing;
     int64_t taps = 1;
     for (int axis = 0; axis < trailing; ++axis) taps *= Widest(axis);
 
     const bool only_runs =
-        job_.second_pass == SecondPass::kRuns && taps == 1 && Volume(cells, 0, trailing) == 1;
-    const int64_t share = job_.items.size() * layout_.input.elements / kFewTiles;
+        group_.passes == Passes::kWideWindows && taps == 1 && Volume(cells, 0, trailing) == 1;
+    const int64_t share = group_.items.size() * layout_.input.elements / kFewTiles;
     const int64_t elements = only_runs ? std::clamp(share, kTileElements, kRunTileElements)
                                        : std::clamp(share, kSmallTileElements, kTileElements);
     TileSize size;
@@ -106,7 +106,7 @@ class Tiler {
           only_runs ? elements / std::min(all_rows, kStreams)
                     : std::clamp(elements / taps / all_rows, 2 * kRowElements, kLongRowElements);
       // Overlapping windows cost more than the span that they cover.
-      const int64_t advance = std::max(job_.windows[trailing].advance(), Widest(trailing) / 8);
+      const int64_t advance = std::max(group_.windows[trailing].advance(), Widest(trailing) / 8);
       // The first pass would also fold the gaps between windows, which a stride can make most of a
       // row.
       const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
@@ -127,22 +127,22 @@ class Tiler {
     }
 
     int64_t rows = std::max<int64_t>(elements / row_work, 1);
-    if (job_.second_pass == SecondPass::kNarrow) rows = RoundUp(rows, lanes_);
-    if (job_.second_pass == SecondPass::kRuns && rows > 1) rows = RoundUp(rows, kStreams);
+    if (group_.passes == Passes::kNarrowWindows) rows = RoundUp(rows, lanes_);
+    if (group_.passes == Passes::kWideWindows && rows > 1) rows = RoundUp(rows, kStreams);
     rows = std::clamp<int64_t>(kTileTaps / taps, 1, rows);
     for (int axis = trailing - 1; axis >= 0; --axis) {
       size.cells[axis] = std::min(cells[axis].size(), rows);
       rows = CeilDiv(rows, size.cells[axis]);
     }
     // Whole vectors of items, or as much of one as fits, leave the fewest rows over.
-    size.items = job_.second_pass == SecondPass::kNarrow
+    size.items = group_.passes == Passes::kNarrowWindows
                      ? RoundUp(rows, std::min<int64_t>(std::bit_floor<uint64_t>(rows), lanes_))
                      : rows;
-    if (job_.ranks) FitRanks(size);
+    if (group_.ranks) FitRanks(size);
     return size;
   }
 
-  bool TileGroup(const Box& cells, const Box& blocks) const {
+  bool TileAlike(const Box& cells, const Box& blocks) const {
     const TileSize size = ChooseSize(cells);
     Box grid;
     for (int axis = 0; axis < kAxes; ++axis) {
@@ -166,7 +166,7 @@ class Tiler {
     return more;
   }
 
-  const Job& job_;
+  const CpuGroup& group_;
   const Layout& layout_;
   int64_t lanes_;
   Range items_;
@@ -175,13 +175,13 @@ class Tiler {
 
 }  // namespace
 
-void ForEachTile(const Job& job, const Layout& layout, int64_t lanes, Range items, const Box& cells,
-                 absl::FunctionRef<bool(const Tile&)> visit) {
+void ForEachTile(const CpuGroup& group, const Layout& layout, int64_t lanes, Range items,
+                 const Box& cells, absl::FunctionRef<bool(const Tile&)> visit) {
   if (items.empty() || std::ranges::any_of(cells, &Range::empty)) return;
   // An item of several blocks is tiled by itself, so that a stream can tile it as it arrives.
   const int64_t step = layout.blocks.splits() ? 1 : items.size();
   for (int64_t item = items.begin; item < items.end; item += step) {
-    if (!Tiler(job, layout, lanes, {item, item + step}, visit).TileGroups(cells, {}, 0)) return;
+    if (!Tiler(group, layout, lanes, {item, item + step}, visit).TileByBlocks(cells, {}, 0)) return;
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "core/plan/item_groups.h"
+#include "core/cpu/tiles/cpu_plan.h"
 #include "core/plan/layout.h"
 
 namespace adaptpool::internal {
@@ -13,8 +13,8 @@ namespace adaptpool::internal {
 // reduced as runs with no first pass.
 inline constexpr int64_t kRowElements = 1 << 12;
 
-// A box of cells in some items of a job: what one thread does at a time. All of its windows lie in
-// the same blocks. How a job is tiled has no effect on the results.
+// A box of cells in some items of a group: what one thread does at a time. All of its windows lie
+// in the same blocks. How a job is tiled has no effect on the results.
 //
 // A tile's results are taken as *rows*, one for each item and cell of the leading axes.
 struct Tile {
@@ -23,10 +23,10 @@ struct Tile {
   Box blocks;  // Coordinates in the BlockGrid.
 };
 
-// Tiles the `cells` of `items`. The cells are all of the job's, or those
+// Tiles the `cells` of `items`. The cells are all of the group's, or those
 // that overlap one block; either way a cell is in the same tile. Stops when `visit` returns false.
-void ForEachTile(const Job& job, const Layout& layout, int64_t lanes, Range items, const Box& cells,
-                 absl::FunctionRef<bool(const Tile&)> visit);
+void ForEachTile(const CpuGroup& group, const Layout& layout, int64_t lanes, Range items,
+                 const Box& cells, absl::FunctionRef<bool(const Tile&)> visit);
 
 }  // namespace adaptpool::internal
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "core/base/arithmetic.h"
 #include "core/base/range.h"
+#include "core/cpu/kernels/window_bounds.h"
 
 namespace adaptpool::internal {
 namespace {
@@ -81,6 +83,49 @@ void CutStrips(const RowTeams& row, std::vector<Strip>& strips) {
 }
 
 }  // namespace
+
+void ListDivisors(const Windows& windows, Range cells, double* divisors) {
+  if (windows.counts_padding()) {
+    std::fill_n(divisors, cells.size(), windows.Divisor(cells.begin));
+    return;
+  }
+  // Returns whether the entry changed.
+  const auto list_one = [&](int64_t cell) {
+    const double size = windows.Divisor(cell);
+    return std::exchange(divisors[cell - cells.begin], size) != size;
+  };
+  const int64_t step = std::max(windows.widest(), windows.advance());
+  if (!windows.AreEven(cells, SaturatingMul(step, cells.size() + 1))) {
+    for (int64_t cell = cells.begin; cell < cells.end; ++cell) list_one(cell);
+    return;
+  }
+  ListEvenWidths(windows.Even(cells, windows[cells.begin].begin),
+                 static_cast<int32_t>(cells.size()), divisors);
+  if (!windows.has_padding()) return;
+  // Padding narrows the windows at either end.
+  while (!cells.empty() && list_one(cells.end - 1)) --cells.end;
+  for (int64_t cell = cells.begin; cell < cells.end && list_one(cell);) ++cell;
+}
+
+void AxisWindows::List(const Windows& windows, Range cells, Range block) {
+  const Range span = {windows[cells.begin].begin, windows[cells.end - 1].end};
+  count = cells.size();
+  origin = std::max(span.begin, block.begin);
+  const auto size = static_cast<int32_t>(std::min(span.end, block.end) - origin);
+  int32_t* const start = starts.Reserve(count);
+  int32_t* const end = ends.Reserve(count);
+  if (windows.AreEven(cells, span.size())) {
+    ListEvenWindows(windows.Even(cells, origin), static_cast<int32_t>(count), start, end);
+    for (int64_t i = 0; i < count && start[i] < 0; ++i) start[i] = 0;
+    for (int64_t i = count - 1; i >= 0 && end[i] > size; --i) end[i] = size;
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const Range window = count == 1 ? span : windows[cells.begin + i];
+    start[i] = static_cast<int32_t>(std::max<int64_t>(window.begin - origin, 0));
+    end[i] = static_cast<int32_t>(std::min<int64_t>(window.end - origin, size));
+  }
+}
 
 void TapList::Build(const AxisWindows (&axes)[kChannels], int first, int last) {
   static constexpr int32_t kUnit[] = {0, 1};

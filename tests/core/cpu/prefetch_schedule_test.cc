@@ -21,20 +21,21 @@ class PacerTest : public ::testing::Test {
   void SetJob(std::vector<int64_t> shape, std::vector<int64_t> size) {
     const TensorInfo info = {DType::kFloat32, std::move(shape)};
     plans_ = {Plan::Create(info, {.output_size = std::move(size)}).value()};
-    job_ = plans_[0].state().jobs[0];
+    group_ = CpuPlan(plans_[0].state()).first_group;
     memory_.resize(*ByteSize(info));
   }
 
   // Goes through the tile twice, since the first batch only teaches the pacer its step.
   std::set<int64_t> Fetched(const Tile& tile, const Tile& next, int64_t batch, int64_t advances,
                             std::span<const Stretch> outputs = {}) {
-    const TileRef ref = {plans_[0].state(), 0, job_, tile};
+    const CpuPlan plan(plans_[0].state());
+    const TileRef ref = {plan, 0, group_, tile};
     const Box block = ref.plan.layout().blocks.Block({});
-    const Extent following = next.items.empty() ? Extent() : Extent::Of(job_, next, block);
+    const Extent following = next.items.empty() ? Extent() : Extent::Of(group_, next, block);
     std::set<int64_t> lines;
     for (int turn = 0; turn < 2; ++turn) {
       lines.clear();
-      pacer_.BeginTile(ref, Extent::Of(job_, tile, block), following,
+      pacer_.BeginTile(ref, Extent::Of(group_, tile, block), following,
                        {.data = memory_.data(), .end_byte = std::ssize(memory_)}, kLeadBytes);
       for (int64_t row = 0; row < ref.rows(); row += batch) {
         pacer_.BeginBatch({row, row + batch}, outputs);
@@ -58,7 +59,7 @@ class PacerTest : public ::testing::Test {
   }
 
   std::vector<Plan> plans_;
-  Job job_;
+  CpuGroup group_;
   std::vector<std::byte> memory_;
   Pacer pacer_;
 };
@@ -67,11 +68,11 @@ constexpr Range kOne = {0, 1};
 
 TEST_F(PacerTest, CoversAsMuchAsATileReadsHoweverOftenKernelsAdvance) {
   SetJob({256, 64, 64}, {8, 8});
-  const Tile tile = {.items = {0, 16}, .cells = job_.cells};
+  const Tile tile = {.items = {0, 16}, .cells = group_.cells};
   constexpr int64_t kTileLines = int64_t{16} * 64 * 64 * 4 / kCacheLine;
   for (const int64_t advances : {512, 700, 2000}) {
     const std::set<int64_t> lines =
-        Fetched(tile, {.items = {16, 32}, .cells = job_.cells}, 16, advances);
+        Fetched(tile, {.items = {16, 32}, .cells = group_.cells}, 16, advances);
     EXPECT_EQ(*lines.begin(), kLeadBytes / kCacheLine);
     EXPECT_EQ(*lines.rbegin() + 1 - *lines.begin(), std::ssize(lines)) << "a line was skipped";
     EXPECT_GE(std::ssize(lines), kTileLines);
@@ -121,7 +122,7 @@ TEST_F(PacerTest, FetchesTheNextTileWholeIfItsPlanesAreNotReadInStep) {
 
 TEST_F(PacerTest, FetchesOnlyOutputsAtTheEndOfTheInput) {
   SetJob({16, 16, 16}, {8, 8});
-  const Tile tile = {.items = {0, 16}, .cells = job_.cells};
+  const Tile tile = {.items = {0, 16}, .cells = group_.cells};
   EXPECT_TRUE(Fetched(tile, {}, 16, 100).empty());
   const Stretch outputs = {AddressOf(1024), AddressOf(5120)};
   const std::set<int64_t> lines = Fetched(tile, {}, 16, 100, {&outputs, 1});

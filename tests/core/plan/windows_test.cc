@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/cpu/tiles/scratch.h"
+#include "core/cpu/tiles/window_tables.h"
 #include "gtest/gtest.h"
 
 namespace adaptpool::internal {
@@ -36,7 +36,7 @@ TEST(Windows, DivisorsAreTheWidths) {
     const int64_t count = windows.cells();
     for (const Range cells : {Range{0, count}, Range{count / 3, count}, Range{0, count / 2 + 1}}) {
       double* const divisors = scratch.Reserve(cells.size());
-      windows.ListDivisors(cells, divisors);
+      ListDivisors(windows, cells, divisors);
       for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
         ASSERT_EQ(divisors[cell - cells.begin], windows[cell].size())
             << windows.length() << " to " << count << ", cell " << cell;

@@ -1,0 +1,7 @@
+adaptpool_layer(adaptpool_core pool.cc stream.cc tile_runner.cc)
+add_library(adaptpool::core ALIAS adaptpool_core)
+set_target_properties(adaptpool_core PROPERTIES EXPORT_NAME core)
+target_link_libraries(
+  adaptpool_core
+  PUBLIC adaptpool_plan
+  PRIVATE absl::strings adaptpool_tiles)

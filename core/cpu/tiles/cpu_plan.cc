@@ -1,0 +1,163 @@
+#include "core/cpu/tiles/cpu_plan.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace adaptpool::internal {
+namespace {
+
+// With several channels, a run costs about as much in fixed overhead as transposing this many
+// elements, or twice as many with indices.
+constexpr int64_t kNarrowWindowElements = 64;
+constexpr int64_t kShortestRun = 8;
+
+// The most elements, and results, of a plane that is transposed whole. A lone one takes as long as
+// a vector of them, and its tables take longer still.
+constexpr int64_t kSmallPlane = 256;
+// With indices the passes cannot show in a result, so a group with many planes may have larger
+// ones.
+constexpr int64_t kSmallPlaneOfMany = 4096;
+// Such a plane is transposed whole, whatever its windows.
+constexpr int64_t kTinyPlane = 64;
+// The first pass is mostly overhead on rows of up to this many elements.
+constexpr int64_t kShortRow = 32;
+
+// In cells, for a group with no first pass.
+constexpr int64_t kLeastRankedWindow = 9;
+
+// When channels are folded in two passes.
+constexpr int64_t kMostTwiceFoldedChannels = 256;
+constexpr int64_t kLeastTwiceFoldedRows = 4;
+constexpr int64_t kLeastTwiceFoldedCells = 26;
+
+// Reducing a repeated window again is cheaper than copying its result, unless each repeat also
+// reduces long windows of another axis. Along the last axis the copies are tiny, and the first pass
+// is not repeated, so there it pays much later.
+void DeduplicateUpsampling(CpuGroup& group, bool wide_channels) {
+  // An upsampling's own windows are 2 wide at most, unless its axis was merged with a global one.
+  const auto is_long = [](const Windows& windows) { return windows.widest() > 2; };
+  if (std::ranges::none_of(group.windows, is_long)) return;
+  for (int axis = 0; axis <= kLastPooled; ++axis) {
+    Windows& windows = group.windows[axis];
+    const bool tiny_copies = axis == kLastPooled && !wide_channels && !is_long(windows);
+    if (!windows.Repeats(tiny_copies ? 32 : 3)) continue;
+    windows = windows.Deduplicated();
+    group.cells[axis] = {0, windows.cells()};
+    group.expands = true;
+  }
+}
+
+// Up to this width, transposing is quicker than reducing runs.
+int64_t WidestNarrowWindow(const Windows& windows, int64_t channels, const Kernels& kernels) {
+  int64_t width = (kernels.indexed() ? 2 : 1) * kNarrowWindowElements / channels;
+  if (channels == 1) {
+    const bool is_cheap = windows.is_global() && !kernels.indexed();
+    width = is_cheap ? kernels.lanes - 1 : (kernels.native ? 3 : 4) * kernels.lanes;
+    width = std::max(width, kShortestRun - 1);
+  }
+  return kernels.indexed() ? width : std::min(width, kMaxNarrowSum);
+}
+
+// Whether to transpose the planes of `axis` whole, and reduce all their axes at once. The first
+// pass is quicker on long rows and tall windows. With indices it gains less, since the second pass
+// then has to transpose and compare them too.
+bool SkipsFirstPass(const CpuGroup& group, const Layout& layout, const Kernels& kernels, int axis,
+                    int64_t results) {
+  const int64_t row = layout.input.stride[axis];
+  const int64_t plane = row * layout.input.length[axis];
+  const int64_t height = group.windows[axis].widest();
+  const bool many = kernels.indexed() && group.items.size() >= 2 * kernels.lanes;
+  if (std::max(plane, results) > (many ? kSmallPlaneOfMany : kSmallPlane)) return false;
+  if (plane <= kTinyPlane) return true;
+  if (row <= kShortRow) return height <= (kernels.indexed() ? 5 : 4);
+  return kernels.indexed() && row <= 2 * kShortRow && height <= 3;
+}
+
+// With `crops`, the windows cover only part of an item.
+void ChoosePasses(CpuGroup& group, const Layout& layout, const Kernels& kernels, bool crops) {
+  const int64_t channels = layout.input.length[kChannels];
+  int64_t window = group.windows[kLastPooled].widest();
+  group.first_trailing = kLastPooled;
+  if (window > WidestNarrowWindow(group.windows[kLastPooled], channels, kernels)) {
+    group.passes = Passes::kWideWindows;
+    return;
+  }
+  group.passes = Passes::kNarrowWindows;
+  int64_t results = group.windows[kLastPooled].cells() * channels;
+  for (int axis = kLastPooled - 1; !crops && axis >= layout.first_axis; --axis) {
+    window = SaturatingMul(window, group.windows[axis].widest());
+    results = SaturatingMul(results, group.windows[axis].cells());
+    const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
+    if (rows_are_cut || window > kMaxNarrowSum ||
+        !SkipsFirstPass(group, layout, kernels, axis, results)) {
+      return;
+    }
+    group.first_trailing = axis;
+  }
+}
+
+// Ranked kernels spare a second pass its indices, and otherwise gain only on larger windows.
+bool Ranks(const CpuGroup& group, int64_t channels, const Kernels& kernels) {
+  if (kernels.ranked == nullptr) return false;
+  const int64_t width = group.windows[kLastPooled].widest();
+  if (width >= kLeastBulkGroups * kernels.lanes / channels) return false;
+  int64_t window = width;
+  for (int axis = 0; axis < kLastPooled; ++axis) {
+    const int64_t height = group.windows[axis].widest();
+    if (axis < group.first_trailing && height > 1) return true;
+    window *= height;
+  }
+  return window >= kLeastRankedWindow;
+}
+
+// A single fold would visit each cell of a large window for the sake of a few vectors.
+bool FoldsTwice(const CpuGroup& group, const Layout& layout, const Kernels& kernels) {
+  const int64_t channels = layout.input.length[kChannels];
+  const int64_t rows = SaturatingMul(group.windows[0].widest(), group.windows[1].widest());
+  return !kernels.indexed() && channels <= kMostTwiceFoldedChannels &&
+         channels == layout.blocks.thickness(kChannels) && rows >= kLeastTwiceFoldedRows &&
+         SaturatingMul(rows, group.windows[kLastPooled].widest()) >= kLeastTwiceFoldedCells;
+}
+
+Kernels SelectKernels(const PlanState& plan) {
+  const DType input = plan.input.dtype;
+  if (plan.reduction == Reduction::kAvg) return SumKernels(input);
+  Kernels kernels = plan.indices ? ArgMaxKernels(input, plan.indices->dtype) : MaxKernels(input);
+  const uint64_t sign = uint64_t{1} << (8 * kernels.lane_bytes - 1);
+  // Integers are loaded with their top bit extended, and so is this.
+  if (IsUnsigned(input)) kernels.flip = ~uint64_t{0} << (8 * SizeOf(input) - 1);
+  if (plan.reduction == Reduction::kMin) kernels.flip ^= IsFloat(input) ? sign : ~uint64_t{0};
+  // A flip would turn a NaN's key into the least.
+  if (IsFloat(input) && kernels.flip != 0) kernels.ranked = nullptr;
+  return kernels;
+}
+
+CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index) {
+  CpuGroup group = {plan.groups[index]};
+  const Layout& layout = plan.layout();
+  const int64_t channels = layout.input.length[kChannels];
+  const bool wide_channels =
+      channels > std::min(kernels.lanes / 2, layout.blocks.thickness(kChannels));
+  DeduplicateUpsampling(group, wide_channels);
+  if (!wide_channels) {
+    ChoosePasses(group, layout, kernels, plan.groups.has_regions());
+    group.ranks = Ranks(group, channels, kernels);
+  } else if (FoldsTwice(group, layout, kernels)) {
+    group.passes = Passes::kRowsTwice;
+    group.first_trailing = kLastPooled;
+  }
+  return group;
+}
+
+}  // namespace
+
+CpuPlan::CpuPlan(const PlanState& state)
+    : geometry(state),
+      kernels(SelectKernels(state)),
+      first_group(state.groups.size() > 0 ? MakeGroup(state, kernels, 0) : CpuGroup()) {}
+
+CpuGroup CpuPlan::Group(int64_t index) const {
+  return index == 0 ? first_group : MakeGroup(geometry, kernels, index);
+}
+
+}  // namespace adaptpool::internal

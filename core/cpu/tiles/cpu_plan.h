@@ -1,0 +1,50 @@
+#ifndef ADAPTPOOL_CORE_CPU_TILES_CPU_PLAN_H_
+#define ADAPTPOOL_CORE_CPU_TILES_CPU_PLAN_H_
+
+#include <cstdint>
+
+#include "core/cpu/kernels/kernels.h"
+#include "core/plan/plan_state.h"
+
+namespace adaptpool::internal {
+
+// The first pass reduces whole rows over the windows of the *leading* axes. The second takes the
+// *trailing* axes within each of those rows.
+enum class Passes : uint8_t {
+  kRowsOnce,       // The channels fill a vector, so every pooled axis is a leading one.
+  kRowsTwice,      // They fill few vectors, so the last axis is reduced after the others.
+  kWideWindows,    // The last axis has wide windows.
+  kNarrowWindows,  // The trailing axes have small windows: one row, or one window, per lane.
+};
+
+// A group, and how it goes through the kernels. Its windows may be deduplicated.
+struct CpuGroup : ItemGroup {
+  // Without indices these follow from the windows and never from the number of items, so that an
+  // item's arithmetic does not depend on its batch.
+  Passes passes = Passes::kRowsOnce;
+  int first_trailing = kChannels;
+
+  // Whether its tiles use Kernels::ranked, if they span few enough positions.
+  bool ranks = false;
+  // Whether some axis has more outputs than cells.
+  bool expands = false;
+};
+
+// A plan, and the kernels that run it on this machine.
+struct CpuPlan {
+  // `state` must outlive it.
+  explicit CpuPlan(const PlanState& state);
+
+  const Layout& layout() const { return geometry.layout(); }
+  const ItemGroups& groups() const { return geometry.groups; }
+  CpuGroup Group(int64_t index) const;
+
+  const PlanState& geometry;
+  Kernels kernels;
+  // Made once, since most plans have no other.
+  CpuGroup first_group;
+};
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_CPU_TILES_CPU_PLAN_H_

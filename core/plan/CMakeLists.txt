@@ -1,0 +1,18 @@
+# All of the public interface but Pool, Run, Stream and SimdTarget.
+adaptpool_layer(
+  adaptpool_plan
+  explain.cc
+  item_groups.cc
+  layout.cc
+  plan.cc
+  regions.cc
+  results.cc
+  spec.cc
+  validation.cc
+  windows.cc)
+add_library(adaptpool::plan ALIAS adaptpool_plan)
+set_target_properties(adaptpool_plan PROPERTIES EXPORT_NAME plan)
+target_link_libraries(
+  adaptpool_plan
+  PUBLIC adaptpool_system
+  PRIVATE absl::strings)
