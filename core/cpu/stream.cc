@@ -169,7 +169,8 @@ class Stream::State {
 int64_t Stream::WorkingBytes(std::span<const Plan> plans) {
   int64_t bytes = StagingBytes(plans);
   for (const Plan& plan : plans) {
-    bytes = internal::SaturatingAdd(bytes, internal::CarryBytes(internal::CpuPlan(plan.state())));
+    bytes = internal::SaturatingAdd(bytes,
+                                    internal::PartialResultBytes(internal::CpuPlan(plan.state())));
   }
   return bytes;
 }

@@ -33,7 +33,7 @@ constexpr int64_t kFillBytes = 256 << 10;
 struct Workspace {
   TileReducer reducer;
   TileWriter writer;
-  Carry carry;
+  PartialResults partial;
 };
 
 // The tiles of several plans take turns, and with a workspace each they keep their tables.
@@ -138,8 +138,8 @@ void TileRunner::AddBlock(size_t plan, int64_t element) {
       Task task = {plan, index, tile, blocks};
       if (tile.blocks != blocks) {
         const auto [c0, c1, c2, c3] = FirstPoint(tile.cells);
-        const CarryKey key = {static_cast<int64_t>(plan), index, item, c0, c1, c2, c3};
-        task.carry = &carries_[key];
+        const PartialKey key = {static_cast<int64_t>(plan), index, item, c0, c1, c2, c3};
+        task.partial = &partials_[key];
         if (coordinates == LastPoint(tile.blocks)) completed_.push_back(key);
       }
       return Queue(task, group);
@@ -155,7 +155,7 @@ bool TileRunner::Stopped() const {
 
 template <class Run>
 void TileRunner::ForEachIndex(int64_t count, Run task) {
-  // An executor need not carry an exception from one thread to another.
+  // An executor need not pass an exception from one thread to another.
   const auto guarded = [&](int64_t i) {
     if (Stopped()) return;
     const FloatEnvironment environment;
@@ -223,21 +223,21 @@ void TileRunner::RunTask(size_t index) const {
           workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
         });
     workspace.writer.End();
-    // The flag may also come from lanes that are ignored. If not, a carry redoes the tile.
+    // The flag may also come from lanes that are ignored. If not, the tile is redone below.
     if (!SumsMayOverflow(plan) || !FloatEnvironment::Overflowed() ||
         workspace.writer.WroteOnlyFinite())
       return;
   }
-  Carry& carry = task.carry != nullptr ? *task.carry : workspace.carry;
+  PartialResults& partial = task.partial != nullptr ? *task.partial : workspace.partial;
   ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
     PerAxis<int64_t> following = block;
     const Extent next = NextPoint(task.blocks, following)
                             ? Extent::Of(group, task.tile, grid.Block(following))
                             : ExtentAfter(index, group);
-    carry.AddBlock(ref, grid.Block(block), input_, next, block == FirstPoint(task.tile.blocks),
-                   workspace.reducer);
+    partial.AddBlock(ref, grid.Block(block), input_, next, block == FirstPoint(task.tile.blocks),
+                     workspace.reducer);
     if (block == LastPoint(task.tile.blocks))
-      carry.Write(ref, outputs_[task.plan], workspace.writer);
+      partial.Write(ref, outputs_[task.plan], workspace.writer);
     return !Stopped();
   });
 }
@@ -253,7 +253,7 @@ void TileRunner::RunTaskOnAllThreads(const Task& task) {
   const auto width = static_cast<size_t>(each * options_.executor->concurrency());
   std::vector<Box> wave;
   // The first holds the total, into which the very first block goes directly.
-  std::vector<Carry> carries(std::min<size_t>(width, Volume(task.blocks)) + 1);
+  std::vector<PartialResults> partials(std::min<size_t>(width, Volume(task.blocks)) + 1);
   size_t first_free = 0;
   ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
     wave.push_back(plan.layout().blocks.Block(block));
@@ -262,15 +262,15 @@ void TileRunner::RunTaskOnAllThreads(const Task& task) {
     ForEachIndex(std::ssize(wave), [&](int64_t i) {
       const Extent next =
           i + 1 < std::ssize(wave) ? Extent::Of(group, task.tile, wave[i + 1]) : Extent();
-      carries[first_free + i].AddBlock(ref, wave[i], input_, next, /*first=*/true,
-                                       ThisThreadsWorkspace(task.plan).reducer);
+      partials[first_free + i].AddBlock(ref, wave[i], input_, next, /*first=*/true,
+                                        ThisThreadsWorkspace(task.plan).reducer);
     });
     if (Stopped()) return false;
     for (size_t i = 1; i < first_free + wave.size(); ++i)
-      carries[0].Add(ref, wave[i - first_free], input_, carries[i]);
+      partials[0].Add(ref, wave[i - first_free], input_, partials[i]);
     first_free = 1;
     wave.clear();
-    if (last) carries[0].Write(ref, outputs_[task.plan], ThisThreadsWorkspace(task.plan).writer);
+    if (last) partials[0].Write(ref, outputs_[task.plan], ThisThreadsWorkspace(task.plan).writer);
     return true;
   });
 }
@@ -295,7 +295,7 @@ absl::Status TileRunner::Flush() {
   }
   ForEachIndex(std::ssize(tasks_), [&](int64_t i) { RunTask(i); });
   tasks_.clear();
-  for (const CarryKey& key : completed_) carries_.erase(key);
+  for (const PartialKey& key : completed_) partials_.erase(key);
   completed_.clear();
   if (options_.cancellation != nullptr) status_.Update(options_.cancellation->status());
   if (out_of_memory_) status_.Update(kOutOfMemory);

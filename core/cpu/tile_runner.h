@@ -47,12 +47,12 @@ class TileRunner {
     size_t plan = 0;
     int64_t group = 0;
     Tile tile;
-    Box blocks;              // Those of the tile's that are to be read now.
-    Carry* carry = nullptr;  // Set if that is not all of them.
+    Box blocks;                         // Those of the tile's that are to be read now.
+    PartialResults* partial = nullptr;  // Set if that is not all of them.
     int64_t first_element = 0;
   };
   // A plan, a group, an item and a tile's first cell.
-  using CarryKey = std::array<int64_t, 3 + kAxes>;
+  using PartialKey = std::array<int64_t, 3 + kAxes>;
 
   bool Queue(Task task, const CpuGroup& group);
   // Lets the executor yield, and then tells whether the job must end.
@@ -72,8 +72,8 @@ class TileRunner {
   RunOptions options_;
   InputView input_;
   std::vector<Task> tasks_;
-  std::map<CarryKey, Carry> carries_;
-  std::vector<CarryKey> completed_;
+  std::map<PartialKey, PartialResults> partials_;
+  std::vector<PartialKey> completed_;
   bool has_flushed_ = false;
   std::atomic<bool> out_of_memory_ = false;
   absl::Status status_;

@@ -25,17 +25,17 @@ void MergeBlock(const std::byte* values, const std::byte* indices, int64_t count
   const Tag<T> d;
   for (int64_t i = 0; i < count; i += kLanes<T>) {
     const Partials at = total + i * kBytes<T>;
-    const Partial<T> before = LoadPartial<R::kAverages, T>(at);
+    const Partial<T> before = LoadPartial<R::kSums, T>(at);
     // An index of 1 comes out where the later block wins.
     const Partial<T> later = {LoadBytes(d, values + i * kBytes<T>), SetIndex<T>(1)};
     const auto inside = hn::FirstN(d, HWY_MIN(count - i, kLanes<T>));
-    Partial<T> after = R::Carry(before, later);
-    if constexpr (R::kAverages) {
+    Partial<T> after = R::Accumulate(before, later);
+    if constexpr (R::kSums) {
       after = Select(hn::IsFinite(after.value), after,
                      {after.value, hn::BitCast(Tag<Index<T>>(), before.value)});
     }
     after = Select(inside, after, before);
-    StorePartial<R::kAverages>(after, at);
+    StorePartial<R::kSums>(after, at);
     if constexpr (R::kIndexed) {
       const Tag<int64_t> d64;
       HWY_ALIGN Index<T> wins[kLanes<T>];
@@ -71,7 +71,8 @@ void Divisors(const double* row_sizes, int64_t rows, const double* column_sizes,
 
 // Has `writer` write whole lines of outputs past the caches, which spares reading them first.
 template <int64_t kStep, int64_t kSize, class Writer>
-HWY_INLINE void StreamLines(const Writer& writer, int64_t count, Lookahead& ahead, std::byte* out) {
+HWY_INLINE void StreamLines(const Writer& writer, int64_t count, PrefetchCursor& ahead,
+                            std::byte* out) {
   const Tag<uint32_t> d;
   for (int64_t i = 0; i < count; i += kCacheLine / kSize) {
     Advance(ahead);
@@ -87,7 +88,8 @@ HWY_INLINE void StreamLines(const Writer& writer, int64_t count, Lookahead& ahea
 
 // Has `writer` write exactly `count` outputs of `kSize` bytes, `kStep` at a time.
 template <int64_t kStep, int64_t kSize, class Writer>
-HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Lookahead& ahead, Target target) {
+HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, PrefetchCursor& ahead,
+                             Target target) {
   std::byte* const out = target.bytes;
   if (target.streamed) return StreamLines<kStep, kSize>(writer, count, ahead, out);
   constexpr int64_t kLineOutputs = kCacheLine / kSize;
@@ -163,15 +165,15 @@ struct ValueWriter {
   uint64_t flip;
 };
 
-template <class Element, bool kAverages, bool kPowersOfTwo = false>
+template <class Element, bool kDivides, bool kPowersOfTwo = false>
 void StoreValues(const StoreArgs& in_memory) {
   using T = typename Element::Lane;
-  if constexpr (kAverages && !kPowersOfTwo) {
+  if constexpr (kDivides && !kPowersOfTwo) {
     if (in_memory.powers_of_two) return StoreValues<Element, true, true>(in_memory);
   }
   const StoreArgs args = in_memory;
-  Lookahead ahead = *args.ahead;
-  if constexpr (kAverages) {
+  PrefetchCursor ahead = *args.ahead;
+  if constexpr (kDivides) {
     for (int64_t row = 0, done = 0; done < args.count; ++row, done += args.columns) {
       const MeanWriter<Element, kPowersOfTwo> writer = {
           args.lanes + done * kBytes<T>, args.column_sizes,
@@ -204,9 +206,9 @@ struct IndexWriter {
 };
 
 template <typename From, typename To>
-void StoreIndices(const std::byte* lanes, int64_t count, int64_t base, Lookahead& cursor,
+void StoreIndices(const std::byte* lanes, int64_t count, int64_t base, PrefetchCursor& cursor,
                   Target out) {
-  Lookahead ahead = cursor;
+  PrefetchCursor ahead = cursor;
   WriteExactly<kLanes<int64_t>, sizeof(To)>(
       IndexWriter<From, To>{reinterpret_cast<const From*>(lanes), base}, count, ahead, out);
   cursor = ahead;

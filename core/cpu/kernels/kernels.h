@@ -1,6 +1,7 @@
 // The SIMD kernels, with their types erased. They know windows and nothing else: no rank, layout or
 // operator. They never allocate, log or fail.
 //
+// A window's *terms* are the cells, or the rows, that it reduces.
 // Results are *lanes* of 4 or 8 bytes, whatever the input's dtype. A *position* counts cells
 // of the pooled axes from the start of what is being read, and always fits 32 bits because a kernel
 // sees one block at most.
@@ -28,8 +29,8 @@ inline constexpr int64_t kSlackBytes = 4 * kMaxVectorBytes;
 // A mean's bound allows 64 roundings, of which the compensated merges take a few. The kernels for
 // narrow windows add this many cells one after another.
 inline constexpr int64_t kMaxNarrowSum = 32;
-// `fold` adds this many before it compensates, as sums of sums, in 24 roundings at most.
-inline constexpr int32_t kMaxFoldSum = 128;
+// `reduce_rows` adds this many before it compensates, as sums of sums, in 24 roundings at most.
+inline constexpr int32_t kMaxRowSum = 128;
 
 // Reading from this many places in turn draws up to half as much again from memory as reading in
 // order does, since the hardware prefetches each.
@@ -80,12 +81,12 @@ struct Source {
   // Kernels::flip, or 0 if an earlier pass has applied it.
   uint64_t flip = 0;
   const InputTail* tail = nullptr;
-  Lookahead* ahead = nullptr;
+  PrefetchCursor* ahead = nullptr;
 };
 
 // Windows of any rank as lists: window i is positions[bounds[i]] to positions[bounds[i + 1] - 1].
 // They ascend, and no window is empty.
-struct Taps {
+struct WindowLists {
   const int32_t* positions = nullptr;
   const int32_t* bounds = nullptr;
   int64_t count = 0;
@@ -99,31 +100,31 @@ struct Spans {
   int64_t count = 0;
 };
 
-// `fold` is quickest on short rows if it has those of this many items at a time.
+// `reduce_rows` is quickest on short rows if it has those of this many items at a time.
 inline constexpr int64_t kSweptItems = 4;
 
 // Reduces whole rows of the input, element by element. There is one result row for each window of
 // each item; this call makes `rows` of them, starting from window `first_window` of the first item.
-struct FoldArgs {
+struct RowArgs {
   Source source;
-  Taps windows;
+  WindowLists windows;
   int64_t first_window = 0;
   int64_t rows = 0;
   int64_t columns = 0;         // Elements in a row.
   int64_t position_bytes = 0;  // From one position to the next.
   int64_t item_bytes = 0;
-  // The most taps that one sweep along a row takes in. It decides the order of additions.
-  int32_t sweep_taps = 0;
+  // The most terms that one sweep along a row takes in. It decides the order of additions.
+  int32_t sweep_terms = 0;
   std::array<Partials, 2> spare;  // Each is scratch for one row.
   Partials out;
   int64_t out_row_bytes = 0;
 };
 
-// A run of fewer vectors is quicker without a bulk. A longer one would round too often.
-inline constexpr int64_t kLeastBulkGroups = 28;
+// A window of fewer vectors is quicker without a long part. A longer one would round too often.
+inline constexpr int64_t kLeastLongGroups = 28;
 
 // Reduces windows along each row of [position][channel], into [row][window][channel].
-struct RunArgs {
+struct SpanArgs {
   Source source;
   Spans windows;
   int64_t channels = 0;  // Half a vector at most.
@@ -132,15 +133,15 @@ struct RunArgs {
   Partials out;
 };
 
-// This many consecutive results share one loop over their taps, and are transposed back together.
+// This many consecutive results share one loop over their terms, and are transposed back together.
 // A row's last team steps back to end with it. In a shorter row it has idle members, except that a
 // lone result is a team of one.
 inline constexpr int64_t kTeam = 4;
 
-// The taps of each team in turn, as [tap][member].
+// The terms of each team in turn, as [term][member].
 struct Teams {
-  const int32_t* widths = nullptr;  // The most taps that a member has.
-  // Bytes into the transposed strip. At 0 is a neutral vector, for a member that has no more taps.
+  const int32_t* widths = nullptr;  // The most terms that a member has.
+  // Bytes into the transposed strip. At 0 is a neutral vector, for a member that has no more terms.
   const int32_t* offsets = nullptr;
   const int32_t* positions = nullptr;  // Only for indices. A neutral vector's is 0.
 };
@@ -157,7 +158,7 @@ inline constexpr int64_t kSpareColumns = 16;
 
 // Reduces narrow windows in each row of [position][channel], one row per lane, into
 // [row][window][channel]. It reads whole vectors of rows, and up to a vector past each.
-struct AcrossArgs {
+struct TransposedArgs {
   Source source;
   std::span<const Strip> strips;
   Teams teams;
@@ -180,23 +181,23 @@ struct ResultWindows {
   int64_t channels = 0;
 };
 
-// Reduces narrow windows of a single row, one result per lane. It gives the very bytes of `across`.
-// It reads every window as if it were the widest, and up to 16 bytes more.
-struct AlongArgs {
+// Reduces narrow windows of a single row, one result per lane. It gives the very bytes of
+// `transposed`. It reads every window as if it were the widest, and up to 16 bytes more.
+struct GatherArgs {
   Source source;
   ResultWindows windows;
   Partials out;
 };
 
-// A lookup's windows may have this many more cells than it has vectors.
-inline constexpr int64_t kSpareLookupTaps = 2;
-// The most vectors of a lookup whose source has indices.
+// The windows of `permute` may have this many more cells than it has vectors.
+inline constexpr int64_t kSparePermuteTerms = 2;
+// The most vectors of `permute` if its source has indices.
 inline constexpr int64_t kMostSecondPassVectors = 2;
 
 // Reduces narrow windows, one result per lane, into packed rows. For each vector of results it
 // loads `vectors` of elements, from the first one's window on, and picks every cell from those. A
-// row's last vector of results steps back to end with it. It gives the very bytes of `across`.
-struct LookupArgs {
+// row's last vector of results steps back to end with it. It gives the very bytes of `transposed`.
+struct PermuteArgs {
   Source source;
   ResultWindows windows;
   int64_t vectors = 0;
@@ -230,13 +231,13 @@ struct StoreArgs {
   const std::byte* column_sizes = nullptr;  // Lanes.
   bool powers_of_two = false;               // Whether every size is a power of two.
   uint64_t flip = 0;
-  Lookahead* ahead = nullptr;
+  PrefetchCursor* ahead = nullptr;
   Target out;
 };
 
 // Writes exactly `count` indices, each a lane plus `base`.
 using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t base,
-                                Lookahead& ahead, Target out);
+                                PrefetchCursor& ahead, Target out);
 
 // Ranked kernels take positions below this.
 inline constexpr int64_t kRanks = 1 << 15;
@@ -248,7 +249,7 @@ constexpr uint64_t RankedFlip(uint64_t flip, int64_t position = 0) {
 
 // The kernels of one dtype and reduction, for the best instruction set that the machine has.
 struct Kernels {
-  bool averages() const { return divisors != nullptr; }
+  bool divides() const { return divisors != nullptr; }
   bool indexed() const { return store_indices != nullptr; }
   // Rounds a number of lanes up.
   int64_t WholeVectors(int64_t count) const { return (count + lanes - 1) & -lanes; }
@@ -262,31 +263,31 @@ struct Kernels {
   uint64_t flip = 0;
 
   // These read the input.
-  void (*fold)(const FoldArgs&) = nullptr;
-  void (*runs_of_input)(const RunArgs&) = nullptr;
-  void (*across_input)(const AcrossArgs&) = nullptr;
+  void (*reduce_rows)(const RowArgs&) = nullptr;
+  void (*wide_of_input)(const SpanArgs&) = nullptr;
+  void (*transposed_of_input)(const TransposedArgs&) = nullptr;
 
   // For small integers, a first pass of one sweep can leave narrower lanes that are still exact.
   int64_t compact_bytes = 0;
-  void (*fold_to_compact)(const FoldArgs&) = nullptr;
-  void (*across_compact)(const AcrossArgs&) = nullptr;
-  // Each of its loads stands for two of LookupArgs::vectors. A sum has kMaxFoldSum cells at most.
-  void (*lookup_compact)(const LookupArgs&) = nullptr;
+  void (*reduce_rows_to_compact)(const RowArgs&) = nullptr;
+  void (*transposed_of_compact)(const TransposedArgs&) = nullptr;
+  // Each of its loads stands for two of PermuteArgs::vectors. A sum has kMaxRowSum cells at most.
+  void (*lookup_compact)(const PermuteArgs&) = nullptr;
   int64_t most_compact_lookup_vectors = 0;
 
   // These read lanes.
-  void (*fold_lanes)(const FoldArgs&) = nullptr;  // It takes no indices.
-  void (*runs)(const RunArgs&) = nullptr;
-  void (*across)(const AcrossArgs&) = nullptr;
-  void (*along)(const AlongArgs&) = nullptr;
+  void (*reduce_rows_of_lanes)(const RowArgs&) = nullptr;  // It takes no indices.
+  void (*wide)(const SpanArgs&) = nullptr;
+  void (*transposed)(const TransposedArgs&) = nullptr;
+  void (*gather)(const GatherArgs&) = nullptr;
   // For narrow windows of two or more channels, with one position in a short vector. It takes no
-  // indices and no flip, and gives the very bytes of `across`.
-  void (*pixels)(const RunArgs&) = nullptr;
-  void (*lookup)(const LookupArgs&) = nullptr;
-  int64_t most_lookup_vectors = 0;
+  // indices and no flip, and gives the very bytes of `transposed`.
+  void (*pixels)(const SpanArgs&) = nullptr;
+  void (*permute)(const PermuteArgs&) = nullptr;
+  int64_t most_permute_vectors = 0;
 
   // For 8- and 16-bit elements, quicker passes that keep a value and its index in one lane. They
-  // are not for long runs. `split` turns their results into this table's, in place, and fails if
+  // are not for long windows. `split` turns their results into this table's, in place, and fails if
   // one is NaN, since they do not find the last.
   const Kernels* ranked = nullptr;  // Null for a min of floats.
   bool (*split)(Partials results, int64_t count) = nullptr;

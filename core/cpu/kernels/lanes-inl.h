@@ -43,7 +43,7 @@ inline constexpr int64_t kVectorBytes = kLanes<T> * kBytes<T>;
 inline constexpr Cache kPrefetchCache = HWY_TARGET == HWY_AVX3_DL ? Cache::kL1 : Cache::kL2;
 
 template <int64_t kWorkBytes = kCacheLine>
-HWY_INLINE void Advance(Lookahead& ahead) {
+HWY_INLINE void Advance(PrefetchCursor& ahead) {
   ahead.Advance<kWorkBytes, kPrefetchCache>();
 }
 

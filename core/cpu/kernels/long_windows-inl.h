@@ -1,4 +1,5 @@
-// Reduces the bulk of long runs, several at a time, each to one vector. runs-inl.h does the rest.
+// Reduces most of each long window, several at a time, each to one vector. wide_windows-inl.h does
+// the rest.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_LONG_WINDOWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_CPU_KERNELS_LONG_WINDOWS_INL_H_
@@ -48,13 +49,13 @@ struct Groups {
   int64_t channels;
   int folds;  // How often a group halves.
   int64_t positions;
-  // Positions that must follow a group for its vector to lie inside the run.
+  // Positions that must follow a group for its vector to lie inside the window.
   int64_t margin;
   IndexVec<T> lane_position;
 };
 
 // The start of a window in one row, in whole *rounds* of kRoundGroups groups.
-struct Bulk {
+struct LongPart {
   int64_t row;  // In bytes.
   int64_t start;
   int64_t rounds;
@@ -63,22 +64,22 @@ struct Bulk {
 inline constexpr int64_t kRoundGroups = 4;
 
 template <class Element, template <typename> class Reduction, bool kSecondPass>
-class BulkReducer {
+class LongPartReducer {
  public:
   using T = typename Element::Lane;
 
-  HWY_INLINE BulkReducer(const Source& source, const Groups<T>& groups)
+  HWY_INLINE LongPartReducer(const Source& source, const Groups<T>& groups)
       : source_(source), groups_(groups), position_bytes_(groups.channels * Element::kSize) {}
 
-  // A bulk's total is the same whichever others it is reduced with.
-  HWY_NOINLINE void Reduce(std::span<const Bulk> bulks, Partial<T>* totals) const {
-    const auto is_long = [](const Bulk& bulk) { return bulk.rounds >= kLongRounds; };
-    if (bulks.size() == kStreams && std::ranges::none_of(bulks, is_long)) {
-      return ReduceTogether(bulks.data(), totals);
+  // A part's total is the same whichever others it is reduced with.
+  HWY_NOINLINE void Reduce(std::span<const LongPart> parts, Partial<T>* totals) const {
+    const auto is_long = [](const LongPart& part) { return part.rounds >= kLongRounds; };
+    if (parts.size() == kStreams && std::ranges::none_of(parts, is_long)) {
+      return ReduceTogether(parts.data(), totals);
     }
-    for (const Bulk& bulk : bulks) {
-      is_long(bulk) ? ReduceInParts(bulk, *totals++)
-                    : ReduceFrom<1>(0, bulk.rounds, &bulk, totals++);
+    for (const LongPart& part : parts) {
+      is_long(part) ? ReduceAsStreams(part, *totals++)
+                    : ReduceFrom<1>(0, part.rounds, &part, totals++);
     }
   }
 
@@ -89,9 +90,9 @@ class BulkReducer {
   }
   static constexpr bool CanReadAlone() { return kLight && kVectorBytes<T> == kMaxVectorBytes; }
 
-  HWY_INLINE Partial<T> ReduceAlone(const Bulk& bulk) const {
+  HWY_INLINE Partial<T> ReduceAlone(const LongPart& part) const {
     Partial<T> total;
-    ReduceRounds<1>(0, bulk.rounds, &bulk, &total);
+    ReduceRounds<1>(0, part.rounds, &part, &total);
     return total;
   }
 
@@ -100,72 +101,73 @@ class BulkReducer {
 
   // Rounds that are reduced in registers, before they are carried into the total. Only a sum needs
   // a limit.
-  static constexpr int64_t kChunk = R::kAverages ? 8 : INT32_MAX;
+  static constexpr int64_t kChunk = R::kSums ? 8 : INT32_MAX;
   // Whether the loop does very little with each line.
   static constexpr bool kLight = !R::kIndexed && Element::kSize == kBytes<T>;
-  // Such a bulk is kStreams streams by itself. Short streams are slower than one. It counts lanes,
+  // Such a part is kStreams streams by itself. Short streams are slower than one. It counts lanes,
   // since the tile decides whether a row is read as elements or as lanes.
   static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
 
   // One stream takes a third longer than several on Intel's CPUs, however it is prefetched.
   static bool NeedsStreams() { return ThisCpu() == Cpu::kIntel; }
 
-  HWY_INLINE void ReduceInParts(const Bulk& bulk, Partial<T>& total) const {
-    const int64_t rounds = bulk.rounds / kStreams;
-    Bulk parts[kStreams];
+  HWY_INLINE void ReduceAsStreams(const LongPart& part, Partial<T>& total) const {
+    const int64_t rounds = part.rounds / kStreams;
+    LongPart streams[kStreams];
     for (int64_t i = 0; i < kStreams; ++i) {
-      parts[i] = {bulk.row, bulk.start + i * rounds * kRoundGroups * groups_.positions, rounds};
+      streams[i] = {part.row, part.start + i * rounds * kRoundGroups * groups_.positions, rounds};
     }
-    parts[kStreams - 1].rounds += bulk.rounds % kStreams;
+    streams[kStreams - 1].rounds += part.rounds % kStreams;
     Partial<T> totals[kStreams];
     if (kLight && kPrefetchCache == Cache::kL1 && !NeedsStreams()) {
       // With every line prefetched, one long stream is the quicker.
       for (int64_t i = 0; i < kStreams; ++i)
-        ReduceFrom<1>(0, parts[i].rounds, parts + i, totals + i);
+        ReduceFrom<1>(0, streams[i].rounds, streams + i, totals + i);
     } else {
-      ReduceTogether(parts, totals);
+      ReduceTogether(streams, totals);
     }
     static_assert(kStreams == 4);
     total = R::Merge(R::Merge(totals[0], totals[1]), R::Merge(totals[2], totals[3]));
   }
 
-  HWY_INLINE void ReduceTogether(const Bulk* bulks, Partial<T>* totals) const {
-    const auto [least, most] = std::ranges::minmax(std::span(bulks, kStreams), {}, &Bulk::rounds);
-    const int64_t shared = least.rounds == most.rounds || !R::kAverages
-                               ? least.rounds
-                               : least.rounds / kChunk * kChunk;
-    ReduceFrom<kStreams>(0, shared, bulks, totals);
+  HWY_INLINE void ReduceTogether(const LongPart* parts, Partial<T>* totals) const {
+    const auto [least, most] =
+        std::ranges::minmax(std::span(parts, kStreams), {}, &LongPart::rounds);
+    const int64_t shared =
+        least.rounds == most.rounds || !R::kSums ? least.rounds : least.rounds / kChunk * kChunk;
+    ReduceFrom<kStreams>(0, shared, parts, totals);
     for (int64_t i = 0; shared < most.rounds && i < kStreams; ++i) {
-      ReduceFrom<1>(shared, bulks[i].rounds, bulks + i, totals + i);
+      ReduceFrom<1>(shared, parts[i].rounds, parts + i, totals + i);
     }
   }
 
-  // Reduces rounds [first, last) of each bulk, which take turns.
-  template <int64_t kBulks>
-  HWY_NOINLINE void ReduceFrom(int64_t first, int64_t last, const Bulk* bulks,
+  // Reduces rounds [first, last) of each part, which take turns.
+  template <int64_t kParts>
+  HWY_NOINLINE void ReduceFrom(int64_t first, int64_t last, const LongPart* parts,
                                Partial<T>* totals) const {
-    ReduceRounds<kBulks>(first, last, bulks, totals);
+    ReduceRounds<kParts>(first, last, parts, totals);
   }
 
-  template <int64_t kBulks>
-  HWY_INLINE void ReduceRounds(int64_t first, int64_t last, const Bulk* bulks,
+  template <int64_t kParts>
+  HWY_INLINE void ReduceRounds(int64_t first, int64_t last, const LongPart* parts,
                                Partial<T>* totals) const {
     for (int64_t round = first; round < last; round += kChunk) {
       const int64_t skipped = round * kRoundGroups * groups_.positions;
-      int64_t offsets[kBulks];
+      int64_t offsets[kParts];
       ADAPTPOOL_UNROLL
-      for (int64_t i = 0; i < kBulks; ++i) {
-        offsets[i] = bulks[i].row + (bulks[i].start + skipped) * position_bytes_;
+      for (int64_t i = 0; i < kParts; ++i) {
+        offsets[i] = parts[i].row + (parts[i].start + skipped) * position_bytes_;
       }
-      Partial<T> chunks[kBulks];
+      Partial<T> chunks[kParts];
       ReduceChunks(offsets, std::min(kChunk, last - round), chunks);
       ADAPTPOOL_UNROLL
-      for (int64_t i = 0; i < kBulks; ++i) {
+      for (int64_t i = 0; i < kParts; ++i) {
         if constexpr (R::kIndexed) {
-          chunks[i].index = hn::Add(chunks[i].index, SetIndex<T>(bulks[i].start + skipped));
+          chunks[i].index = hn::Add(chunks[i].index, SetIndex<T>(parts[i].start + skipped));
         }
         if (round > 0) {
-          chunks[i] = kSecondPass ? R::Merge(totals[i], chunks[i]) : R::Carry(totals[i], chunks[i]);
+          chunks[i] =
+              kSecondPass ? R::Merge(totals[i], chunks[i]) : R::Accumulate(totals[i], chunks[i]);
         }
         totals[i] = chunks[i];
       }
@@ -173,13 +175,13 @@ class BulkReducer {
   }
 
   // To prefetch every line into the L2 cache would slow a light loop.
-  template <int64_t kBulks>
+  template <int64_t kParts>
   HWY_INLINE void PrefetchRound(int64_t offset) const {
     // Zen 3 follows several streams by itself, and takes a fifth longer if they are prefetched.
-    if constexpr (HWY_TARGET == HWY_AVX2 && kBulks > 1) return;
+    if constexpr (HWY_TARGET == HWY_AVX2 && kParts > 1) return;
     constexpr bool kSparse = kLight && kPrefetchCache == Cache::kL2;
     constexpr int64_t kFetched = kSparse ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
-    constexpr int64_t kPrefetchBytes = kSparse ? 24576 : kLight && kBulks == 1 ? 16384 : 2048;
+    constexpr int64_t kPrefetchBytes = kSparse ? 24576 : kLight && kParts == 1 ? 16384 : 2048;
     ADAPTPOOL_UNROLL
     for (int64_t line = 0; line < kFetched; line += kCacheLine) {
       Prefetch<kPrefetchCache>(reinterpret_cast<uintptr_t>(source_.values) + offset +
@@ -188,33 +190,33 @@ class BulkReducer {
   }
 
   // The results' indices count from the start of each chunk.
-  template <int64_t kBulks>
-  HWY_INLINE void ReduceChunks(const int64_t (&offsets)[kBulks], int64_t rounds,
-                               Partial<T> (&results)[kBulks]) const {
+  template <int64_t kParts>
+  HWY_INLINE void ReduceChunks(const int64_t (&offsets)[kParts], int64_t rounds,
+                               Partial<T> (&results)[kParts]) const {
     if constexpr (kHasCompact<Element> && !R::kIndexed) {
       if (groups_.margin == 0) return ReduceCompactChunks(offsets, rounds, results);
     }
     // Indices settle every tie, so the order is free. Without them, a max keeps the first of two
     // zeros only if it has one chain, wherever its chunks end.
-    constexpr int64_t kChains = R::kAverages ? 2 : R::kIndexed && kBulks == 1 ? kRoundGroups : 1;
+    constexpr int64_t kChains = R::kSums ? 2 : R::kIndexed && kParts == 1 ? kRoundGroups : 1;
     const Feeder<R, T, kSecondPass> feeder(source_.flip);
     // Reading each line twice would slow several streams.
-    constexpr bool kWaits = kLight && kBulks == 1;
+    constexpr bool kWaits = kLight && kParts == 1;
     const int64_t step = groups_.positions * position_bytes_;
     const auto group = SetIndex<T>(groups_.positions);
     auto position = groups_.lane_position;
-    Partial<T> chains[kBulks][kChains];
+    Partial<T> chains[kParts][kChains];
     ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kBulks * kChains; ++i) {
+    for (int64_t i = 0; i < kParts * kChains; ++i) {
       chains[i / kChains][i % kChains] = feeder.Start(SetIndex<T>(0));
     }
     for (int64_t done = 0; rounds > 0; --rounds) {
       ADAPTPOOL_UNROLL
-      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound<kBulks>(offsets[i] + done);
+      for (int64_t i = 0; i < kParts; ++i) PrefetchRound<kParts>(offsets[i] + done);
       ADAPTPOOL_UNROLL
       for (int64_t g = 0; g < kRoundGroups; ++g, done += step) {
         ADAPTPOOL_UNROLL
-        for (int64_t i = 0; i < kBulks; ++i) {
+        for (int64_t i = 0; i < kParts; ++i) {
           Partial<T>& chain = chains[i][g % kChains];
           chain = feeder.Feed(chain, LoadInput<Element, kWaits>(source_.values + offsets[i] + done),
                               feeder.IndexAt(source_.indices, offsets[i] + done, position));
@@ -223,7 +225,7 @@ class BulkReducer {
       }
     }
     ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kBulks; ++i) {
+    for (int64_t i = 0; i < kParts; ++i) {
       results[i] = chains[i][0];
       ADAPTPOOL_UNROLL
       for (int64_t c = 1; c < kChains; ++c) results[i] = R::Merge(results[i], chains[i][c]);
@@ -231,31 +233,31 @@ class BulkReducer {
   }
 
   // Groups that fill their vectors lie end to end, so a compact vector holds several.
-  template <int64_t kBulks>
-  HWY_INLINE void ReduceCompactChunks(const int64_t (&offsets)[kBulks], int64_t rounds,
-                                      Partial<T> (&results)[kBulks]) const {
+  template <int64_t kParts>
+  HWY_INLINE void ReduceCompactChunks(const int64_t (&offsets)[kParts], int64_t rounds,
+                                      Partial<T> (&results)[kParts]) const {
     using Cell = typename Compact<Element>::Cell;
     using Lane = typename Cell::Lane;
     constexpr int64_t kGroups = kLanes<Lane> / kLanes<T>;
     const Feeder<Reduction<Lane>, Lane, false> feeder(source_.flip);
     const auto no_index = SetIndex<Lane>(0);
-    Partial<Lane> chains[kBulks];
+    Partial<Lane> chains[kParts];
     ADAPTPOOL_UNROLL
     for (Partial<Lane>& chain : chains) chain = feeder.Start(no_index);
     for (int64_t done = 0; rounds > 0; --rounds) {
       ADAPTPOOL_UNROLL
-      for (int64_t i = 0; i < kBulks; ++i) PrefetchRound<kBulks>(offsets[i] + done);
+      for (int64_t i = 0; i < kParts; ++i) PrefetchRound<kParts>(offsets[i] + done);
       ADAPTPOOL_UNROLL
       for (int64_t g = 0; g < kRoundGroups; g += kGroups, done += kLanes<Lane> * Cell::kSize) {
         ADAPTPOOL_UNROLL
-        for (int64_t i = 0; i < kBulks; ++i) {
+        for (int64_t i = 0; i < kParts; ++i) {
           chains[i] =
               feeder.Feed(chains[i], Cell::Load(source_.values + offsets[i] + done), no_index);
         }
       }
     }
     ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kBulks; ++i) {
+    for (int64_t i = 0; i < kParts; ++i) {
       const Expansion<Element> expansion(chains[i].value);
       results[i] = R::Start(SetIndex<T>(0));
       ADAPTPOOL_UNROLL

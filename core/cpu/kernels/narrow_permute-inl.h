@@ -1,5 +1,5 @@
-// Reduces windows that lie close together: see LookupArgs. It takes a window's cells in the same
-// order as the kernels of narrow-inl.h.
+// Reduces windows that lie close together: see PermuteArgs. It takes a window's cells in the same
+// order as the kernel of narrow_transposed-inl.h.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_NARROW_PERMUTE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_CPU_KERNELS_NARROW_PERMUTE_INL_H_
@@ -24,19 +24,19 @@ inline constexpr bool kPicksAnyLanes = HWY_TARGET == HWY_AVX3 || HWY_TARGET == H
 
 // Picking from more is slower than transposing, which costs less the fewer lanes there are.
 template <typename T>
-inline constexpr int64_t kMostLookupVectors = kPicksAnyLanes ? 4 : kLanes<T> / 4;
+inline constexpr int64_t kMostPermuteVectors = kPicksAnyLanes ? 4 : kLanes<T> / 4;
 
 // The lanes with these numbers, of vectors whose lanes are numbered through. A number past the end
 // gives some lane or other.
 template <typename T, int64_t kCount, int64_t kFirst = 0>
-HWY_INLINE Vec<T> LookUpLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
+HWY_INLINE Vec<T> PickLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
   const Tag<T> d;
   if constexpr (kCount > (kPicksAnyLanes ? 2 : 1)) {
     constexpr int64_t kLow = kPicksAnyLanes ? 2 : 1;
     const auto is_high = hn::Gt(numbers, SetIndex<T>((kFirst + kLow) * kLanes<T> - 1));
     return hn::IfThenElse(hn::RebindMask(d, is_high),
-                          LookUpLanes<T, kCount - kLow, kFirst + kLow>(vectors, numbers),
-                          LookUpLanes<T, kLow, kFirst>(vectors, numbers));
+                          PickLanes<T, kCount - kLow, kFirst + kLow>(vectors, numbers),
+                          PickLanes<T, kLow, kFirst>(vectors, numbers));
   } else {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
     // Highway 1.0.3 does not offer these.
@@ -64,12 +64,12 @@ HWY_INLINE Vec<T> LookUpLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
 
 // Makes the same vector of results in row after row, since a picker takes a while to set up.
 template <class Picker>
-HWY_NOINLINE void PickRows(const LookupArgs& in_memory) {
+HWY_NOINLINE void PickRows(const PermuteArgs& in_memory) {
   using T = typename Picker::Lane;
-  const LookupArgs args = in_memory;
+  const PermuteArgs args = in_memory;
   const int64_t results = args.windows.spans.count;
   const int64_t last = std::max<int64_t>(results - kLanes<T>, 0);
-  Lookahead ahead = *args.source.ahead;
+  PrefetchCursor ahead = *args.source.ahead;
   for (int64_t i = 0;; i = std::min(i + kLanes<T>, last)) {
     const int64_t column = args.windows.spans.starts[i] * args.windows.channels;
     const Picker picker(args.windows, i, column);
@@ -102,11 +102,11 @@ class Picker {
     lanes_[0] = hn::Sub(LoadInt32<I>(windows.offsets + first), SetIndex<T>(column));
     auto position = positions_[0] = LoadInt32<I>(windows.spans.starts + first);
     ADAPTPOOL_UNROLL
-    for (int64_t tap = 1; tap < kTaps; ++tap) {
-      lanes_[tap] = hn::Add(lanes_[tap - 1], SetIndex<T>(windows.channels));
+    for (int64_t term = 1; term < kTerms; ++term) {
+      lanes_[term] = hn::Add(lanes_[term - 1], SetIndex<T>(windows.channels));
       position = hn::Add(position, SetIndex<T>(1));
-      inside_[tap] = hn::Lt(position, end);
-      positions_[tap] = hn::IfThenElseZero(inside_[tap], position);
+      inside_[term] = hn::Lt(position, end);
+      positions_[term] = hn::IfThenElseZero(inside_[term], position);
     }
   }
 
@@ -118,25 +118,25 @@ class Picker {
       values[i] = LoadBytes(Tag<T>(), source.values + offset);
       if constexpr (kSecondPass) {
         indices[i] = LoadBytes(Tag<I>(), source.indices + offset);
-      } else if constexpr (!R::kAverages) {
+      } else if constexpr (!R::kSums) {
         values[i] = hn::Xor(values[i], SetBits<T>(source.flip));
       }
     }
     const Feeder<R, T, kSecondPass> feeder(0);
     Partial<T> partial;
     ADAPTPOOL_UNROLL
-    for (int64_t tap = 0; tap < kTaps; ++tap) {
-      if (tap > 0 && tap == widest_) break;
-      Partial<T> cell = {LookUpLanes<T, kVectors>(values, lanes_[tap]), positions_[tap]};
+    for (int64_t term = 0; term < kTerms; ++term) {
+      if (term > 0 && term == widest_) break;
+      Partial<T> cell = {PickLanes<T, kVectors>(values, lanes_[term]), positions_[term]};
       if constexpr (kSecondPass) {
-        cell.index = hn::Add(cell.index, LookUpLanes<I, kVectors>(indices, lanes_[tap]));
+        cell.index = hn::Add(cell.index, PickLanes<I, kVectors>(indices, lanes_[term]));
       }
-      if (tap == 0) {
+      if (term == 0) {
         partial = feeder.First(cell.value, cell.index);
-      } else if constexpr (R::kAverages) {
-        partial = Select(inside_[tap], R::Next(partial, cell), partial);
+      } else if constexpr (R::kSums) {
+        partial = Select(inside_[term], R::Next(partial, cell), partial);
       } else {
-        const Partial<T> kept = Select(inside_[tap], cell, feeder.Start(cell.index));
+        const Partial<T> kept = Select(inside_[term], cell, feeder.Start(cell.index));
         partial = feeder.Feed(partial, kept.value, kept.index);
       }
     }
@@ -146,19 +146,19 @@ class Picker {
  private:
   using I = Index<T>;
 
-  static constexpr int64_t kTaps = kVectors + kSpareLookupTaps;
+  static constexpr int64_t kTerms = kVectors + kSparePermuteTerms;
 
   int64_t widest_;
-  Vec<I> lanes_[kTaps];
-  Vec<I> positions_[kTaps];
-  hn::Mask<Tag<I>> inside_[kTaps];
+  Vec<I> lanes_[kTerms];
+  Vec<I> positions_[kTerms];
+  hn::Mask<Tag<I>> inside_[kTerms];
 };
 
 template <class R, typename T, int64_t kVectors = 1>
-void Lookup(const LookupArgs& args) {
+void Permute(const PermuteArgs& args) {
   static_assert(kVectors * kVectorBytes<T> <= kSlackBytes);
-  if constexpr (kVectors < kMostLookupVectors<T>) {
-    if (args.vectors > kVectors) return Lookup<R, T, kVectors + 1>(args);
+  if constexpr (kVectors < kMostPermuteVectors<T>) {
+    if (args.vectors > kVectors) return Permute<R, T, kVectors + 1>(args);
   }
   if constexpr (R::kIndexed && kVectors <= kMostSecondPassVectors) {
     if (args.source.indices != nullptr) return PickRows<Picker<R, T, true, kVectors>>(args);

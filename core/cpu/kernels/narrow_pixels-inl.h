@@ -1,5 +1,5 @@
 // Reduces narrow windows of several channels in short vectors: see Kernels::pixels. It takes a
-// window's cells in the same order as the kernels of narrow-inl.h.
+// window's cells in the same order as the kernel of narrow_transposed-inl.h.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_NARROW_PIXELS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_CPU_KERNELS_NARROW_PIXELS_INL_H_
@@ -20,7 +20,7 @@ namespace adaptpool::internal::HWY_NAMESPACE {
 
 // The rows share the walk through the windows, and their sums do not wait for each other.
 template <class R, int64_t kRows, class D>
-HWY_NOINLINE void ReducePixelRows(D d, const RunArgs& args, int64_t first_row) {
+HWY_NOINLINE void ReducePixelRows(D d, const SpanArgs& args, int64_t first_row) {
   using T = hn::TFromD<D>;
   const auto neutral = hn::Set(d, hn::GetLane(R::Start(SetIndex<T>(0)).value));
   const auto [starts, ends, count] = args.windows;
@@ -29,7 +29,7 @@ HWY_NOINLINE void ReducePixelRows(D d, const RunArgs& args, int64_t first_row) {
   const int64_t out_row_bytes = count * pixel_bytes;
   const std::byte* const rows = args.source.values + first_row * row_bytes;
   std::byte* out = args.out.values + first_row * out_row_bytes;
-  Lookahead ahead = *args.source.ahead;
+  PrefetchCursor ahead = *args.source.ahead;
   for (int64_t window = 0; window < count; ++window, out += pixel_bytes) {
     Advance<kRows * kCacheLine>(ahead);
     hn::Vec<D> totals[kRows];
@@ -59,7 +59,7 @@ HWY_NOINLINE void ReducePixelRows(D d, const RunArgs& args, int64_t first_row) {
 }
 
 template <class R, typename T, int64_t kPixelLanes = 2>
-void ReducePixels(const RunArgs& args) {
+void ReducePixels(const SpanArgs& args) {
   if constexpr (kPixelLanes < kLanes<T> / 2) {
     if (args.channels > kPixelLanes) return ReducePixels<R, T, 2 * kPixelLanes>(args);
   }

@@ -1,5 +1,5 @@
-// Reduces windows that are too narrow to fill a vector: see AcrossArgs and AlongArgs. The batch
-// chooses among these, `lookup` and `pixels`, so all must take a window's cells in the same order.
+// Reduces narrow windows, one row to a lane: see TransposedArgs. The batch chooses among the
+// kernels for narrow windows, so all must take a window's cells in the same order.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_NARROW_TRANSPOSED_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_CPU_KERNELS_NARROW_TRANSPOSED_INL_H_
@@ -22,8 +22,8 @@ HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
 template <bool kFirst, class Feed, typename T, int64_t kMembers>
-HWY_INLINE void TakeTaps(const Feed& feeder, Partials transposed, Teams& teams,
-                         Partial<T> (&partials)[kMembers]) {
+HWY_INLINE void TakeTerms(const Feed& feeder, Partials transposed, Teams& teams,
+                          Partial<T> (&partials)[kMembers]) {
   ADAPTPOOL_UNROLL
   for (int64_t member = 0; member < kMembers; ++member) {
     const int64_t offset = static_cast<uint32_t>(teams.offsets[member]);
@@ -63,21 +63,21 @@ struct Progress {
 
 // Reduces the next `count` teams from their transposed strip.
 template <class R, typename T, bool kSecondPass, int64_t kMembers>
-HWY_NOINLINE void ReduceStrip(const AcrossArgs& args, int64_t count, Progress& progress) {
+HWY_NOINLINE void ReduceStrip(const TransposedArgs& args, int64_t count, Progress& progress) {
   const Feeder<R, T, kSecondPass> feeder(0);
   const Partials transposed = args.transposed;
   StorePartial<kSecondPass>(feeder.Start(SetIndex<T>(0)), transposed);
   const int64_t row_bytes = args.out_row_bytes;
   const int64_t last = std::max<int64_t>(args.results - kMembers, 0);
   auto [teams, out, results] = progress;
-  Lookahead ahead = *args.source.ahead;
+  PrefetchCursor ahead = *args.source.ahead;
   for (; count > 0; --count, results += kMembers) {
     const int32_t* const end = teams.offsets + *teams.widths++ * kMembers;
     Partial<T> partials[kMembers];
-    TakeTaps<true>(feeder, transposed, teams, partials);
+    TakeTerms<true>(feeder, transposed, teams, partials);
     while (teams.offsets != end) {
       Advance(ahead);
-      TakeTaps<false>(feeder, transposed, teams, partials);
+      TakeTerms<false>(feeder, transposed, teams, partials);
     }
     Advance<kMembers * kVectorBytes<T> / 2>(ahead);
     StoreTeam<R::kIndexed>(partials, out + std::min(results, last) * kBytes<T>, row_bytes);
@@ -86,10 +86,11 @@ HWY_NOINLINE void ReduceStrip(const AcrossArgs& args, int64_t count, Progress& p
   *args.source.ahead = ahead;
 }
 
-using TransposeFn = void (*)(EvenRows, int64_t, ColumnFlips, Lookahead&, std::byte*);
+using TransposeFn = void (*)(EvenRows, int64_t, ColumnFlips, PrefetchCursor&, std::byte*);
 
 template <class R, typename T, int64_t kMembers>
-HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, TransposeFn transpose) {
+HWY_NOINLINE void Transposed(const TransposedArgs& args, int64_t element_bytes,
+                             TransposeFn transpose) {
   const Source source = args.source;
   const bool second_pass = source.indices != nullptr;
   const auto reduce =
@@ -113,77 +114,20 @@ HWY_NOINLINE void Across(const AcrossArgs& args, int64_t element_bytes, Transpos
 }
 
 template <class Element, class R>
-void AcrossElements(const AcrossArgs& args) {
+void TransposedElements(const TransposedArgs& args) {
   using T = typename Element::Lane;
-  const auto across = args.results == 1 ? Across<R, T, 1> : Across<R, T, kTeam>;
-  constexpr Flips kFlips = R::kAverages ? Flips::kNone : Flips::kSame;
-  across(args, Element::kSize,
+  const auto reduce = args.results == 1 ? Transposed<R, T, 1> : Transposed<R, T, kTeam>;
+  constexpr Flips kFlips = R::kSums ? Flips::kNone : Flips::kSame;
+  reduce(args, Element::kSize,
          args.source.flip != 0 ? RowsToLanes<Element, kFlips> : RowsToLanes<Element, Flips::kNone>);
 }
 
 // A cell gets its rank once, as it is transposed, however many windows have it.
 template <class Element>
-void AcrossRankedInput(const AcrossArgs& args) {
+void TransposedRankedInput(const TransposedArgs& args) {
   using R = Max<int32_t>;
-  const auto across = args.results == 1 ? Across<R, int32_t, 1> : Across<R, int32_t, kTeam>;
-  across(args, Element::kSize, RowsToLanes<Element, Flips::kByColumn>);
-}
-
-// Rows that start at listed elements. Loading blocks of them beats a hardware gather severalfold.
-template <typename T>
-struct ListedRows {
-  HWY_INLINE const std::byte* operator[](int64_t row) const {
-    return base + offsets[row] * kBytes<T>;
-  }
-
-  const std::byte* base;
-  const int32_t* offsets;
-};
-
-template <class R, typename T, bool kSecondPass>
-void AlongRow(const AlongArgs& args) {
-  using I = Index<T>;
-  constexpr int64_t kSide = kBlockLanes<T>;
-  const Feeder<R, T, kSecondPass> feeder(args.source.flip);
-  const Source source = args.source;
-  Lookahead ahead = *source.ahead;
-  const auto [spans, offsets, widest, channels] = args.windows;
-  // Which columns of a block are cells of the lane's own channel, and how many.
-  bool is_cell[kSide] = {};
-  int64_t cells = 0;
-  for (int64_t column = 0; column < kSide; column += channels, ++cells) is_cell[column] = true;
-
-  for (int64_t i = 0; i < spans.count; i += kLanes<T>) {
-    const auto end = LoadInt32<I>(spans.ends + i);
-    auto position = LoadInt32<I>(spans.starts + i);
-    Partial<T> partial = feeder.Start(position);
-    for (int64_t tap = 0; tap < widest; tap += cells) {
-      const int64_t offset = tap * channels * kBytes<T>;
-      Advance<kSide * kVectorBytes<T>>(ahead);
-      Vec<T> values[kSide];
-      Vec<I> indices[kSide];
-      LoadColumns<T>(ListedRows<T>{source.values + offset, offsets + i}, values);
-      if constexpr (kSecondPass) {
-        LoadColumns<I>(ListedRows<I>{source.indices + offset, offsets + i}, indices);
-      }
-      ADAPTPOOL_UNROLL
-      for (int64_t column = 0; column < kSide; ++column) {
-        if (!is_cell[column]) continue;
-        auto index = position;
-        if constexpr (kSecondPass) index = hn::Add(index, indices[column]);
-        partial =
-            Select(hn::Lt(position, end), feeder.Feed(partial, values[column], index), partial);
-        position = hn::Add(position, SetIndex<T>(1));
-      }
-    }
-    StorePartial<R::kIndexed>(partial, args.out + i * kBytes<T>);
-  }
-  *source.ahead = ahead;
-}
-
-template <class R, typename T>
-void Along(const AlongArgs& args) {
-  args.source.indices ? AlongRow<R, T, R::kIndexed>(args) : AlongRow<R, T, false>(args);
+  const auto reduce = args.results == 1 ? Transposed<R, int32_t, 1> : Transposed<R, int32_t, kTeam>;
+  reduce(args, Element::kSize, RowsToLanes<Element, Flips::kByColumn>);
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

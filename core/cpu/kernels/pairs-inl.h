@@ -1,7 +1,7 @@
-// A lookup in 16-bit lanes, for small integers: see Kernels::lookup_compact.
+// A permute in 16-bit lanes, for small integers: see Kernels::lookup_compact.
 //
 // Each half of a result's lane reduces every other cell of its window. So a vector holds twice the
-// cells, and each pick takes two taps. Integers give the same bytes in any order.
+// cells, and each pick takes two terms. Integers give the same bytes in any order.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_PAIRS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_CPU_KERNELS_PAIRS_INL_H_
@@ -42,11 +42,11 @@ class PairPicker {
                                LoadInt32<int32_t>(windows.spans.starts + first));
     const auto lane = hn::Sub(LoadInt32<int32_t>(windows.offsets + first), SetIndex<T>(column));
     auto lanes = Pair(lane, hn::Add(lane, SetIndex<T>(windows.channels)));
-    const auto taps_left = Pair(width, hn::Sub(width, SetIndex<T>(1)));
+    const auto terms_left = Pair(width, hn::Sub(width, SetIndex<T>(1)));
     ADAPTPOOL_UNROLL
     for (int64_t step = 0; step < kSteps; ++step) {
       lanes_[step] = lanes;
-      inside_[step] = hn::Gt(taps_left, SetIndex<int16_t>(2 * step));
+      inside_[step] = hn::Gt(terms_left, SetIndex<int16_t>(2 * step));
       lanes = hn::Add(lanes, SetIndex<int16_t>(2 * windows.channels));
     }
   }
@@ -61,7 +61,7 @@ class PairPicker {
     ADAPTPOOL_UNROLL
     for (int64_t step = 0; step < kSteps; ++step) {
       if (step > 0 && step == steps_) break;
-      const Partial<int16_t> cells = {LookUpLanes<int16_t, kVectors>(values, lanes_[step]),
+      const Partial<int16_t> cells = {PickLanes<int16_t, kVectors>(values, lanes_[step]),
                                       halves.index};
       halves = Select(inside_[step], step == 0 ? cells : R::Next(halves, cells), halves);
     }
@@ -76,7 +76,7 @@ class PairPicker {
   using Cells = std::conditional_t<sizeof(Narrow) == 2, Native<int16_t>, Widened<Narrow, int16_t>>;
   using Result = std::conditional_t<hwy::IsFloat<T>(), AsFloat<int16_t>, Widened<int16_t>>;
 
-  static constexpr int64_t kSteps = kVectors + kSpareLookupTaps / 2;
+  static constexpr int64_t kSteps = kVectors + kSparePermuteTerms / 2;
 
   static HWY_INLINE Vec<int16_t> Pair(Vec<int32_t> low, Vec<int32_t> high) {
     return hn::BitCast(Tag<int16_t>(), hn::Or(low, hn::ShiftLeft<16>(high)));
@@ -88,7 +88,7 @@ class PairPicker {
 };
 
 template <template <typename> class Reduction, typename T, typename Narrow, int64_t kVectors = 1>
-void LookupPairs(const LookupArgs& args) {
+void LookupPairs(const PermuteArgs& args) {
   if constexpr (kVectors < kMostPairedVectors) {
     if (args.vectors > 2 * kVectors) return LookupPairs<Reduction, T, Narrow, kVectors + 1>(args);
   }

@@ -25,10 +25,11 @@ struct Stretch {
 };
 
 // A cursor that runs through memory ahead of the kernels. Their inner loops move it on, whatever
-// they read, so memory stays busy while scratch is worked on. A Pacer sets its course and speed.
+// they read, so memory stays busy while scratch is worked on. A PrefetchSchedule sets its course
+// and speed.
 //
 // A loop works on a copy, which stays in registers, and then writes it back.
-struct Lookahead {
+struct PrefetchCursor {
   // Goes with reading or writing `kBytes`, or with work that takes about as long.
   template <int64_t kBytes, Cache kInto>
   [[gnu::always_inline]] void Advance() {

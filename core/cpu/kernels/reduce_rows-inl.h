@@ -1,4 +1,4 @@
-// Reduces whole rows, element by element: see FoldArgs.
+// Reduces whole rows, element by element: see RowArgs.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_ROWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_ROWS_INL_H_
@@ -21,15 +21,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// Joins a row of partial results to `total`, which they follow. With kCarries no accuracy is lost.
-template <class R, typename T, bool kCarries>
+// Joins a row of partial results to `total`, which they follow. With kCompensates no accuracy is
+// lost.
+template <class R, typename T, bool kCompensates>
 HWY_NOINLINE void JoinRow(Partials row, int64_t columns, bool first, Partials total) {
-  constexpr bool kKeepsIndex = R::kIndexed || (kCarries && R::kAverages);
+  constexpr bool kKeepsIndex = R::kIndexed || (kCompensates && R::kSums);
   for (int64_t offset = 0; offset < columns * kBytes<T>; offset += kVectorBytes<T>) {
     Partial<T> partial = LoadPartial<R::kIndexed, T>(row + offset);
     if (!first) {
       const Partial<T> before = LoadPartial<kKeepsIndex, T>(total + offset);
-      partial = kCarries ? R::Carry(before, partial) : R::Next(before, partial);
+      partial = kCompensates ? R::Accumulate(before, partial) : R::Next(before, partial);
     }
     StorePartial<kKeepsIndex>(partial, total + offset);
   }
@@ -45,9 +46,9 @@ inline constexpr bool kFollowsLongRows = kPrefetchCache == Cache::kL1 || HWY_TAR
 template <class Element, template <typename> class Reduction, bool kCompact, bool kTall = false>
 class Sweeper {
  public:
-  static void SweepLongRows(const FoldArgs& args) { SweepRows<kMost>(args); }
+  static void SweepLongRows(const RowArgs& args) { SweepRows<kMost>(args); }
 
-  static void Sweep(const FoldArgs& args) {
+  static void Sweep(const RowArgs& args) {
     const int64_t vectors = (args.columns + kStep - 1) / kStep;
     if (vectors == 1) return SweepShortRows<1>(args);
     if (vectors == 2) return SweepShortRows<2>(args);
@@ -79,11 +80,11 @@ class Sweeper {
 
   static constexpr bool kFetches = !kTall || !kFollowsLongRows;
 
-  // Taps that are added one after another. A longer window sums such sums.
+  // WindowLists that are added one after another. A longer window sums such sums.
   static constexpr int64_t kChain = 16;
-  static constexpr bool kRounds = R::kAverages && hwy::IsFloat<Lane>();
+  static constexpr bool kRounds = R::kSums && hwy::IsFloat<Lane>();
 
-  HWY_INLINE Sweeper(const FoldArgs& args, int64_t second_half)
+  HWY_INLINE Sweeper(const RowArgs& args, int64_t second_half)
       : feeder_(args.source.flip),
         tail_(*args.source.tail),
         ahead_(*args.source.ahead),
@@ -92,9 +93,9 @@ class Sweeper {
         out_item_bytes_(args.windows.count * args.out_row_bytes),
         second_half_(second_half) {}
 
-  // For a short row the walk through the taps is most of the work, so several items share it.
+  // For a short row the walk through the terms is most of the work, so several items share it.
   template <int64_t kVectors>
-  static void SweepShortRows(const FoldArgs& args) {
+  static void SweepShortRows(const RowArgs& args) {
     int64_t items = 0;  // That have shared it.
     if constexpr (!kCompact && kStep > 1) {
       constexpr int64_t kItems = std::min(kMost / kVectors, kSweptItems);
@@ -114,7 +115,7 @@ class Sweeper {
   }
 
   template <int64_t kVectors>
-  static void SweepRows(const FoldArgs& args) {
+  static void SweepRows(const RowArgs& args) {
     SweepRows<kVectors, 1, false>(args, 0, args.rows);
   }
 
@@ -124,7 +125,7 @@ class Sweeper {
   // It makes `rows` rows, after skipping some items. With several items, those are the rows of the
   // first of each set.
   template <int64_t kVectors, int64_t kItems, bool kChecksTail = false>
-  static HWY_NOINLINE void SweepRows(const FoldArgs& args, int64_t skipped, int64_t rows) {
+  static HWY_NOINLINE void SweepRows(const RowArgs& args, int64_t skipped, int64_t rows) {
     const int64_t last_group = std::max<int64_t>(args.columns - kVectors * kStep, 0);
     Sweeper sweeper(args, args.columns - last_group - kVectors / 2 * kStep);
     const int32_t* const start = args.windows.bounds + args.first_window;
@@ -161,13 +162,13 @@ class Sweeper {
   template <int64_t kVectors, int64_t kItems, bool kChecksTail>
   HWY_INLINE void ReduceGroup(const std::byte* columns, const int32_t* first, const int32_t* last,
                               Partials out) {
-    const int32_t* tap = first;
+    const int32_t* term = first;
     do {
-      const bool continues = tap != first;
-      const int32_t* const end = kRounds && last - tap > kChain ? tap + kChain : last;
+      const bool continues = term != first;
+      const int32_t* const end = kRounds && last - term > kChain ? term + kChain : last;
       Partial<Lane> partials[kItems * kVectors];
-      Take<true, kChecksTail, kVectors>(columns, *tap, partials);
-      while (++tap != end) Take<false, kChecksTail, kVectors>(columns, *tap, partials);
+      Take<true, kChecksTail, kVectors>(columns, *term, partials);
+      while (++term != end) Take<false, kChecksTail, kVectors>(columns, *term, partials);
       if constexpr (kRounds) {
         if (HWY_UNLIKELY(continues)) {
           ADAPTPOOL_UNROLL
@@ -179,7 +180,7 @@ class Sweeper {
       ADAPTPOOL_UNROLL
       for (int64_t i = 0; i < kItems * kVectors; ++i)
         Store(partials[i], out + OutOffset<kVectors>(i));
-    } while (kRounds && HWY_UNLIKELY(tap != last));
+    } while (kRounds && HWY_UNLIKELY(term != last));
   }
 
   // Partial result i belongs to item i / kVectors.
@@ -189,12 +190,12 @@ class Sweeper {
   }
 
   template <bool kFirst, bool kChecksTail, int64_t kVectors, int64_t kPartials>
-  HWY_INLINE void Take(const std::byte* columns, int32_t tap,
+  HWY_INLINE void Take(const std::byte* columns, int32_t term,
                        Partial<Lane> (&partials)[kPartials]) {
     if constexpr (kFetches) Advance<kPartials * kStep * Cell::kSize>(ahead_);
-    const std::byte* row = columns + tap * position_bytes_;
+    const std::byte* row = columns + term * position_bytes_;
     if constexpr (kChecksTail) row = tail_.Redirect(row);
-    const auto index = SetIndex<Lane>(tap);
+    const auto index = SetIndex<Lane>(term);
     ADAPTPOOL_UNROLL
     for (int64_t i = 0; i < kPartials; ++i) {
       const auto value = LoadInput<Cell, kTall>(row + i / kVectors * item_bytes_ +
@@ -217,7 +218,7 @@ class Sweeper {
 
   Feeder<Reduction<Lane>, Lane, false> feeder_;
   const InputTail& tail_;
-  Lookahead ahead_;
+  PrefetchCursor ahead_;
   int64_t position_bytes_;
   int64_t item_bytes_;
   int64_t out_item_bytes_;
@@ -225,7 +226,7 @@ class Sweeper {
 };
 
 template <class Element, template <typename> class Reduction>
-void Sweep(const FoldArgs& args) {
+void Sweep(const RowArgs& args) {
   if constexpr (kHasCompact<Element> && !Reduction<typename Element::Lane>::kIndexed) {
     if (args.columns >= kLanes<typename Compact<Element>::Cell::Lane>) {
       return Sweeper<Element, Reduction, true>::Sweep(args);
@@ -236,9 +237,9 @@ void Sweep(const FoldArgs& args) {
 
 // Makes rows whose windows may need several sweeps.
 template <class R, typename T>
-HWY_NOINLINE void FoldInSweeps(const FoldArgs& args, void (*sweep)(const FoldArgs&)) {
+HWY_NOINLINE void ReduceRowsInSweeps(const RowArgs& args, void (*sweep)(const RowArgs&)) {
   int32_t bounds[2];
-  FoldArgs part = args;
+  RowArgs part = args;
   part.windows = {args.windows.positions, bounds, 1};
   part.first_window = 0;
   part.rows = 1;
@@ -249,38 +250,38 @@ HWY_NOINLINE void FoldInSweeps(const FoldArgs& args, void (*sweep)(const FoldArg
       part.source.values += args.item_bytes;
     }
     const Partials out = args.out + row * args.out_row_bytes;
-    const int32_t taps = window[1] - window[0];
-    const int32_t sweeps = (taps + args.sweep_taps - 1) / args.sweep_taps;
-    const int32_t most = (taps + sweeps - 1) / sweeps;
-    const int32_t sweeps_per_carry = kMaxFoldSum / args.sweep_taps;
-    const bool carries = R::kAverages && sweeps > sweeps_per_carry;
-    const Partials total = carries ? args.spare[1] : out;
+    const int32_t terms = window[1] - window[0];
+    const int32_t sweeps = (terms + args.sweep_terms - 1) / args.sweep_terms;
+    const int32_t most = (terms + sweeps - 1) / sweeps;
+    const int32_t sweeps_per_sum = kMaxRowSum / args.sweep_terms;
+    const bool compensates = R::kSums && sweeps > sweeps_per_sum;
+    const Partials total = compensates ? args.spare[1] : out;
     bounds[1] = window[0];
     for (int32_t done = 0; bounds[1] < window[1]; ++done) {
       bounds[0] = bounds[1];
       bounds[1] = std::min(bounds[0] + most, window[1]);
-      const int32_t joined = carries ? done % sweeps_per_carry : done;
+      const int32_t joined = compensates ? done % sweeps_per_sum : done;
       part.out = joined == 0 ? total : args.spare[0];
       sweep(part);
       if (joined > 0) JoinRow<R, T, false>(part.out, args.columns, false, total);
-      if (carries && (joined == sweeps_per_carry - 1 || bounds[1] == window[1])) {
-        JoinRow<R, T, true>(total, args.columns, done < sweeps_per_carry, out);
+      if (compensates && (joined == sweeps_per_sum - 1 || bounds[1] == window[1])) {
+        JoinRow<R, T, true>(total, args.columns, done < sweeps_per_sum, out);
       }
     }
   }
 }
 
 template <class Element, template <typename> class Reduction>
-void Fold(const FoldArgs& args) {
+void ReduceRows(const RowArgs& args) {
   using T = typename Element::Lane;
-  if (args.windows.widest <= args.sweep_taps) return Sweep<Element, Reduction>(args);
+  if (args.windows.widest <= args.sweep_terms) return Sweep<Element, Reduction>(args);
   auto* sweep = Sweep<Element, Reduction>;
-  if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kAverages) {
+  if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kSums) {
     constexpr int64_t kLongStreamBytes = kFollowsLongRows ? 3072 : 1024;
     if (args.columns * Element::kSize >= kLongStreamBytes)
       sweep = Sweeper<Element, Reduction, false, true>::SweepLongRows;
   }
-  FoldInSweeps<Reduction<T>, T>(args, sweep);
+  ReduceRowsInSweeps<Reduction<T>, T>(args, sweep);
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

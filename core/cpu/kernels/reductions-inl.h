@@ -3,12 +3,13 @@
 //   Start(index)    the result of no cells; `index` stands if no cell beats it
 //   First(cell)     a quicker way to Next(Start(cell.index), cell)
 //   Next(a, cell)   takes in a cell that comes after all of a's in row-major order
-//   Carry(a, b)     the same for a partial result, losing no accuracy however often it is done
+//   Accumulate(a, b)     the same for a partial result, losing no accuracy however often it is done
 //   Merge(a, b)     joins two partial results whose cells are in no particular order
 //   Join(a, cell)   Next for bare vectors of any length, where there are no indices
 //
 // It may also have Marked(value, flip, index), which takes the flip's place as a cell is loaded.
 // With kTakesPositions it reads the index of a cell, and with kIndexed its results have one.
+// With kSums it rounds, and takes no flip. Dividing is left to the step that stores it.
 // There is no min: Source::flip makes it a max.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_REDUCTIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -62,11 +63,11 @@ HWY_INLINE void StorePartial(Partial<T> partial, Partials to) {
   if constexpr (kWithIndex) StoreBytes(partial.index, Tag<Index<T>>(), to.indices);
 }
 
-// `index` holds the bits of the rounding error that Carry has yet to add. A sum of zeros may have
-// either sign, until it is stored.
+// `index` holds the bits of the rounding error that Accumulate has yet to add. A sum of zeros may
+// have either sign, until it is stored.
 template <typename T>
 struct Sum {
-  static constexpr bool kAverages = true;
+  static constexpr bool kSums = true;
   static constexpr bool kIndexed = false;
   static constexpr bool kTakesPositions = false;
 
@@ -84,7 +85,7 @@ struct Sum {
     return {Join(a.value, cell.value), a.index};
   }
   // Kahan's summation. The error is dropped once the sum is inf, or it would turn that into NaN.
-  static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) {
+  static HWY_INLINE Partial<T> Accumulate(Partial<T> a, Partial<T> b) {
     const auto addend = hn::Add(b.value, hn::BitCast(Tag<T>(), a.index));
     const auto sum = hn::Add(a.value, addend);
     const auto error = hn::Add(hn::Sub(a.value, sum), addend);
@@ -96,7 +97,7 @@ struct Sum {
 // The first of equal values wins, but the last NaN.
 template <typename T>
 struct ArgMax {
-  static constexpr bool kAverages = false;
+  static constexpr bool kSums = false;
   static constexpr bool kIndexed = true;
   static constexpr bool kTakesPositions = true;
 
@@ -116,7 +117,7 @@ struct ArgMax {
       return Select(hn::Or(hn::Gt(cell.value, a.value), hn::IsNaN(cell.value)), cell, a);
     }
   }
-  static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) { return Next(a, b); }
+  static HWY_INLINE Partial<T> Accumulate(Partial<T> a, Partial<T> b) { return Next(a, b); }
   static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) {
     const auto earlier = hn::RebindMask(Tag<T>(), hn::Lt(b.index, a.index));
     auto wins = hn::Or(hn::Gt(b.value, a.value), hn::And(hn::Eq(b.value, a.value), earlier));
@@ -129,7 +130,7 @@ struct ArgMax {
 
 template <typename T>
 struct Max {
-  static constexpr bool kAverages = false;
+  static constexpr bool kSums = false;
   static constexpr bool kIndexed = false;
   static constexpr bool kTakesPositions = false;
 
@@ -148,7 +149,7 @@ struct Max {
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
     return {Join(a.value, cell.value), a.index};
   }
-  static HWY_INLINE Partial<T> Carry(Partial<T> a, Partial<T> b) { return Next(a, b); }
+  static HWY_INLINE Partial<T> Accumulate(Partial<T> a, Partial<T> b) { return Next(a, b); }
   static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Next(a, b); }
 };
 
@@ -192,7 +193,7 @@ class Feeder {
     if constexpr (requires { &R::Marked; }) {
       return R::Marked(value, flip_, index);
     } else {
-      return R::kAverages || kSecondPass ? value : hn::Xor(value, flip_);
+      return R::kSums || kSecondPass ? value : hn::Xor(value, flip_);
     }
   }
 

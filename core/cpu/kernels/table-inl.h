@@ -14,6 +14,7 @@
 #include "core/cpu/kernels/elements-inl.h"
 #include "core/cpu/kernels/finish-inl.h"
 #include "core/cpu/kernels/kernels.h"
+#include "core/cpu/kernels/narrow_gather-inl.h"
 #include "core/cpu/kernels/narrow_permute-inl.h"
 #include "core/cpu/kernels/narrow_pixels-inl.h"
 #include "core/cpu/kernels/narrow_transposed-inl.h"
@@ -38,19 +39,19 @@ Kernels PassKernels() {
   kernels.lane_bytes = sizeof(T);
   kernels.native = std::is_same_v<Element, Native<T>>;
   kernels.prefetch_cache = kPrefetchCache;
-  kernels.fold = Fold<Element, Reduction>;
-  kernels.runs_of_input = Runs<Element, Reduction>;
-  kernels.runs = Runs<Native<T>, OfLanes>;
+  kernels.reduce_rows = ReduceRows<Element, Reduction>;
+  kernels.wide_of_input = Wide<Element, Reduction>;
+  kernels.wide = Wide<Native<T>, OfLanes>;
   if constexpr (std::is_same_v<R, RankedMax<T>>) {
-    kernels.across_input = AcrossRankedInput<Element>;
+    kernels.transposed_of_input = TransposedRankedInput<Element>;
   } else {
-    kernels.across_input = AcrossElements<Element, R>;
+    kernels.transposed_of_input = TransposedElements<Element, R>;
   }
-  kernels.across = AcrossElements<Native<T>, R>;
-  kernels.along = Along<R, T>;
-  kernels.lookup = Lookup<R, T>;
+  kernels.transposed = TransposedElements<Native<T>, R>;
+  kernels.gather = Gather<R, T>;
+  kernels.permute = Permute<R, T>;
   // Narrow integers are cheap to transpose, several to a lane.
-  kernels.most_lookup_vectors = kMostLookupVectors<T> / (kHasCompact<Element> ? 2 : 1);
+  kernels.most_permute_vectors = kMostPermuteVectors<T> / (kHasCompact<Element> ? 2 : 1);
   return kernels;
 }
 
@@ -59,7 +60,7 @@ Kernels KernelsOf() {
   using T = typename Element::Lane;
   using R = Reduction<T>;
   Kernels kernels = PassKernels<Reduction, Element>();
-  kernels.fold_lanes = Fold<Native<T>, Reduction>;
+  kernels.reduce_rows_of_lanes = ReduceRows<Native<T>, Reduction>;
   if constexpr (!R::kIndexed && kLanes<T> >= 4) kernels.pixels = ReducePixels<R, T>;
   if constexpr (R::kIndexed && Element::kSize <= 2) {
     static const Kernels ranked = PassKernels<RankingMax, Ranked<Element>, RankedMax>();
@@ -69,16 +70,16 @@ Kernels KernelsOf() {
   if constexpr (kHasCompact<Element> && !R::kIndexed) {
     using Cell = typename Compact<Element>::Cell;
     kernels.compact_bytes = sizeof(typename Cell::Lane);
-    kernels.fold_to_compact = Sweep<Cell, Reduction>;
-    kernels.across_compact = AcrossElements<typename Compact<Element>::Result, R>;
+    kernels.reduce_rows_to_compact = Sweep<Cell, Reduction>;
+    kernels.transposed_of_compact = TransposedElements<typename Compact<Element>::Result, R>;
     if constexpr (kPicksAnyLanes) {
       kernels.lookup_compact = LookupPairs<Reduction, T, typename Cell::Lane>;
       kernels.most_compact_lookup_vectors = 2 * kMostPairedVectors;
     }
   }
   kernels.merge = MergeBlock<R, T>;
-  kernels.store_values = StoreValues<Output, R::kAverages>;
-  if constexpr (R::kAverages) kernels.divisors = Divisors<T>;
+  kernels.store_values = StoreValues<Output, R::kSums>;
+  if constexpr (R::kSums) kernels.divisors = Divisors<T>;
   return kernels;
 }
 

@@ -125,11 +125,11 @@ HWY_INLINE void Unpack(IndexVec<typename Element::Lane> words, ColumnFlips& flip
 // From a vector's worth of rows to one vector per column. Narrow elements are transposed several to
 // a lane. Goes on to the end of each row's last block.
 template <class Element, Flips kFlips>
-HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, ColumnFlips flips, Lookahead& cursor,
-                              std::byte* out) {
+HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, ColumnFlips flips,
+                              PrefetchCursor& cursor, std::byte* out) {
   using T = typename Element::Lane;
   constexpr int64_t kSide = kBlockLanes<T>;
-  Lookahead ahead = cursor;
+  PrefetchCursor ahead = cursor;
   RowWalker<T> walker(rows);
   for (const std::byte* const end = out + columns * kVectorBytes<T>; out < end;
        walker.NextBlock()) {

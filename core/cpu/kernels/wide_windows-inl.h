@@ -1,4 +1,4 @@
-// Reduces contiguous runs: see RunArgs.
+// Reduces wide windows, whose cells are contiguous: see SpanArgs.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_WIDE_WINDOWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_CPU_KERNELS_WIDE_WINDOWS_INL_H_
@@ -23,13 +23,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// A run is reduced group by group to one vector, which is then folded in half until one position is
-// left.
+// A window is reduced group by group to one vector, which is then folded in half until one position
+// is left.
 template <class Element, template <typename> class Reduction, bool kSecondPass>
-class RunReducer {
+class WideReducer {
  public:
-  static void Reduce(const RunArgs& args) {
-    RunReducer reducer(args.source, args.channels);
+  static void Reduce(const SpanArgs& args) {
+    WideReducer reducer(args.source, args.channels);
     const Spans windows = args.windows;
     // Rows are taken several at a time, except those that end too near the end of the input.
     int64_t rows = args.rows;
@@ -38,9 +38,9 @@ class RunReducer {
            !args.source.tail->IsClear(args.source.values, (rows - 1) * args.row_bytes + row_end))
       --rows;
     const int64_t sets = rows / kStreams;
-    const int64_t rounds = reducer.RunOf(windows, 0).rounds;
+    const int64_t rounds = reducer.CutOf(windows, 0).rounds;
     const bool is_long = rounds > 0;
-    if (windows.count == 1 && args.channels == 1 && (!is_long || Bulks::ReadsAlone(rounds))) {
+    if (windows.count == 1 && args.channels == 1 && (!is_long || LongParts::ReadsAlone(rounds))) {
       ReduceWholeRows(args, sets * kStreams);
       reducer.ahead_ = *args.source.ahead;
     } else if (is_long) {
@@ -59,13 +59,13 @@ class RunReducer {
   using T = typename Element::Lane;
   using I = Index<T>;
   using R = Reduction<T>;
-  using Bulks = BulkReducer<Element, Reduction, kSecondPass>;
+  using LongParts = LongPartReducer<Element, Reduction, kSecondPass>;
 
-  // A bulk counts positions from its own start, and then corrects the indices of its results.
-  static constexpr bool kHasBulks = R::kIndexed || !R::kTakesPositions;
+  // A long part counts positions from its own start, and then corrects the indices of its results.
+  static constexpr bool kHasLongParts = R::kIndexed || !R::kTakesPositions;
   static constexpr int kMaxFolds = std::bit_width(static_cast<uint64_t>(kLanes<T>)) - 1;
 
-  HWY_INLINE RunReducer(const Source& source, int64_t channels)
+  HWY_INLINE WideReducer(const Source& source, int64_t channels)
       : feeder_(source.flip), groups_(channels), source_(source), ahead_(*source.ahead) {
     ADAPTPOOL_UNROLL
     for (int fold = 0; fold < kMaxFolds; ++fold) {
@@ -80,8 +80,9 @@ class RunReducer {
                         feeder_.IndexAt(source_.indices, offset, position));
   }
 
-  // A window as the rounds of its bulk, whole groups from position `rest` on, and what is left.
-  struct Run {
+  // A window as the rounds of its long part, whole groups from position `rest` on, and what is
+  // left.
+  struct Cut {
     int64_t start;
     int64_t rounds;
     int64_t rest;
@@ -102,118 +103,118 @@ class RunReducer {
     int64_t out_bytes_apart;
   };
 
-  HWY_INLINE Run RunOf(const Spans& windows, int64_t window) const {
+  HWY_INLINE Cut CutOf(const Spans& windows, int64_t window) const {
     const int64_t start = windows.starts[window];
     const int64_t end = windows.ends[window];
     const int64_t groups = std::max<int64_t>(end - start - groups_.margin, 0) >> groups_.folds;
-    if (!kHasBulks || groups < kLeastBulkGroups) return {start, 0, start, groups, end};
+    if (!kHasLongParts || groups < kLeastLongGroups) return {start, 0, start, groups, end};
     const int64_t rounds = groups / kRoundGroups;
     return {start, rounds, start + rounds * kRoundGroups * groups_.positions, groups % kRoundGroups,
             end};
   }
 
-  static HWY_INLINE Rows RowsOf(const RunArgs& args, int64_t first, int64_t apart) {
+  static HWY_INLINE Rows RowsOf(const SpanArgs& args, int64_t first, int64_t apart) {
     const int64_t out_row_bytes = args.windows.count * args.channels * kBytes<T>;
     return {first * args.row_bytes, apart * args.row_bytes, args.out + first * out_row_bytes,
             apart * out_row_bytes};
   }
 
   // It takes copies, so that the members can stay in registers.
-  static HWY_INLINE void ReduceBulks(const RunArgs& args, Groups<T> groups,
-                                     std::span<const Bulk> bulks, Partial<T>* totals) {
-    if constexpr (kHasBulks) Bulks(args.source, groups).Reduce(bulks, totals);
+  static HWY_INLINE void ReduceLongParts(const SpanArgs& args, Groups<T> groups,
+                                         std::span<const LongPart> parts, Partial<T>* totals) {
+    if constexpr (kHasLongParts) LongParts(args.source, groups).Reduce(parts, totals);
   }
 
-  // The rows share the bookkeeping, which for a short run is most of the work. Long ones are
+  // The rows share the bookkeeping, which for a short window is most of the work. Long ones are
   // streams.
   template <int64_t kRows>
-  HWY_INLINE void ReduceRows(const RunArgs& args, int64_t first_row, int64_t rows_apart) {
+  HWY_INLINE void ReduceRows(const SpanArgs& args, int64_t first_row, int64_t rows_apart) {
     const Spans windows = args.windows;
     Rows rows = RowsOf(args, first_row, rows_apart);
     for (int64_t window = 0; window < windows.count; ++window) {
-      const Run run = RunOf(windows, window);
+      const Cut cut = CutOf(windows, window);
       Partial<T> totals[kRows];
-      if (run.rounds > 0) {
-        Bulk bulks[kRows];
+      if (cut.rounds > 0) {
+        LongPart parts[kRows];
         for (int64_t i = 0; i < kRows; ++i)
-          bulks[i] = {rows.offset + i * rows.bytes_apart, run.start, run.rounds};
-        ReduceBulks(args, groups_, bulks, totals);
+          parts[i] = {rows.offset + i * rows.bytes_apart, cut.start, cut.rounds};
+        ReduceLongParts(args, groups_, parts, totals);
       }
-      Finish<kRows>(run, rows, run.rounds > 0 ? totals : nullptr);
+      Finish<kRows>(cut, rows, cut.rounds > 0 ? totals : nullptr);
       rows.out = rows.out + groups_.channels * kBytes<T>;
     }
   }
 
-  // Each row is one run of one channel, and they are read in order. So much is then constant that
-  // the rest fits the registers.
-  static HWY_NOINLINE void ReduceWholeRows(const RunArgs& args, int64_t count) {
-    RunReducer reducer(args.source, 1);
-    const Run run = reducer.RunOf(args.windows, 0);
+  // Each row is one window of one channel, and they are read in order. So much is then constant
+  // that the rest fits the registers.
+  static HWY_NOINLINE void ReduceWholeRows(const SpanArgs& args, int64_t count) {
+    WideReducer reducer(args.source, 1);
+    const Cut cut = reducer.CutOf(args.windows, 0);
     Rows rows = {0, args.row_bytes, args.out, kBytes<T>};
-    if (run.rounds == 0) {
+    if (cut.rounds == 0) {
       for (; count > 0; count -= kStreams, rows = rows.Following())
-        reducer.Finish<kStreams>(run, rows, nullptr);
-    } else if constexpr (kHasBulks && Bulks::CanReadAlone()) {
-      const Bulks bulks(reducer.source_, reducer.groups_);
+        reducer.Finish<kStreams>(cut, rows, nullptr);
+    } else if constexpr (kHasLongParts && LongParts::CanReadAlone()) {
+      const LongParts parts(reducer.source_, reducer.groups_);
       for (; count > 0; count -= kStreams, rows = rows.Following()) {
         Partial<T> totals[kStreams];
         for (int64_t i = 0; i < kStreams; ++i) {
           totals[i] =
-              bulks.ReduceAlone({rows.offset + i * rows.bytes_apart, run.start, run.rounds});
+              parts.ReduceAlone({rows.offset + i * rows.bytes_apart, cut.start, cut.rounds});
         }
-        reducer.Finish<kStreams>(run, rows, totals);
+        reducer.Finish<kStreams>(cut, rows, totals);
       }
     }
     *args.source.ahead = reducer.ahead_;
   }
 
   // The streams are windows of one row.
-  HWY_INLINE void ReduceLongWindows(const RunArgs& args, int64_t row) {
+  HWY_INLINE void ReduceLongWindows(const SpanArgs& args, int64_t row) {
     const Spans windows = args.windows;
     const int64_t apart = (windows.count + kStreams - 1) / kStreams;
     for (int64_t first = 0; first < apart; ++first) {
-      Bulk bulks[kStreams];
+      LongPart parts[kStreams];
       int64_t count = 0;
       for (int64_t window = first; window < windows.count; window += apart) {
-        bulks[count++] = {row * args.row_bytes, windows.starts[window],
-                          RunOf(windows, window).rounds};
+        parts[count++] = {row * args.row_bytes, windows.starts[window],
+                          CutOf(windows, window).rounds};
       }
       Partial<T> totals[kStreams];
-      ReduceBulks(args, groups_, {bulks, bulks + count}, totals);
+      ReduceLongParts(args, groups_, {parts, parts + count}, totals);
       for (int64_t i = 0; i < count; ++i) {
         const int64_t window = first + i * apart;
         Rows rows = RowsOf(args, row, 0);
         rows.out = rows.out + window * groups_.channels * kBytes<T>;
-        Finish<1>(RunOf(windows, window), rows, bulks[i].rounds > 0 ? totals + i : nullptr);
+        Finish<1>(CutOf(windows, window), rows, parts[i].rounds > 0 ? totals + i : nullptr);
       }
     }
   }
 
-  // Reduces what follows each row's bulk, if it has one, and stores the results. Runs with a bulk
-  // are streams, and need no cursor. Only a lone row may end near the end of the input.
+  // Reduces what follows each row's long part, if it has one, and stores the results. Windows with
+  // a long part are streams, and need no cursor. Only a lone row may end near the end of the input.
   template <int64_t kRows>
-  HWY_INLINE void Finish(const Run& run, const Rows& rows, const Partial<T>* bulks) {
+  HWY_INLINE void Finish(const Cut& cut, const Rows& rows, const Partial<T>* parts) {
     const int64_t position_bytes = groups_.channels * Element::kSize;
     const int64_t step = groups_.positions * position_bytes;
     const auto group = SetIndex<T>(groups_.positions);
     Partial<T> totals[kRows];
     ADAPTPOOL_UNROLL
     for (int64_t r = 0; r < kRows; ++r)
-      totals[r] = bulks ? bulks[r] : feeder_.Start(SetIndex<T>(run.rest));
+      totals[r] = parts ? parts[r] : feeder_.Start(SetIndex<T>(cut.rest));
 
-    auto position = groups_.PositionsFrom(run.rest);
-    int64_t offset = rows.offset + run.rest * position_bytes;
-    for (const int64_t end = offset + run.groups * step; offset != end; offset += step) {
-      if (!bulks) Advance<kRows * kLanes<T> * Element::kSize>(ahead_);
+    auto position = groups_.PositionsFrom(cut.rest);
+    int64_t offset = rows.offset + cut.rest * position_bytes;
+    for (const int64_t end = offset + cut.groups * step; offset != end; offset += step) {
+      if (!parts) Advance<kRows * kLanes<T> * Element::kSize>(ahead_);
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
         totals[r] = Feed(totals[r], source_.values + at, at, position);
       }
       position = hn::Add(position, group);
     }
-    for (const int64_t end = rows.offset + run.end * position_bytes; offset < end; offset += step) {
-      if (!bulks) Advance<kRows * kLanes<T> * Element::kSize>(ahead_);
-      const auto inside = hn::Lt(position, SetIndex<T>(run.end));
+    for (const int64_t end = rows.offset + cut.end * position_bytes; offset < end; offset += step) {
+      if (!parts) Advance<kRows * kLanes<T> * Element::kSize>(ahead_);
+      const auto inside = hn::Lt(position, SetIndex<T>(cut.end));
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
         const std::byte* values = source_.values + at;
@@ -307,15 +308,15 @@ class RunReducer {
   Groups<T> groups_;
   IndexVec<T> partner_[kMaxFolds + 1];
   Source source_;
-  Lookahead ahead_;
+  PrefetchCursor ahead_;
 };
 
 template <class Element, template <typename> class Reduction>
-void Runs(const RunArgs& args) {
+void Wide(const SpanArgs& args) {
   using T = typename Element::Lane;
-  if (args.source.indices == nullptr) return RunReducer<Element, Reduction, false>::Reduce(args);
+  if (args.source.indices == nullptr) return WideReducer<Element, Reduction, false>::Reduce(args);
   if constexpr (Reduction<T>::kIndexed && Element::kSize == sizeof(T)) {
-    RunReducer<Element, Reduction, true>::Reduce(args);
+    WideReducer<Element, Reduction, true>::Reduce(args);
   }
 }
 

@@ -6,10 +6,10 @@
 namespace adaptpool::internal {
 namespace {
 
-// With several channels, a run costs about as much in fixed overhead as transposing this many
-// elements, or twice as many with indices.
+// With several channels, a wide window costs about as much in fixed overhead as transposing this
+// many elements, or twice as many with indices.
 constexpr int64_t kNarrowWindowElements = 64;
-constexpr int64_t kShortestRun = 8;
+constexpr int64_t kLeastWideWindow = 8;
 
 // The most elements, and results, of a plane that is transposed whole. A lone one takes as long as
 // a vector of them, and its tables take longer still.
@@ -25,10 +25,10 @@ constexpr int64_t kShortRow = 32;
 // In cells, for a group with no first pass.
 constexpr int64_t kLeastRankedWindow = 9;
 
-// When channels are folded in two passes.
-constexpr int64_t kMostTwiceFoldedChannels = 256;
-constexpr int64_t kLeastTwiceFoldedRows = 4;
-constexpr int64_t kLeastTwiceFoldedCells = 26;
+// When channels are reduced in two passes.
+constexpr int64_t kMostTwoPassChannels = 256;
+constexpr int64_t kLeastTwoPassRows = 4;
+constexpr int64_t kLeastTwoPassCells = 26;
 
 // Reducing a repeated window again is cheaper than copying its result, unless each repeat also
 // reduces long windows of another axis. Along the last axis the copies are tiny, and the first pass
@@ -47,13 +47,13 @@ void DeduplicateUpsampling(CpuGroup& group, bool wide_channels) {
   }
 }
 
-// Up to this width, transposing is quicker than reducing runs.
+// Up to this width, transposing is quicker than the kernel for wide windows.
 int64_t WidestNarrowWindow(const Windows& windows, int64_t channels, const Kernels& kernels) {
   int64_t width = (kernels.indexed() ? 2 : 1) * kNarrowWindowElements / channels;
   if (channels == 1) {
     const bool is_cheap = windows.is_global() && !kernels.indexed();
     width = is_cheap ? kernels.lanes - 1 : (kernels.native ? 3 : 4) * kernels.lanes;
-    width = std::max(width, kShortestRun - 1);
+    width = std::max(width, kLeastWideWindow - 1);
   }
   return kernels.indexed() ? width : std::min(width, kMaxNarrowSum);
 }
@@ -100,7 +100,7 @@ void ChoosePasses(CpuGroup& group, const Layout& layout, const Kernels& kernels,
 bool Ranks(const CpuGroup& group, int64_t channels, const Kernels& kernels) {
   if (kernels.ranked == nullptr) return false;
   const int64_t width = group.windows[kLastPooled].widest();
-  if (width >= kLeastBulkGroups * kernels.lanes / channels) return false;
+  if (width >= kLeastLongGroups * kernels.lanes / channels) return false;
   int64_t window = width;
   for (int axis = 0; axis < kLastPooled; ++axis) {
     const int64_t height = group.windows[axis].widest();
@@ -110,13 +110,13 @@ bool Ranks(const CpuGroup& group, int64_t channels, const Kernels& kernels) {
   return window >= kLeastRankedWindow;
 }
 
-// A single fold would visit each cell of a large window for the sake of a few vectors.
-bool FoldsTwice(const CpuGroup& group, const Layout& layout, const Kernels& kernels) {
+// A single pass would visit each cell of a large window for the sake of a few vectors.
+bool ReducesRowsTwice(const CpuGroup& group, const Layout& layout, const Kernels& kernels) {
   const int64_t channels = layout.input.length[kChannels];
   const int64_t rows = SaturatingMul(group.windows[0].widest(), group.windows[1].widest());
-  return !kernels.indexed() && channels <= kMostTwiceFoldedChannels &&
-         channels == layout.blocks.thickness(kChannels) && rows >= kLeastTwiceFoldedRows &&
-         SaturatingMul(rows, group.windows[kLastPooled].widest()) >= kLeastTwiceFoldedCells;
+  return !kernels.indexed() && channels <= kMostTwoPassChannels &&
+         channels == layout.blocks.thickness(kChannels) && rows >= kLeastTwoPassRows &&
+         SaturatingMul(rows, group.windows[kLastPooled].widest()) >= kLeastTwoPassCells;
 }
 
 Kernels SelectKernels(const PlanState& plan) {
@@ -142,7 +142,7 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
   if (!wide_channels) {
     ChoosePasses(group, layout, kernels, plan.groups.has_regions());
     group.ranks = Ranks(group, channels, kernels);
-  } else if (FoldsTwice(group, layout, kernels)) {
+  } else if (ReducesRowsTwice(group, layout, kernels)) {
     group.passes = Passes::kRowsTwice;
     group.first_trailing = kLastPooled;
   }

@@ -13,8 +13,8 @@ namespace {
 // Lanes of scratch that one batch of rows fills, so that it stays in the L1 cache.
 constexpr int64_t kBatchLanes = 2048;
 
-// Rows that share the setting up of each vector of a lookup.
-constexpr int64_t kLeastLookupRows = 4;
+// Rows that share the setting up of each vector of `permute`.
+constexpr int64_t kLeastPermuteRows = 4;
 constexpr int64_t kLeastCompactLookupRows = 8;
 
 // The most input that memory delivers during the second pass over a batch.
@@ -25,102 +25,104 @@ class Chooser {
   Chooser(const TileRef& ref, const Kernels& kernels, TileTables& tables)
       : ref_(ref), kernels_(kernels), tables_(tables), layout_(ref.plan.layout()) {}
 
-  Recipe Choose() const {
-    Recipe recipe = ChooseMethod();
-    recipe.batch_rows = BatchRows(recipe);
-    recipe.lead = Lead(recipe);
-    return recipe;
+  KernelChoice Choose() const {
+    KernelChoice choice = ChooseKernel();
+    choice.batch_rows = BatchRows(choice);
+    choice.lead = Lead(choice);
+    return choice;
   }
 
  private:
-  Recipe ChooseMethod() const {
-    if (ref_.group.passes == Passes::kRowsOnce) return {.method = Method::kNone};
-    if (ref_.group.passes == Passes::kRowsTwice) return {.method = Method::kFold};
-    if (ref_.group.passes == Passes::kWideWindows) return {.method = Method::kRuns};
+  KernelChoice ChooseKernel() const {
+    if (ref_.group.passes == Passes::kRowsOnce) return {.kernel = SecondKernel::kNone};
+    if (ref_.group.passes == Passes::kRowsTwice) return {.kernel = SecondKernel::kRows};
+    if (ref_.group.passes == Passes::kWideWindows) return {.kernel = SecondKernel::kWide};
     const bool compacts = kernels_.compact_bytes > 0 && tables_.sweeps_once();
     if (ref_.group.first_trailing != kLastPooled)
-      return {.method = Method::kAcross, .compacts = compacts};
+      return {.kernel = SecondKernel::kTransposed, .compacts = compacts};
 
     const bool pairs = compacts && CanLookUpCompact();
-    if (const int64_t vectors = LookupVectors(pairs); vectors > 0) {
-      return {.method = Method::kLookup, .compacts = pairs, .lookup_vectors = vectors};
+    if (const int64_t vectors = PermuteVectors(pairs); vectors > 0) {
+      return {.kernel = SecondKernel::kPermute, .compacts = pairs, .permute_vectors = vectors};
     }
     // Two channels are quicker to transpose, if there are rows to fill the lanes.
     const int64_t least_channels = rows_ < kernels_.lanes ? 2 : 3;
     if (kernels_.pixels != nullptr && !compacts && tables_.channels() >= least_channels) {
-      return {.method = Method::kPixels};
+      return {.kernel = SecondKernel::kPixels};
     }
-    if (IsQuickerAlong()) return {.method = Method::kAlong};
-    return {.method = Method::kAcross, .compacts = compacts, .most_along_rows = FewRows()};
+    if (IsQuickerGathered()) return {.kernel = SecondKernel::kGather};
+    return {
+        .kernel = SecondKernel::kTransposed, .compacts = compacts, .most_gathered_rows = FewRows()};
   }
 
   bool CanLookUpCompact() const {
     return kernels_.lookup_compact != nullptr &&
-           (!kernels_.averages() || windows_.widest() <= kMaxFoldSum / leading_.widest);
+           (!kernels_.divides() || windows_.widest() <= kMaxRowSum / leading_.widest);
   }
 
-  // LookupArgs::vectors, or 0 if another kernel is quicker.
-  int64_t LookupVectors(bool compact) const {
-    int64_t most = compact ? kernels_.most_compact_lookup_vectors : kernels_.most_lookup_vectors;
-    if (kernels_.indexed() && !tables_.single_tap()) most = std::min(most, kMostSecondPassVectors);
-    if (most == 0 || windows_.widest() > most + kSpareLookupTaps) return 0;
-    const int64_t vectors = tables_.LeastLookupVectors(ref_);
-    // `across` handles each column and each result once, and for many rows wastes no lanes.
+  // PermuteArgs::vectors, or 0 if another kernel is quicker.
+  int64_t PermuteVectors(bool compact) const {
+    int64_t most = compact ? kernels_.most_compact_lookup_vectors : kernels_.most_permute_vectors;
+    if (kernels_.indexed() && !tables_.single_term()) most = std::min(most, kMostSecondPassVectors);
+    if (most == 0 || windows_.widest() > most + kSparePermuteTerms) return 0;
+    const int64_t vectors = tables_.LeastPermuteVectors(ref_);
+    // `transposed` handles each column and each result once, and for many rows wastes no lanes.
     const int64_t loads = compact ? CeilDiv(vectors, 2) : vectors;
     const bool wastes =
         2 * loads * kernels_.WholeVectors(row_results_) > 3 * (tables_.columns() + row_results_);
     return vectors > most || (wastes && rows_ >= kernels_.lanes) ? 0 : vectors;
   }
 
-  // With no more rows than this, `across` would leave most of its lanes idle.
+  // With no more rows than this, `transposed` would leave most of its lanes idle.
   int64_t FewRows() const { return kernels_.lanes / 4; }
 
-  bool IsQuickerAlong() const {
+  bool IsQuickerGathered() const {
     const int64_t lanes = kernels_.lanes;
-    // `across` would mostly transpose the gaps between windows.
+    // `transposed` would mostly transpose the gaps between windows.
     if (tables_.columns() > 8 * lanes && windows_.advance() > 2 * windows_.widest() + lanes)
       return true;
     // Its tables would take longer to build than they save.
-    if (!tables_.has_across() && rows_ < lanes && row_results_ > 4 * lanes) return true;
+    if (!tables_.has_transposed() && rows_ < lanes && row_results_ > 4 * lanes) return true;
     return rows_ <= FewRows();
   }
 
-  int64_t BatchRows(const Recipe& recipe) const {
-    const Method method = recipe.method;
-    const bool in_place = tables_.single_tap() && method != Method::kFold;
+  int64_t BatchRows(const KernelChoice& choice) const {
+    const SecondKernel kernel = choice.kernel;
+    const bool in_place = tables_.single_term() && kernel != SecondKernel::kRows;
     const int64_t row_lanes = std::max(in_place ? 0 : tables_.columns(), row_results_);
     const int64_t rows = std::max<int64_t>(kBatchLanes / row_lanes, 1);
-    if (method == Method::kRuns && (in_place || rows >= kStreams)) return RoundUp(rows, kStreams);
-    if (method < Method::kLookup) return rows;
-    if (method == Method::kPixels) return RoundUp(rows, kPixelRows);
-    const int64_t least = method == Method::kAcross ? kernels_.lanes : 1;
+    if (kernel == SecondKernel::kWide && (in_place || rows >= kStreams))
+      return RoundUp(rows, kStreams);
+    if (kernel < SecondKernel::kPermute) return rows;
+    if (kernel == SecondKernel::kPixels) return RoundUp(rows, kPixelRows);
+    const int64_t least = kernel == SecondKernel::kTransposed ? kernels_.lanes : 1;
     const int64_t whole = std::lcm(kSweptItems * leading_.count, least);
     if (whole * row_lanes <= 2 * kBatchLanes) return RoundUp(rows, whole);
-    if (method != Method::kLookup) return RoundUp(rows, least);
-    return std::max(rows, recipe.compacts ? kLeastCompactLookupRows : kLeastLookupRows);
+    if (kernel != SecondKernel::kPermute) return RoundUp(rows, least);
+    return std::max(rows, choice.compacts ? kLeastCompactLookupRows : kLeastPermuteRows);
   }
 
-  int64_t Lead(const Recipe& recipe) const {
-    const int64_t reach = InputReach(recipe) + OutputBytes(recipe.batch_rows);
+  int64_t Lead(const KernelChoice& choice) const {
+    const int64_t reach = InputReach(choice) + OutputBytes(choice.batch_rows);
     // The whole lead of a tall window would push its rows out of the L1 cache before their turn.
-    const bool is_tall = recipe.method == Method::kNone && !tables_.sweeps_once();
+    const bool is_tall = choice.kernel == SecondKernel::kNone && !tables_.sweeps_once();
     if (is_tall && kernels_.prefetch_cache == Cache::kL1) return reach / 2 + kLeadBytes / 4;
     return reach + kLeadBytes;
   }
 
   // How many items a second pass reads ahead of an even sweep, if it reads the input itself.
-  int64_t ItemsSideBySide(const Recipe& recipe) const {
-    if (recipe.method == Method::kRuns) return rows_ < kStreams ? 0 : kStreams;
-    if (rows_ == 1 || recipe.method == Method::kAlong) return 0;
-    if (recipe.method == Method::kLookup) return recipe.batch_rows - 1;
-    return recipe.method == Method::kPixels ? kPixelRows : kernels_.lanes;
+  int64_t ItemsSideBySide(const KernelChoice& choice) const {
+    if (choice.kernel == SecondKernel::kWide) return rows_ < kStreams ? 0 : kStreams;
+    if (rows_ == 1 || choice.kernel == SecondKernel::kGather) return 0;
+    if (choice.kernel == SecondKernel::kPermute) return choice.batch_rows - 1;
+    return choice.kernel == SecondKernel::kPixels ? kPixelRows : kernels_.lanes;
   }
 
   // How much further the kernels may read than an even sweep through the input would have.
-  int64_t InputReach(const Recipe& recipe) const {
+  int64_t InputReach(const KernelChoice& choice) const {
     const int64_t size = layout_.element_bytes;
-    if (tables_.single_tap() && recipe.method >= Method::kRuns) {
-      return ItemsSideBySide(recipe) * layout_.input.elements * size;
+    if (tables_.single_term() && choice.kernel >= SecondKernel::kWide) {
+      return ItemsSideBySide(choice) * layout_.input.elements * size;
     }
     // The first pass reads a window's rows side by side. They are in order if one axis has them
     // all.
@@ -133,10 +135,10 @@ class Chooser {
       if (window == 0 && width > 1) window = width * layout_.input.stride[axis] * size;
     }
     if (in_order)
-      window = std::min(window, SaturatingMul(tables_.sweep_taps(), tables_.row_pitch()));
-    if (recipe.method < Method::kLookup) return window;
+      window = std::min(window, SaturatingMul(tables_.sweep_terms(), tables_.row_pitch()));
+    if (choice.kernel < SecondKernel::kPermute) return window;
     // Then the cursor goes on through the second pass, so the first has to gain on it.
-    const int64_t batch_bytes = recipe.batch_rows * leading_.widest * tables_.columns() * size;
+    const int64_t batch_bytes = choice.batch_rows * leading_.widest * tables_.columns() * size;
     // The L1 cache cannot hold that lead, so for a small batch it is better to do without.
     if (kernels_.prefetch_cache == Cache::kL1 && batch_bytes <= 2 * kSecondPassBytes) return window;
     return window + std::min(batch_bytes, kSecondPassBytes);
@@ -153,14 +155,14 @@ class Chooser {
   TileTables& tables_;
   const Layout& layout_;
   const Windows& windows_ = ref_.group.windows[kLastPooled];
-  Taps leading_ = tables_.leading().taps();
+  WindowLists leading_ = tables_.leading().terms();
   int64_t rows_ = ref_.rows();
   int64_t row_results_ = ref_.row_results();
 };
 
 }  // namespace
 
-Recipe Recipe::For(const TileRef& ref, const Kernels& kernels, TileTables& tables) {
+KernelChoice KernelChoice::For(const TileRef& ref, const Kernels& kernels, TileTables& tables) {
   return Chooser(ref, kernels, tables).Choose();
 }
 

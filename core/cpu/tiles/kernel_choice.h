@@ -11,22 +11,22 @@
 
 namespace adaptpool::internal {
 
-// The kernel of the second pass. From kRuns on they can read the input in place, and from kLookup
+// The kernel of the second pass. From kWide on they can read the input in place, and from kPermute
 // on they are the choices for Passes::kNarrowWindows.
-enum class Method : uint8_t { kNone, kFold, kRuns, kLookup, kPixels, kAlong, kAcross };
+enum class SecondKernel : uint8_t { kNone, kRows, kWide, kPermute, kPixels, kGather, kTransposed };
 
-struct Recipe {
+struct KernelChoice {
   // It holds for every tile with the same tables and as many rows.
-  static Recipe For(const TileRef& ref, const Kernels& kernels, TileTables& tables);
+  static KernelChoice For(const TileRef& ref, const Kernels& kernels, TileTables& tables);
 
-  Method method = Method::kNone;
-  // Whether the first pass leaves compact lanes, for kLookup or kAcross.
+  SecondKernel kernel = SecondKernel::kNone;
+  // Whether the first pass leaves compact lanes, for kPermute or kTransposed.
   bool compacts = false;
-  int64_t lookup_vectors = 0;
-  // With kAcross, a last batch of so few rows goes to `along`.
-  int64_t most_along_rows = 0;
+  int64_t permute_vectors = 0;
+  // With kTransposed, a last batch of so few rows goes to `gather`.
+  int64_t most_gathered_rows = 0;
   int64_t batch_rows = 0;
-  int64_t lead = 0;  // See Pacer::BeginTile.
+  int64_t lead = 0;  // See PrefetchSchedule::BeginTile.
 };
 
 }  // namespace adaptpool::internal

@@ -70,7 +70,7 @@ void AddCells(const Layout& layout, const InputView& input, int64_t item, Box bo
 }  // namespace
 
 bool SumsMayOverflow(const CpuPlan& plan) {
-  return plan.kernels.averages() && IsFloat(plan.geometry.input.dtype) &&
+  return plan.kernels.divides() && IsFloat(plan.geometry.input.dtype) &&
          plan.geometry.input.dtype != DType::kFloat16;
 }
 

@@ -11,7 +11,7 @@
 namespace adaptpool::internal {
 namespace {
 
-int64_t CarriedIndexBytes(const Kernels& kernels) {
+int64_t PartialIndexBytes(const Kernels& kernels) {
   return kernels.indexed() ? int64_t{sizeof(int64_t)} : kernels.lane_bytes;
 }
 
@@ -31,7 +31,7 @@ int64_t UnfinishedCells(const Layout& layout, const CpuGroup& group) {
   return std::min(cells.size(), SaturatingMul(over_a_point, std::min<int64_t>(cuts, 3)));
 }
 
-int64_t CarryBytesOfGroup(const CpuPlan& plan, const CpuGroup& group) {
+int64_t PartialBytesOfGroup(const CpuPlan& plan, const CpuGroup& group) {
   // Each tile's arrays have slack, which counts where windows are so large that tiles have few.
   constexpr int64_t kTileOverhead = 4 * kSlackBytes;
   const Layout& layout = plan.layout();
@@ -43,7 +43,7 @@ int64_t CarryBytesOfGroup(const CpuPlan& plan, const CpuGroup& group) {
   const int64_t tiles = CeilDiv(
       results,
       std::max(kRowElements / window, std::min(group.cells[kChannels].size(), kRowElements)));
-  const int64_t result_bytes = plan.kernels.lane_bytes + CarriedIndexBytes(plan.kernels) +
+  const int64_t result_bytes = plan.kernels.lane_bytes + PartialIndexBytes(plan.kernels) +
                                (SumsMayOverflow(plan) ? int64_t{sizeof(WideSum)} : 0);
   return SaturatingMul(
       UnfinishedCells(layout, group),
@@ -52,7 +52,7 @@ int64_t CarryBytesOfGroup(const CpuPlan& plan, const CpuGroup& group) {
 
 }  // namespace
 
-int64_t CarryBytes(const CpuPlan& plan) {
+int64_t PartialResultBytes(const CpuPlan& plan) {
   if (!plan.layout().blocks.splits()) return 0;
   // Only groups on the same items are under way together, and those follow each other.
   int64_t most = 0;
@@ -60,18 +60,18 @@ int64_t CarryBytes(const CpuPlan& plan) {
   Range items;
   for (int64_t index = 0; index < plan.groups().size(); ++index) {
     const CpuGroup group = plan.Group(index);
-    together = SaturatingAdd(group.items == items ? together : 0, CarryBytesOfGroup(plan, group));
+    together = SaturatingAdd(group.items == items ? together : 0, PartialBytesOfGroup(plan, group));
     items = group.items;
     most = std::max(most, together);
   }
   return most;
 }
 
-void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& input,
-                     const Extent& next, bool first, TileReducer& reducer) {
+void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputView& input,
+                              const Extent& next, bool first, TileReducer& reducer) {
   const Kernels& kernels = ref.plan.kernels;
   const bool indexed = kernels.indexed();
-  const int64_t index_bytes = CarriedIndexBytes(kernels);
+  const int64_t index_bytes = PartialIndexBytes(kernels);
   const int64_t row_results = ref.row_results();
   if (first) {
     const int64_t results = ref.rows() * row_results;
@@ -100,19 +100,20 @@ void Carry::AddBlock(const TileRef& ref, const Box& block, const InputView& inpu
   RedoOverflows(ref, block, input, FloatEnvironment::Overflowed());
 }
 
-void Carry::Add(const TileRef& ref, const Box& block, const InputView& input, const Carry& next) {
+void PartialResults::Add(const TileRef& ref, const Box& block, const InputView& input,
+                         const PartialResults& next) {
   ref.plan.kernels.merge(next.values_.data(), next.indices_.data(), ref.rows() * ref.row_results(),
                          {values_.data(), indices_.data()});
   RedoOverflows(ref, block, input, FloatEnvironment::Overflowed() || !next.overflowed_.empty());
 }
 
-void Carry::RedoOverflows(const TileRef& ref, const Box& block, const InputView& input,
-                          bool overflowed) {
+void PartialResults::RedoOverflows(const TileRef& ref, const Box& block, const InputView& input,
+                                   bool overflowed) {
   if (!SumsMayOverflow(ref.plan)) return;
   overflowed_.AddBlock(ref, block, input, {values_.data(), indices_.data()}, overflowed);
 }
 
-void Carry::Write(const TileRef& ref, OutputBuffers outputs, TileWriter& writer) const {
+void PartialResults::Write(const TileRef& ref, OutputBuffers outputs, TileWriter& writer) const {
   writer.Begin(ref, outputs);
   writer.Write({{0, ref.rows()}, values_.data(), indices_.data()},
                ref.plan.kernels.store_wide_indices, sizeof(int64_t));

@@ -12,14 +12,15 @@ namespace adaptpool::internal {
 
 // The results so far of a tile whose windows cross blocks. Its indices are int64 positions in the
 // whole plane.
-class Carry {
+class PartialResults {
  public:
   // Takes in one more block. `first` starts afresh.
   void AddBlock(const TileRef& ref, const Box& block, const InputView& input, const Extent& next,
                 bool first, TileReducer& reducer);
 
-  // Takes in a carry that holds just the next block, exactly as AddBlock would have.
-  void Add(const TileRef& ref, const Box& block, const InputView& input, const Carry& next);
+  // Takes in results that hold just the next block, exactly as AddBlock would have.
+  void Add(const TileRef& ref, const Box& block, const InputView& input,
+           const PartialResults& next);
 
   // Once it has taken in every block.
   void Write(const TileRef& ref, OutputBuffers outputs, TileWriter& writer) const;
@@ -32,8 +33,9 @@ class Carry {
   OverflowedSums overflowed_;
 };
 
-// About the most memory that the carries of `plan` take at once, when its blocks come in order.
-int64_t CarryBytes(const CpuPlan& plan);
+// About the most memory that the partial results of `plan` take at once, when its blocks come in
+// order.
+int64_t PartialResultBytes(const CpuPlan& plan);
 
 }  // namespace adaptpool::internal
 

@@ -111,8 +111,8 @@ class Route {
 
 }  // namespace
 
-void Pacer::BeginTile(const TileRef& ref, const Extent& own, const Extent& next,
-                      const InputView& input, int64_t lead) {
+void PrefetchSchedule::BeginTile(const TileRef& ref, const Extent& own, const Extent& next,
+                                 const InputView& input, int64_t lead) {
   runs_.clear();
   // Regions take turns on planes that are in cache.
   if (input.end_byte - input.first_byte <= kLeadBytes || ref.plan.groups().has_regions()) return;
@@ -145,7 +145,7 @@ void Pacer::BeginTile(const TileRef& ref, const Extent& own, const Extent& next,
   read_per_row_ = static_cast<float>(route.bytes()) / rows;
 }
 
-void Pacer::CountAdvances() {
+void PrefetchSchedule::CountAdvances() {
   if (cursor_.step == 0) return;
   auto covered = static_cast<int64_t>(cursor_.left.begin - cursor_.next[-1].begin);
   for (const Stretch* stretch = course_.data(); stretch + 1 != cursor_.next; ++stretch) {
@@ -155,7 +155,7 @@ void Pacer::CountAdvances() {
     work_per_advance_ = work_ * static_cast<float>(cursor_.step) / static_cast<float>(covered);
 }
 
-void Pacer::BeginBatch(Range rows, std::span<const Stretch> outputs) {
+void PrefetchSchedule::BeginBatch(Range rows, std::span<const Stretch> outputs) {
   CountAdvances();
   course_.assign(outputs.begin(), outputs.end());
   int64_t wanted = 0;

@@ -1,4 +1,4 @@
-// Decides what the kernels' Lookahead fetches, and how fast.
+// Decides what the kernels' PrefetchCursor fetches, and how fast.
 
 #ifndef ADAPTPOOL_CORE_CPU_TILES_PREFETCH_SCHEDULE_H_
 #define ADAPTPOOL_CORE_CPU_TILES_PREFETCH_SCHEDULE_H_
@@ -20,7 +20,7 @@ inline constexpr int64_t kLeadBytes = 16384;
 // Spreads the fetching of upcoming input evenly over the work on a tile. It needs no model of the
 // kernels: it takes each batch to advance the cursor as often, per byte, as the last one did.
 // Nothing here can change a result.
-class Pacer {
+class PrefetchSchedule {
  public:
   // The tile reads `own`, and this thread will most likely go on to `next`. When `own` is one run
   // of memory, the cursor stays `lead` bytes ahead of an even sweep through it.
@@ -29,7 +29,7 @@ class Pacer {
   // Its `outputs` are fetched first, and then its share of the upcoming input.
   void BeginBatch(Range rows, std::span<const Stretch> outputs);
 
-  Lookahead* cursor() { return &cursor_; }
+  PrefetchCursor* cursor() { return &cursor_; }
 
  private:
   // Learns from the batch that has just ended.
@@ -42,7 +42,7 @@ class Pacer {
   float read_per_row_ = 0;
 
   std::vector<Stretch> course_;  // Of the batch.
-  Lookahead cursor_;
+  PrefetchCursor cursor_;
   float work_ = 0;  // The bytes that the batch reads and writes.
   float work_per_advance_ = kCacheLine;
 };

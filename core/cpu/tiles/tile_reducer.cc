@@ -32,7 +32,7 @@ class TileReducer::Pass {
         ref_(ref),
         kernels_(ranked ? *ref.plan.kernels.ranked : ref.plan.kernels),
         ranked_(ranked),
-        recipe_(owner.RecipeFor(ref, kernels_)),
+        choice_(owner.ChoiceFor(ref, kernels_)),
         layout_(ref.plan.layout()),
         input_{.values = input.At(ref.tile.items.begin * item_bytes_ +
                                   tables_.first_position() * position_bytes_ +
@@ -40,14 +40,14 @@ class TileReducer::Pass {
                .indices = nullptr,
                .flip = ranked ? RankedFlip(ref.plan.kernels.flip) : kernels_.flip,
                .tail = &input.tail,
-               .ahead = owner.pacer_.cursor()},
+               .ahead = owner.prefetch_.cursor()},
         fold_{.source = input_,
-              .windows = tables_.leading().taps(),
+              .windows = tables_.leading().terms(),
               .columns = columns_,
               .position_bytes = position_bytes_,
               .item_bytes = item_bytes_,
-              .sweep_taps = tables_.sweep_taps()} {
-    if (!tables_.sweeps_once() || recipe_.method == Method::kFold) {
+              .sweep_terms = tables_.sweep_terms()} {
+    if (!tables_.sweeps_once() || choice_.kernel == SecondKernel::kRows) {
       const int64_t bytes =
           tables_.sweeps_once() ? tables_.channels() * kernels_.lane_bytes : folded_row_bytes_;
       fold_.spare = {owner.spare_[0].Reserve(bytes), owner.spare_[1].Reserve(bytes)};
@@ -57,13 +57,13 @@ class TileReducer::Pass {
   // Returns the first row that it has not done. Ranked kernels stop at the first batch with a NaN.
   int64_t Run(int64_t first_row, const InputView& input, const Extent& next, Places places,
               Sink sink) {
-    const int64_t batch = recipe_.batch_rows;
-    owner_.pacer_.BeginTile(ref_, OwnExtent(), next, input, recipe_.lead);
+    const int64_t batch = choice_.batch_rows;
+    owner_.prefetch_.BeginTile(ref_, OwnExtent(), next, input, choice_.lead);
     const Partials results = owner_.results_.Reserve(batch * ScratchPitch(result_bytes_));
     const int64_t all_rows = ref_.rows();
     for (Range rows = {first_row, first_row}; rows.end < all_rows;) {
       rows = {rows.end, std::min(rows.end + batch, all_rows)};
-      owner_.pacer_.BeginBatch(rows, places(rows));
+      owner_.prefetch_.BeginBatch(rows, places(rows));
       const int64_t pitch = Reduce(rows, results);
       const int64_t packed_rows = pitch == result_bytes_ ? rows.size() : 1;
       for (int64_t row = rows.begin; row < rows.end; row += packed_rows) {
@@ -82,29 +82,29 @@ class TileReducer::Pass {
  private:
   // Returns the distance between the rows of `out`.
   int64_t Reduce(Range rows, Partials out) {
-    switch (recipe_.method) {
-      case Method::kNone:
-        kernels_.fold(FirstPass(rows, columns_, out, result_bytes_));
+    switch (choice_.kernel) {
+      case SecondKernel::kNone:
+        kernels_.reduce_rows(FirstPass(rows, columns_, out, result_bytes_));
         break;
-      case Method::kFold:
+      case SecondKernel::kRows:
         FoldAgain(rows, out);
         break;
-      case Method::kRuns:
+      case SecondKernel::kWide:
         ReduceRuns(rows, out);
         break;
-      case Method::kLookup:
+      case SecondKernel::kPermute:
         LookUp(rows, out);
         break;
-      case Method::kPixels:
+      case SecondKernel::kPixels:
         ReducePixels(rows, out);
         break;
-      case Method::kAcross:
-        if (rows.size() > recipe_.most_along_rows) {
+      case SecondKernel::kTransposed:
+        if (rows.size() > choice_.most_gathered_rows) {
           ReduceAcross(rows, out);
           return ScratchPitch(result_bytes_);
         }
         [[fallthrough]];
-      case Method::kAlong:
+      case SecondKernel::kGather:
         ReduceAlong(rows, out);
         break;
     }
@@ -122,7 +122,7 @@ class TileReducer::Pass {
   }
 
   // Rows of scratch are folded to a whole vector if the input allows, since a last vector that
-  // stepped back would be stored across two cache lines.
+  // stepped back would be stored transposed two cache lines.
   int64_t PaddedColumns() const {
     const int64_t last_row = (ref_.tile.items.size() - 1) * item_bytes_ +
                              tables_.leading().last_position() * position_bytes_;
@@ -131,7 +131,7 @@ class TileReducer::Pass {
     return clear ? kernels_.WholeVectors(columns_) : columns_;
   }
 
-  const FoldArgs& FirstPass(Range rows, int64_t columns, Partials out, int64_t out_row_bytes) {
+  const RowArgs& FirstPass(Range rows, int64_t columns, Partials out, int64_t out_row_bytes) {
     const int64_t windows = fold_.windows.count;
     const int64_t item = windows == 1 ? rows.begin : rows.begin / windows;
     fold_.source.values = input_.values + item * item_bytes_;
@@ -153,9 +153,9 @@ class TileReducer::Pass {
   // The second pass may read `bytes` of scratch.
   int64_t Fold(Range rows, int64_t bytes) {
     const Partials folded = owner_.folded_.Reserve(bytes);
-    const bool has_indices = kernels_.indexed() && !tables_.single_tap();
+    const bool has_indices = kernels_.indexed() && !tables_.single_term();
     source_ = {folded.values, has_indices ? folded.indices : nullptr, 0, &kNoTail, input_.ahead};
-    kernels_.fold(FirstPass(rows, padded_columns_, folded, folded_row_bytes_));
+    kernels_.reduce_rows(FirstPass(rows, padded_columns_, folded, folded_row_bytes_));
     return folded_row_bytes_;
   }
 
@@ -164,7 +164,7 @@ class TileReducer::Pass {
     const int64_t pitch = ScratchPitch(RoundUp(columns_ * kernels_.compact_bytes, kMaxVectorBytes));
     const Partials folded = owner_.folded_.Reserve(capacity * pitch + reach);
     source_ = {folded.values, nullptr, 0, &kNoTail, input_.ahead};
-    kernels_.fold_to_compact(FirstPass(rows, columns_, folded, pitch));
+    kernels_.reduce_rows_to_compact(FirstPass(rows, columns_, folded, pitch));
     return pitch;
   }
 
@@ -172,30 +172,30 @@ class TileReducer::Pass {
 
   // Whether the second pass can read `bytes` of the input itself, from `row` on.
   bool CanReadInPlace(int64_t row, int64_t bytes) const {
-    return tables_.single_tap() &&
+    return tables_.single_term() &&
            input_.tail->IsClear(input_.values,
                                 SaturatingAdd(SaturatingMul(row, item_bytes_), bytes));
   }
 
   // Each folded row is an item of [position][channel].
   void FoldAgain(Range rows, Partials out) {
-    const Taps windows = tables_.Trailing(ref_);
+    const WindowLists windows = tables_.Trailing(ref_);
     const int64_t channel_bytes = tables_.channels() * kernels_.lane_bytes;
     const int64_t pitch = Fold(rows);
-    kernels_.fold_lanes({.source = source_,
-                         .windows = windows,
-                         .first_window = 0,
-                         .rows = rows.size() * windows.count,
-                         .columns = tables_.channels(),
-                         .position_bytes = channel_bytes,
-                         .item_bytes = pitch,
-                         .sweep_taps = kMaxFoldSum,
-                         .spare = fold_.spare,
-                         .out = out,
-                         .out_row_bytes = channel_bytes});
+    kernels_.reduce_rows_of_lanes({.source = source_,
+                                   .windows = windows,
+                                   .first_window = 0,
+                                   .rows = rows.size() * windows.count,
+                                   .columns = tables_.channels(),
+                                   .position_bytes = channel_bytes,
+                                   .item_bytes = pitch,
+                                   .sweep_terms = kMaxRowSum,
+                                   .spare = fold_.spare,
+                                   .out = out,
+                                   .out_row_bytes = channel_bytes});
   }
 
-  RunArgs SpanArgs(Range rows, int64_t pitch, Partials out) const {
+  SpanArgs ArgsOf(Range rows, int64_t pitch, Partials out) const {
     return {.source = source_,
             .windows = tables_.axis(kLastPooled).spans(),
             .channels = tables_.channels(),
@@ -205,22 +205,22 @@ class TileReducer::Pass {
   }
 
   void ReduceRuns(Range rows, Partials out) {
-    if (tables_.single_tap()) {
-      return kernels_.runs_of_input(SpanArgs(rows, ReadInPlace(rows.begin), out));
+    if (tables_.single_term()) {
+      return kernels_.wide_of_input(ArgsOf(rows, ReadInPlace(rows.begin), out));
     }
-    kernels_.runs(SpanArgs(rows, Fold(rows), out));
+    kernels_.wide(ArgsOf(rows, Fold(rows), out));
   }
 
   void ReducePixels(Range rows, Partials out) {
     const bool in_place = kernels_.native && input_.flip == 0 &&
                           CanReadInPlace(rows.end - 1, columns_ * kernels_.lane_bytes);
-    kernels_.pixels(SpanArgs(rows, in_place ? ReadInPlace(rows.begin) : Fold(rows), out));
+    kernels_.pixels(ArgsOf(rows, in_place ? ReadInPlace(rows.begin) : Fold(rows), out));
   }
 
   void LookUp(Range rows, Partials out) {
-    const int64_t beyond = recipe_.lookup_vectors * kernels_.lanes * kernels_.lane_bytes;
+    const int64_t beyond = choice_.permute_vectors * kernels_.lanes * kernels_.lane_bytes;
     int64_t pitch = 0;
-    if (recipe_.compacts) {
+    if (choice_.compacts) {
       pitch = FoldToCompact(rows, rows.size(), beyond);
     } else if (kernels_.native &&
                CanReadInPlace(rows.end - 1, columns_ * kernels_.lane_bytes + beyond)) {
@@ -229,13 +229,13 @@ class TileReducer::Pass {
       pitch = Fold(rows);
     }
     const ResultWindows& windows = tables_.WindowsOfResults(ref_);
-    (recipe_.compacts ? kernels_.lookup_compact
-                      : kernels_.lookup)({.source = source_,
-                                          .windows = windows,
-                                          .vectors = recipe_.lookup_vectors,
-                                          .rows = rows.size(),
-                                          .row_bytes = pitch,
-                                          .out = out});
+    (choice_.compacts ? kernels_.lookup_compact
+                      : kernels_.permute)({.source = source_,
+                                           .windows = windows,
+                                           .vectors = choice_.permute_vectors,
+                                           .rows = rows.size(),
+                                           .row_bytes = pitch,
+                                           .out = out});
   }
 
   void ReduceAlong(Range rows, Partials out) {
@@ -247,28 +247,28 @@ class TileReducer::Pass {
       } else {
         Fold({row, row + 1}, reach);
       }
-      kernels_.along({.source = source_, .windows = windows, .out = out});
+      kernels_.gather({.source = source_, .windows = windows, .out = out});
     }
   }
 
   void ReduceAcross(Range rows, Partials out) {
-    AcrossArgs args = tables_.Across(ref_);
+    TransposedArgs args = tables_.Transposed(ref_);
     const int64_t capacity = kernels_.WholeVectors(rows.size());
     args.rows = rows.size();
     args.out = out;
     args.out_row_bytes = ScratchPitch(result_bytes_);
-    auto* across = kernels_.across;
+    auto* transposed = kernels_.transposed;
     if (CanReadInPlace(rows.begin + capacity - 1, columns_ * layout_.element_bytes)) {
       args.row_bytes = ReadInPlace(rows.begin);
-      across = kernels_.across_input;
-    } else if (recipe_.compacts) {
+      transposed = kernels_.transposed_of_input;
+    } else if (choice_.compacts) {
       args.row_bytes = FoldToCompact(rows, capacity, 0);
-      across = kernels_.across_compact;
+      transposed = kernels_.transposed_of_compact;
     } else {
       args.row_bytes = Fold(rows, capacity * folded_row_bytes_);
     }
     args.source = source_;
-    across(args);
+    transposed(args);
   }
 
   TileReducer& owner_;
@@ -276,7 +276,7 @@ class TileReducer::Pass {
   const TileRef& ref_;
   const Kernels& kernels_;
   bool ranked_;
-  const Recipe& recipe_;
+  const KernelChoice& choice_;
   const Layout& layout_;
 
   int64_t item_bytes_ = layout_.input.elements * layout_.element_bytes;
@@ -287,23 +287,23 @@ class TileReducer::Pass {
   int64_t folded_row_bytes_ = ScratchPitch(kernels_.WholeVectors(columns_) * kernels_.lane_bytes);
   Source input_;
   int64_t padded_columns_ = PaddedColumns();
-  FoldArgs fold_;
+  RowArgs fold_;
   Source source_;  // Of the batch's second pass.
 };
 
-const Recipe& TileReducer::RecipeFor(const TileRef& ref, const Kernels& kernels) {
-  if (recipe_kernels_ != &kernels || recipe_rows_ != ref.rows()) {
-    recipe_ = Recipe::For(ref, kernels, tables_);
-    recipe_kernels_ = &kernels;
-    recipe_rows_ = ref.rows();
+const KernelChoice& TileReducer::ChoiceFor(const TileRef& ref, const Kernels& kernels) {
+  if (choice_kernels_ != &kernels || choice_rows_ != ref.rows()) {
+    choice_ = KernelChoice::For(ref, kernels, tables_);
+    choice_kernels_ = &kernels;
+    choice_rows_ = ref.rows();
   }
-  return recipe_;
+  return choice_;
 }
 
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input,
                          const Extent& next, Places places, Sink sink) {
   if (!tables_.AreFor(ref, block)) {
-    recipe_kernels_ = nullptr;
+    choice_kernels_ = nullptr;
     tables_.Build(ref, block);
   }
   const bool ranks =

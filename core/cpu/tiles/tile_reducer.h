@@ -21,7 +21,7 @@ struct ResultRows {
   const std::byte* indices = nullptr;
   // Added to an index, it gives the position in the whole plane.
   int64_t index_base = 0;
-  Lookahead* ahead = nullptr;  // Null if no input is being read.
+  PrefetchCursor* ahead = nullptr;  // Null if no input is being read.
 };
 
 // Reduces the part of a tile's windows that lies in one block. It runs the job's two passes on a
@@ -40,15 +40,15 @@ class TileReducer {
  private:
   class Pass;
 
-  const Recipe& RecipeFor(const TileRef& ref, const Kernels& kernels);
+  const KernelChoice& ChoiceFor(const TileRef& ref, const Kernels& kernels);
 
   TileTables tables_;
   // It was made for these kernels and rows.
-  Recipe recipe_;
-  const Kernels* recipe_kernels_ = nullptr;
-  int64_t recipe_rows_ = 0;
+  KernelChoice choice_;
+  const Kernels* choice_kernels_ = nullptr;
+  int64_t choice_rows_ = 0;
 
-  Pacer pacer_;
+  PrefetchSchedule prefetch_;
   PartialsScratch spare_[2];
   PartialsScratch folded_;
   PartialsScratch results_;

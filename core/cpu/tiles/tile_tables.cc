@@ -9,7 +9,7 @@ namespace {
 
 // Long rows are swept a few at a time, so that the first pass reads little ahead of itself.
 constexpr int64_t kLongRowBytes = 1024;
-constexpr int32_t kLongSweepTaps = 16;
+constexpr int32_t kLongSweepTerms = 16;
 
 }  // namespace
 
@@ -47,28 +47,29 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
   }
   if (!same_rows) {
     has_trailing_ = false;
-    across_.reset();
+    transposed_.reset();
     result_windows_.reset();
-    lookup_vectors_.reset();
+    permute_vectors_.reset();
   }
   channels_ = ref.tile.cells[kChannels].size();
   row_pitch_ =
       item.stride[std::max(ref.group.first_trailing - 1, 0)] * ref.plan.layout().element_bytes;
-  sweep_taps_ = row_pitch_ < kLongRowBytes ? kMaxFoldSum : kLongSweepTaps;
+  sweep_terms_ = row_pitch_ < kLongRowBytes ? kMaxRowSum : kLongSweepTerms;
   if (!same_leading) leading_.Build(axes_, 0, ref.group.first_trailing);
   key_ = key;
   block_ = block;
 }
 
-Taps TileTables::Trailing(const TileRef& ref) {
+WindowLists TileTables::Trailing(const TileRef& ref) {
   if (!has_trailing_) trailing_.Build(axes_, ref.group.first_trailing, kChannels);
   has_trailing_ = true;
-  return trailing_.taps();
+  return trailing_.terms();
 }
 
-const AcrossArgs& TileTables::Across(const TileRef& ref) {
-  if (!across_) across_ = across_tables_.Build(Trailing(ref), channels_, ref.plan.kernels);
-  return *across_;
+const TransposedArgs& TileTables::Transposed(const TileRef& ref) {
+  if (!transposed_)
+    transposed_ = transposed_tables_.Build(Trailing(ref), channels_, ref.plan.kernels);
+  return *transposed_;
 }
 
 const ResultWindows& TileTables::WindowsOfResults(const TileRef& ref) {
@@ -80,10 +81,10 @@ const ResultWindows& TileTables::WindowsOfResults(const TileRef& ref) {
   return *result_windows_;
 }
 
-int64_t TileTables::LeastLookupVectors(const TileRef& ref) {
-  if (!lookup_vectors_)
-    lookup_vectors_ = LookupVectors(WindowsOfResults(ref), ref.plan.kernels.lanes);
-  return *lookup_vectors_;
+int64_t TileTables::LeastPermuteVectors(const TileRef& ref) {
+  if (!permute_vectors_)
+    permute_vectors_ = PermuteVectors(WindowsOfResults(ref), ref.plan.kernels.lanes);
+  return *permute_vectors_;
 }
 
 }  // namespace adaptpool::internal

@@ -21,27 +21,27 @@ class TileTables {
   void Build(const TileRef& ref, const Box& block);
 
   const AxisWindows& axis(int axis) const { return axes_[axis]; }
-  const TapList& leading() const { return leading_; }
+  const WindowListTables& leading() const { return leading_; }
   int64_t first_position() const { return first_position_; }
   int64_t channels() const { return channels_; }
   int64_t row_positions() const { return row_positions_; }
   // The elements in a row that the first pass reads.
   int64_t columns() const { return row_positions_ * channels_; }
   // Whether each item has one row, which is the input as it stands.
-  bool single_tap() const { return leading_.size() == 1; }
+  bool single_term() const { return leading_.size() == 1; }
   // In bytes, from one row of the first pass to the next in an item. Unlike the length of a tile's
   // rows, this may decide the order of additions.
   int64_t row_pitch() const { return row_pitch_; }
-  // See FoldArgs.
-  int32_t sweep_taps() const { return sweep_taps_; }
-  bool sweeps_once() const { return leading_.taps().widest <= sweep_taps_; }
+  // See RowArgs.
+  int32_t sweep_terms() const { return sweep_terms_; }
+  bool sweeps_once() const { return leading_.terms().widest <= sweep_terms_; }
 
   // Each is built when a row first needs it.
-  Taps Trailing(const TileRef& ref);
-  const AcrossArgs& Across(const TileRef& ref);
-  bool has_across() const { return across_.has_value(); }
+  WindowLists Trailing(const TileRef& ref);
+  const TransposedArgs& Transposed(const TileRef& ref);
+  bool has_transposed() const { return transposed_.has_value(); }
   const ResultWindows& WindowsOfResults(const TileRef& ref);
-  int64_t LeastLookupVectors(const TileRef& ref);
+  int64_t LeastPermuteVectors(const TileRef& ref);
 
  private:
   TileKey key_;
@@ -52,16 +52,16 @@ class TileTables {
   int64_t channels_ = 0;
   int64_t row_positions_ = 0;
   int64_t row_pitch_ = 0;
-  TapList leading_;
-  int32_t sweep_taps_ = 0;
+  WindowListTables leading_;
+  int32_t sweep_terms_ = 0;
 
   bool has_trailing_ = false;
-  TapList trailing_;
-  std::optional<AcrossArgs> across_;
-  AcrossTables across_tables_;
+  WindowListTables trailing_;
+  std::optional<TransposedArgs> transposed_;
+  TransposedTables transposed_tables_;
   std::optional<ResultWindows> result_windows_;
   ResultTables result_tables_;
-  std::optional<int64_t> lookup_vectors_;
+  std::optional<int64_t> permute_vectors_;
 };
 
 }  // namespace adaptpool::internal

@@ -74,7 +74,7 @@ void TileWriter::Prepare() {
   while (partial >= 0 && cells[partial].size() == target_shape_.length[partial]) --partial;
   contiguous_rows_ = partial < 0 ? INT64_MAX : Volume(cells, partial, trailing);
 
-  if (ref.plan.kernels.averages()) {
+  if (ref.plan.kernels.divides()) {
     ListTileDivisors(ref, 0, trailing, axis_sizes_, leading_sizes_);
     bool same_rows = old.SharesGroup(TileKey::Of(ref));
     for (int axis = trailing; same_rows && axis < kAxes; ++axis) {
@@ -201,8 +201,8 @@ std::span<const Stretch> TileWriter::PlacesOf(Range rows) {
 void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
                        int64_t index_bytes) {
   const Kernels& kernels = ref_->plan.kernels;
-  Lookahead idle = {.left = {.begin = reinterpret_cast<uintptr_t>(results.values)}};
-  Lookahead& ahead = results.ahead != nullptr ? *results.ahead : idle;
+  PrefetchCursor idle = {.left = {.begin = reinterpret_cast<uintptr_t>(results.values)}};
+  PrefetchCursor& ahead = results.ahead != nullptr ? *results.ahead : idle;
   ForEachRun(results.rows, [&](Range run, int64_t to) {
     const int64_t from = (run.begin - results.rows.begin) * row_results_;
     const int64_t count = run.size() * row_results_;
@@ -211,7 +211,7 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
                       .flip = kernels.flip,
                       .ahead = &ahead,
                       .out = TargetOf(target_.values, value_bytes_, run, to)};
-    if (kernels.averages()) SetDivisors(run, args);
+    if (kernels.divides()) SetDivisors(run, args);
     kernels.store_values(args);
     if (index_bytes_ == 0) return;
     store_indices(results.indices + from * index_bytes, count, results.index_base, ahead,

@@ -12,13 +12,13 @@ namespace {
 constexpr int64_t kTileElements = 1 << 17;
 constexpr int64_t kSmallTileElements = 1 << 16;
 constexpr int64_t kFewTiles = 32;
-// Runs with no first pass take less time for each element, and need no scratch, so their tiles are
-// no smaller than kTileElements and up to this.
-constexpr int64_t kRunTileElements = 1 << 19;
+// Wide windows with no first pass take less time for each element, and need no scratch, so their
+// tiles are no smaller than kTileElements and up to this.
+constexpr int64_t kWideTileElements = 1 << 19;
 // The longest row of a tile that has few.
 constexpr int64_t kLongRowElements = 1 << 15;
-// Bounds the lists of taps where windows are large and overlap.
-constexpr int64_t kTileTaps = 1 << 18;
+// Bounds the lists of terms where windows are large and overlap.
+constexpr int64_t kTileTerms = 1 << 18;
 
 struct TileSize {
   int64_t items = 1;
@@ -88,32 +88,32 @@ class Tiler {
 
   TileSize ChooseSize(const Box& cells) const {
     const int trailing = group_.first_trailing;
-    int64_t taps = 1;
-    for (int axis = 0; axis < trailing; ++axis) taps *= Widest(axis);
+    int64_t terms = 1;
+    for (int axis = 0; axis < trailing; ++axis) terms *= Widest(axis);
 
-    const bool only_runs =
-        group_.passes == Passes::kWideWindows && taps == 1 && Volume(cells, 0, trailing) == 1;
+    const bool only_wide =
+        group_.passes == Passes::kWideWindows && terms == 1 && Volume(cells, 0, trailing) == 1;
     const int64_t share = group_.items.size() * layout_.input.elements / kFewTiles;
-    const int64_t elements = only_runs ? std::clamp(share, kTileElements, kRunTileElements)
+    const int64_t elements = only_wide ? std::clamp(share, kTileElements, kWideTileElements)
                                        : std::clamp(share, kSmallTileElements, kTileElements);
     TileSize size;
     for (int axis = trailing; axis < kAxes; ++axis) size.cells[axis] = cells[axis].size();
     const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kRowElements);
-    int64_t row_work = channels * taps;
+    int64_t row_work = channels * terms;
     if (trailing == kLastPooled) {
       const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
       const int64_t row_limit =
-          only_runs ? elements / std::min(all_rows, kStreams)
-                    : std::clamp(elements / taps / all_rows, 2 * kRowElements, kLongRowElements);
+          only_wide ? elements / std::min(all_rows, kStreams)
+                    : std::clamp(elements / terms / all_rows, 2 * kRowElements, kLongRowElements);
       // Overlapping windows cost more than the span that they cover.
       const int64_t advance = std::max(group_.windows[trailing].advance(), Widest(trailing) / 8);
-      // The first pass would also fold the gaps between windows, which a stride can make most of a
-      // row.
-      const bool sparse = taps > 1 && advance > 8 * Widest(trailing) + 64;
+      // The first pass would also reduce the gaps between windows, which a stride can make most of
+      // a row.
+      const bool sparse = terms > 1 && advance > 8 * Widest(trailing) + 64;
       size.cells[trailing] =
           sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
       // A lone row's windows are the streams.
-      if (only_runs && size.cells[trailing] > 1) {
+      if (only_wide && size.cells[trailing] > 1) {
         size.cells[trailing] =
             std::min(RoundUp(size.cells[trailing], kStreams), cells[trailing].size());
       }
@@ -122,14 +122,14 @@ class Tiler {
       const int64_t read = advance == 1 ? std::min(span, layout_.input.length[trailing]) : span;
       row_work = std::max(row_work * read, channels * span);
     } else if (trailing < kLastPooled) {
-      row_work = std::max(taps * layout_.input.stride[trailing] * layout_.input.length[trailing],
+      row_work = std::max(terms * layout_.input.stride[trailing] * layout_.input.length[trailing],
                           Volume(cells, trailing));
     }
 
     int64_t rows = std::max<int64_t>(elements / row_work, 1);
     if (group_.passes == Passes::kNarrowWindows) rows = RoundUp(rows, lanes_);
     if (group_.passes == Passes::kWideWindows && rows > 1) rows = RoundUp(rows, kStreams);
-    rows = std::clamp<int64_t>(kTileTaps / taps, 1, rows);
+    rows = std::clamp<int64_t>(kTileTerms / terms, 1, rows);
     for (int axis = trailing - 1; axis >= 0; --axis) {
       size.cells[axis] = std::min(cells[axis].size(), rows);
       rows = CeilDiv(rows, size.cells[axis]);

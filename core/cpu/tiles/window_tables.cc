@@ -19,7 +19,7 @@ constexpr int64_t kStripColumns = 192;
 // The results of a row, which are each channel of each window, as teams.
 class RowTeams {
  public:
-  RowTeams(const Taps& windows, int64_t channels)
+  RowTeams(const WindowLists& windows, int64_t channels)
       : windows_(windows),
         channels_(static_cast<uint32_t>(channels)),
         results_(windows.count * channels) {}
@@ -57,7 +57,7 @@ class RowTeams {
   }
 
  private:
-  Taps windows_;
+  WindowLists windows_;
   uint32_t channels_;
   int64_t results_;
 };
@@ -127,7 +127,7 @@ void AxisWindows::List(const Windows& windows, Range cells, Range block) {
   }
 }
 
-void TapList::Build(const AxisWindows (&axes)[kChannels], int first, int last) {
+void WindowListTables::Build(const AxisWindows (&axes)[kChannels], int first, int last) {
   static constexpr int32_t kUnit[] = {0, 1};
   Spans spans[kChannels];
   int64_t strides[kChannels] = {};
@@ -172,7 +172,8 @@ void TapList::Build(const AxisWindows (&axes)[kChannels], int first, int last) {
   }
 }
 
-AcrossArgs AcrossTables::Build(const Taps& windows, int64_t channels, const Kernels& kernels) {
+TransposedArgs TransposedTables::Build(const WindowLists& windows, int64_t channels,
+                                       const Kernels& kernels) {
   const RowTeams row(windows, channels);
   CutStrips(row, strips_);
   const int64_t vector_bytes = kernels.lanes * kernels.lane_bytes;
@@ -190,14 +191,14 @@ AcrossArgs AcrossTables::Build(const Taps& windows, int64_t channels, const Kern
   for (const Strip& strip : strips_) {
     for (const int64_t end = team + strip.teams; team < end; ++team) {
       int64_t width = 0;
-      row.ForEachMember(team, [&](int64_t member, std::span<const int32_t> taps, int64_t channel) {
+      row.ForEachMember(team, [&](int64_t member, std::span<const int32_t> terms, int64_t channel) {
         const int64_t shift = channel + 1 - strip.first_column;
-        for (int64_t at = listed + member; const int32_t position : taps) {
+        for (int64_t at = listed + member; const int32_t position : terms) {
           offsets[at] = static_cast<int32_t>((position * channels + shift) * vector_bytes);
           if (indexed) positions[at] = position;
           at += members;
         }
-        width = std::max(width, std::ssize(taps));
+        width = std::max(width, std::ssize(terms));
       });
       widths[team] = static_cast<int32_t>(width);
       listed += width * members;
@@ -211,7 +212,7 @@ AcrossArgs AcrossTables::Build(const Taps& windows, int64_t channels, const Kern
           .transposed = transposed_.Reserve((1 + columns + kSpareColumns) * vector_bytes)};
 }
 
-const int32_t* AcrossTables::ListRanks(int64_t channels, uint64_t flip) {
+const int32_t* TransposedTables::ListRanks(int64_t channels, uint64_t flip) {
   int32_t columns = 0;
   for (const Strip& strip : strips_)
     columns = std::max(columns, strip.first_column + strip.columns);
@@ -245,13 +246,13 @@ ResultWindows ResultTables::Build(AxisWindows& windows, int64_t widest, int64_t 
   return {{starts, ends, results}, offsets, widest, channels};
 }
 
-int64_t LookupVectors(const ResultWindows& windows, int64_t lanes) {
+int64_t PermuteVectors(const ResultWindows& windows, int64_t lanes) {
   const auto [starts, ends, count] = windows.spans;
   int32_t span = ends[count - 1] - starts[std::max<int64_t>(count - lanes, 0)];
   for (int64_t i = 0; i + lanes < count; i += lanes) {
     span = std::max(span, ends[i + lanes - 1] - starts[i]);
   }
-  return std::max(CeilDiv(span * windows.channels, lanes), windows.widest - kSpareLookupTaps);
+  return std::max(CeilDiv(span * windows.channels, lanes), windows.widest - kSparePermuteTerms);
 }
 
 }  // namespace adaptpool::internal

@@ -31,11 +31,11 @@ struct AxisWindows {
   bool whole = false;  // Whether the block clips none.
 };
 
-class TapList {
+class WindowListTables {
  public:
   // Lists the windows of the axes [first, last), in row-major order.
   void Build(const AxisWindows (&axes)[kChannels], int first, int last);
-  Taps taps() const { return {positions_.data(), bounds_.data(), count_, widest_}; }
+  WindowLists terms() const { return {positions_.data(), bounds_.data(), count_, widest_}; }
   int64_t size() const { return bounds_.data()[count_]; }
   int64_t last_position() const { return positions_.data()[size() - 1]; }
 
@@ -46,11 +46,11 @@ class TapList {
   int64_t widest_ = 0;
 };
 
-// The tables and the scratch of `across`.
-class AcrossTables {
+// The tables and the scratch of `transposed`.
+class TransposedTables {
  public:
   // Returns the arguments that do not depend on the rows. They are good until the next call.
-  AcrossArgs Build(const Taps& windows, int64_t channels, const Kernels& kernels);
+  TransposedArgs Build(const WindowLists& windows, int64_t channels, const Kernels& kernels);
 
  private:
   const int32_t* ListRanks(int64_t channels, uint64_t flip);
@@ -63,7 +63,7 @@ class AcrossTables {
   PartialsScratch transposed_;
 };
 
-// The tables of `along` and `lookup`.
+// The tables of `gather` and `permute`.
 class ResultTables {
  public:
   // No window is wider than `widest`.
@@ -75,8 +75,8 @@ class ResultTables {
   Scratch<int32_t> offsets_;
 };
 
-// The least LookupArgs::vectors that will do for these windows.
-int64_t LookupVectors(const ResultWindows& windows, int64_t lanes);
+// The least PermuteArgs::vectors that will do for these windows.
+int64_t PermuteVectors(const ResultWindows& windows, int64_t lanes);
 
 }  // namespace adaptpool::internal
 

@@ -16,7 +16,7 @@ namespace adaptpool::internal {
 namespace {
 
 // The lines of an input that a tile's batches ask for, if each advances the cursor equally often.
-class PacerTest : public ::testing::Test {
+class PrefetchScheduleTest : public ::testing::Test {
  protected:
   void SetJob(std::vector<int64_t> shape, std::vector<int64_t> size) {
     const TensorInfo info = {DType::kFloat32, std::move(shape)};
@@ -25,7 +25,7 @@ class PacerTest : public ::testing::Test {
     memory_.resize(*ByteSize(info));
   }
 
-  // Goes through the tile twice, since the first batch only teaches the pacer its step.
+  // Goes through the tile twice, since the first batch only teaches the schedule its step.
   std::set<int64_t> Fetched(const Tile& tile, const Tile& next, int64_t batch, int64_t advances,
                             std::span<const Stretch> outputs = {}) {
     const CpuPlan plan(plans_[0].state());
@@ -35,11 +35,11 @@ class PacerTest : public ::testing::Test {
     std::set<int64_t> lines;
     for (int turn = 0; turn < 2; ++turn) {
       lines.clear();
-      pacer_.BeginTile(ref, Extent::Of(group_, tile, block), following,
-                       {.data = memory_.data(), .end_byte = std::ssize(memory_)}, kLeadBytes);
+      prefetch_.BeginTile(ref, Extent::Of(group_, tile, block), following,
+                          {.data = memory_.data(), .end_byte = std::ssize(memory_)}, kLeadBytes);
       for (int64_t row = 0; row < ref.rows(); row += batch) {
-        pacer_.BeginBatch({row, row + batch}, outputs);
-        Lookahead& cursor = *pacer_.cursor();
+        prefetch_.BeginBatch({row, row + batch}, outputs);
+        PrefetchCursor& cursor = *prefetch_.cursor();
         for (int64_t i = 0; cursor.step > 0 && i < advances;
              ++i, cursor.Advance<kCacheLine, Cache::kL2>()) {
           lines.insert(static_cast<int64_t>(cursor.left.begin - AddressOf(0)) / kCacheLine);
@@ -61,12 +61,12 @@ class PacerTest : public ::testing::Test {
   std::vector<Plan> plans_;
   CpuGroup group_;
   std::vector<std::byte> memory_;
-  Pacer pacer_;
+  PrefetchSchedule prefetch_;
 };
 
 constexpr Range kOne = {0, 1};
 
-TEST_F(PacerTest, CoversAsMuchAsATileReadsHoweverOftenKernelsAdvance) {
+TEST_F(PrefetchScheduleTest, CoversAsMuchAsATileReadsHoweverOftenKernelsAdvance) {
   SetJob({256, 64, 64}, {8, 8});
   const Tile tile = {.items = {0, 16}, .cells = group_.cells};
   constexpr int64_t kTileLines = int64_t{16} * 64 * 64 * 4 / kCacheLine;
@@ -80,7 +80,7 @@ TEST_F(PacerTest, CoversAsMuchAsATileReadsHoweverOftenKernelsAdvance) {
   }
 }
 
-TEST_F(PacerTest, StaysPartOfATileAheadInEachPlaneOfAVolume) {
+TEST_F(PrefetchScheduleTest, StaysPartOfATileAheadInEachPlaneOfAVolume) {
   SetJob({1, 6, 256, 256}, {2, 64, 64});
   const Tile tile = {.items = kOne, .cells = {kOne, {0, 16}, {0, 64}, kOne}};
   const Tile next = {.items = kOne, .cells = {kOne, {16, 32}, {0, 64}, kOne}};
@@ -96,7 +96,7 @@ TEST_F(PacerTest, StaysPartOfATileAheadInEachPlaneOfAVolume) {
   EXPECT_LE(std::ssize(lines), 3 * kPartBytes / kCacheLine + 64);
 }
 
-TEST_F(PacerTest, GoesOnToTheStartOfEachPlaneThatTheNextTileReads) {
+TEST_F(PrefetchScheduleTest, GoesOnToTheStartOfEachPlaneThatTheNextTileReads) {
   SetJob({1, 7, 256, 256}, {3, 64, 64});  // The windows have the planes 0-2, 2-4 and 4-6.
   const Tile tile = {.items = kOne, .cells = {kOne, {48, 64}, {0, 64}, kOne}};
   const Tile next = {.items = kOne, .cells = {Range{2, 3}, {0, 16}, {0, 64}, kOne}};
@@ -107,7 +107,7 @@ TEST_F(PacerTest, GoesOnToTheStartOfEachPlaneThatTheNextTileReads) {
   }
 }
 
-TEST_F(PacerTest, FetchesTheNextTileWholeIfItsPlanesAreNotReadInStep) {
+TEST_F(PrefetchScheduleTest, FetchesTheNextTileWholeIfItsPlanesAreNotReadInStep) {
   SetJob({1, 4, 256, 256}, {2, 64, 64});
   const Tile tile = {.items = kOne, .cells = {Range{0, 2}, {0, 16}, {0, 64}, kOne}};
   const Tile next = {.items = kOne, .cells = {Range{0, 2}, {16, 32}, {0, 64}, kOne}};
@@ -120,7 +120,7 @@ TEST_F(PacerTest, FetchesTheNextTileWholeIfItsPlanesAreNotReadInStep) {
   EXPECT_LE(std::ssize(lines), 4 * kPartBytes / kCacheLine + 64);
 }
 
-TEST_F(PacerTest, FetchesOnlyOutputsAtTheEndOfTheInput) {
+TEST_F(PrefetchScheduleTest, FetchesOnlyOutputsAtTheEndOfTheInput) {
   SetJob({16, 16, 16}, {8, 8});
   const Tile tile = {.items = {0, 16}, .cells = group_.cells};
   EXPECT_TRUE(Fetched(tile, {}, 16, 100).empty());
