@@ -35,7 +35,7 @@ namespace adaptpool::internal {
 HWY_EXPORT(ArgMaxTable);
 
 Kernels ArgMaxKernels(DType input, DType index_dtype) {
-  return ADAPTPOOL_DISPATCH(ArgMaxTable)(input, index_dtype);
+  return HWY_DYNAMIC_DISPATCH(ArgMaxTable)(input, index_dtype);
 }
 
 }  // namespace adaptpool::internal

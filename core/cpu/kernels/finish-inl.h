@@ -123,7 +123,7 @@ HWY_INLINE Vec<T> Reciprocal(Vec<T> power_of_two) {
 template <typename T>
 HWY_INLINE Vec<T> Canonical(Vec<T> sum) {
   const auto nan = hn::Set(Tag<T>(), std::numeric_limits<T>::quiet_NaN());
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
+#if HWY_TARGET == HWY_AVX3
   // A digit for each class of value. 0 gives `nan`, 8 gives zero and 1 keeps it.
   const auto table = SetIndex<T>(0x11111800).raw;
   if constexpr (sizeof(T) == 4) {

@@ -25,7 +25,7 @@ HWY_INLINE Vec<uint32_t> LoadBits16(const std::byte* from) {
 
 // The same, shifted into the top of each lane.
 HWY_INLINE Vec<int32_t> LoadHighHalves(const std::byte* from) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
+#if HWY_TARGET == HWY_AVX3
   const auto halves = _mm512_castsi256_si512(LoadBytes(hn::Half<Tag<uint16_t>>(), from).raw);
   const auto places = hn::ShiftLeft<16>(hn::Iota(Tag<int32_t>(), 0));
   return {_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, places.raw, halves)};

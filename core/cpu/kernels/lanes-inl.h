@@ -39,23 +39,12 @@ inline constexpr int64_t kBytes = sizeof(T);
 template <typename T>
 inline constexpr int64_t kVectorBytes = kLanes<T> * kBytes<T>;
 
-// See targets.h.
-inline constexpr Cache kPrefetchCache = HWY_TARGET == HWY_AVX3_DL ? Cache::kL1 : Cache::kL2;
+// Filling the L1 cache was up to a fifth quicker on two of three CPUs with AVX-512.
+inline constexpr Cache kPrefetchCache = HWY_TARGET == HWY_AVX3 ? Cache::kL1 : Cache::kL2;
 
 template <int64_t kWorkBytes = kCacheLine>
 HWY_INLINE void Advance(PrefetchCursor& ahead) {
   ahead.Advance<kWorkBytes, kPrefetchCache>();
-}
-
-// Element::Load, for a loop that with kWaits does little but wait for memory. Zen 4 feeds such a
-// loop up to a fifth quicker if it reads each line twice, as narrower vectors do anyway.
-template <class Element, bool kWaits>
-HWY_INLINE Vec<typename Element::Lane> LoadInput(const std::byte* from) {
-  if constexpr (kWaits && kPrefetchCache == Cache::kL2 &&
-                kLanes<typename Element::Lane> * Element::kSize == kCacheLine) {
-    [[maybe_unused]] const std::byte first = *static_cast<const volatile std::byte*>(from);
-  }
-  return Element::Load(from);
 }
 
 template <class D>

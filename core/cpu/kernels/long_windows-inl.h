@@ -18,7 +18,6 @@
 #include "core/cpu/kernels/kernels.h"
 #include "core/cpu/kernels/lanes-inl.h"
 #include "core/cpu/kernels/reductions-inl.h"
-#include "core/cpu/kernels/targets.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
@@ -83,33 +82,17 @@ class LongPartReducer {
     }
   }
 
-  // Whether a row that is one run of so many rounds is best read by itself. For light loops, AMD's
-  // AVX-512 machines gain nothing from such short streams, and lose by the calls that set them up.
-  static bool ReadsAlone(int64_t rounds) {
-    return CanReadAlone() && rounds < kLongRounds && !NeedsStreams();
-  }
-  static constexpr bool CanReadAlone() { return kLight && kVectorBytes<T> == kMaxVectorBytes; }
-
-  HWY_INLINE Partial<T> ReduceAlone(const LongPart& part) const {
-    Partial<T> total;
-    ReduceRounds<1>(0, part.rounds, &part, &total);
-    return total;
-  }
-
  private:
   using R = Reduction<T>;
 
-  // Rounds that are reduced in registers, before they are carried into the total. Only a sum needs
-  // a limit.
+  // Rounds that are reduced in registers, before they are accumulated into the total. Only a sum
+  // needs a limit.
   static constexpr int64_t kChunk = R::kSums ? 8 : INT32_MAX;
   // Whether the loop does very little with each line.
   static constexpr bool kLight = !R::kIndexed && Element::kSize == kBytes<T>;
   // Such a part is kStreams streams by itself. Short streams are slower than one. It counts lanes,
   // since the tile decides whether a row is read as elements or as lanes.
   static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
-
-  // One stream takes a third longer than several on Intel's CPUs, however it is prefetched.
-  static bool NeedsStreams() { return ThisCpu() == Cpu::kIntel; }
 
   HWY_INLINE void ReduceAsStreams(const LongPart& part, Partial<T>& total) const {
     const int64_t rounds = part.rounds / kStreams;
@@ -119,13 +102,7 @@ class LongPartReducer {
     }
     streams[kStreams - 1].rounds += part.rounds % kStreams;
     Partial<T> totals[kStreams];
-    if (kLight && kPrefetchCache == Cache::kL1 && !NeedsStreams()) {
-      // With every line prefetched, one long stream is the quicker.
-      for (int64_t i = 0; i < kStreams; ++i)
-        ReduceFrom<1>(0, streams[i].rounds, streams + i, totals + i);
-    } else {
-      ReduceTogether(streams, totals);
-    }
+    ReduceTogether(streams, totals);
     static_assert(kStreams == 4);
     total = R::Merge(R::Merge(totals[0], totals[1]), R::Merge(totals[2], totals[3]));
   }
@@ -144,12 +121,6 @@ class LongPartReducer {
   // Reduces rounds [first, last) of each part, which take turns.
   template <int64_t kParts>
   HWY_NOINLINE void ReduceFrom(int64_t first, int64_t last, const LongPart* parts,
-                               Partial<T>* totals) const {
-    ReduceRounds<kParts>(first, last, parts, totals);
-  }
-
-  template <int64_t kParts>
-  HWY_INLINE void ReduceRounds(int64_t first, int64_t last, const LongPart* parts,
                                Partial<T>* totals) const {
     for (int64_t round = first; round < last; round += kChunk) {
       const int64_t skipped = round * kRoundGroups * groups_.positions;
@@ -177,7 +148,7 @@ class LongPartReducer {
   // To prefetch every line into the L2 cache would slow a light loop.
   template <int64_t kParts>
   HWY_INLINE void PrefetchRound(int64_t offset) const {
-    // Zen 3 follows several streams by itself, and takes a fifth longer if they are prefetched.
+    // With AVX2, several streams took a fifth longer if they were prefetched.
     if constexpr (HWY_TARGET == HWY_AVX2 && kParts > 1) return;
     constexpr bool kSparse = kLight && kPrefetchCache == Cache::kL2;
     constexpr int64_t kFetched = kSparse ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
@@ -200,8 +171,6 @@ class LongPartReducer {
     // zeros only if it has one chain, wherever its chunks end.
     constexpr int64_t kChains = R::kSums ? 2 : R::kIndexed && kParts == 1 ? kRoundGroups : 1;
     const Feeder<R, T, kSecondPass> feeder(source_.flip);
-    // Reading each line twice would slow several streams.
-    constexpr bool kWaits = kLight && kParts == 1;
     const int64_t step = groups_.positions * position_bytes_;
     const auto group = SetIndex<T>(groups_.positions);
     auto position = groups_.lane_position;
@@ -218,7 +187,7 @@ class LongPartReducer {
         ADAPTPOOL_UNROLL
         for (int64_t i = 0; i < kParts; ++i) {
           Partial<T>& chain = chains[i][g % kChains];
-          chain = feeder.Feed(chain, LoadInput<Element, kWaits>(source_.values + offsets[i] + done),
+          chain = feeder.Feed(chain, Element::Load(source_.values + offsets[i] + done),
                               feeder.IndexAt(source_.indices, offsets[i] + done, position));
         }
         position = hn::Add(position, group);

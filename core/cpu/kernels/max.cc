@@ -22,7 +22,7 @@ namespace adaptpool::internal {
 
 HWY_EXPORT(MaxTable);
 
-Kernels MaxKernels(DType input) { return ADAPTPOOL_DISPATCH(MaxTable)(input); }
+Kernels MaxKernels(DType input) { return HWY_DYNAMIC_DISPATCH(MaxTable)(input); }
 
 }  // namespace adaptpool::internal
 #endif

@@ -20,7 +20,7 @@ HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
 // Only AVX-512 picks lanes of any width, and from two vectors at once.
-inline constexpr bool kPicksAnyLanes = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL;
+inline constexpr bool kPicksAnyLanes = HWY_TARGET == HWY_AVX3;
 
 // Picking from more is slower than transposing, which costs less the fewer lanes there are.
 template <typename T>
@@ -38,7 +38,7 @@ HWY_INLINE Vec<T> PickLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
                           PickLanes<T, kCount - kLow, kFirst + kLow>(vectors, numbers),
                           PickLanes<T, kLow, kFirst>(vectors, numbers));
   } else {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX3_DL
+#if HWY_TARGET == HWY_AVX3
     // Highway 1.0.3 does not offer these.
     const Tag<Index<T>> di;
     const auto low = hn::BitCast(di, vectors[kFirst]).raw;

@@ -36,13 +36,9 @@ HWY_NOINLINE void JoinRow(Partials row, int64_t columns, bool first, Partials to
   }
 }
 
-// Whether the CPU follows many long rows by itself, so that the cursor only slows it. Zen 3, Zen 5
-// and Ice Lake do. Zen 4 takes up to half as long again without the cursor.
-inline constexpr bool kFollowsLongRows = kPrefetchCache == Cache::kL1 || HWY_TARGET == HWY_AVX2;
-
 // Makes each row in one sweep along it, a group of vectors at a time. With kCompact it computes in
 // the element's compact lanes, and needs rows that fill a vector of those. kTall is for plain sums
-// of many long rows.
+// of many long rows, which the hardware prefetches best by itself.
 template <class Element, template <typename> class Reduction, bool kCompact, bool kTall = false>
 class Sweeper {
  public:
@@ -77,8 +73,6 @@ class Sweeper {
   // The most vectors that leave registers to spare. A group that spans its row reads memory in
   // order.
   static constexpr int64_t kMost = R::kIndexed || kCompact || kStep == 1 ? 4 : 8;
-
-  static constexpr bool kFetches = !kTall || !kFollowsLongRows;
 
   // WindowLists that are added one after another. A longer window sums such sums.
   static constexpr int64_t kChain = 16;
@@ -192,14 +186,14 @@ class Sweeper {
   template <bool kFirst, bool kChecksTail, int64_t kVectors, int64_t kPartials>
   HWY_INLINE void Take(const std::byte* columns, int32_t term,
                        Partial<Lane> (&partials)[kPartials]) {
-    if constexpr (kFetches) Advance<kPartials * kStep * Cell::kSize>(ahead_);
+    if constexpr (!kTall) Advance<kPartials * kStep * Cell::kSize>(ahead_);
     const std::byte* row = columns + term * position_bytes_;
     if constexpr (kChecksTail) row = tail_.Redirect(row);
     const auto index = SetIndex<Lane>(term);
     ADAPTPOOL_UNROLL
     for (int64_t i = 0; i < kPartials; ++i) {
-      const auto value = LoadInput<Cell, kTall>(row + i / kVectors * item_bytes_ +
-                                                ColumnOf<kVectors>(i % kVectors) * Cell::kSize);
+      const auto value = Cell::Load(row + i / kVectors * item_bytes_ +
+                                    ColumnOf<kVectors>(i % kVectors) * Cell::kSize);
       partials[i] = kFirst ? feeder_.First(value, index) : feeder_.Feed(partials[i], value, index);
     }
   }
@@ -277,7 +271,7 @@ void ReduceRows(const RowArgs& args) {
   if (args.windows.widest <= args.sweep_terms) return Sweep<Element, Reduction>(args);
   auto* sweep = Sweep<Element, Reduction>;
   if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kSums) {
-    constexpr int64_t kLongStreamBytes = kFollowsLongRows ? 3072 : 1024;
+    constexpr int64_t kLongStreamBytes = 3072;
     if (args.columns * Element::kSize >= kLongStreamBytes)
       sweep = Sweeper<Element, Reduction, false, true>::SweepLongRows;
   }

@@ -55,7 +55,7 @@ namespace adaptpool::internal {
 
 HWY_EXPORT(SumTable);
 
-Kernels SumKernels(DType input) { return ADAPTPOOL_DISPATCH(SumTable)(input); }
+Kernels SumKernels(DType input) { return HWY_DYNAMIC_DISPATCH(SumTable)(input); }
 
 }  // namespace adaptpool::internal
 #endif

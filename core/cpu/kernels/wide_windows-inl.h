@@ -38,9 +38,8 @@ class WideReducer {
            !args.source.tail->IsClear(args.source.values, (rows - 1) * args.row_bytes + row_end))
       --rows;
     const int64_t sets = rows / kStreams;
-    const int64_t rounds = reducer.CutOf(windows, 0).rounds;
-    const bool is_long = rounds > 0;
-    if (windows.count == 1 && args.channels == 1 && (!is_long || LongParts::ReadsAlone(rounds))) {
+    const bool is_long = reducer.CutOf(windows, 0).rounds > 0;
+    if (windows.count == 1 && args.channels == 1 && !is_long) {
       ReduceWholeRows(args, sets * kStreams);
       reducer.ahead_ = *args.source.ahead;
     } else if (is_long) {
@@ -145,26 +144,14 @@ class WideReducer {
     }
   }
 
-  // Each row is one window of one channel, and they are read in order. So much is then constant
-  // that the rest fits the registers.
+  // Each row is one short window of one channel, and they are read in order. So much is then
+  // constant that the rest fits the registers.
   static HWY_NOINLINE void ReduceWholeRows(const SpanArgs& args, int64_t count) {
     WideReducer reducer(args.source, 1);
     const Cut cut = reducer.CutOf(args.windows, 0);
     Rows rows = {0, args.row_bytes, args.out, kBytes<T>};
-    if (cut.rounds == 0) {
-      for (; count > 0; count -= kStreams, rows = rows.Following())
-        reducer.Finish<kStreams>(cut, rows, nullptr);
-    } else if constexpr (kHasLongParts && LongParts::CanReadAlone()) {
-      const LongParts parts(reducer.source_, reducer.groups_);
-      for (; count > 0; count -= kStreams, rows = rows.Following()) {
-        Partial<T> totals[kStreams];
-        for (int64_t i = 0; i < kStreams; ++i) {
-          totals[i] =
-              parts.ReduceAlone({rows.offset + i * rows.bytes_apart, cut.start, cut.rounds});
-        }
-        reducer.Finish<kStreams>(cut, rows, totals);
-      }
-    }
+    for (; count > 0; count -= kStreams, rows = rows.Following())
+      reducer.Finish<kStreams>(cut, rows, nullptr);
     *args.source.ahead = reducer.ahead_;
   }
 

@@ -22,8 +22,6 @@
 namespace adaptpool::testing {
 namespace {
 
-using internal::Cpu;
-
 // Plain threads, which ThreadSanitizer can see into.
 class PlainThreads : public Executor {
  public:
@@ -77,13 +75,9 @@ class EngineProperty : public ::testing::TestWithParam<int64_t> {
  protected:
   void SetUp() override {
     hwy::SetSupportedTargetsForTest(GetParam());
-    if (GetParam() == HWY_AVX3_DL && cpu_ == Cpu::kOther) SetCpuForTest(Cpu::kZen5OrLater);
     ASSERT_STREQ(SimdTarget(), hwy::TargetName(GetParam()));
   }
-  void TearDown() override {
-    hwy::SetSupportedTargetsForTest(0);
-    SetCpuForTest(cpu_);
-  }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
 
   // With blocks of a few elements, a small job has cuts on every axis.
   Plan PlanWithTinyBlocks(const TensorInfo& input, const Spec& spec) {
@@ -153,9 +147,6 @@ class EngineProperty : public ::testing::TestWithParam<int64_t> {
   }
 
   JobGenerator generator_{static_cast<uint64_t>(GetParam()) + GTEST_FLAG_GET(random_seed)};
-
- private:
-  Cpu cpu_ = internal::ThisCpu();
 };
 
 TEST_P(EngineProperty, AdaptivePoolsMatchTheReference) {
@@ -413,27 +404,6 @@ TEST_P(EngineProperty, MeansHaveOneZeroAndOneNaN) {
   ExpectOneZeroAndOneNaN<uint16_t>(DType::kBFloat16, 0x7F80, 0x7FC0);
   ExpectOneZeroAndOneNaN<uint32_t>(DType::kFloat32, 0x7F80'0000, 0x7FC0'0000);
   ExpectOneZeroAndOneNaN<uint64_t>(DType::kFloat64, 0x7FF0'0000'0000'0000, 0x7FF8'0000'0000'0000);
-}
-
-TEST_P(EngineProperty, BytesDoNotDependOnTheKindOfCpu) {
-  for (const std::vector<int64_t>& shape :
-       {std::vector<int64_t>{11, 3'001}, {2, 150'001}, {2, 300, 1'000}}) {
-    Tensor input = Tensor::Allocate({DType::kFloat32, shape}).value();
-    for (size_t at = 0; at < input.data.size(); at += sizeof(float)) {
-      const float value = static_cast<float>(generator_.Between(-1'000'000, 1'000'000)) / 7;
-      std::memcpy(input.data.span().data() + at, &value, sizeof(value));
-    }
-    for (const Reduction reduction : {Reduction::kAvg, Reduction::kMax}) {
-      const Spec spec{.reduction = reduction, .output_size = {1}, .axis = 1};
-      Result expected = Pool(input.view(), spec).value();
-      for (const Cpu cpu : {Cpu::kIntel, Cpu::kZen5OrLater, Cpu::kOther}) {
-        SetCpuForTest(cpu);
-        Result actual = Pool(input.view(), spec).value();
-        EXPECT_TRUE(SameBytes(actual.buffers().output, expected.buffers().output))
-            << FormatShape(shape) << " on kind " << static_cast<int>(cpu);
-      }
-    }
-  }
 }
 
 // Alone, each of the item's rows is read in place. In a batch they are first widened in scratch.
