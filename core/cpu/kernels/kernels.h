@@ -271,9 +271,6 @@ struct Kernels {
   int64_t compact_bytes = 0;
   void (*reduce_rows_to_compact)(const RowArgs&) = nullptr;
   void (*transposed_of_compact)(const TransposedArgs&) = nullptr;
-  // Each of its loads stands for two of PermuteArgs::vectors. A sum has kMaxRowSum cells at most.
-  void (*lookup_compact)(const PermuteArgs&) = nullptr;
-  int64_t most_compact_lookup_vectors = 0;
 
   // These read lanes.
   void (*reduce_rows_of_lanes)(const RowArgs&) = nullptr;  // It takes no indices.

@@ -19,20 +19,20 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// Only AVX-512 picks lanes of any width, and from two vectors at once.
-inline constexpr bool kPicksAnyLanes = HWY_TARGET == HWY_AVX3;
+// Only AVX-512 picks lanes from two vectors at once.
+inline constexpr bool kPicksFromTwo = HWY_TARGET == HWY_AVX3;
 
 // Picking from more is slower than transposing, which costs less the fewer lanes there are.
 template <typename T>
-inline constexpr int64_t kMostPermuteVectors = kPicksAnyLanes ? 4 : kLanes<T> / 4;
+inline constexpr int64_t kMostPermuteVectors = kPicksFromTwo ? 4 : kLanes<T> / 4;
 
 // The lanes with these numbers, of vectors whose lanes are numbered through. A number past the end
 // gives some lane or other.
 template <typename T, int64_t kCount, int64_t kFirst = 0>
 HWY_INLINE Vec<T> PickLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
   const Tag<T> d;
-  if constexpr (kCount > (kPicksAnyLanes ? 2 : 1)) {
-    constexpr int64_t kLow = kPicksAnyLanes ? 2 : 1;
+  if constexpr (kCount > (kPicksFromTwo ? 2 : 1)) {
+    constexpr int64_t kLow = kPicksFromTwo ? 2 : 1;
     const auto is_high = hn::Gt(numbers, SetIndex<T>((kFirst + kLow) * kLanes<T> - 1));
     return hn::IfThenElse(hn::RebindMask(d, is_high),
                           PickLanes<T, kCount - kLow, kFirst + kLow>(vectors, numbers),
@@ -43,10 +43,7 @@ HWY_INLINE Vec<T> PickLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
     const Tag<Index<T>> di;
     const auto low = hn::BitCast(di, vectors[kFirst]).raw;
     const auto high = hn::BitCast(di, vectors[kFirst + kCount - 1]).raw;
-    if constexpr (sizeof(T) == 2) {
-      return {kCount == 1 ? _mm512_permutexvar_epi16(numbers.raw, low)
-                          : _mm512_permutex2var_epi16(low, numbers.raw, high)};
-    } else if constexpr (sizeof(T) == 4) {
+    if constexpr (sizeof(T) == 4) {
       return hn::BitCast(
           d, IndexVec<T>{kCount == 1 ? _mm512_permutexvar_epi32(numbers.raw, low)
                                      : _mm512_permutex2var_epi32(low, numbers.raw, high)});
@@ -62,39 +59,10 @@ HWY_INLINE Vec<T> PickLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
   }
 }
 
-// Makes the same vector of results in row after row, since a picker takes a while to set up.
-template <class Picker>
-HWY_NOINLINE void PickRows(const PermuteArgs& in_memory) {
-  using T = typename Picker::Lane;
-  const PermuteArgs args = in_memory;
-  const int64_t results = args.windows.spans.count;
-  const int64_t last = std::max<int64_t>(results - kLanes<T>, 0);
-  PrefetchCursor ahead = *args.source.ahead;
-  for (int64_t i = 0;; i = std::min(i + kLanes<T>, last)) {
-    const int64_t column = args.windows.spans.starts[i] * args.windows.channels;
-    const Picker picker(args.windows, i, column);
-    int64_t offset = column * Picker::kCellBytes;
-    Partials out = args.out + i * kBytes<T>;
-    for (int64_t rows = args.rows; rows > 0; --rows) {
-      Advance<Picker::kWorkBytes>(ahead);
-      StorePartial<Picker::kIndexed>(picker.ReduceRow(args.source, offset), out);
-      offset += args.row_bytes;
-      out = out + results * kBytes<T>;
-    }
-    if (i == last) break;
-  }
-  *args.source.ahead = ahead;
-}
-
 // Makes one vector of results in any row of lanes.
 template <class R, typename T, bool kSecondPass, int64_t kVectors>
 class Picker {
  public:
-  using Lane = T;
-  static constexpr bool kIndexed = R::kIndexed;
-  static constexpr int64_t kCellBytes = kBytes<T>;
-  static constexpr int64_t kWorkBytes = kVectors * kVectorBytes<T>;
-
   // For the results from `first` on, whose cells are loaded from `column` on.
   HWY_INLINE Picker(const ResultWindows& windows, int64_t first, int64_t column)
       : widest_(windows.widest) {
@@ -154,6 +122,29 @@ class Picker {
   hn::Mask<Tag<I>> inside_[kTerms];
 };
 
+// Makes the same vector of results in row after row, since a picker takes a while to set up.
+template <class R, typename T, bool kSecondPass, int64_t kVectors>
+HWY_NOINLINE void PickRows(const PermuteArgs& in_memory) {
+  const PermuteArgs args = in_memory;
+  const int64_t results = args.windows.spans.count;
+  const int64_t last = std::max<int64_t>(results - kLanes<T>, 0);
+  PrefetchCursor ahead = *args.source.ahead;
+  for (int64_t i = 0;; i = std::min(i + kLanes<T>, last)) {
+    const int64_t column = args.windows.spans.starts[i] * args.windows.channels;
+    const Picker<R, T, kSecondPass, kVectors> picker(args.windows, i, column);
+    int64_t offset = column * kBytes<T>;
+    Partials out = args.out + i * kBytes<T>;
+    for (int64_t rows = args.rows; rows > 0; --rows) {
+      Advance<kVectors * kVectorBytes<T>>(ahead);
+      StorePartial<R::kIndexed>(picker.ReduceRow(args.source, offset), out);
+      offset += args.row_bytes;
+      out = out + results * kBytes<T>;
+    }
+    if (i == last) break;
+  }
+  *args.source.ahead = ahead;
+}
+
 template <class R, typename T, int64_t kVectors = 1>
 void Permute(const PermuteArgs& args) {
   static_assert(kVectors * kVectorBytes<T> <= kSlackBytes);
@@ -161,9 +152,9 @@ void Permute(const PermuteArgs& args) {
     if (args.vectors > kVectors) return Permute<R, T, kVectors + 1>(args);
   }
   if constexpr (R::kIndexed && kVectors <= kMostSecondPassVectors) {
-    if (args.source.indices != nullptr) return PickRows<Picker<R, T, true, kVectors>>(args);
+    if (args.source.indices != nullptr) return PickRows<R, T, true, kVectors>(args);
   }
-  PickRows<Picker<R, T, false, kVectors>>(args);
+  PickRows<R, T, false, kVectors>(args);
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

@@ -18,7 +18,6 @@
 #include "core/cpu/kernels/narrow_permute-inl.h"
 #include "core/cpu/kernels/narrow_pixels-inl.h"
 #include "core/cpu/kernels/narrow_transposed-inl.h"
-#include "core/cpu/kernels/pairs-inl.h"
 #include "core/cpu/kernels/ranked-inl.h"
 #include "core/cpu/kernels/reduce_rows-inl.h"
 #include "core/cpu/kernels/reductions-inl.h"
@@ -72,10 +71,6 @@ Kernels KernelsOf() {
     kernels.compact_bytes = sizeof(typename Cell::Lane);
     kernels.reduce_rows_to_compact = Sweep<Cell, Reduction>;
     kernels.transposed_of_compact = TransposedElements<typename Compact<Element>::Result, R>;
-    if constexpr (kPicksAnyLanes) {
-      kernels.lookup_compact = LookupPairs<Reduction, T, typename Cell::Lane>;
-      kernels.most_compact_lookup_vectors = 2 * kMostPairedVectors;
-    }
   }
   kernels.merge = MergeBlock<R, T>;
   kernels.store_values = StoreValues<Output, R::kSums>;

@@ -15,7 +15,6 @@ constexpr int64_t kBatchLanes = 2048;
 
 // Rows that share the setting up of each vector of `permute`.
 constexpr int64_t kLeastPermuteRows = 4;
-constexpr int64_t kLeastCompactLookupRows = 8;
 
 // The most input that memory delivers during the second pass over a batch.
 constexpr int64_t kSecondPassBytes = 128 << 10;
@@ -41,9 +40,8 @@ class Chooser {
     if (ref_.group.first_trailing != kLastPooled)
       return {.kernel = SecondKernel::kTransposed, .compacts = compacts};
 
-    const bool pairs = compacts && CanLookUpCompact();
-    if (const int64_t vectors = PermuteVectors(pairs); vectors > 0) {
-      return {.kernel = SecondKernel::kPermute, .compacts = pairs, .permute_vectors = vectors};
+    if (const int64_t vectors = PermuteVectors(); vectors > 0) {
+      return {.kernel = SecondKernel::kPermute, .permute_vectors = vectors};
     }
     // Two channels are quicker to transpose, if there are rows to fill the lanes.
     const int64_t least_channels = rows_ < kernels_.lanes ? 2 : 3;
@@ -55,21 +53,16 @@ class Chooser {
         .kernel = SecondKernel::kTransposed, .compacts = compacts, .most_gathered_rows = FewRows()};
   }
 
-  bool CanLookUpCompact() const {
-    return kernels_.lookup_compact != nullptr &&
-           (!kernels_.divides() || windows_.widest() <= kMaxRowSum / leading_.widest);
-  }
-
   // PermuteArgs::vectors, or 0 if another kernel is quicker.
-  int64_t PermuteVectors(bool compact) const {
-    int64_t most = compact ? kernels_.most_compact_lookup_vectors : kernels_.most_permute_vectors;
+  int64_t PermuteVectors() const {
+    int64_t most = kernels_.most_permute_vectors;
     if (kernels_.indexed() && !tables_.single_term()) most = std::min(most, kMostSecondPassVectors);
     if (most == 0 || windows_.widest() > most + kSparePermuteTerms) return 0;
     const int64_t vectors = tables_.LeastPermuteVectors(ref_);
     // `transposed` handles each column and each result once, and for many rows wastes no lanes.
-    const int64_t loads = compact ? CeilDiv(vectors, 2) : vectors;
+
     const bool wastes =
-        2 * loads * kernels_.WholeVectors(row_results_) > 3 * (tables_.columns() + row_results_);
+        2 * vectors * kernels_.WholeVectors(row_results_) > 3 * (tables_.columns() + row_results_);
     return vectors > most || (wastes && rows_ >= kernels_.lanes) ? 0 : vectors;
   }
 
@@ -99,7 +92,7 @@ class Chooser {
     const int64_t whole = std::lcm(kSweptItems * leading_.count, least);
     if (whole * row_lanes <= 2 * kBatchLanes) return RoundUp(rows, whole);
     if (kernel != SecondKernel::kPermute) return RoundUp(rows, least);
-    return std::max(rows, choice.compacts ? kLeastCompactLookupRows : kLeastPermuteRows);
+    return std::max(rows, kLeastPermuteRows);
   }
 
   int64_t Lead(const KernelChoice& choice) const {

@@ -20,7 +20,7 @@ struct KernelChoice {
   static KernelChoice For(const TileRef& ref, const Kernels& kernels, TileTables& tables);
 
   SecondKernel kernel = SecondKernel::kNone;
-  // Whether the first pass leaves compact lanes, for kPermute or kTransposed.
+  // Whether the first pass leaves compact lanes, for kTransposed.
   bool compacts = false;
   int64_t permute_vectors = 0;
   // With kTransposed, a last batch of so few rows goes to `gather`.

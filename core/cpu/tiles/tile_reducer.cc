@@ -220,22 +220,18 @@ class TileReducer::Pass {
   void LookUp(Range rows, Partials out) {
     const int64_t beyond = choice_.permute_vectors * kernels_.lanes * kernels_.lane_bytes;
     int64_t pitch = 0;
-    if (choice_.compacts) {
-      pitch = FoldToCompact(rows, rows.size(), beyond);
-    } else if (kernels_.native &&
-               CanReadInPlace(rows.end - 1, columns_ * kernels_.lane_bytes + beyond)) {
+    if (kernels_.native && CanReadInPlace(rows.end - 1, columns_ * kernels_.lane_bytes + beyond)) {
       pitch = ReadInPlace(rows.begin);
     } else {
       pitch = Fold(rows);
     }
     const ResultWindows& windows = tables_.WindowsOfResults(ref_);
-    (choice_.compacts ? kernels_.lookup_compact
-                      : kernels_.permute)({.source = source_,
-                                           .windows = windows,
-                                           .vectors = choice_.permute_vectors,
-                                           .rows = rows.size(),
-                                           .row_bytes = pitch,
-                                           .out = out});
+    kernels_.permute({.source = source_,
+                      .windows = windows,
+                      .vectors = choice_.permute_vectors,
+                      .rows = rows.size(),
+                      .row_bytes = pitch,
+                      .out = out});
   }
 
   void ReduceAlong(Range rows, Partials out) {
