@@ -206,9 +206,6 @@ struct PermuteArgs {
   Partials out;
 };
 
-// `pixels` is quickest on this many rows at a time.
-inline constexpr int64_t kPixelRows = 4;
-
 // Where outputs go.
 struct Target {
   std::byte* bytes = nullptr;
@@ -277,9 +274,6 @@ struct Kernels {
   void (*wide)(const SpanArgs&) = nullptr;
   void (*transposed)(const TransposedArgs&) = nullptr;
   void (*gather)(const GatherArgs&) = nullptr;
-  // For narrow windows of two or more channels, with one position in a short vector. It takes no
-  // indices and no flip, and gives the very bytes of `transposed`.
-  void (*pixels)(const SpanArgs&) = nullptr;
   void (*permute)(const PermuteArgs&) = nullptr;
   int64_t most_permute_vectors = 0;
 

@@ -5,7 +5,7 @@
 //   Next(a, cell)   takes in a cell that comes after all of a's in row-major order
 //   Accumulate(a, b)     the same for a partial result, losing no accuracy however often it is done
 //   Merge(a, b)     joins two partial results whose cells are in no particular order
-//   Join(a, cell)   Next for bare vectors of any length, where there are no indices
+//
 //
 // It may also have Marked(value, flip, index), which takes the flip's place as a cell is loaded.
 // With kTakesPositions it reads the index of a cell, and with kIndexed its results have one.
@@ -77,12 +77,8 @@ struct Sum {
   static HWY_INLINE Partial<T> First(Partial<T> cell) {
     return {cell.value, hn::Zero(Tag<Index<T>>())};
   }
-  template <class V>
-  static HWY_INLINE V Join(V a, V cell) {
-    return hn::Add(a, cell);
-  }
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
-    return {Join(a.value, cell.value), a.index};
+    return {hn::Add(a.value, cell.value), a.index};
   }
   // Kahan's summation. The error is dropped once the sum is inf, or it would turn that into NaN.
   static HWY_INLINE Partial<T> Accumulate(Partial<T> a, Partial<T> b) {
@@ -136,8 +132,7 @@ struct Max {
 
   static HWY_INLINE Partial<T> Start(IndexVec<T> index) { return ArgMax<T>::Start(index); }
   static HWY_INLINE Partial<T> First(Partial<T> cell) { return cell; }
-  template <class V>
-  static HWY_INLINE V Join(V a, V cell) {
+  static HWY_INLINE Vec<T> Greater(Vec<T> a, Vec<T> cell) {
     if constexpr (!hwy::IsFloat<T>()) {
       return hn::Max(a, cell);
     } else if constexpr (kSecondOperandWins) {
@@ -147,7 +142,7 @@ struct Max {
     }
   }
   static HWY_INLINE Partial<T> Next(Partial<T> a, Partial<T> cell) {
-    return {Join(a.value, cell.value), a.index};
+    return {Greater(a.value, cell.value), a.index};
   }
   static HWY_INLINE Partial<T> Accumulate(Partial<T> a, Partial<T> b) { return Next(a, b); }
   static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Next(a, b); }

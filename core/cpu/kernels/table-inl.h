@@ -16,7 +16,6 @@
 #include "core/cpu/kernels/kernels.h"
 #include "core/cpu/kernels/narrow_gather-inl.h"
 #include "core/cpu/kernels/narrow_permute-inl.h"
-#include "core/cpu/kernels/narrow_pixels-inl.h"
 #include "core/cpu/kernels/narrow_transposed-inl.h"
 #include "core/cpu/kernels/ranked-inl.h"
 #include "core/cpu/kernels/reduce_rows-inl.h"
@@ -60,7 +59,6 @@ Kernels KernelsOf() {
   using R = Reduction<T>;
   Kernels kernels = PassKernels<Reduction, Element>();
   kernels.reduce_rows_of_lanes = ReduceRows<Native<T>, Reduction>;
-  if constexpr (!R::kIndexed && kLanes<T> >= 4) kernels.pixels = ReducePixels<R, T>;
   if constexpr (R::kIndexed && Element::kSize <= 2) {
     static const Kernels ranked = PassKernels<RankingMax, Ranked<Element>, RankedMax>();
     kernels.ranked = &ranked;

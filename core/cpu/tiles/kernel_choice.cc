@@ -43,11 +43,6 @@ class Chooser {
     if (const int64_t vectors = PermuteVectors(); vectors > 0) {
       return {.kernel = SecondKernel::kPermute, .permute_vectors = vectors};
     }
-    // Two channels are quicker to transpose, if there are rows to fill the lanes.
-    const int64_t least_channels = rows_ < kernels_.lanes ? 2 : 3;
-    if (kernels_.pixels != nullptr && !compacts && tables_.channels() >= least_channels) {
-      return {.kernel = SecondKernel::kPixels};
-    }
     if (IsQuickerGathered()) return {.kernel = SecondKernel::kGather};
     return {
         .kernel = SecondKernel::kTransposed, .compacts = compacts, .most_gathered_rows = FewRows()};
@@ -87,7 +82,6 @@ class Chooser {
     if (kernel == SecondKernel::kWide && (in_place || rows >= kStreams))
       return RoundUp(rows, kStreams);
     if (kernel < SecondKernel::kPermute) return rows;
-    if (kernel == SecondKernel::kPixels) return RoundUp(rows, kPixelRows);
     const int64_t least = kernel == SecondKernel::kTransposed ? kernels_.lanes : 1;
     const int64_t whole = std::lcm(kSweptItems * leading_.count, least);
     if (whole * row_lanes <= 2 * kBatchLanes) return RoundUp(rows, whole);
@@ -108,7 +102,7 @@ class Chooser {
     if (choice.kernel == SecondKernel::kWide) return rows_ < kStreams ? 0 : kStreams;
     if (rows_ == 1 || choice.kernel == SecondKernel::kGather) return 0;
     if (choice.kernel == SecondKernel::kPermute) return choice.batch_rows - 1;
-    return choice.kernel == SecondKernel::kPixels ? kPixelRows : kernels_.lanes;
+    return kernels_.lanes;
   }
 
   // How much further the kernels may read than an even sweep through the input would have.

@@ -13,7 +13,7 @@ namespace adaptpool::internal {
 
 // The kernel of the second pass. From kWide on they can read the input in place, and from kPermute
 // on they are the choices for Passes::kNarrowWindows.
-enum class SecondKernel : uint8_t { kNone, kRows, kWide, kPermute, kPixels, kGather, kTransposed };
+enum class SecondKernel : uint8_t { kNone, kRows, kWide, kPermute, kGather, kTransposed };
 
 struct KernelChoice {
   // It holds for every tile with the same tables and as many rows.

@@ -95,9 +95,6 @@ class TileReducer::Pass {
       case SecondKernel::kPermute:
         LookUp(rows, out);
         break;
-      case SecondKernel::kPixels:
-        ReducePixels(rows, out);
-        break;
       case SecondKernel::kTransposed:
         if (rows.size() > choice_.most_gathered_rows) {
           ReduceAcross(rows, out);
@@ -209,12 +206,6 @@ class TileReducer::Pass {
       return kernels_.wide_of_input(ArgsOf(rows, ReadInPlace(rows.begin), out));
     }
     kernels_.wide(ArgsOf(rows, Fold(rows), out));
-  }
-
-  void ReducePixels(Range rows, Partials out) {
-    const bool in_place = kernels_.native && input_.flip == 0 &&
-                          CanReadInPlace(rows.end - 1, columns_ * kernels_.lane_bytes);
-    kernels_.pixels(ArgsOf(rows, in_place ? ReadInPlace(rows.begin) : Fold(rows), out));
   }
 
   void LookUp(Range rows, Partials out) {
