@@ -83,7 +83,7 @@ TileRunner::TileRunner(std::span<const Plan> plans, std::span<const OutputBuffer
 }
 
 void TileRunner::SetInput(std::span<const std::byte> bytes, int64_t first_byte) {
-  input_ = {bytes.data(), first_byte, first_byte + std::ssize(bytes), InputTail(bytes)};
+  input_ = {bytes.data(), first_byte, InputTail(bytes)};
 }
 
 bool TileRunner::Queue(Task task, const CpuGroup& group) {
@@ -190,23 +190,7 @@ void TileRunner::FillGaps(const PlanState& plan, OutputBuffers outputs) {
   }
 }
 
-Extent TileRunner::ExtentAfter(size_t index, const CpuGroup& group) const {
-  const Task& task = tasks_[index];
-  const CpuPlan& plan = plans_[task.plan];
-  if (plan.groups().has_regions()) return {};
-  const size_t end = std::min(index + 4 * plans_.size(), tasks_.size());
-  while (++index < end) {
-    const Task& next = tasks_[index];
-    if (next.plan != task.plan) continue;
-    const Box block = plan.layout().blocks.Block(FirstPoint(next.blocks));
-    if (next.group == task.group) return Extent::Of(group, next.tile, block);
-    return Extent::Of(plan.Group(next.group), next.tile, block);
-  }
-  return {};
-}
-
-void TileRunner::RunTask(size_t index) const {
-  const Task& task = tasks_[index];
+void TileRunner::RunTask(const Task& task) const {
   const CpuPlan& plan = plans_[task.plan];
   const BlockGrid& grid = plan.layout().blocks;
   std::optional<CpuGroup> made;
@@ -217,9 +201,7 @@ void TileRunner::RunTask(size_t index) const {
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);
     workspace.reducer.Reduce(
-        ref, grid.Block(FirstPoint(task.blocks)), input_, ExtentAfter(index, group),
-        [&](Range rows) { return workspace.writer.PlacesOf(rows); },
-        [&](const ResultRows& rows) {
+        ref, grid.Block(FirstPoint(task.blocks)), input_, [&](const ResultRows& rows) {
           workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
         });
     workspace.writer.End();
@@ -230,11 +212,7 @@ void TileRunner::RunTask(size_t index) const {
   }
   PartialResults& partial = task.partial != nullptr ? *task.partial : workspace.partial;
   ForEachPoint(task.blocks, [&](const PerAxis<int64_t>& block) {
-    PerAxis<int64_t> following = block;
-    const Extent next = NextPoint(task.blocks, following)
-                            ? Extent::Of(group, task.tile, grid.Block(following))
-                            : ExtentAfter(index, group);
-    partial.AddBlock(ref, grid.Block(block), input_, next, block == FirstPoint(task.tile.blocks),
+    partial.AddBlock(ref, grid.Block(block), input_, block == FirstPoint(task.tile.blocks),
                      workspace.reducer);
     if (block == LastPoint(task.tile.blocks))
       partial.Write(ref, outputs_[task.plan], workspace.writer);
@@ -260,9 +238,7 @@ void TileRunner::RunTaskOnAllThreads(const Task& task) {
     const bool last = block == LastPoint(task.blocks);
     if (wave.size() < width && !last) return true;
     ForEachIndex(std::ssize(wave), [&](int64_t i) {
-      const Extent next =
-          i + 1 < std::ssize(wave) ? Extent::Of(group, task.tile, wave[i + 1]) : Extent();
-      partials[first_free + i].AddBlock(ref, wave[i], input_, next, /*first=*/true,
+      partials[first_free + i].AddBlock(ref, wave[i], input_, /*first=*/true,
                                         ThisThreadsWorkspace(task.plan).reducer);
     });
     if (Stopped()) return false;
@@ -293,7 +269,7 @@ absl::Status TileRunner::Flush() {
       std::erase_if(tasks_, is_long);
     }
   }
-  ForEachIndex(std::ssize(tasks_), [&](int64_t i) { RunTask(i); });
+  ForEachIndex(std::ssize(tasks_), [&](int64_t i) { RunTask(tasks_[i]); });
   tasks_.clear();
   for (const PartialKey& key : completed_) partials_.erase(key);
   completed_.clear();

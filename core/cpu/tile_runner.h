@@ -62,9 +62,7 @@ class TileRunner {
   void ForEachIndex(int64_t count, Run task);
   // Gives the empty bins of regions their value of 0 and index of -1.
   void FillGaps(const PlanState& plan, OutputBuffers outputs);
-  // What the next task of the same plan reads first, after task `index`, whose group is `group`.
-  Extent ExtentAfter(size_t index, const CpuGroup& group) const;
-  void RunTask(size_t index) const;
+  void RunTask(const Task& task) const;
   void RunTaskOnAllThreads(const Task& task);
 
   std::vector<CpuPlan> plans_;

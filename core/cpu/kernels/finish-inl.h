@@ -71,11 +71,9 @@ void Divisors(const double* row_sizes, int64_t rows, const double* column_sizes,
 
 // Has `writer` write whole lines of outputs past the caches, which spares reading them first.
 template <int64_t kStep, int64_t kSize, class Writer>
-HWY_INLINE void StreamLines(const Writer& writer, int64_t count, PrefetchCursor& ahead,
-                            std::byte* out) {
+HWY_INLINE void StreamLines(const Writer& writer, int64_t count, std::byte* out) {
   const Tag<uint32_t> d;
   for (int64_t i = 0; i < count; i += kCacheLine / kSize) {
-    Advance(ahead);
     std::byte line[kCacheLine];
     ADAPTPOOL_UNROLL
     for (int64_t j = 0; j < kCacheLine / kSize; j += kStep) writer.Write(i + j, line + j * kSize);
@@ -86,12 +84,14 @@ HWY_INLINE void StreamLines(const Writer& writer, int64_t count, PrefetchCursor&
   }
 }
 
+// A line that is not streamed is read before it is written.
+inline constexpr int64_t kOutputPrefetchBytes = 8192;
+
 // Has `writer` write exactly `count` outputs of `kSize` bytes, `kStep` at a time.
 template <int64_t kStep, int64_t kSize, class Writer>
-HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, PrefetchCursor& ahead,
-                             Target target) {
+HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, Target target) {
   std::byte* const out = target.bytes;
-  if (target.streamed) return StreamLines<kStep, kSize>(writer, count, ahead, out);
+  if (target.streamed) return StreamLines<kStep, kSize>(writer, count, out);
   constexpr int64_t kLineOutputs = kCacheLine / kSize;
   if (kStep > 1 && static_cast<size_t>(count) < kStep) {
     std::byte vector[kStep * kSize];
@@ -100,7 +100,7 @@ HWY_INLINE void WriteExactly(const Writer& writer, int64_t count, PrefetchCursor
     return;
   }
   for (int64_t i = 0; i < count; i += kLineOutputs) {
-    Advance(ahead);
+    Prefetch(out + i * kSize, kOutputPrefetchBytes);
     if (count - i < kLineOutputs) {
       for (; i < count - kStep; i += kStep) writer.Write(i, out + i * kSize);
       return writer.Write(count - kStep, out + (count - kStep) * kSize);
@@ -172,21 +172,19 @@ void StoreValues(const StoreArgs& in_memory) {
     if (in_memory.powers_of_two) return StoreValues<Element, true, true>(in_memory);
   }
   const StoreArgs args = in_memory;
-  PrefetchCursor ahead = *args.ahead;
   if constexpr (kDivides) {
     for (int64_t row = 0, done = 0; done < args.count; ++row, done += args.columns) {
       const MeanWriter<Element, kPowersOfTwo> writer = {
           args.lanes + done * kBytes<T>, args.column_sizes,
           args.row_sizes != nullptr ? static_cast<T>(args.row_sizes[row]) : 1};
       WriteExactly<kLanes<T>, Element::kSize>(
-          writer, std::min(args.columns, args.count - done), ahead,
+          writer, std::min(args.columns, args.count - done),
           {args.out.bytes + done * Element::kSize, args.out.streamed});
     }
   } else {
     WriteExactly<kLanes<T>, Element::kSize>(ValueWriter<Element>{args.lanes, args.flip}, args.count,
-                                            ahead, args.out);
+                                            args.out);
   }
-  *args.ahead = ahead;
 }
 
 template <typename From, typename To>
@@ -206,12 +204,9 @@ struct IndexWriter {
 };
 
 template <typename From, typename To>
-void StoreIndices(const std::byte* lanes, int64_t count, int64_t base, PrefetchCursor& cursor,
-                  Target out) {
-  PrefetchCursor ahead = cursor;
+void StoreIndices(const std::byte* lanes, int64_t count, int64_t base, Target out) {
   WriteExactly<kLanes<int64_t>, sizeof(To)>(
-      IndexWriter<From, To>{reinterpret_cast<const From*>(lanes), base}, count, ahead, out);
-  cursor = ahead;
+      IndexWriter<From, To>{reinterpret_cast<const From*>(lanes), base}, count, out);
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

@@ -19,10 +19,10 @@
 #include <span>
 
 #include "adaptpool/dtype.h"
-#include "core/cpu/kernels/prefetch_cursor.h"
 
 namespace adaptpool::internal {
 
+inline constexpr int64_t kCacheLine = 64;
 inline constexpr int64_t kMaxVectorBytes = 64;
 inline constexpr int64_t kSlackBytes = 4 * kMaxVectorBytes;
 
@@ -81,7 +81,9 @@ struct Source {
   // Kernels::flip, or 0 if an earlier pass has applied it.
   uint64_t flip = 0;
   const InputTail* tail = nullptr;
-  PrefetchCursor* ahead = nullptr;
+  // With each line that it reads, a kernel prefetches the one this many bytes on. From scratch that
+  // leads to upcoming input, so memory stays busy in a second pass too.
+  int64_t prefetch_distance = 0;
 };
 
 // Windows of any rank as lists: window i is positions[bounds[i]] to positions[bounds[i + 1] - 1].
@@ -228,13 +230,11 @@ struct StoreArgs {
   const std::byte* column_sizes = nullptr;  // Lanes.
   bool powers_of_two = false;               // Whether every size is a power of two.
   uint64_t flip = 0;
-  PrefetchCursor* ahead = nullptr;
   Target out;
 };
 
 // Writes exactly `count` indices, each a lane plus `base`.
-using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t base,
-                                PrefetchCursor& ahead, Target out);
+using StoreIndicesFn = void (*)(const std::byte* lanes, int64_t count, int64_t base, Target out);
 
 // Ranked kernels take positions below this.
 inline constexpr int64_t kRanks = 1 << 15;
@@ -255,7 +255,6 @@ struct Kernels {
   int64_t lane_bytes = 0;
   // Whether the input's elements are lanes as they stand.
   bool native = false;
-  Cache prefetch_cache = Cache::kL2;
   // XORed into each lane that is loaded or stored. It turns min into max and unsigned into signed.
   uint64_t flip = 0;
 

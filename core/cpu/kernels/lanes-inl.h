@@ -40,11 +40,17 @@ template <typename T>
 inline constexpr int64_t kVectorBytes = kLanes<T> * kBytes<T>;
 
 // Filling the L1 cache was up to a fifth quicker on two of three CPUs with AVX-512.
-inline constexpr Cache kPrefetchCache = HWY_TARGET == HWY_AVX3 ? Cache::kL1 : Cache::kL2;
+inline constexpr bool kPrefetchesIntoL1 = HWY_TARGET == HWY_AVX3;
 
-template <int64_t kWorkBytes = kCacheLine>
-HWY_INLINE void Advance(PrefetchCursor& ahead) {
-  ahead.Advance<kWorkBytes, kPrefetchCache>();
+// Prefetches `kCount` bytes from `distance` past `from`, which may lie outside any object.
+template <int64_t kCount = kCacheLine>
+HWY_INLINE void Prefetch(const std::byte* from, int64_t distance) {
+  ADAPTPOOL_UNROLL
+  for (int64_t line = 0; line < kCount; line += kCacheLine) {
+    const uintptr_t address = reinterpret_cast<uintptr_t>(from) + distance + line;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kPrefetchesIntoL1 ? 3 : 2);
+  }
 }
 
 template <class D>

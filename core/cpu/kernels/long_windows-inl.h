@@ -150,14 +150,10 @@ class LongPartReducer {
   HWY_INLINE void PrefetchRound(int64_t offset) const {
     // With AVX2, several streams took a fifth longer if they were prefetched.
     if constexpr (HWY_TARGET == HWY_AVX2 && kParts > 1) return;
-    constexpr bool kSparse = kLight && kPrefetchCache == Cache::kL2;
+    constexpr bool kSparse = kLight && !kPrefetchesIntoL1;
     constexpr int64_t kFetched = kSparse ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
     constexpr int64_t kPrefetchBytes = kSparse ? 24576 : kLight && kParts == 1 ? 16384 : 2048;
-    ADAPTPOOL_UNROLL
-    for (int64_t line = 0; line < kFetched; line += kCacheLine) {
-      Prefetch<kPrefetchCache>(reinterpret_cast<uintptr_t>(source_.values) + offset +
-                               kPrefetchBytes + line);
-    }
+    Prefetch<kFetched>(source_.values + offset, kPrefetchBytes);
   }
 
   // The results' indices count from the start of each chunk.

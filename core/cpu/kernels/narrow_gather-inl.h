@@ -36,7 +36,6 @@ void GatherRow(const GatherArgs& args) {
   constexpr int64_t kSide = kBlockLanes<T>;
   const Feeder<R, T, kSecondPass> feeder(args.source.flip);
   const Source source = args.source;
-  PrefetchCursor ahead = *source.ahead;
   const auto [spans, offsets, widest, channels] = args.windows;
   // Which columns of a block are cells of the lane's own channel, and how many.
   bool is_cell[kSide] = {};
@@ -49,7 +48,8 @@ void GatherRow(const GatherArgs& args) {
     Partial<T> partial = feeder.Start(position);
     for (int64_t term = 0; term < widest; term += cells) {
       const int64_t offset = term * channels * kBytes<T>;
-      Advance<kSide * kVectorBytes<T>>(ahead);
+      Prefetch<kSide * kVectorBytes<T>>(source.values + offsets[i] * kBytes<T>,
+                                        source.prefetch_distance + offset * kLanes<T>);
       Vec<T> values[kSide];
       Vec<I> indices[kSide];
       LoadColumns<T>(ListedRows<T>{source.values + offset, offsets + i}, values);
@@ -68,7 +68,6 @@ void GatherRow(const GatherArgs& args) {
     }
     StorePartial<R::kIndexed>(partial, args.out + i * kBytes<T>);
   }
-  *source.ahead = ahead;
 }
 
 template <class R, typename T>

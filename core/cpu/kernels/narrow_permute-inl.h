@@ -128,21 +128,20 @@ HWY_NOINLINE void PickRows(const PermuteArgs& in_memory) {
   const PermuteArgs args = in_memory;
   const int64_t results = args.windows.spans.count;
   const int64_t last = std::max<int64_t>(results - kLanes<T>, 0);
-  PrefetchCursor ahead = *args.source.ahead;
   for (int64_t i = 0;; i = std::min(i + kLanes<T>, last)) {
     const int64_t column = args.windows.spans.starts[i] * args.windows.channels;
     const Picker<R, T, kSecondPass, kVectors> picker(args.windows, i, column);
     int64_t offset = column * kBytes<T>;
     Partials out = args.out + i * kBytes<T>;
     for (int64_t rows = args.rows; rows > 0; --rows) {
-      Advance<kVectors * kVectorBytes<T>>(ahead);
+      Prefetch<kVectors * kVectorBytes<T>>(args.source.values + offset,
+                                           args.source.prefetch_distance);
       StorePartial<R::kIndexed>(picker.ReduceRow(args.source, offset), out);
       offset += args.row_bytes;
       out = out + results * kBytes<T>;
     }
     if (i == last) break;
   }
-  *args.source.ahead = ahead;
 }
 
 template <class R, typename T, int64_t kVectors = 1>

@@ -70,23 +70,17 @@ HWY_NOINLINE void ReduceStrip(const TransposedArgs& args, int64_t count, Progres
   const int64_t row_bytes = args.out_row_bytes;
   const int64_t last = std::max<int64_t>(args.results - kMembers, 0);
   auto [teams, out, results] = progress;
-  PrefetchCursor ahead = *args.source.ahead;
   for (; count > 0; --count, results += kMembers) {
     const int32_t* const end = teams.offsets + *teams.widths++ * kMembers;
     Partial<T> partials[kMembers];
     TakeTerms<true>(feeder, transposed, teams, partials);
-    while (teams.offsets != end) {
-      Advance(ahead);
-      TakeTerms<false>(feeder, transposed, teams, partials);
-    }
-    Advance<kMembers * kVectorBytes<T> / 2>(ahead);
+    while (teams.offsets != end) TakeTerms<false>(feeder, transposed, teams, partials);
     StoreTeam<R::kIndexed>(partials, out + std::min(results, last) * kBytes<T>, row_bytes);
   }
   progress = {teams, out, results};
-  *args.source.ahead = ahead;
 }
 
-using TransposeFn = void (*)(EvenRows, int64_t, ColumnFlips, PrefetchCursor&, std::byte*);
+using TransposeFn = void (*)(EvenRows, int64_t, ColumnFlips, int64_t, std::byte*);
 
 template <class R, typename T, int64_t kMembers>
 HWY_NOINLINE void Transposed(const TransposedArgs& args, int64_t element_bytes,
@@ -100,13 +94,15 @@ HWY_NOINLINE void Transposed(const TransposedArgs& args, int64_t element_bytes,
     Progress progress = {args.teams, args.out + row * args.out_row_bytes};
     for (const Strip& strip : args.strips) {
       const int64_t offset = row * args.row_bytes + strip.first_column * element_bytes;
+      // What the strips before this one read, in the other rows.
+      const int64_t skipped = (kLanes<T> - 1) * strip.first_column * element_bytes;
       const ColumnFlips flips = {source.flip,
                                  args.column_flips + (args.column_flips ? strip.first_column : 0)};
-      transpose({source.values + offset, args.row_bytes}, strip.columns, flips, *source.ahead,
-                columns.values);
+      transpose({source.values + offset, args.row_bytes}, strip.columns, flips,
+                source.prefetch_distance + skipped, columns.values);
       if (second_pass) {
         RowsToLanes<Native<T>, Flips::kNone>({source.indices + offset, args.row_bytes},
-                                             strip.columns, {}, *source.ahead, columns.indices);
+                                             strip.columns, {}, 0, columns.indices);
       }
       reduce(args, strip.teams, progress);
     }

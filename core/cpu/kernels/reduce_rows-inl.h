@@ -81,7 +81,7 @@ class Sweeper {
   HWY_INLINE Sweeper(const RowArgs& args, int64_t second_half)
       : feeder_(args.source.flip),
         tail_(*args.source.tail),
-        ahead_(*args.source.ahead),
+        prefetch_distance_(args.source.prefetch_distance),
         position_bytes_(args.position_bytes),
         item_bytes_(args.item_bytes),
         out_item_bytes_(args.windows.count * args.out_row_bytes),
@@ -129,6 +129,8 @@ class Sweeper {
     for (; rows > 0; --rows) {
       const int32_t* const first = args.windows.positions + bound[0];
       const int32_t* const last = args.windows.positions + bound[1];
+      if (kVectors >= 3 && kItems == 1 && last_group > 0)
+        sweeper.BeginWindow(item, first, last, args.columns);
       for (int64_t group = 0;; group = std::min(group + kVectors * kStep, last_group)) {
         sweeper.ReduceGroup<kVectors, kItems, kChecksTail>(item + group * Cell::kSize, first, last,
                                                            out + group * kBytes<T>);
@@ -144,7 +146,6 @@ class Sweeper {
         out = out + (kItems - 1) * sweeper.out_item_bytes_;
       }
     }
-    *args.source.ahead = sweeper.ahead_;
   }
 
   template <int64_t kVectors>
@@ -183,11 +184,33 @@ class Sweeper {
     return i / kVectors * out_item_bytes_ + ColumnOf<kVectors>(i % kVectors) * kBytes<T>;
   }
 
+  // Several groups take a window's rows column by column. Where those rows lie end to end, what
+  // follows them is prefetched in order instead, which memory delivers sooner.
+  HWY_INLINE void BeginWindow(const std::byte* item, const int32_t* first, const int32_t* last,
+                              int64_t columns) {
+    const bool adjacent =
+        (last[-1] - *first) * position_bytes_ <= (last - first - 1) * columns * Cell::kSize;
+    window_end_ = adjacent ? item + last[-1] * position_bytes_ : nullptr;
+    prefetched_ = prefetch_distance_;
+  }
+
+  template <int64_t kVectors, int64_t kItems>
+  HWY_INLINE void PrefetchFor(const std::byte* row) {
+    constexpr int64_t kRead = kVectors * kStep * Cell::kSize;
+    if (window_end_ != nullptr) {
+      Prefetch<kRead>(window_end_, prefetched_);
+      prefetched_ += kRead;
+      return;
+    }
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kItems; ++i) Prefetch<kRead>(row + i * item_bytes_, prefetch_distance_);
+  }
+
   template <bool kFirst, bool kChecksTail, int64_t kVectors, int64_t kPartials>
   HWY_INLINE void Take(const std::byte* columns, int32_t term,
                        Partial<Lane> (&partials)[kPartials]) {
-    if constexpr (!kTall) Advance<kPartials * kStep * Cell::kSize>(ahead_);
     const std::byte* row = columns + term * position_bytes_;
+    if constexpr (!kTall) PrefetchFor<kVectors, kPartials / kVectors>(row);
     if constexpr (kChecksTail) row = tail_.Redirect(row);
     const auto index = SetIndex<Lane>(term);
     ADAPTPOOL_UNROLL
@@ -212,7 +235,10 @@ class Sweeper {
 
   Feeder<Reduction<Lane>, Lane, false> feeder_;
   const InputTail& tail_;
-  PrefetchCursor ahead_;
+  int64_t prefetch_distance_;
+  // Where a window is prefetched in order, how far that has come from `window_end_`.
+  const std::byte* window_end_ = nullptr;
+  int64_t prefetched_ = 0;
   int64_t position_bytes_;
   int64_t item_bytes_;
   int64_t out_item_bytes_;

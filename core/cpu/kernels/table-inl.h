@@ -36,7 +36,6 @@ Kernels PassKernels() {
   kernels.lanes = kLanes<T>;
   kernels.lane_bytes = sizeof(T);
   kernels.native = std::is_same_v<Element, Native<T>>;
-  kernels.prefetch_cache = kPrefetchCache;
   kernels.reduce_rows = ReduceRows<Element, Reduction>;
   kernels.wide_of_input = Wide<Element, Reduction>;
   kernels.wide = Wide<Native<T>, OfLanes>;

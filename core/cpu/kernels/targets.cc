@@ -26,11 +26,12 @@ void FinishStreaming() { hwy::FlushStream(); }
 
 HWY_EXPORT(Target);
 
-int64_t KernelTarget() { return HWY_DYNAMIC_DISPATCH(Target)(); }
-
 }  // namespace internal
 
-const char* SimdTarget() { return hwy::TargetName(internal::KernelTarget()); }
+const char* SimdTarget() {
+  using namespace internal;
+  return hwy::TargetName(HWY_DYNAMIC_DISPATCH(Target)());
+}
 
 }  // namespace adaptpool
 #endif

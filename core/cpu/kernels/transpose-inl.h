@@ -123,24 +123,23 @@ HWY_INLINE void Unpack(IndexVec<typename Element::Lane> words, ColumnFlips& flip
 }
 
 // From a vector's worth of rows to one vector per column. Narrow elements are transposed several to
-// a lane. Goes on to the end of each row's last block.
+// a lane. Goes on to the end of each row's last block. It prefetches in order, as much as it reads.
 template <class Element, Flips kFlips>
 HWY_NOINLINE void RowsToLanes(EvenRows rows, int64_t columns, ColumnFlips flips,
-                              PrefetchCursor& cursor, std::byte* out) {
+                              int64_t prefetch_distance, std::byte* out) {
   using T = typename Element::Lane;
   constexpr int64_t kSide = kBlockLanes<T>;
-  PrefetchCursor ahead = cursor;
   RowWalker<T> walker(rows);
   for (const std::byte* const end = out + columns * kVectorBytes<T>; out < end;
        walker.NextBlock()) {
-    Advance<kSide * kVectorBytes<T>>(ahead);
+    Prefetch<kSide * kVectorBytes<T>>(rows.first, prefetch_distance);
+    prefetch_distance += kSide * kVectorBytes<T>;
     Vec<hwy::MakeFloat<T>> v[kSide];
     LoadColumns<hwy::MakeFloat<T>>(walker, v);
     ADAPTPOOL_UNROLL
     for (int64_t i = 0; i < kSide; ++i)
       Unpack<Element, kFlips>(hn::BitCast(Tag<Index<T>>(), v[i]), flips, out);
   }
-  cursor = ahead;
 }
 
 template <class D>

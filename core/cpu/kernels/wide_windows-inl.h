@@ -41,7 +41,6 @@ class WideReducer {
     const bool is_long = reducer.CutOf(windows, 0).rounds > 0;
     if (windows.count == 1 && args.channels == 1 && !is_long) {
       ReduceWholeRows(args, sets * kStreams);
-      reducer.ahead_ = *args.source.ahead;
     } else if (is_long) {
       for (int64_t row = 0; row < sets; ++row) reducer.ReduceRows<kStreams>(args, row, sets);
     } else {
@@ -51,7 +50,6 @@ class WideReducer {
     for (int64_t row = sets * kStreams; row < args.rows; ++row) {
       is_long ? reducer.ReduceLongWindows(args, row) : reducer.ReduceRows<1>(args, row, 0);
     }
-    *args.source.ahead = reducer.ahead_;
   }
 
  private:
@@ -65,7 +63,7 @@ class WideReducer {
   static constexpr int kMaxFolds = std::bit_width(static_cast<uint64_t>(kLanes<T>)) - 1;
 
   HWY_INLINE WideReducer(const Source& source, int64_t channels)
-      : feeder_(source.flip), groups_(channels), source_(source), ahead_(*source.ahead) {
+      : feeder_(source.flip), groups_(channels), source_(source) {
     ADAPTPOOL_UNROLL
     for (int fold = 0; fold < kMaxFolds; ++fold) {
       partner_[fold] = hn::And(hn::Add(hn::Iota(Tag<I>(), 0), SetIndex<T>(channels << fold)),
@@ -152,7 +150,6 @@ class WideReducer {
     Rows rows = {0, args.row_bytes, args.out, kBytes<T>};
     for (; count > 0; count -= kStreams, rows = rows.Following())
       reducer.Finish<kStreams>(cut, rows, nullptr);
-    *args.source.ahead = reducer.ahead_;
   }
 
   // The streams are windows of one row.
@@ -178,7 +175,8 @@ class WideReducer {
   }
 
   // Reduces what follows each row's long part, if it has one, and stores the results. Windows with
-  // a long part are streams, and need no cursor. Only a lone row may end near the end of the input.
+  // a long part are streams, which PrefetchRound looks after. Only a lone row may end near the end
+  // of the input.
   template <int64_t kRows>
   HWY_INLINE void Finish(const Cut& cut, const Rows& rows, const Partial<T>* parts) {
     const int64_t position_bytes = groups_.channels * Element::kSize;
@@ -192,19 +190,19 @@ class WideReducer {
     auto position = groups_.PositionsFrom(cut.rest);
     int64_t offset = rows.offset + cut.rest * position_bytes;
     for (const int64_t end = offset + cut.groups * step; offset != end; offset += step) {
-      if (!parts) Advance<kRows * kLanes<T> * Element::kSize>(ahead_);
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
+        if (!parts) Prefetch(source_.values + at, source_.prefetch_distance);
         totals[r] = Feed(totals[r], source_.values + at, at, position);
       }
       position = hn::Add(position, group);
     }
     for (const int64_t end = rows.offset + cut.end * position_bytes; offset < end; offset += step) {
-      if (!parts) Advance<kRows * kLanes<T> * Element::kSize>(ahead_);
       const auto inside = hn::Lt(position, SetIndex<T>(cut.end));
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
         const std::byte* values = source_.values + at;
+        if (!parts) Prefetch(values, source_.prefetch_distance);
         if constexpr (kRows == 1) values = source_.tail->Redirect(values);
         totals[r] = Select(inside, Feed(totals[r], values, at, position), totals[r]);
       }
@@ -295,7 +293,6 @@ class WideReducer {
   Groups<T> groups_;
   IndexVec<T> partner_[kMaxFolds + 1];
   Source source_;
-  PrefetchCursor ahead_;
 };
 
 template <class Element, template <typename> class Reduction>

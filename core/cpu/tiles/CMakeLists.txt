@@ -1,10 +1,11 @@
 adaptpool_layer(
   adaptpool_tiles
   cpu_plan.cc
+  first_pass.cc
   kernel_choice.cc
   overflowed_sums.cc
   partial_results.cc
-  prefetch_schedule.cc
+  second_pass.cc
   tile_reducer.cc
   tile_tables.cc
   tile_writer.cc

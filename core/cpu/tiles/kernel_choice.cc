@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "core/base/arithmetic.h"
-#include "core/cpu/tiles/prefetch_schedule.h"
 
 namespace adaptpool::internal {
 namespace {
@@ -16,18 +15,14 @@ constexpr int64_t kBatchLanes = 2048;
 // Rows that share the setting up of each vector of `permute`.
 constexpr int64_t kLeastPermuteRows = 4;
 
-// The most input that memory delivers during the second pass over a batch.
-constexpr int64_t kSecondPassBytes = 128 << 10;
-
 class Chooser {
  public:
   Chooser(const TileRef& ref, const Kernels& kernels, TileTables& tables)
-      : ref_(ref), kernels_(kernels), tables_(tables), layout_(ref.plan.layout()) {}
+      : ref_(ref), kernels_(kernels), tables_(tables) {}
 
   KernelChoice Choose() const {
     KernelChoice choice = ChooseKernel();
-    choice.batch_rows = BatchRows(choice);
-    choice.lead = Lead(choice);
+    choice.batch_rows = BatchRows(choice.kernel);
     return choice;
   }
 
@@ -74,8 +69,7 @@ class Chooser {
     return rows_ <= FewRows();
   }
 
-  int64_t BatchRows(const KernelChoice& choice) const {
-    const SecondKernel kernel = choice.kernel;
+  int64_t BatchRows(SecondKernel kernel) const {
     const bool in_place = tables_.single_term() && kernel != SecondKernel::kRows;
     const int64_t row_lanes = std::max(in_place ? 0 : tables_.columns(), row_results_);
     const int64_t rows = std::max<int64_t>(kBatchLanes / row_lanes, 1);
@@ -89,58 +83,9 @@ class Chooser {
     return std::max(rows, kLeastPermuteRows);
   }
 
-  int64_t Lead(const KernelChoice& choice) const {
-    const int64_t reach = InputReach(choice) + OutputBytes(choice.batch_rows);
-    // The whole lead of a tall window would push its rows out of the L1 cache before their turn.
-    const bool is_tall = choice.kernel == SecondKernel::kNone && !tables_.sweeps_once();
-    if (is_tall && kernels_.prefetch_cache == Cache::kL1) return reach / 2 + kLeadBytes / 4;
-    return reach + kLeadBytes;
-  }
-
-  // How many items a second pass reads ahead of an even sweep, if it reads the input itself.
-  int64_t ItemsSideBySide(const KernelChoice& choice) const {
-    if (choice.kernel == SecondKernel::kWide) return rows_ < kStreams ? 0 : kStreams;
-    if (rows_ == 1 || choice.kernel == SecondKernel::kGather) return 0;
-    if (choice.kernel == SecondKernel::kPermute) return choice.batch_rows - 1;
-    return kernels_.lanes;
-  }
-
-  // How much further the kernels may read than an even sweep through the input would have.
-  int64_t InputReach(const KernelChoice& choice) const {
-    const int64_t size = layout_.element_bytes;
-    if (tables_.single_term() && choice.kernel >= SecondKernel::kWide) {
-      return ItemsSideBySide(choice) * layout_.input.elements * size;
-    }
-    // The first pass reads a window's rows side by side. They are in order if one axis has them
-    // all.
-    int64_t window = 0;
-    bool in_order = true;
-    for (int axis = 0; axis < ref_.group.first_trailing; ++axis) {
-      const AxisWindows& windows = tables_.axis(axis);
-      in_order &= window == 0 || windows.extent() == 1;
-      const int64_t width = std::min<int64_t>(windows.ends.data()[0] + 1, windows.extent());
-      if (window == 0 && width > 1) window = width * layout_.input.stride[axis] * size;
-    }
-    if (in_order)
-      window = std::min(window, SaturatingMul(tables_.sweep_terms(), tables_.row_pitch()));
-    if (choice.kernel < SecondKernel::kPermute) return window;
-    // Then the cursor goes on through the second pass, so the first has to gain on it.
-    const int64_t batch_bytes = choice.batch_rows * leading_.widest * tables_.columns() * size;
-    // The L1 cache cannot hold that lead, so for a small batch it is better to do without.
-    if (kernels_.prefetch_cache == Cache::kL1 && batch_bytes <= 2 * kSecondPassBytes) return window;
-    return window + std::min(batch_bytes, kSecondPassBytes);
-  }
-
-  // The most that a batch writes. The kernels gain on the cursor while it fetches that.
-  int64_t OutputBytes(int64_t batch) const {
-    return std::min(batch, rows_) * row_results_ *
-           (kernels_.lane_bytes + (ref_.plan.kernels.indexed() ? int64_t{sizeof(int64_t)} : 0));
-  }
-
   const TileRef& ref_;
   const Kernels& kernels_;
   TileTables& tables_;
-  const Layout& layout_;
   const Windows& windows_ = ref_.group.windows[kLastPooled];
   WindowLists leading_ = tables_.leading().terms();
   int64_t rows_ = ref_.rows();

@@ -11,8 +11,7 @@
 
 namespace adaptpool::internal {
 
-// The kernel of the second pass. From kWide on they can read the input in place, and from kPermute
-// on they are the choices for Passes::kNarrowWindows.
+// The kernel of the second pass. From kPermute on they are the choices for Passes::kNarrowWindows.
 enum class SecondKernel : uint8_t { kNone, kRows, kWide, kPermute, kGather, kTransposed };
 
 struct KernelChoice {
@@ -26,7 +25,6 @@ struct KernelChoice {
   // With kTransposed, a last batch of so few rows goes to `gather`.
   int64_t most_gathered_rows = 0;
   int64_t batch_rows = 0;
-  int64_t lead = 0;  // See PrefetchSchedule::BeginTile.
 };
 
 }  // namespace adaptpool::internal

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <span>
 
 #include "core/system/float_environment.h"
 
@@ -68,7 +67,7 @@ int64_t PartialResultBytes(const CpuPlan& plan) {
 }
 
 void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputView& input,
-                              const Extent& next, bool first, TileReducer& reducer) {
+                              bool first, TileReducer& reducer) {
   const Kernels& kernels = ref.plan.kernels;
   const bool indexed = kernels.indexed();
   const int64_t index_bytes = PartialIndexBytes(kernels);
@@ -79,8 +78,7 @@ void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputV
     values_.Reserve(results * kernels.lane_bytes);
     std::memset(indices_.Reserve(results * index_bytes), 0, results * index_bytes);
   }
-  const auto in_cache = [](Range /*rows*/) { return std::span<const Stretch>(); };
-  reducer.Reduce(ref, block, input, next, in_cache, [&](const ResultRows& rows) {
+  reducer.Reduce(ref, block, input, [&](const ResultRows& rows) {
     thread_local Scratch<> widened;
     const int64_t offset = rows.rows.begin * row_results;
     const int64_t count = rows.rows.size() * row_results;
@@ -89,7 +87,7 @@ void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputV
     std::byte* indices = nullptr;
     if (indexed) {
       indices = first ? total.indices : widened.Reserve(count * index_bytes);
-      kernels.widen_indices(rows.indices, count, rows.index_base, *rows.ahead, {indices});
+      kernels.widen_indices(rows.indices, count, rows.index_base, {indices});
     }
     if (first) {
       std::memcpy(total.values, rows.values, count * kernels.lane_bytes);

@@ -15,8 +15,8 @@ namespace adaptpool::internal {
 class PartialResults {
  public:
   // Takes in one more block. `first` starts afresh.
-  void AddBlock(const TileRef& ref, const Box& block, const InputView& input, const Extent& next,
-                bool first, TileReducer& reducer);
+  void AddBlock(const TileRef& ref, const Box& block, const InputView& input, bool first,
+                TileReducer& reducer);
 
   // Takes in results that hold just the next block, exactly as AddBlock would have.
   void Add(const TileRef& ref, const Box& block, const InputView& input,

@@ -18,34 +18,7 @@ struct InputView {
 
   const std::byte* data = nullptr;
   int64_t first_byte = 0;
-  int64_t end_byte = 0;
   InputTail tail;
-};
-
-// The part of the input that a tile reads in one block. It has no items if there is no such tile.
-struct Extent {
-  // It may take in cells at the ends of an axis that no window has.
-  static Extent Of(const CpuGroup& group, const Tile& tile, const Box& block) {
-    Extent extent = {tile.items, tile.cells, IsInStep(tile)};
-    for (int axis = 0; axis < kChannels; ++axis) {
-      const Windows& windows = group.windows[axis];
-      const Range cells = tile.cells[axis];
-      extent.cells[axis] =
-          cells.size() == windows.cells()
-              ? block[axis]
-              : Intersect({windows[cells.begin].begin, windows[cells.end - 1].end}, block[axis]);
-    }
-    return extent;
-  }
-
-  // Whether the tile goes through all of its planes once, side by side.
-  static bool IsInStep(const Tile& tile) {
-    return tile.items.size() == 1 && tile.cells[0].size() == 1;
-  }
-
-  Range items;
-  Box cells;
-  bool in_step = false;
 };
 
 // A tile, and where it belongs.

@@ -52,9 +52,10 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
     permute_vectors_.reset();
   }
   channels_ = ref.tile.cells[kChannels].size();
-  row_pitch_ =
+  // Unlike the length of a tile's rows, this may decide the order of additions.
+  const int64_t row_pitch =
       item.stride[std::max(ref.group.first_trailing - 1, 0)] * ref.plan.layout().element_bytes;
-  sweep_terms_ = row_pitch_ < kLongRowBytes ? kMaxRowSum : kLongSweepTerms;
+  sweep_terms_ = row_pitch < kLongRowBytes ? kMaxRowSum : kLongSweepTerms;
   if (!same_leading) leading_.Build(axes_, 0, ref.group.first_trailing);
   key_ = key;
   block_ = block;

@@ -29,9 +29,6 @@ class TileTables {
   int64_t columns() const { return row_positions_ * channels_; }
   // Whether each item has one row, which is the input as it stands.
   bool single_term() const { return leading_.size() == 1; }
-  // In bytes, from one row of the first pass to the next in an item. Unlike the length of a tile's
-  // rows, this may decide the order of additions.
-  int64_t row_pitch() const { return row_pitch_; }
   // See RowArgs.
   int32_t sweep_terms() const { return sweep_terms_; }
   bool sweeps_once() const { return leading_.terms().widest <= sweep_terms_; }
@@ -51,7 +48,6 @@ class TileTables {
   int64_t first_position_ = 0;
   int64_t channels_ = 0;
   int64_t row_positions_ = 0;
-  int64_t row_pitch_ = 0;
   WindowListTables leading_;
   int32_t sweep_terms_ = 0;
 

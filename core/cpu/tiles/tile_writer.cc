@@ -183,38 +183,21 @@ Target TileWriter::TargetOf(std::byte* outputs, int64_t size, Range run, int64_t
   return {bytes, streams_ && (reinterpret_cast<uintptr_t>(bytes) | row_bytes) % kCacheLine == 0};
 }
 
-std::span<const Stretch> TileWriter::PlacesOf(Range rows) {
-  places_.clear();
-  if (ref_->group.expands) return {};
-  ForEachRun(rows, [&](Range run, int64_t to) {
-    const auto add = [&](std::byte* outputs, int64_t size) {
-      const Target target = TargetOf(outputs, size, run, to);
-      const auto begin = reinterpret_cast<uintptr_t>(target.bytes);
-      if (!target.streamed) places_.push_back({begin, begin + run.size() * row_results_ * size});
-    };
-    add(target_.values, value_bytes_);
-    if (index_bytes_ > 0) add(target_.indices, index_bytes_);
-  });
-  return places_;
-}
-
 void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
                        int64_t index_bytes) {
   const Kernels& kernels = ref_->plan.kernels;
-  PrefetchCursor idle = {.left = {.begin = reinterpret_cast<uintptr_t>(results.values)}};
-  PrefetchCursor& ahead = results.ahead != nullptr ? *results.ahead : idle;
   ForEachRun(results.rows, [&](Range run, int64_t to) {
     const int64_t from = (run.begin - results.rows.begin) * row_results_;
     const int64_t count = run.size() * row_results_;
     StoreArgs args = {.lanes = results.values + from * kernels.lane_bytes,
                       .count = count,
                       .flip = kernels.flip,
-                      .ahead = &ahead,
+
                       .out = TargetOf(target_.values, value_bytes_, run, to)};
     if (kernels.divides()) SetDivisors(run, args);
     kernels.store_values(args);
     if (index_bytes_ == 0) return;
-    store_indices(results.indices + from * index_bytes, count, results.index_base, ahead,
+    store_indices(results.indices + from * index_bytes, count, results.index_base,
                   TargetOf(target_.indices, index_bytes_, run, to));
   });
 }

@@ -3,8 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
-#include <vector>
 
 #include "adaptpool/pool.h"
 #include "core/cpu/tiles/scratch.h"
@@ -21,8 +19,6 @@ class TileWriter {
  public:
   // `ref` must outlive the call of End.
   void Begin(const TileRef& ref, OutputBuffers outputs);
-  // Where Write will put these rows. It is good until the next call.
-  std::span<const Stretch> PlacesOf(Range rows);
   // `store_indices` reads the type that `results.indices` has.
   void Write(const ResultRows& results, StoreIndicesFn store_indices, int64_t index_bytes);
   // These two are for means, once every row is written.
@@ -71,7 +67,6 @@ class TileWriter {
   bool equal_rows_ = false;
   bool powers_of_two_ = false;  // Whether every divisor is a power of two.
 
-  std::vector<Stretch> places_;
   Scratch<> staged_values_;
   Scratch<> staged_indices_;
 };

@@ -1,0 +1,117 @@
+#include "core/cpu/tiles/first_pass.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/base/arithmetic.h"
+
+namespace adaptpool::internal {
+namespace {
+
+// Covers the latency of memory. Half or twice as far was within 3% over both workload lists.
+constexpr int64_t kPrefetchBytes = 8192;
+// What is prefetched further ahead than this may leave the L2 cache before its turn.
+constexpr int64_t kMostSideBySideBytes = 256 << 10;
+
+const InputTail kNoTail;
+
+}  // namespace
+
+FirstPass::FirstPass(const TileRef& ref, const TileTables& tables, const Kernels& kernels,
+                     const InputView& input, Memory& memory)
+    : tables_(tables),
+      kernels_(kernels),
+      memory_(memory),
+      scratch_columns_(tables.columns()),
+      scratch_row_bytes_(
+          ScratchPitch(kernels.WholeVectors(tables.columns()) * kernels.lane_bytes)) {
+  const Layout& layout = ref.plan.layout();
+  const int64_t item_bytes = layout.input.elements * layout.element_bytes;
+  const int64_t position_bytes = layout.input.length[kChannels] * layout.element_bytes;
+  const uint64_t flip = ref.plan.kernels.flip;
+  input_ = {.values = input.At(ref.tile.items.begin * item_bytes +
+                               tables.first_position() * position_bytes +
+                               ref.tile.cells[kChannels].begin * layout.element_bytes),
+            .flip = &kernels == ref.plan.kernels.ranked ? RankedFlip(flip) : flip,
+            .tail = &input.tail,
+            // Regions take turns on planes that are in cache.
+            .prefetch_distance = ref.plan.groups().has_regions() ? 0 : kPrefetchBytes};
+  args_ = {.source = input_,
+           .windows = tables.leading().terms(),
+           .position_bytes = position_bytes,
+           .item_bytes = item_bytes,
+           .sweep_terms = tables.sweep_terms()};
+  if (!tables.sweeps_once() || ref.group.passes == Passes::kRowsTwice) {
+    const int64_t bytes =
+        tables.sweeps_once() ? tables.channels() * kernels.lane_bytes : scratch_row_bytes_;
+    args_.spare = {memory.spare[0].Reserve(bytes), memory.spare[1].Reserve(bytes)};
+  }
+  // Rows of scratch are filled to a whole vector if the input allows, since a last vector that
+  // stepped back would be stored across two cache lines.
+  const int64_t last_row =
+      (ref.tile.items.size() - 1) * item_bytes + tables.leading().last_position() * position_bytes;
+  if (input.tail.IsClear(input_.values, last_row + tables.columns() * layout.element_bytes)) {
+    scratch_columns_ = kernels.WholeVectors(tables.columns());
+  }
+}
+
+const RowArgs& FirstPass::ArgsFor(Range rows, int64_t columns, Partials out,
+                                  int64_t out_row_bytes) {
+  const int64_t windows = args_.windows.count;
+  const int64_t item = windows == 1 ? rows.begin : rows.begin / windows;
+  args_.source.values = input_.values + item * args_.item_bytes;
+  args_.first_window = rows.begin - item * windows;
+  args_.rows = rows.size();
+  args_.columns = columns;
+  args_.out = out;
+  args_.out_row_bytes = out_row_bytes;
+  return args_;
+}
+
+Source FirstPass::ScratchSource(Range rows, Partials scratch) const {
+  const auto [positions, bounds, windows, widest] = args_.windows;
+  const int64_t next = rows.end / windows * args_.item_bytes +
+                       positions[bounds[rows.end % windows + 1] - 1] * args_.position_bytes;
+  const uintptr_t target = reinterpret_cast<uintptr_t>(input_.values) + next + kPrefetchBytes;
+  const auto distance = static_cast<int64_t>(target - reinterpret_cast<uintptr_t>(scratch.values));
+  const bool has_indices = kernels_.indexed() && !tables_.single_term();
+  return {.values = scratch.values,
+          .indices = has_indices ? scratch.indices : nullptr,
+          .tail = &kNoTail,
+          .prefetch_distance = input_.prefetch_distance == 0 ? 0 : distance};
+}
+
+void FirstPass::ToResults(Range rows, Partials out) {
+  kernels_.reduce_rows(
+      ArgsFor(rows, tables_.columns(), out, tables_.columns() * kernels_.lane_bytes));
+}
+
+SourceRows FirstPass::ToScratch(Range rows, int64_t capacity, int64_t reach) {
+  const Partials scratch = memory_.rows.Reserve(capacity * scratch_row_bytes_ + reach);
+  kernels_.reduce_rows(ArgsFor(rows, scratch_columns_, scratch, scratch_row_bytes_));
+  return {ScratchSource(rows, scratch), scratch_row_bytes_};
+}
+
+SourceRows FirstPass::ToCompactScratch(Range rows, int64_t capacity) {
+  const int64_t pitch =
+      ScratchPitch(RoundUp(tables_.columns() * kernels_.compact_bytes, kMaxVectorBytes));
+  const Partials scratch = memory_.rows.Reserve(capacity * pitch);
+  kernels_.reduce_rows_to_compact(ArgsFor(rows, tables_.columns(), scratch, pitch));
+  return {ScratchSource(rows, scratch), pitch};
+}
+
+bool FirstPass::CanSkip(int64_t row, int64_t bytes) const {
+  return tables_.single_term() &&
+         input_.tail->IsClear(input_.values,
+                              SaturatingAdd(SaturatingMul(row, args_.item_bytes), bytes));
+}
+
+SourceRows FirstPass::Skip(int64_t row, int64_t side_by_side) const {
+  Source source = input_;
+  source.values += row * args_.item_bytes;
+  const int64_t bytes = SaturatingMul(side_by_side - 1, args_.item_bytes);
+  if (bytes <= kMostSideBySideBytes) source.prefetch_distance += bytes;
+  return {source, args_.item_bytes};
+}
+
+}  // namespace adaptpool::internal
