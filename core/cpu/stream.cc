@@ -14,35 +14,17 @@
 #include "adaptpool/status_macros.h"
 #include "core/base/out_of_memory.h"
 #include "core/cpu/tile_runner.h"
-#include "core/plan/plan_state.h"
+#include "core/plan/working_memory.h"
 
 namespace adaptpool {
 namespace {
 
-// The most input that `plan` waits for. That is a block, unless it pays to copy small items
-// together: to fill the lanes of a transposition, or, if each takes much work, to give the threads
-// and each tile more at a time.
-int64_t BytesAwaited(const internal::CpuPlan& plan) {
-  const internal::Layout& layout = plan.layout();
-  const int64_t block = layout.blocks.max_elements() * layout.element_bytes;
-  if (plan.groups().size() == 0 || block == 0 || layout.blocks.splits()) return block;
-  const int64_t most = internal::RoundUp(internal::kBlockBytes / 2, block);
-  if (plan.geometry.work / 8 > layout.items * layout.input.elements) return most;
-  const internal::CpuGroup group = plan.Group(0);
-  if (group.passes != internal::Passes::kNarrowWindows) return block;
+// Enough to fill the lanes of a transposition.
+int64_t ItemsTogether(const internal::CpuPlan& plan) {
+  const internal::CpuGroup& group = plan.first_group;
+  if (group.passes != internal::Passes::kNarrowWindows) return 1;
   const int64_t rows = std::max<int64_t>(Volume(group.cells, 0, group.first_trailing), 1);
-  return std::min(internal::CeilDiv(plan.kernels.lanes, rows) * block, most);
-}
-
-// One plan holds one unfinished block. Plans that cut the input differently may hold two: the one
-// that is furthest behind, and the one that is being completed.
-int64_t StagingBytes(std::span<const Plan> plans) {
-  int64_t block = 0;
-  for (const Plan& plan : plans)
-    block = std::max(block, BytesAwaited(internal::CpuPlan(plan.state())));
-  return plans.empty()
-             ? 0
-             : std::min(plans[0].state().input_bytes, plans.size() > 1 ? 2 * block : block);
+  return internal::CeilDiv(plan.kernels.lanes, rows);
 }
 
 }  // namespace
@@ -60,7 +42,7 @@ class Stream::State {
         element_bytes_(SizeOf(plans[0].input().dtype)) {
     for (const internal::CpuPlan& plan : runner_.plans()) {
       done_.push_back(plan.groups().size() > 0 ? 0 : total_);
-      awaited_.push_back(BytesAwaited(plan));
+      awaited_.push_back(internal::AwaitedBytes(plan.geometry, ItemsTogether(plan)));
     }
   }
 
@@ -146,7 +128,7 @@ class Stream::State {
     staged_ = std::max<int64_t>(received_ - std::ranges::min(done_), 0);
     if (staged_ == 0) return absl::OkStatus();
     if (staging_.size() == 0) {
-      ADAPTPOOL_ASSIGN_OR_RETURN(staging_, Buffer::Allocate(StagingBytes(plans_)));
+      ADAPTPOOL_ASSIGN_OR_RETURN(staging_, Buffer::Allocate(internal::StagingBytes(plans_)));
     }
     std::memmove(staging_.data(), bytes.last(staged_).data(), staged_);
     return absl::OkStatus();
@@ -165,15 +147,6 @@ class Stream::State {
   int64_t staged_ = 0;
   absl::Status status_;
 };
-
-int64_t Stream::WorkingBytes(std::span<const Plan> plans) {
-  int64_t bytes = StagingBytes(plans);
-  for (const Plan& plan : plans) {
-    bytes = internal::SaturatingAdd(bytes,
-                                    internal::PartialResultBytes(internal::CpuPlan(plan.state())));
-  }
-  return bytes;
-}
 
 absl::StatusOr<Stream> Stream::Create(std::span<const Plan> plans,
                                       std::span<const OutputBuffers> outputs,

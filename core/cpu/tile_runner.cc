@@ -206,7 +206,7 @@ void TileRunner::RunTask(const Task& task) const {
         });
     workspace.writer.End();
     // The flag may also come from lanes that are ignored. If not, the tile is redone below.
-    if (!SumsMayOverflow(plan) || !FloatEnvironment::Overflowed() ||
+    if (!SumsMayOverflow(plan.geometry) || !FloatEnvironment::Overflowed() ||
         workspace.writer.WroteOnlyFinite())
       return;
   }

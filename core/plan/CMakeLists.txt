@@ -1,4 +1,4 @@
-# All of the public interface but Pool, Run, Stream and SimdTarget.
+# All of the public interface but what pools: Pool, Run, a Stream's methods and SimdTarget.
 adaptpool_layer(
   adaptpool_plan
   explain.cc
@@ -9,7 +9,8 @@ adaptpool_layer(
   results.cc
   spec.cc
   validation.cc
-  windows.cc)
+  windows.cc
+  working_memory.cc)
 add_library(adaptpool::plan ALIAS adaptpool_plan)
 set_target_properties(adaptpool_plan PROPERTIES EXPORT_NAME plan)
 target_link_libraries(

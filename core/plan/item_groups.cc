@@ -1,10 +1,28 @@
 #include "core/plan/item_groups.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
 namespace adaptpool::internal {
+
+// Reducing a repeated window again is cheaper than copying its result, unless each repeat also
+// reduces long windows of another axis. Along the last axis the copies are tiny, and the first pass
+// is not repeated, so there it pays much later.
+void ItemGroup::DeduplicateUpsampling(bool wide_channels) {
+  // An upsampling's own windows are 2 wide at most, unless its axis was merged with a global one.
+  const auto is_long = [](const Windows& axis) { return axis.widest() > 2; };
+  if (std::ranges::none_of(windows, is_long)) return;
+  for (int axis = 0; axis <= kLastPooled; ++axis) {
+    Windows& own = windows[axis];
+    const bool tiny_copies = axis == kLastPooled && !wide_channels && !is_long(own);
+    if (!own.Repeats(tiny_copies ? 32 : 3)) continue;
+    own = own.Deduplicated();
+    cells[axis] = {0, own.cells()};
+    expands = true;
+  }
+}
 
 ItemGroups ItemGroups::Uniform(const Layout& layout) {
   ItemGroups groups;

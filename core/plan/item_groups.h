@@ -11,6 +11,10 @@ namespace adaptpool::internal {
 
 // Consecutive items that share their windows.
 struct ItemGroup {
+  // Lists each window that an upsampling repeats only once, where that pays. `wide_channels` says
+  // that a copy of one position is not tiny.
+  void DeduplicateUpsampling(bool wide_channels);
+
   Range items;
   int64_t first_output_item = 0;
   PerAxis<Windows> windows;
@@ -18,6 +22,8 @@ struct ItemGroup {
   Box cells;
   // Whether some outputs have no cell.
   bool has_gaps = false;
+  // Whether some axis has more outputs than cells.
+  bool expands = false;
 };
 
 // A plan's groups, made on demand: one, or one per length, or one per region.

@@ -31,6 +31,12 @@ struct PlanState {
   ItemGroups groups;
 };
 
+// Integers and float16 have too small a range for that.
+inline bool SumsMayOverflow(const PlanState& plan) {
+  return plan.reduction == Reduction::kAvg && IsFloat(plan.input.dtype) &&
+         plan.input.dtype != DType::kFloat16;
+}
+
 // Plan::Create with a choice of block size. Tests use tiny blocks to put cuts everywhere.
 absl::StatusOr<Plan> CreatePlan(const TensorInfo& input, const Spec& spec, int64_t block_bytes);
 

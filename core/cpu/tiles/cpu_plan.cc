@@ -30,23 +30,6 @@ constexpr int64_t kMostTwoPassChannels = 256;
 constexpr int64_t kLeastTwoPassRows = 4;
 constexpr int64_t kLeastTwoPassCells = 26;
 
-// Reducing a repeated window again is cheaper than copying its result, unless each repeat also
-// reduces long windows of another axis. Along the last axis the copies are tiny, and the first pass
-// is not repeated, so there it pays much later.
-void DeduplicateUpsampling(CpuGroup& group, bool wide_channels) {
-  // An upsampling's own windows are 2 wide at most, unless its axis was merged with a global one.
-  const auto is_long = [](const Windows& windows) { return windows.widest() > 2; };
-  if (std::ranges::none_of(group.windows, is_long)) return;
-  for (int axis = 0; axis <= kLastPooled; ++axis) {
-    Windows& windows = group.windows[axis];
-    const bool tiny_copies = axis == kLastPooled && !wide_channels && !is_long(windows);
-    if (!windows.Repeats(tiny_copies ? 32 : 3)) continue;
-    windows = windows.Deduplicated();
-    group.cells[axis] = {0, windows.cells()};
-    group.expands = true;
-  }
-}
-
 // Up to this width, transposing is quicker than the kernel for wide windows.
 int64_t WidestNarrowWindow(const Windows& windows, int64_t channels, const Kernels& kernels) {
   int64_t width = (kernels.indexed() ? 2 : 1) * kNarrowWindowElements / channels;
@@ -138,7 +121,7 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
   const int64_t channels = layout.input.length[kChannels];
   const bool wide_channels =
       channels > std::min(kernels.lanes / 2, layout.blocks.thickness(kChannels));
-  DeduplicateUpsampling(group, wide_channels);
+  group.DeduplicateUpsampling(wide_channels);
   if (!wide_channels) {
     ChoosePasses(group, layout, kernels, plan.groups.has_regions());
     group.ranks = Ranks(group, channels, kernels);

@@ -26,8 +26,6 @@ struct CpuGroup : ItemGroup {
 
   // Whether its tiles use Kernels::ranked, if they span few enough positions.
   bool ranks = false;
-  // Whether some axis has more outputs than cells.
-  bool expands = false;
 };
 
 // A plan, and the kernels that run it on this machine.

@@ -69,11 +69,6 @@ void AddCells(const Layout& layout, const InputView& input, int64_t item, Box bo
 
 }  // namespace
 
-bool SumsMayOverflow(const CpuPlan& plan) {
-  return plan.kernels.divides() && IsFloat(plan.geometry.input.dtype) &&
-         plan.geometry.input.dtype != DType::kFloat16;
-}
-
 bool AllFinite(DType dtype, const std::byte* elements, int64_t count) {
   const int64_t size = SizeOf(dtype);
   const int exponent = dtype == DType::kFloat64 ? 0x7FF0 : 0x7F80;

@@ -13,9 +13,6 @@
 
 namespace adaptpool::internal {
 
-// Integers and float16 have too small a range for that.
-bool SumsMayOverflow(const CpuPlan& plan);
-
 // For float32, float64 and bfloat16.
 bool AllFinite(DType dtype, const std::byte* elements, int64_t count);
 

@@ -33,10 +33,6 @@ class PartialResults {
   OverflowedSums overflowed_;
 };
 
-// About the most memory that the partial results of `plan` take at once, when its blocks come in
-// order.
-int64_t PartialResultBytes(const CpuPlan& plan);
-
 }  // namespace adaptpool::internal
 
 #endif  // ADAPTPOOL_CORE_CPU_TILES_PARTIAL_RESULTS_H_

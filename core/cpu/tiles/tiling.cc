@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "core/plan/working_memory.h"
+
 namespace adaptpool::internal {
 namespace {
 
@@ -15,6 +17,8 @@ constexpr int64_t kFewTiles = 32;
 // Wide windows with no first pass take less time for each element, and need no scratch, so their
 // tiles are no smaller than kTileElements and up to this.
 constexpr int64_t kWideTileElements = 1 << 19;
+// The row of a tile that has many, unless they are reduced as wide windows with no first pass.
+constexpr int64_t kRowElements = 2 * kTileChannels;
 // The longest row of a tile that has few.
 constexpr int64_t kLongRowElements = 1 << 15;
 // Bounds the lists of terms where windows are large and overlap.
@@ -98,13 +102,13 @@ class Tiler {
                                        : std::clamp(share, kSmallTileElements, kTileElements);
     TileSize size;
     for (int axis = trailing; axis < kAxes; ++axis) size.cells[axis] = cells[axis].size();
-    const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kRowElements);
+    const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kTileChannels);
     int64_t row_work = channels * terms;
     if (trailing == kLastPooled) {
       const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
       const int64_t row_limit =
           only_wide ? elements / std::min(all_rows, kStreams)
-                    : std::clamp(elements / terms / all_rows, 2 * kRowElements, kLongRowElements);
+                    : std::clamp(elements / terms / all_rows, kRowElements, kLongRowElements);
       // Overlapping windows cost more than the span that they cover.
       const int64_t advance = std::max(group_.windows[trailing].advance(), Widest(trailing) / 8);
       // The first pass would also reduce the gaps between windows, which a stride can make most of

@@ -9,10 +9,6 @@
 
 namespace adaptpool::internal {
 
-// The most channels of a tile. A tile of many rows has about twice this in each, unless they are
-// reduced as wide windows with no first pass.
-inline constexpr int64_t kRowElements = 1 << 12;
-
 // A box of cells in some items of a group: what one thread does at a time. All of its windows lie
 // in the same blocks. How a job is tiled has no effect on the results.
 //

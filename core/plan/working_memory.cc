@@ -1,0 +1,100 @@
+#include "core/plan/working_memory.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "adaptpool/stream.h"
+
+namespace adaptpool {
+namespace internal {
+namespace {
+
+// Blocks advance along the first axis. Its cells that are unfinished at any time are those over the
+// cuts at both ends of one block.
+int64_t UnfinishedCells(const Layout& layout, const ItemGroup& group) {
+  const int axis = layout.first_axis;
+  const Windows& windows = group.windows[axis];
+  const Range cells = group.cells[axis];
+  if (cells.empty()) return 0;
+  const Range span = {windows[cells.begin].begin, windows[cells.end - 1].end};
+  const int64_t thickness = layout.blocks.thickness(axis);
+  const bool cut_deeper = layout.blocks.max_elements() < layout.input.stride[axis];
+  const int64_t cuts = cut_deeper ? 2 : (span.end - 1) / thickness - span.begin / thickness;
+  const int64_t over_a_point =
+      MulDiv(cells.size(), std::min(windows.widest(), span.size()), span.size()).ceil() + 1;
+  return std::min(cells.size(), SaturatingMul(over_a_point, std::min<int64_t>(cuts, 3)));
+}
+
+// A value of 4 or 8 bytes, and its index or its rounding error. A sum that overflows takes 16 more.
+int64_t PartialBytesOfResult(const PlanState& plan) {
+  const int64_t value = std::max<int64_t>(SizeOf(plan.output.dtype), 4);
+  return value + (plan.indices ? 8 : value) + (SumsMayOverflow(plan) ? 16 : 0);
+}
+
+int64_t PartialBytesOfGroup(const PlanState& plan, const ItemGroup& group) {
+  // Each tile's arrays have slack, which counts where windows are so large that tiles have few.
+  constexpr int64_t kTileOverhead = 1024;
+  const Layout& layout = plan.layout();
+  int64_t window = 1;
+  for (int axis = 0; axis < kChannels; ++axis) {
+    window *= std::min(group.windows[axis].widest(), layout.blocks.thickness(axis));
+  }
+  const int64_t results = Volume(group.cells, layout.first_axis + 1);
+  const int64_t tiles = CeilDiv(
+      results,
+      std::max(kTileChannels / window, std::min(group.cells[kChannels].size(), kTileChannels)));
+  const int64_t result_bytes = PartialBytesOfResult(plan);
+  return SaturatingMul(
+      UnfinishedCells(layout, group),
+      SaturatingAdd(SaturatingMul(results, result_bytes), SaturatingMul(tiles, kTileOverhead)));
+}
+
+int64_t PartialResultBytes(const PlanState& plan) {
+  if (!plan.layout().blocks.splits()) return 0;
+  // Only groups on the same items are under way together, and those follow each other.
+  int64_t most = 0;
+  int64_t together = 0;
+  Range items;
+  for (int64_t index = 0; index < plan.groups.size(); ++index) {
+    ItemGroup group = plan.groups[index];
+    group.DeduplicateUpsampling(/*wide_channels=*/false);
+    together = SaturatingAdd(group.items == items ? together : 0, PartialBytesOfGroup(plan, group));
+    items = group.items;
+    most = std::max(most, together);
+  }
+  return most;
+}
+
+}  // namespace
+
+int64_t AwaitedBytes(const PlanState& plan, int64_t items) {
+  const Layout& layout = plan.layout();
+  const int64_t block = layout.blocks.max_elements() * layout.element_bytes;
+  if (plan.groups.size() == 0 || block == 0 || layout.blocks.splits()) return block;
+  const int64_t most = RoundUp(kBlockBytes / 2, block);
+  if (plan.work / 8 > layout.items * layout.input.elements) return most;
+  return std::min(std::min(items, kMostItemsTogether) * block, most);
+}
+
+// One plan holds one unfinished block. Plans that cut the input differently may hold two: the one
+// that is furthest behind, and the one that is being completed.
+int64_t StagingBytes(std::span<const Plan> plans) {
+  if (plans.empty()) return 0;
+  int64_t block = 0;
+  for (const Plan& plan : plans)
+    block = std::max(block, AwaitedBytes(plan.state(), kMostItemsTogether));
+  return std::min(plans[0].state().input_bytes, plans.size() > 1 ? 2 * block : block);
+}
+
+}  // namespace internal
+
+int64_t Stream::WorkingBytes(std::span<const Plan> plans) {
+  int64_t bytes = internal::StagingBytes(plans);
+  for (const Plan& plan : plans) {
+    bytes = internal::SaturatingAdd(bytes, internal::PartialResultBytes(plan.state()));
+  }
+  return bytes;
+}
+
+}  // namespace adaptpool
