@@ -11,6 +11,6 @@ find_package(TBB CONFIG REQUIRED)
 adaptpool_test(
   core_test
   LABEL core
-  SOURCES plan/explain_test.cc cpu/host_test.cc  plan/plan_test.cc cpu/pool_test.cc cpu/property_test.cc system/system_test.cc
-          plan/windows_test.cc
+  SOURCES base/dtype_test.cc system/system_test.cc plan/explain_test.cc plan/plan_test.cc
+          plan/windows_test.cc cpu/host_test.cc cpu/pool_test.cc cpu/property_test.cc
   LIBRARIES adaptpool_core_testing hwy::hwy TBB::tbb)
