@@ -28,28 +28,27 @@ add_custom_target(adaptpool_messages DEPENDS ${generated})
 add_library(
   adaptpool_proto STATIC
   ${generated}
-  explanation.cc
-  fragments.cc
-  generated.cc
-  health.cc
-  pem.cc
-  reader.cc
-  request_decoder.cc
-  request_encoder.cc
-  request_fields.cc
-  response_decoder.cc
-  response_encoder.cc
-  status.cc
-  utf8.cc
-  writer.cc)
+  codec/explanation.cc
+  codec/fragments.cc
+  codec/message_io.cc
+  codec/health.cc
+  codec/pem.cc
+  codec/reader.cc
+  codec/request_decoder.cc
+  codec/request_encoder.cc
+  codec/request_fields.cc
+  codec/response_decoder.cc
+  codec/response_encoder.cc
+  codec/status.cc
+  codec/utf8.cc
+  codec/writer.cc)
 add_dependencies(adaptpool_proto adaptpool_messages)
 add_library(adaptpool::proto ALIAS adaptpool_proto)
 set_target_properties(adaptpool_proto PROPERTIES EXPORT_NAME proto)
 target_include_directories(
   adaptpool_proto
-  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-  PRIVATE ${PROJECT_SOURCE_DIR})
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(adaptpool_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_dir}>)
 target_link_libraries(
   adaptpool_proto

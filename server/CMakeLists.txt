@@ -12,10 +12,8 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 # What decides when work runs. It links no gRPC, so ThreadSanitizer sees all of it.
-add_library(adaptpool_admission STATIC admission.cc scheduler.cc units.cc watchdog.cc)
+add_library(adaptpool_admission STATIC admission/admission.cc admission/work_queues.cc config/units.cc admission/watchdog.cc)
 target_include_directories(adaptpool_admission PUBLIC ${PROJECT_SOURCE_DIR})
-# For wire/limits.h, which holds only constants.
-target_include_directories(adaptpool_admission PRIVATE ${PROJECT_SOURCE_DIR}/proto/include)
 target_link_libraries(
   adaptpool_admission
   PUBLIC adaptpool::core Threads::Threads
@@ -23,7 +21,7 @@ target_link_libraries(
 adaptpool_warnings(adaptpool_admission)
 
 # From a request's bytes to its reply's, with no socket. The fuzzer drives it.
-add_library(adaptpool_server_jobs STATIC outputs.cc stream_job.cc unary_job.cc)
+add_library(adaptpool_server_jobs STATIC jobs/outputs.cc rpc/stream_protocol.cc jobs/job.cc)
 target_link_libraries(
   adaptpool_server_jobs
   PUBLIC adaptpool_admission adaptpool::proto
@@ -35,36 +33,36 @@ set(health ${generated_dir}/grpc/health/v1/health.pb.cc ${generated_dir}/grpc/he
 file(MAKE_DIRECTORY ${generated_dir})
 add_custom_command(
   OUTPUT ${health}
-  COMMAND protobuf::protoc --proto_path=${CMAKE_CURRENT_SOURCE_DIR} --cpp_out=${generated_dir}
+  COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR}/proto --cpp_out=${generated_dir}
           grpc/health/v1/health.proto
-  DEPENDS grpc/health/v1/health.proto
+  DEPENDS ../proto/grpc/health/v1/health.proto
   COMMENT "Generating the messages of grpc.health.v1"
   VERBATIM)
 set_source_files_properties(${health} PROPERTIES COMPILE_OPTIONS -w SKIP_UNITY_BUILD_INCLUSION ON)
 
 # It runs at the start only, and CLI11 takes several times as long to compile when optimized.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(config/flags.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_library(
   adaptpool_server_lib STATIC
   ${health}
-  call.cc
-  grpc_versions.cc
-  health_service.cc
-  pooling_service.cc
+  rpc/grpc_call.cc
+  transport/grpc_versions.cc
+  rpc/health_service.cc
+  rpc/pooling_service.cc
   server.cc
-  stream_call.cc
-  streaming_handler.cc
-  tls_credentials.cc
-  unary_call.cc
-  address.cc
-  call_record.cc
-  flags.cc
-  listener.cc
-  log.cc
-  metrics.cc
+  rpc/stream_call.cc
+  rpc/streaming_handler.cc
+  transport/tls_credentials.cc
+  rpc/unary_call.cc
+  config/address.cc
+  telemetry/call_record.cc
+  config/flags.cc
+  transport/listener.cc
+  telemetry/log.cc
+  telemetry/metrics.cc
   process.cc
-  tls_material.cc)
+  transport/tls_material.cc)
 target_include_directories(adaptpool_server_lib SYSTEM PRIVATE ${generated_dir})
 target_link_libraries(
   adaptpool_server_lib

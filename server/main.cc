@@ -3,10 +3,10 @@
 #include <cstdlib>
 #include <string>
 
-#include "server/flags.h"
-#include "server/log.h"
+#include "server/config/flags.h"
 #include "server/process.h"
 #include "server/server.h"
+#include "server/telemetry/log.h"
 
 namespace {
 

@@ -10,7 +10,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "adaptpool/buffer.h"
-#include "server/grpc_versions.h"
+#include "server/transport/grpc_versions.h"
 
 namespace adaptpool::server {
 namespace {

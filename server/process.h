@@ -1,7 +1,7 @@
 #ifndef ADAPTPOOL_SERVER_PROCESS_H_
 #define ADAPTPOOL_SERVER_PROCESS_H_
 
-#include "server/admission.h"
+#include "server/admission/admission.h"
 
 namespace adaptpool::server {
 

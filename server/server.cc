@@ -18,13 +18,13 @@
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/version.h"
-#include "server/grpc_versions.h"
-#include "server/health_service.h"
-#include "server/listener.h"
-#include "server/log.h"
-#include "server/pooling_service.h"
-#include "server/resources.h"
-#include "server/tls_credentials.h"
+#include "server/jobs/backend.h"
+#include "server/rpc/health_service.h"
+#include "server/rpc/pooling_service.h"
+#include "server/telemetry/log.h"
+#include "server/transport/grpc_versions.h"
+#include "server/transport/listener.h"
+#include "server/transport/tls_credentials.h"
 
 namespace adaptpool::server {
 namespace {

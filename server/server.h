@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "server/settings.h"
+#include "server/config/settings.h"
 
 namespace adaptpool::server {
 

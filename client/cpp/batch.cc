@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "adaptpool/status_macros.h"
-#include "adaptpool/wire/limits.h"
-#include "adaptpool/wire/response.h"
 #include "client/cpp/loan.h"
 #include "client/cpp/receiver.h"
 #include "client/cpp/rpc.h"
+#include "proto/codec/limits.h"
+#include "proto/codec/response.h"
 
 namespace adaptpool::client {
 namespace {

@@ -4,14 +4,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "adaptpool/wire/explanation.h"
-#include "adaptpool/wire/health.h"
 #include "client/cpp/batch.h"
 #include "client/cpp/channel_set.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/limits_cache.h"
 #include "client/cpp/rpc.h"
 #include "client/cpp/sender.h"
+#include "proto/codec/explanation.h"
+#include "proto/codec/health.h"
 
 namespace adaptpool {
 

@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "adaptpool/wire/pem.h"
+#include "proto/codec/pem.h"
 
 namespace adaptpool::client {
 namespace {

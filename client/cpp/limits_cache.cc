@@ -4,8 +4,8 @@
 
 #include "adaptpool/status_macros.h"
 #include "adaptpool/v1/pooling.pb.h"
-#include "adaptpool/wire/generated.h"
 #include "client/cpp/rpc.h"
+#include "proto/codec/message_io.h"
 
 namespace adaptpool::client {
 namespace {

@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "adaptpool/wire/owner.h"
+#include "proto/codec/owner.h"
 
 namespace adaptpool::client {
 

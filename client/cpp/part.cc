@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "adaptpool/status_macros.h"
-#include "adaptpool/wire/limits.h"
+#include "proto/codec/limits.h"
 
 namespace adaptpool::client {
 namespace {

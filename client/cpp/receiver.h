@@ -8,9 +8,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/pool.h"
-#include "adaptpool/wire/fragments.h"
-#include "adaptpool/wire/response.h"
 #include "client/cpp/part.h"
+#include "proto/codec/fragments.h"
+#include "proto/codec/response.h"
 
 namespace adaptpool::client {
 

@@ -1,7 +1,7 @@
 #include "client/cpp/rpc.h"
 
 #include "adaptpool/status_macros.h"
-#include "adaptpool/wire/status.h"
+#include "proto/codec/status.h"
 
 namespace adaptpool::client {
 

@@ -15,9 +15,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "adaptpool/wire/fragments.h"
 #include "client/cpp/bounds.h"
 #include "client/cpp/channel_set.h"
+#include "proto/codec/fragments.h"
 
 namespace adaptpool::client {
 

@@ -8,11 +8,11 @@
 #include "adaptpool/buffer.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
-#include "adaptpool/wire/limits.h"
-#include "adaptpool/wire/response.h"
 #include "client/cpp/loan.h"
 #include "client/cpp/receiver.h"
 #include "client/cpp/rpc.h"
+#include "proto/codec/limits.h"
+#include "proto/codec/response.h"
 
 namespace adaptpool::client {
 namespace {

@@ -9,11 +9,11 @@
 
 #include "absl/status/statusor.h"
 #include "adaptpool/client.h"
-#include "adaptpool/wire/request.h"
 #include "client/cpp/bounds.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/limits_cache.h"
 #include "client/cpp/part.h"
+#include "proto/codec/request.h"
 
 namespace adaptpool::client {
 

@@ -12,7 +12,7 @@
 
 #include "adaptpool/pool.h"
 #include "adaptpool/v1/pooling.grpc.pb.h"
-#include "adaptpool/wire/status.h"
+#include "proto/codec/status.h"
 #include "tests/bench/bare_socket.h"
 
 namespace adaptpool::bench {

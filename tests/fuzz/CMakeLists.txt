@@ -24,7 +24,7 @@ function(adaptpool_fuzzer name)
   add_dependencies(fuzzers ${name})
 endfunction()
 
-adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/request_oracle.cc
+adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/codec/request_oracle.cc
                  LIBRARIES adaptpool::proto)
 adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc LIBRARIES adaptpool_server_jobs)
 foreach(format numpy safetensors)

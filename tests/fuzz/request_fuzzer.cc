@@ -9,11 +9,11 @@
 
 #include "adaptpool/explain.h"
 #include "adaptpool/plan.h"
-#include "adaptpool/wire/explanation.h"
-#include "adaptpool/wire/request.h"
-#include "adaptpool/wire/response.h"
-#include "tests/proto/message_bytes.h"
-#include "tests/proto/request_oracle.h"
+#include "proto/codec/explanation.h"
+#include "proto/codec/request.h"
+#include "proto/codec/response.h"
+#include "tests/proto/codec/message_bytes.h"
+#include "tests/proto/codec/request_oracle.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   namespace test = adaptpool::test;

@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "adaptpool/pool.h"
-#include "adaptpool/wire/request.h"
-#include "adaptpool/wire/response.h"
-#include "server/stream_job.h"
+#include "proto/codec/request.h"
+#include "proto/codec/response.h"
+#include "server/rpc/stream_protocol.h"
 
 namespace adaptpool::server {
 namespace {

@@ -1,2 +1,2 @@
-adaptpool_test(proto_test SOURCES request_oracle.cc request_test.cc response_test.cc
+adaptpool_test(proto_test SOURCES codec/request_oracle.cc codec/request_test.cc codec/response_test.cc
                LIBRARIES adaptpool::proto)

@@ -1,7 +1,7 @@
 # What needs a running server is tested from Python, in this folder's test_*.py.
 adaptpool_test(
   admission_test
-  SOURCES admission_test.cc scheduler_test.cc stall_timer_test.cc units_test.cc watchdog_test.cc
+  SOURCES admission/admission_test.cc admission/work_queues_test.cc admission/stall_timer_test.cc config/units_test.cc admission/watchdog_test.cc
   LIBRARIES adaptpool_admission
   LABEL admission)
 

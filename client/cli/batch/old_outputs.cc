@@ -9,10 +9,10 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "adaptpool/wire/request.h"
 #include "client/cli/console.h"
 #include "client/cli/disk/digest.h"
 #include "client/cli/disk/output_record.h"
+#include "proto/codec/request.h"
 
 namespace adaptpool::cli {
 namespace {

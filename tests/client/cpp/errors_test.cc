@@ -7,9 +7,9 @@
 #include <gtest/gtest.h>
 
 #include "adaptpool/v1/pooling.grpc.pb.h"
-#include "adaptpool/wire/generated.h"
-#include "adaptpool/wire/request.h"
-#include "adaptpool/wire/status.h"
+#include "proto/codec/message_io.h"
+#include "proto/codec/request.h"
+#include "proto/codec/status.h"
 #include "tests/client/cpp/jobs.h"
 
 namespace adaptpool::test {

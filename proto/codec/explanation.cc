@@ -1,0 +1,104 @@
+#include "proto/codec/explanation.h"
+
+#include <utility>
+
+#include "adaptpool/status_macros.h"
+#include "adaptpool/v1/pooling.pb.h"
+#include "proto/codec/message_io.h"
+#include "proto/codec/reader.h"
+#include "proto/codec/request_fields.h"
+#include "proto/codec/writer.h"
+
+namespace adaptpool::wire {
+namespace {
+
+void ToMessage(const AxisExplanation& axis, v1::AxisExplanation& message) {
+  message.set_input_size(axis.input_size);
+  message.set_output_size(axis.output_size);
+  for (const Window& window : axis.windows) {
+    v1::Window& added = *message.add_windows();
+    added.set_start(window.start);
+    added.set_end(window.end);
+  }
+  message.set_truncated(axis.truncated);
+  if (axis.fixed) {
+    v1::FixedPool& fixed = *message.mutable_fixed();
+    fixed.set_kernel(axis.fixed->kernel);
+    fixed.set_stride(axis.fixed->stride);
+    fixed.set_padding(axis.fixed->padding);
+  }
+  if (axis.recipe) {
+    v1::Recipe& recipe = *message.mutable_recipe();
+    recipe.set_kernel(axis.recipe->kernel);
+    recipe.set_stride(axis.recipe->stride);
+    recipe.set_exact(!axis.recipe->first_wrong);
+    if (axis.recipe->first_wrong) recipe.set_first_wrong(*axis.recipe->first_wrong);
+  }
+}
+
+AxisExplanation FromMessage(const v1::AxisExplanation& message) {
+  AxisExplanation axis = {.input_size = message.input_size(),
+                          .output_size = message.output_size(),
+                          .truncated = message.truncated()};
+  for (const v1::Window& window : message.windows()) {
+    axis.windows.push_back({window.start(), window.end()});
+  }
+  if (message.has_fixed()) {
+    const v1::FixedPool& fixed = message.fixed();
+    axis.fixed = FixedPool{fixed.kernel(), fixed.stride(), fixed.padding()};
+  }
+  if (message.has_recipe()) {
+    const v1::Recipe& recipe = message.recipe();
+    axis.recipe = Recipe{.kernel = recipe.kernel(), .stride = recipe.stride()};
+    if (recipe.has_first_wrong()) axis.recipe->first_wrong = recipe.first_wrong();
+  }
+  return axis;
+}
+
+}  // namespace
+
+grpc::ByteBuffer EncodeExplainRequest(std::span<const int64_t> input_size,
+                                      std::span<const int64_t> output_size) {
+  Writer writer;
+  writer.WriteInts(v1::ExplainRequest::kInputSizeFieldNumber, input_size);
+  writer.WriteInts(v1::ExplainRequest::kOutputSizeFieldNumber, output_size);
+  return std::move(writer).Finish();
+}
+
+absl::StatusOr<ExplainRequest> DecodeExplainRequest(const Fragments& message) {
+  ExplainRequest request;
+  ListReader lists;
+  Reader reader(message);
+  for (Field field; reader.ReadField(field);) {
+    switch (field.tag) {
+      case VarintTag(v1::ExplainRequest::kInputSizeFieldNumber):
+      case DelimitedTag(v1::ExplainRequest::kInputSizeFieldNumber):
+        ADAPTPOOL_RETURN_IF_ERROR(lists.Append({"input_size"}, field, request.input_size));
+        break;
+      case VarintTag(v1::ExplainRequest::kOutputSizeFieldNumber):
+      case DelimitedTag(v1::ExplainRequest::kOutputSizeFieldNumber):
+        ADAPTPOOL_RETURN_IF_ERROR(lists.Append({"output_size"}, field, request.output_size));
+        break;
+      default:
+        return UnknownFieldError({}, field);
+    }
+  }
+  ADAPTPOOL_RETURN_IF_ERROR(CheckWellFormed({}, reader));
+  return request;
+}
+
+grpc::ByteBuffer EncodeExplainResponse(std::span<const AxisExplanation> axes) {
+  v1::ExplainResponse response;
+  for (const AxisExplanation& axis : axes) ToMessage(axis, *response.add_axes());
+  return Serialize(response);
+}
+
+absl::StatusOr<std::vector<AxisExplanation>> DecodeExplainResponse(const Fragments& message) {
+  v1::ExplainResponse response;
+  ADAPTPOOL_RETURN_IF_ERROR(Parse(message, response));
+  std::vector<AxisExplanation> axes;
+  for (const v1::AxisExplanation& axis : response.axes()) axes.push_back(FromMessage(axis));
+  return axes;
+}
+
+}  // namespace adaptpool::wire

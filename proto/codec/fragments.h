@@ -1,0 +1,73 @@
+// The bytes of a received message, left where the transport put them.
+
+#ifndef ADAPTPOOL_PROTO_CODEC_FRAGMENTS_H_
+#define ADAPTPOOL_PROTO_CODEC_FRAGMENTS_H_
+
+#include <grpcpp/support/byte_buffer.h>
+#include <grpcpp/support/slice.h>
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace adaptpool::wire {
+
+// A run of borrowed bytes that may lie in several places, at any alignment. No span is empty.
+class Fragments {
+ public:
+  using Span = std::span<const std::byte>;
+
+  Fragments() = default;
+  explicit Fragments(Span bytes) { Append(bytes); }
+
+  void Append(Span bytes) {
+    if (bytes.empty()) return;
+    if (empty()) {
+      first_ = bytes;
+    } else {
+      if (contiguous()) several_.push_back(first_);
+      several_.push_back(bytes);
+    }
+    size_ += bytes.size();
+  }
+
+  std::span<const Span> spans() const {
+    return contiguous() ? std::span(&first_, empty() ? 0 : 1) : std::span(several_);
+  }
+  size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+
+  // All of the bytes are `front()` if they are `contiguous()`.
+  bool contiguous() const { return several_.empty(); }
+  Span front() const { return first_; }
+
+  // `out` has room for size() bytes.
+  void CopyTo(std::byte* out) const;
+
+ private:
+  Span first_;
+  std::vector<Span> several_;  // All of the spans, unless there is only one.
+  size_t size_ = 0;
+};
+
+// Keeps a received message's slices alive. What is decoded from `bytes()` points into them, and
+// stays valid when the message is moved.
+class Message {
+ public:
+  Message() = default;
+  // Shares the buffer's slices; the buffer itself may then be cleared or reused.
+  explicit Message(const grpc::ByteBuffer& buffer);
+
+  Message(Message&&) = default;
+  Message& operator=(Message&&) = default;
+
+  const Fragments& bytes() const { return bytes_; }
+
+ private:
+  std::vector<grpc::Slice> slices_;
+  Fragments bytes_;
+};
+
+}  // namespace adaptpool::wire
+
+#endif  // ADAPTPOOL_PROTO_CODEC_FRAGMENTS_H_

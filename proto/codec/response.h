@@ -1,0 +1,87 @@
+// Writes and reads PoolResponse, PoolBatchResponse and PoolStreamResponse without copying tensors.
+
+#ifndef ADAPTPOOL_PROTO_CODEC_RESPONSE_H_
+#define ADAPTPOOL_PROTO_CODEC_RESPONSE_H_
+
+#include <grpcpp/support/byte_buffer.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "adaptpool/plan.h"
+#include "adaptpool/pool.h"
+#include "adaptpool/tensor.h"
+#include "proto/codec/fragments.h"
+#include "proto/codec/owner.h"
+
+namespace adaptpool::wire {
+
+// A PoolResponse to encode: `outputs[i]` holds the result of `plans[i]`. Everything is borrowed,
+// and only the memory behind `outputs` beyond the encoder's return.
+struct ResponseView {
+  std::span<const Plan> plans;
+  std::span<const OutputBuffers> outputs;
+  std::string_view name;
+  // Write the elements as `values`. The encoder then allocates ValuesBytes(plans).
+  bool use_values = false;
+};
+
+// If `status` is an error, only the response's name is written.
+struct BatchItemView {
+  absl::Status status;
+  ResponseView response;
+};
+
+// The bytes of the plans' outputs and indices as `values`. Saturates at INT64_MAX.
+int64_t ValuesBytes(std::span<const Plan> plans);
+
+// The tensors of one message must not exceed kMaxReplyBytes. Those of a few KiB are copied.
+grpc::ByteBuffer EncodeResponse(const ResponseView& response, Owner owner);
+grpc::ByteBuffer EncodeBatchResponse(std::span<const BatchItemView> items, Owner owner);
+grpc::ByteBuffer EncodeStreamResponseHeader(std::span<const Plan> plans, std::string_view name);
+grpc::ByteBuffer EncodeStreamResponseChunk(std::span<const std::byte> chunk, Owner owner);
+
+// The decoded forms point into their message.
+
+struct ResponseTensor {
+  TensorInfo info;
+  Fragments data;
+};
+
+struct ResponseResult {
+  ResponseTensor output;
+  std::optional<ResponseTensor> indices;
+};
+
+struct Response {
+  std::vector<ResponseResult> results;
+  std::string name;
+};
+
+struct BatchItem {
+  absl::Status status;
+  Response response;
+};
+
+// A header, or else a chunk.
+struct StreamResponse {
+  std::optional<Response> header;
+  Fragments chunk;
+};
+
+// These read the replies to requests that used `data`. They skip unknown fields, which a newer
+// server may send, and leave sizes for the caller to check. Malformed bytes are INTERNAL.
+absl::StatusOr<Response> DecodeResponse(const Fragments& message);
+absl::StatusOr<std::vector<BatchItem>> DecodeBatchResponse(const Fragments& message);
+absl::StatusOr<StreamResponse> DecodeStreamResponse(const Fragments& message);
+
+}  // namespace adaptpool::wire
+
+#endif  // ADAPTPOOL_PROTO_CODEC_RESPONSE_H_

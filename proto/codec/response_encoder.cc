@@ -1,0 +1,102 @@
+#include <limits>
+#include <utility>
+
+#include "adaptpool/v1/pooling.pb.h"
+#include "proto/codec/response.h"
+#include "proto/codec/status.h"
+#include "proto/codec/types.h"
+#include "proto/codec/writer.h"
+
+namespace adaptpool::wire {
+namespace {
+
+void WriteResultTensor(int number, const TensorInfo& info, std::span<const std::byte> data,
+                       bool use_values, Writer& writer) {
+  writer.WriteNested(number, [&] {
+    writer.WriteInt(v1::Tensor::kDtypeFieldNumber, ToNumber(kDTypeNumbers, info.dtype));
+    writer.WriteInts(v1::Tensor::kShapeFieldNumber, info.shape);
+    if (data.empty()) return;
+    if (!use_values) {
+      writer.WriteBorrowed(v1::Tensor::kDataFieldNumber, data);
+      return;
+    }
+    writer.WriteNested(v1::Tensor::kValuesFieldNumber, [&] {
+      const size_t element_bytes = SizeOf(info.dtype);
+      for (size_t offset = 0; offset < data.size(); offset += element_bytes) {
+        writer.AppendDouble(LoadAsDouble(info.dtype, &data[offset]));
+      }
+    });
+  });
+}
+
+// With no `outputs`, the tensors have no elements.
+void WriteResponse(const ResponseView& response, Writer& writer) {
+  for (size_t i = 0; i < response.plans.size(); ++i) {
+    const Plan& plan = response.plans[i];
+    const OutputBuffers buffers = response.outputs.empty() ? OutputBuffers() : response.outputs[i];
+    writer.WriteNested(v1::PoolResponse::kResultsFieldNumber, [&] {
+      WriteResultTensor(v1::Result::kOutputFieldNumber, plan.output(), buffers.output,
+                        response.use_values, writer);
+      if (plan.indices()) {
+        WriteResultTensor(v1::Result::kIndicesFieldNumber, *plan.indices(), buffers.indices,
+                          response.use_values, writer);
+      }
+    });
+  }
+  writer.WriteString(v1::PoolResponse::kNameFieldNumber, response.name);
+}
+
+void WriteBatchItem(const BatchItemView& item, Writer& writer) {
+  if (!item.status.ok()) {
+    writer.WriteInt(v1::BatchItem::kCodeFieldNumber, static_cast<int>(item.status.code()));
+    writer.WriteString(v1::BatchItem::kMessageFieldNumber, MessageToSend(item.status));
+  }
+  writer.WriteNested(v1::BatchItem::kResponseFieldNumber, [&] {
+    WriteResponse(item.status.ok() ? item.response : ResponseView{.name = item.response.name},
+                  writer);
+  });
+}
+
+}  // namespace
+
+int64_t ValuesBytes(std::span<const Plan> plans) {
+  int64_t total = 0;
+  for (const Plan& plan : plans) {
+    const absl::StatusOr<int64_t> bytes = ByteSize({DType::kFloat64, plan.output().shape});
+    if (!bytes.ok() || __builtin_add_overflow(total, *bytes, &total) ||
+        (plan.indices() && __builtin_add_overflow(total, *bytes, &total))) {
+      return std::numeric_limits<int64_t>::max();
+    }
+  }
+  return total;
+}
+
+grpc::ByteBuffer EncodeResponse(const ResponseView& response, Owner owner) {
+  Writer writer;
+  WriteResponse(response, writer);
+  return std::move(writer).Finish(std::move(owner));
+}
+
+grpc::ByteBuffer EncodeBatchResponse(std::span<const BatchItemView> items, Owner owner) {
+  Writer writer;
+  for (const BatchItemView& item : items) {
+    writer.WriteNested(v1::PoolBatchResponse::kItemsFieldNumber,
+                       [&] { WriteBatchItem(item, writer); });
+  }
+  return std::move(writer).Finish(std::move(owner));
+}
+
+grpc::ByteBuffer EncodeStreamResponseHeader(std::span<const Plan> plans, std::string_view name) {
+  Writer writer;
+  writer.WriteNested(v1::PoolStreamResponse::kHeaderFieldNumber,
+                     [&] { WriteResponse({.plans = plans, .name = name}, writer); });
+  return std::move(writer).Finish();
+}
+
+grpc::ByteBuffer EncodeStreamResponseChunk(std::span<const std::byte> chunk, Owner owner) {
+  Writer writer;
+  writer.WriteBorrowed(v1::PoolStreamResponse::kChunkFieldNumber, chunk);
+  return std::move(writer).Finish(std::move(owner));
+}
+
+}  // namespace adaptpool::wire

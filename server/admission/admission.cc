@@ -1,0 +1,147 @@
+#include "server/admission/admission.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "proto/codec/limits.h"
+
+namespace adaptpool::server {
+
+void Limits::SetDefaults(int64_t memory) {
+  // The last quarter is for the program, its caches and its threads.
+  if (memory_budget == 0) memory_budget = memory / 2;
+  if (message_memory == 0) message_memory = std::max(memory / 4, 2 * max_message_size);
+  if (max_message_size == 0) max_message_size = std::min(message_memory / 2, 64 * kMiB);
+  if (max_calls == 0) {
+    const int64_t wanted = std::max(32 * threads, 128);
+    max_calls = static_cast<int>(std::clamp<int64_t>(message_memory / kBytesInTransit, 1, wanted));
+  }
+}
+
+Lease& Lease::operator=(Lease&& other) noexcept {
+  ShrinkTo(0);
+  in_use_ = std::move(other.in_use_);
+  amount_ = other.amount_;
+  return *this;
+}
+
+void Lease::ShrinkTo(int64_t amount) {
+  if (in_use_ == nullptr || amount >= amount_) return;
+  *in_use_ -= amount_ - amount;
+  amount_ = amount;
+}
+
+absl::StatusOr<Lease> Admission::AdmitCall() {
+  Lease place;
+  const bool admitted = !draining_ && TryTake(calls_, 1, limits_.max_calls, place);
+  // Read again after taking the place: either a drain sees this call, or this call sees the drain.
+  if (draining_) {
+    return Refuse(Refusal::kDraining, absl::UnavailableError("the server is stopping; retry"));
+  }
+  if (!admitted) {
+    return Refuse(Refusal::kCalls, absl::UnavailableError(absl::StrCat(
+                                       "the server is busy: it is at its limit of calls in "
+                                       "progress (--max-calls is ",
+                                       limits_.max_calls, "); retry")));
+  }
+  return place;
+}
+
+absl::Status Admission::CheckMessageSize(size_t bytes) {
+  if (std::cmp_less_equal(bytes, limits_.max_message_size)) return absl::OkStatus();
+  return Refuse(Refusal::kMessageSize,
+                absl::ResourceExhaustedError(
+                    absl::StrCat("the message has ", bytes, " bytes, but --max-message-size is ",
+                                 FormatSize(limits_.max_message_size),
+                                 "; send the tensor through PoolStream, in smaller chunks")));
+}
+
+absl::Status Admission::CheckCost(const Cost& cost, const char* subject) {
+  if (cost.output_bytes > limits_.memory_budget) {
+    return Refuse(Refusal::kOutputSize, absl::ResourceExhaustedError(absl::StrCat(
+                                            "the outputs of ", subject, " take ", cost.output_bytes,
+                                            " bytes, but --memory-budget is ",
+                                            FormatSize(limits_.memory_budget), "; split it")));
+  }
+  if (cost.work > limits_.max_work) {
+    return Refuse(Refusal::kWork,
+                  absl::ResourceExhaustedError(absl::StrCat(
+                      subject, " reads and writes ", cost.work, " elements, but --max-work is ",
+                      limits_.max_work, "; split it")));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Admission::CheckWorkingBytes(int64_t working_bytes, const Cost& cost) {
+  if (working_bytes - wire::kWorkingOverrunBytes <= limits_.memory_budget - cost.output_bytes) {
+    return absl::OkStatus();
+  }
+  return Refuse(Refusal::kOutputSize,
+                absl::ResourceExhaustedError(absl::StrCat(
+                    "the job needs ", working_bytes, " bytes of working memory beside ",
+                    cost.output_bytes, " of outputs, but --memory-budget is ",
+                    FormatSize(limits_.memory_budget), "; split it")));
+}
+
+bool Admission::Claim::InForce(Clock::time_point now) const {
+  // A caller that does not retry must hold nobody up.
+  if (last_refused - first_refused < std::chrono::milliseconds(250)) return false;
+  // The job may be waiting for one that runs for hours, so the others get every second period. The
+  // periods double, so that in the end one outlasts any job.
+  const auto periods = static_cast<uint64_t>((now - first_refused) / std::chrono::seconds(4));
+  return std::bit_width(periods) % 2 == 0;
+}
+
+absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
+  // Three times the longest pause of the project's clients.
+  constexpr std::chrono::seconds kClaimLapse(3);
+  constexpr size_t kMaxClaims = 4096;
+  const int64_t budget = limits_.memory_budget;
+  Lease reservation;
+  if (bytes <= kSmallJobBytes &&
+      TryTake(small_bytes_, bytes, limits_.max_calls * kSmallJobBytes, reservation)) {
+    return reservation;
+  }
+
+  bytes = std::min(bytes, budget);
+  const std::scoped_lock lock(claims_mutex_);
+  std::erase_if(claims_,
+                [&](const Claim& claim) { return now > claim.last_refused + kClaimLapse; });
+  const auto own = std::ranges::find(claims_, bytes, &Claim::bytes);
+  const auto ahead =
+      std::find_if(claims_.begin(), own, [&](const Claim& claim) { return claim.InForce(now); });
+  const int64_t kept = ahead != own ? ahead->bytes : 0;
+  if (TryTake(bytes_, bytes, budget - kept, reservation)) {
+    if (own != claims_.end()) claims_.erase(own);
+    return reservation;
+  }
+  if (own != claims_.end()) {
+    own->last_refused = std::max(own->last_refused, now);
+  } else if (claims_.size() < kMaxClaims) {
+    claims_.push_back({bytes, now, now});
+  }
+  return Refuse(Refusal::kBudget,
+                absl::UnavailableError(absl::StrCat(
+                    "the server is busy: the job needs ", bytes, " bytes, and others hold ",
+                    bytes_->load(), kept > 0 ? absl::StrCat(" and wait for ", kept) : "",
+                    " (--memory-budget is ", FormatSize(budget), "); retry")));
+}
+
+bool Admission::TryTake(const Counter& in_use, int64_t amount, int64_t limit, Lease& lease) {
+  int64_t seen = *in_use;
+  do {
+    if (seen > limit - amount) return false;
+  } while (!in_use->compare_exchange_weak(seen, seen + amount));
+  lease.in_use_ = in_use;
+  lease.amount_ = amount;
+  return true;
+}
+
+absl::Status Admission::Refuse(Refusal reason, absl::Status status) {
+  ++refusals_[static_cast<size_t>(reason)];
+  return status;
+}
+
+}  // namespace adaptpool::server

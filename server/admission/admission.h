@@ -1,0 +1,132 @@
+#ifndef ADAPTPOOL_SERVER_ADMISSION_ADMISSION_H_
+#define ADAPTPOOL_SERVER_ADMISSION_ADMISSION_H_
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "adaptpool/plan.h"
+#include "server/config/units.h"
+
+namespace adaptpool::server {
+
+// Each has the name of its flag. docs/limits.md describes them.
+struct Limits {
+  // Gives each limit that is 0 its default, for a process that may use `memory` bytes.
+  void SetDefaults(int64_t memory);
+
+  int threads = 1;
+  int64_t memory_budget = 2 * kGiB;
+  int64_t message_memory = kGiB;
+  int64_t max_message_size = 64 * kMiB;
+  int max_calls = 128;
+  int64_t max_work = 100'000'000'000;
+};
+
+// A call's input that has arrived and is not yet pooled: two chunks, and the flow-control window.
+inline constexpr int64_t kBytesInTransit = 8 * kMiB;
+
+// Why a call or a job was turned away.
+enum class Refusal : uint8_t { kDraining, kCalls, kBudget, kMessageSize, kOutputSize, kWork };
+inline constexpr size_t kRefusalCount = 6;
+
+// A share of something scarce, given back on destruction: on any thread, without taking a lock, and
+// even after its Admission is gone.
+class Lease {
+ public:
+  Lease() = default;
+  Lease(Lease&&) noexcept = default;
+  Lease& operator=(Lease&& other) noexcept;
+  ~Lease() { ShrinkTo(0); }
+
+  int64_t amount() const { return amount_; }
+
+  // Gives back whatever is above `amount`.
+  void ShrinkTo(int64_t amount);
+
+ private:
+  friend class Admission;
+
+  std::shared_ptr<std::atomic<int64_t>> in_use_;
+  int64_t amount_ = 0;
+};
+
+// Decides what the server takes on. It never makes a caller wait: what could run later is
+// UNAVAILABLE, and what never could is RESOURCE_EXHAUSTED. Safe across threads.
+class Admission {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  // Jobs of at most this size have an allowance beside the budget, with room for `max_calls` of
+  // them, so that neither large nor small jobs shut out the others. Unread replies can fill the
+  // allowance, since they outlive their call's place; small jobs then draw on the budget.
+  static constexpr int64_t kSmallJobBytes = 64 * kKiB;
+
+  explicit Admission(const Limits& limits) : limits_(limits) {}
+
+  const Limits& limits() const { return limits_; }
+
+  // One of the `max_calls` places.
+  absl::StatusOr<Lease> AdmitCall();
+
+  absl::Status CheckMessageSize(size_t bytes);
+
+  // `subject` is what has this cost, such as "the job".
+  absl::Status CheckCost(const Cost& cost, const char* subject);
+
+  // The engine's working memory grows with the outputs for some shapes, so it too has a bound.
+  absl::Status CheckWorkingBytes(int64_t working_bytes, const Cost& cost);
+
+  // Takes a job's bytes from the budget. A job whose outputs fit, but which passes the budget with
+  // its input and working memory, takes all of it and so runs alone, but for small jobs.
+  //
+  // Room is kept for the job that has been retrying longest, or smaller ones would take each byte
+  // as it came free.
+  absl::StatusOr<Lease> Reserve(int64_t bytes, Clock::time_point now = Clock::now());
+
+  // Refuses all further calls. Once calls_in_progress() is then 0, no admitted call is left.
+  void Drain() { draining_ = true; }
+
+  int64_t calls_in_progress() const { return *calls_; }
+  int64_t bytes_in_use() const { return *bytes_ + *small_bytes_; }
+  int64_t refusals(Refusal reason) const { return refusals_[static_cast<size_t>(reason)]; }
+
+ private:
+  using Counter = std::shared_ptr<std::atomic<int64_t>>;
+
+  // A job that the budget had no room for. A retry is known by its size.
+  struct Claim {
+    // Whether room is kept for it.
+    bool InForce(Clock::time_point now) const;
+
+    int64_t bytes = 0;
+    Clock::time_point first_refused;
+    Clock::time_point last_refused;
+  };
+
+  // Adds `amount` to `in_use` and to `lease`, unless the sum would be above `limit`.
+  static bool TryTake(const Counter& in_use, int64_t amount, int64_t limit, Lease& lease);
+
+  absl::Status Refuse(Refusal reason, absl::Status status);
+
+  const Limits limits_;
+  const Counter calls_ = std::make_shared<std::atomic<int64_t>>(0);
+  const Counter bytes_ = std::make_shared<std::atomic<int64_t>>(0);
+  const Counter small_bytes_ = std::make_shared<std::atomic<int64_t>>(0);
+  std::atomic<bool> draining_ = false;
+  std::array<std::atomic<int64_t>, kRefusalCount> refusals_ = {};
+
+  std::mutex claims_mutex_;
+  std::vector<Claim> claims_;  // The oldest is first.
+};
+
+}  // namespace adaptpool::server
+
+#endif  // ADAPTPOOL_SERVER_ADMISSION_ADMISSION_H_

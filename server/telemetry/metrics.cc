@@ -1,0 +1,183 @@
+#include "server/telemetry/metrics.h"
+
+#include <prometheus/collectable.h>
+#include <prometheus/counter.h>
+#include <prometheus/exposer.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/metric_family.h>
+#include <prometheus/registry.h>
+
+#include <array>
+#include <chrono>
+#include <exception>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "adaptpool/status_macros.h"
+#include "adaptpool/version.h"
+
+namespace adaptpool::server {
+namespace {
+
+// Reads the admission's own counters at each scrape, so that there is no copy to drift.
+class AdmissionCollector : public prometheus::Collectable {
+ public:
+  explicit AdmissionCollector(const Admission& admission) : admission_(admission) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override {
+    prometheus::Registry now;
+    const auto gauge = [&](const char* name, const char* help, int64_t value) {
+      prometheus::BuildGauge().Name(name).Help(help).Register(now).Add({}).Set(
+          static_cast<double>(value));
+    };
+    gauge("adaptpool_memory_budget_bytes", "The value of --memory-budget.",
+          admission_.limits().memory_budget);
+    gauge("adaptpool_memory_budget_used_bytes", "Bytes of the budget that jobs hold now.",
+          admission_.bytes_in_use());
+    gauge("adaptpool_max_calls", "The value of --max-calls.", admission_.limits().max_calls);
+    gauge("adaptpool_calls_in_progress", "Pooling calls admitted and not yet ended.",
+          admission_.calls_in_progress());
+
+    auto& refusals = prometheus::BuildCounter()
+                         .Name("adaptpool_refusals_total")
+                         .Help("Calls and batch items turned away, by reason.")
+                         .Register(now);
+    constexpr const char* kReasons[kRefusalCount] = {"draining",     "busy_calls",  "busy_memory",
+                                                     "message_size", "output_size", "work"};
+    for (size_t i = 0; i < kRefusalCount; ++i) {
+      refusals.Add({{"reason", kReasons[i]}})
+          .Increment(static_cast<double>(admission_.refusals(static_cast<Refusal>(i))));
+    }
+    return now.Collect();
+  }
+
+ private:
+  const Admission& admission_;
+};
+
+double InSeconds(CallRecord::Clock::duration duration) {
+  return std::chrono::duration<double>(duration).count();
+}
+
+}  // namespace
+
+class Metrics::State {
+ public:
+  explicit State(const Admission& admission)
+      : admission_(std::make_shared<AdmissionCollector>(admission)) {
+    prometheus::BuildGauge()
+        .Name("adaptpool_build_info")
+        .Help("Always 1. The labels give the release and the kernels' instruction set.")
+        .Register(*registry_)
+        .Add({{"version", Version()}, {"simd_target", SimdTarget()}})
+        .Set(1);
+    failed_items_ = &AddCounter("adaptpool_failed_batch_items_total",
+                                "Items of PoolBatch calls that failed alone.", {});
+    for (size_t i = 0; i < kMethodCount; ++i) methods_[i] = AddSeries(static_cast<Method>(i));
+  }
+
+  void Expose(const std::string& address) {
+    exposer_.emplace(std::vector<std::string>{"listening_ports", address, "num_threads", "2",
+                                              "request_timeout_ms", "5000"});
+    exposer_->RegisterCollectable(registry_);
+    exposer_->RegisterCollectable(admission_);
+  }
+
+  void Count(const CallRecord& call) {
+    const Series& series = methods_[static_cast<size_t>(call.method)];
+    series.received_bytes->Increment(static_cast<double>(call.received_bytes));
+    series.sent_bytes->Increment(static_cast<double>(call.sent_bytes));
+    failed_items_->Increment(static_cast<double>(call.failed_items));
+    series.duration->Observe(InSeconds(CallRecord::Clock::now() - call.start));
+    if (series.compute_time != nullptr && call.compute_time.count() > 0) {
+      series.queue_time->Observe(InSeconds(call.queue_time));
+      series.compute_time->Observe(InSeconds(call.compute_time));
+    }
+    prometheus::Counter* calls = series.calls[static_cast<size_t>(call.status.code())];
+    (calls != nullptr ? *calls : AddCalls(call.method, call.status.code())).Increment();
+  }
+
+ private:
+  // Looked up once, since a look-up by label takes a lock.
+  struct Series {
+    std::array<prometheus::Counter*, 17> calls = {};  // By status code; null for the rare ones.
+    prometheus::Counter* received_bytes = nullptr;
+    prometheus::Counter* sent_bytes = nullptr;
+    prometheus::Histogram* duration = nullptr;
+    prometheus::Histogram* queue_time = nullptr;  // These two are null unless the method pools.
+    prometheus::Histogram* compute_time = nullptr;
+  };
+
+  Series AddSeries(Method method) {
+    const prometheus::Labels labels = {{"method", MethodName(method)}};
+    Series series;
+    // A series that starts at 0 lets rate() see its first event.
+    using Code = absl::StatusCode;
+    for (const Code code :
+         {Code::kOk, Code::kCancelled, Code::kInvalidArgument, Code::kDeadlineExceeded,
+          Code::kResourceExhausted, Code::kUnavailable}) {
+      series.calls[static_cast<size_t>(code)] = &AddCalls(method, code);
+    }
+    series.received_bytes =
+        &AddCounter("adaptpool_received_bytes_total", "Bytes of request messages.", labels);
+    series.sent_bytes =
+        &AddCounter("adaptpool_sent_bytes_total", "Bytes of reply messages.", labels);
+    series.duration =
+        &AddHistogram("adaptpool_call_seconds", "Time from a call's start to its end.", labels);
+    if (method != Method::kExplain && method != Method::kGetInfo) {
+      series.queue_time =
+          &AddHistogram("adaptpool_queue_seconds", "Time that a call waited for threads.", labels);
+      series.compute_time =
+          &AddHistogram("adaptpool_compute_seconds",
+                        "Time that a call spent decoding, pooling and encoding.", labels);
+    }
+    return series;
+  }
+
+  prometheus::Counter& AddCalls(Method method, absl::StatusCode code) {
+    return AddCounter("adaptpool_calls_total", "Calls ended, by method and gRPC status code.",
+                      {{"method", MethodName(method)}, {"code", absl::StatusCodeToString(code)}});
+  }
+
+  prometheus::Counter& AddCounter(const char* name, const char* help,
+                                  const prometheus::Labels& labels) {
+    return prometheus::BuildCounter().Name(name).Help(help).Register(*registry_).Add(labels);
+  }
+
+  prometheus::Histogram& AddHistogram(const char* name, const char* help,
+                                      const prometheus::Labels& labels) {
+    return prometheus::BuildHistogram()
+        .Name(name)
+        .Help(help)
+        .Register(*registry_)
+        .Add(labels, prometheus::Histogram::BucketBoundaries{0.0001, 0.0003, 0.001, 0.003, 0.01,
+                                                             0.03, 0.1, 0.3, 1, 3, 10, 30, 100});
+  }
+
+  const std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
+  const std::shared_ptr<AdmissionCollector> admission_;
+  prometheus::Counter* failed_items_ = nullptr;
+  std::array<Series, kMethodCount> methods_;
+  std::optional<prometheus::Exposer> exposer_;
+};
+
+Metrics::Metrics(const Admission& admission) : state_(std::make_unique<State>(admission)) {}
+
+Metrics::~Metrics() = default;
+
+absl::Status Metrics::Expose(const Address& address) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const Address numeric, Resolve(address));
+  try {
+    state_->Expose(numeric.ToString());
+    return absl::OkStatus();
+  } catch (const std::exception& error) {
+    return address.CannotListen(error.what());
+  }
+}
+
+void Metrics::Count(const CallRecord& call) { state_->Count(call); }
+
+}  // namespace adaptpool::server

@@ -1,0 +1,33 @@
+#ifndef ADAPTPOOL_SERVER_TELEMETRY_METRICS_H_
+#define ADAPTPOOL_SERVER_TELEMETRY_METRICS_H_
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "server/admission/admission.h"
+#include "server/config/address.h"
+#include "server/telemetry/call_record.h"
+
+namespace adaptpool::server {
+
+// The server's Prometheus metrics. No label takes its value from a client. Safe across threads.
+class Metrics {
+ public:
+  // `admission` must outlive the metrics.
+  explicit Metrics(const Admission& admission);
+  ~Metrics();
+
+  // Serves /metrics until destruction.
+  absl::Status Expose(const Address& address);
+
+  void Count(const CallRecord& call);
+
+ private:
+  class State;
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace adaptpool::server
+
+#endif  // ADAPTPOOL_SERVER_TELEMETRY_METRICS_H_
