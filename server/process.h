@@ -1,7 +1,7 @@
 #ifndef ADAPTPOOL_SERVER_PROCESS_H_
 #define ADAPTPOOL_SERVER_PROCESS_H_
 
-#include "server/admission/admission.h"
+#include "server/config/limits.h"
 
 namespace adaptpool::server {
 

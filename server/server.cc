@@ -2,6 +2,7 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -9,6 +10,7 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <cstdlib>
 #include <future>
 #include <optional>
 #include <thread>
@@ -18,12 +20,14 @@
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/version.h"
-#include "server/jobs/backend.h"
-#include "server/rpc/health_service.h"
+#include "grpc/health/v1/health.pb.h"
+#include "server/jobs/call.h"
+#include "server/process.h"
 #include "server/rpc/pooling_service.h"
 #include "server/telemetry/log.h"
 #include "server/transport/grpc_versions.h"
 #include "server/transport/listener.h"
+#include "server/transport/message_quota.h"
 #include "server/transport/tls_credentials.h"
 
 namespace adaptpool::server {
@@ -60,26 +64,25 @@ void ConfigureTransport(const Settings& settings, grpc::ServerBuilder& builder) 
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
 }
 
-class RunningServer final : public Server {
+class Server {
  public:
-  explicit RunningServer(const Settings& settings)
-      : settings_(settings), resources_(settings), pooling_(resources_) {}
+  explicit Server(const Settings& settings)
+      : settings_(settings), message_quota_(settings.limits), backend_(settings.limits) {}
 
   absl::Status Listen() {
-    if (settings_.tls.cert) {
-      ADAPTPOOL_ASSIGN_OR_RETURN(TlsMaterial tls, ReadTlsMaterial(settings_.tls));
-      ADAPTPOOL_RETURN_IF_ERROR(CheckTlsMaterial(tls, settings_.tls));
-      credentials_.emplace(settings_.tls, std::move(tls));
-    }
+    if (settings_.tls.cert) ADAPTPOOL_RETURN_IF_ERROR(credentials_.emplace(settings_.tls).Start());
     for (Address& address : settings_.listen) ADAPTPOOL_RETURN_IF_ERROR(Open(address));
     if (settings_.health_listen) ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.health_listen));
     if (settings_.metrics_listen) {
       // The web server would not say why it cannot listen.
       ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.metrics_listen));
       listeners_.pop_back();
-      ADAPTPOOL_RETURN_IF_ERROR(resources_.metrics.Expose(*settings_.metrics_listen));
+      ADAPTPOOL_RETURN_IF_ERROR(backend_.metrics.Expose(*settings_.metrics_listen));
     }
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::EnableDefaultHealthCheckService(true);
+    // Reflection needs the service's schema, which gRPC does not carry. This links it.
+    grpc::health::v1::HealthCheckRequest::descriptor();
     ADAPTPOOL_RETURN_IF_ERROR(ServeCalls());
     // Last, so that a probe never passes before calls are served.
     return settings_.health_listen ? ServeProbes() : absl::OkStatus();
@@ -115,31 +118,31 @@ class RunningServer final : public Server {
     for (const Address& address : settings_.listen) Announce("listening on " + address.ToString());
   }
 
-  void Drain(absl::FunctionRef<bool()> give_up) override {
-    Admission& admission = resources_.admission;
-    admission.Drain();
-    health_.StopServing();
-    probe_health_.StopServing();
+  // Turns health to NOT_SERVING, refuses new calls, waits for those in progress, and closes. It
+  // cancels what is left after the drain timeout, or at a further Ctrl-C.
+  void Drain() {
+    // One Ctrl-C arrives twice under a wrapper that forwards it, so only a later one ends the wait.
+    const auto echo_ends = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
+    const Usage& usage = backend_.admission.usage();
+    backend_.admission.Drain();
+    for (const auto& server : servers_) server->GetHealthCheckService()->Shutdown();
     LogCallsLeft(LogLevel::kInfo, "draining");
 
     // The listeners stay open meanwhile, so that a health check gets its answer.
     const auto deadline = std::chrono::steady_clock::now() + settings_.drain_timeout;
-    while (admission.calls_in_progress() > 0 && std::chrono::steady_clock::now() < deadline &&
-           !give_up()) {
+    while (usage.calls > 0 && std::chrono::steady_clock::now() < deadline &&
+           !(TakeInterrupt() && std::chrono::steady_clock::now() > echo_ends)) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
-    if (admission.calls_in_progress() > 0) {
+    if (usage.calls > 0) {
       LogCallsLeft(LogLevel::kWarning, "cancelling the calls that have not finished");
     }
 
     listeners_.clear();
-    health_.EndWatches();
-    probe_health_.EndWatches();
     const auto hang_up = std::chrono::system_clock::now() + kLinger;
     // gRPC waits past its deadline for a write to a client that has frozen.
     shutdown_ = std::async(std::launch::async, [this, hang_up] {
-      server_->Shutdown(hang_up);
-      if (probe_server_) probe_server_->Shutdown(hang_up);
+      for (const auto& server : servers_) server->Shutdown(hang_up);
     });
     shutdown_.wait_for(3 * kLinger);
     Log(LogLevel::kInfo, "stopped");
@@ -165,7 +168,7 @@ class RunningServer final : public Server {
   absl::Status ServeCalls() {
     grpc::ServerBuilder builder;
     ConfigureTransport(settings_, builder);
-    builder.SetResourceQuota(resources_.message_quota.get());
+    builder.SetResourceQuota(message_quota_.get());
     // Where gRPC would receive all of the message anyway, the server's own error is the clearer.
     builder.SetMaxReceiveMessageSize(
         kGrpcEnforcesLimits ? AsChannelArgument(settings_.limits.max_message_size) : -1);
@@ -174,10 +177,9 @@ class RunningServer final : public Server {
       builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                  AsChannelArgument(settings_.max_connection_age.count()));
     }
-    builder.RegisterService(&pooling_);
-    builder.RegisterService(&health_);
+    pooling_ = AddPoolingService(backend_, message_quota_, settings_.stall_timeout, builder);
     return Serve(builder, credentials_ ? credentials_->get() : grpc::InsecureServerCredentials(),
-                 std::span(listeners_).first(settings_.listen.size()), server_);
+                 std::span(listeners_).first(settings_.listen.size()));
   }
 
   absl::Status ServeProbes() {
@@ -185,21 +187,20 @@ class RunningServer final : public Server {
     ConfigureTransport(settings_, builder);
     builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(64).Resize(16 * kMiB));
     builder.SetMaxReceiveMessageSize(4 * kKiB);
-    builder.RegisterService(&probe_health_);
-    return Serve(builder, grpc::InsecureServerCredentials(), std::span(listeners_).last(1),
-                 probe_server_);
+    return Serve(builder, grpc::InsecureServerCredentials(), std::span(listeners_).last(1));
   }
 
   absl::Status Serve(grpc::ServerBuilder& builder,
                      std::shared_ptr<grpc::ServerCredentials> credentials,
-                     std::span<const std::unique_ptr<Listener>> listeners,
-                     std::unique_ptr<grpc::Server>& server) const {
+                     std::span<const std::unique_ptr<Listener>> listeners) {
     using Acceptor = grpc::experimental::ExternalConnectionAcceptor;
     const std::shared_ptr<Acceptor> acceptor = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         std::move(credentials));
-    server = builder.BuildAndStart();
+    std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
     if (!server) return absl::InternalError("gRPC did not start; --log-level debug says why");
+    server->GetHealthCheckService()->SetServingStatus("adaptpool.v1.PoolingService", true);
+    servers_.push_back(std::move(server));
     for (const auto& listener : listeners) {
       listener->Start({.max_connections = settings_.max_connections,
                        .tcp_timeout = std::chrono::milliseconds(PatienceOf(settings_)),
@@ -215,31 +216,32 @@ class RunningServer final : public Server {
   }
 
   void LogCallsLeft(LogLevel level, const char* message) const {
-    const LogField fields[] = {{"calls_in_progress", resources_.admission.calls_in_progress()}};
+    const LogField fields[] = {{"calls_in_progress", backend_.admission.usage().calls.load()}};
     Log(level, message, fields);
   }
 
   Settings settings_;
-  Resources resources_;
-  PoolingService pooling_;
-  HealthService health_;
-  HealthService probe_health_;
+  MessageQuota message_quota_;
+  Backend backend_;
+  std::unique_ptr<grpc::Service> pooling_;
   std::optional<TlsCredentials> credentials_;
-  std::unique_ptr<grpc::Server> server_;
-  std::unique_ptr<grpc::Server> probe_server_;
-  std::vector<std::unique_ptr<Listener>> listeners_;  // Those of --listen, then the probes'.
+  std::vector<std::unique_ptr<grpc::Server>> servers_;  // That of the calls, then the probes'.
+  std::vector<std::unique_ptr<Listener>> listeners_;    // Those of --listen, then the probes'.
   std::future<void> shutdown_;  // Last, so that destruction waits for it first.
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(const Settings& settings) {
+absl::Status RunServer(const Settings& settings) {
   CaptureLibraryLogs();
-  auto server = std::make_unique<RunningServer>(settings);
-  ADAPTPOOL_RETURN_IF_ERROR(server->Listen());
+  Server server(settings);
+  ADAPTPOOL_RETURN_IF_ERROR(server.Listen());
   ShowLibraryErrors();
-  server->AnnounceReady();
-  return server;
+  server.AnnounceReady();
+  AwaitStopSignal();
+  server.Drain();
+  // Nothing is left to flush, and destructors would wait for frozen clients and the web server.
+  std::_Exit(0);
 }
 
 }  // namespace adaptpool::server

@@ -11,7 +11,7 @@
 #include "client/cpp/rpc.h"
 #include "client/cpp/sender.h"
 #include "proto/codec/explanation.h"
-#include "proto/codec/health.h"
+#include "proto/codec/message_io.h"
 
 namespace adaptpool {
 

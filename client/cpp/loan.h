@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "proto/codec/owner.h"
+#include "proto/codec/fragments.h"
 
 namespace adaptpool::client {
 

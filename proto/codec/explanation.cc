@@ -1,18 +1,14 @@
 #include "proto/codec/explanation.h"
 
-#include <utility>
-
 #include "adaptpool/status_macros.h"
 #include "adaptpool/v1/pooling.pb.h"
 #include "proto/codec/message_io.h"
-#include "proto/codec/reader.h"
-#include "proto/codec/request_fields.h"
-#include "proto/codec/writer.h"
+#include "proto/codec/types.h"
 
 namespace adaptpool::wire {
 namespace {
 
-void ToMessage(const AxisExplanation& axis, v1::AxisExplanation& message) {
+void SetAxis(const AxisExplanation& axis, v1::AxisExplanation& message) {
   message.set_input_size(axis.input_size);
   message.set_output_size(axis.output_size);
   for (const Window& window : axis.windows) {
@@ -36,7 +32,7 @@ void ToMessage(const AxisExplanation& axis, v1::AxisExplanation& message) {
   }
 }
 
-AxisExplanation FromMessage(const v1::AxisExplanation& message) {
+AxisExplanation ReadAxis(const v1::AxisExplanation& message) {
   AxisExplanation axis = {.input_size = message.input_size(),
                           .output_size = message.output_size(),
                           .truncated = message.truncated()};
@@ -59,37 +55,15 @@ AxisExplanation FromMessage(const v1::AxisExplanation& message) {
 
 grpc::ByteBuffer EncodeExplainRequest(std::span<const int64_t> input_size,
                                       std::span<const int64_t> output_size) {
-  Writer writer;
-  writer.WriteInts(v1::ExplainRequest::kInputSizeFieldNumber, input_size);
-  writer.WriteInts(v1::ExplainRequest::kOutputSizeFieldNumber, output_size);
-  return std::move(writer).Finish();
-}
-
-absl::StatusOr<ExplainRequest> DecodeExplainRequest(const Fragments& message) {
-  ExplainRequest request;
-  ListReader lists;
-  Reader reader(message);
-  for (Field field; reader.ReadField(field);) {
-    switch (field.tag) {
-      case VarintTag(v1::ExplainRequest::kInputSizeFieldNumber):
-      case DelimitedTag(v1::ExplainRequest::kInputSizeFieldNumber):
-        ADAPTPOOL_RETURN_IF_ERROR(lists.Append({"input_size"}, field, request.input_size));
-        break;
-      case VarintTag(v1::ExplainRequest::kOutputSizeFieldNumber):
-      case DelimitedTag(v1::ExplainRequest::kOutputSizeFieldNumber):
-        ADAPTPOOL_RETURN_IF_ERROR(lists.Append({"output_size"}, field, request.output_size));
-        break;
-      default:
-        return UnknownFieldError({}, field);
-    }
-  }
-  ADAPTPOOL_RETURN_IF_ERROR(CheckWellFormed({}, reader));
-  return request;
+  v1::ExplainRequest request;
+  SetList(input_size, *request.mutable_input_size());
+  SetList(output_size, *request.mutable_output_size());
+  return Serialize(request);
 }
 
 grpc::ByteBuffer EncodeExplainResponse(std::span<const AxisExplanation> axes) {
   v1::ExplainResponse response;
-  for (const AxisExplanation& axis : axes) ToMessage(axis, *response.add_axes());
+  for (const AxisExplanation& axis : axes) SetAxis(axis, *response.add_axes());
   return Serialize(response);
 }
 
@@ -97,7 +71,7 @@ absl::StatusOr<std::vector<AxisExplanation>> DecodeExplainResponse(const Fragmen
   v1::ExplainResponse response;
   ADAPTPOOL_RETURN_IF_ERROR(Parse(message, response));
   std::vector<AxisExplanation> axes;
-  for (const v1::AxisExplanation& axis : response.axes()) axes.push_back(FromMessage(axis));
+  for (const v1::AxisExplanation& axis : response.axes()) axes.push_back(ReadAxis(axis));
   return axes;
 }
 

@@ -1,4 +1,4 @@
-// Reads and writes ExplainRequest and ExplainResponse, under the rules of request.h and response.h.
+// Between Explain's messages and the engine's types.
 
 #ifndef ADAPTPOOL_PROTO_CODEC_EXPLANATION_H_
 #define ADAPTPOOL_PROTO_CODEC_EXPLANATION_H_
@@ -15,14 +15,8 @@
 
 namespace adaptpool::wire {
 
-struct ExplainRequest {
-  std::vector<int64_t> input_size;
-  std::vector<int64_t> output_size;
-};
-
 grpc::ByteBuffer EncodeExplainRequest(std::span<const int64_t> input_size,
                                       std::span<const int64_t> output_size);
-absl::StatusOr<ExplainRequest> DecodeExplainRequest(const Fragments& message);
 
 grpc::ByteBuffer EncodeExplainResponse(std::span<const AxisExplanation> axes);
 absl::StatusOr<std::vector<AxisExplanation>> DecodeExplainResponse(const Fragments& message);

@@ -11,6 +11,12 @@ void Fragments::CopyTo(std::byte* out) const {
   }
 }
 
+std::string Fragments::ToString() const {
+  std::string text(size_, '\0');
+  CopyTo(reinterpret_cast<std::byte*>(text.data()));
+  return text;
+}
+
 Message::Message(const grpc::ByteBuffer& buffer) {
   // Only a buffer that was never filled fails, and that is an empty message.
   if (!buffer.Valid() || !buffer.Dump(&slices_).ok()) return;

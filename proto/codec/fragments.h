@@ -1,4 +1,4 @@
-// The bytes of a received message, left where the transport put them.
+// The bytes of a message, left where the transport or the sender put them.
 
 #ifndef ADAPTPOOL_PROTO_CODEC_FRAGMENTS_H_
 #define ADAPTPOOL_PROTO_CODEC_FRAGMENTS_H_
@@ -7,10 +7,17 @@
 #include <grpcpp/support/slice.h>
 
 #include <cstddef>
+#include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace adaptpool::wire {
+
+// Whatever keeps the tensors of an outgoing message alive. An encoded message points at their
+// memory, which must not change, and holds a copy of the owner until gRPC drops its last slice.
+// That happens on any thread, perhaps under gRPC's locks, and may be after the call has ended.
+using Owner = std::shared_ptr<const void>;
 
 // A run of borrowed bytes that may lie in several places, at any alignment. No span is empty.
 class Fragments {
@@ -43,6 +50,7 @@ class Fragments {
 
   // `out` has room for size() bytes.
   void CopyTo(std::byte* out) const;
+  std::string ToString() const;
 
  private:
   Span first_;

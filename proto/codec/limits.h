@@ -18,10 +18,14 @@ inline constexpr int64_t kMaxBatchSpecs = 16384;
 // Entries of all the values, shapes, sizes, lengths and regions in one message. A region has five.
 inline constexpr int64_t kMaxListEntries = int64_t{1} << 22;
 
+// Bytes of a request apart from its tensors' `data`, which is all that Protobuf parses. The most
+// list entries fit, however they are written.
+inline constexpr int64_t kMaxParsedBytes = int64_t{48} << 20;
+
 // How far working memory may take a job past the memory budget. Outputs that just fit can then run.
 inline constexpr int64_t kWorkingOverrunBytes = int64_t{32} << 20;
 
-// Bytes of a request's name.
+// Bytes of a request's name, or of any other string.
 inline constexpr int64_t kMaxNameBytes = 4096;
 
 // Bytes of one chunk of a stream's reply.

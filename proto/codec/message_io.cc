@@ -1,9 +1,9 @@
 #include "proto/codec/message_io.h"
 
+#include <google/protobuf/wrappers.pb.h>
 #include <grpcpp/support/slice.h>
 
-#include "proto/codec/reader.h"
-#include "proto/codec/request_fields.h"
+#include "proto/codec/parser.h"
 
 namespace adaptpool::wire {
 
@@ -13,14 +13,23 @@ grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message) {
 }
 
 absl::Status Parse(const Fragments& bytes, google::protobuf::MessageLite& message) {
-  if (message.ParseFromString(Reader(bytes).ToString())) return absl::OkStatus();
+  if (message.ParseFromString(bytes.ToString())) return absl::OkStatus();
   return absl::InternalError("the server's reply is malformed");
 }
 
-absl::Status CheckGetInfoRequest(const Fragments& message) {
-  Reader reader(message);
-  if (Field field; reader.ReadField(field)) return UnknownFieldError({}, field);
-  return CheckWellFormed({}, reader);
+absl::Status ParseRequest(const Fragments& bytes, google::protobuf::Message& message) {
+  return Parser(UnknownFields::kRefuse).Parse(Reader(bytes), message);
+}
+
+// Health's own messages would clash with the copy in any program that has one. These two of
+// Protobuf's are the same on the wire.
+
+grpc::ByteBuffer EncodeHealthRequest() { return Serialize(google::protobuf::StringValue()); }
+
+bool IsServing(const Fragments& response) {
+  constexpr int kServing = 1;
+  google::protobuf::Int32Value status;
+  return Parse(response, status).ok() && status.value() == kServing;
 }
 
 }  // namespace adaptpool::wire

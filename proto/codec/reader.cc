@@ -3,23 +3,24 @@
 #include <algorithm>
 
 namespace adaptpool::wire {
+namespace {
+
+constexpr int kMaxVarintBytes = 10;
+// Generated parsers refuse a longer tag or length.
+constexpr int kMaxVarint32Bytes = 5;
+
+}  // namespace
 
 bool Reader::ReadField(Field& field) {
+  if (remaining_ == 0 || malformed_) return false;
+  field.whole = *this;
   uint64_t tag = 0;
-  if (remaining_ == 0 || !Varint(kMaxVarint32Bytes, tag)) return false;
-  field.tag = static_cast<uint32_t>(tag);
-  if (NumberOf(field.tag) == 0) return Fail();
-  switch (TypeOf(field.tag)) {
-    case WireType::kVarint:
-      return Varint(kMaxVarintBytes, field.value);
-    case WireType::kFixed64:
-      return Fixed(sizeof(uint64_t), field.value);
-    case WireType::kFixed32:
-      return Fixed(sizeof(uint32_t), field.value);
-    case WireType::kDelimited:
-      return Payload(field.payload);
-  }
-  return Fail();
+  const bool has_tag = ReadVarint(kMaxVarint32Bytes, tag);
+  field.number = static_cast<int>(static_cast<uint32_t>(tag) >> 3);
+  field.type = static_cast<WireType>(tag & 7);
+  malformed_ = !has_tag || field.number == 0 || !ReadContent(field);
+  field.whole.remaining_ -= remaining_;
+  return !malformed_;
 }
 
 Fragments Reader::ToFragments() const {
@@ -28,10 +29,29 @@ Fragments Reader::ToFragments() const {
   return fragments;
 }
 
-std::string Reader::ToString() const {
-  std::string text(remaining_, '\0');
-  ToFragments().CopyTo(reinterpret_cast<std::byte*>(text.data()));
-  return text;
+bool Reader::ReadVarint(int max_bytes, uint64_t& value) {
+  value = 0;
+  for (int i = 0; i < max_bytes && remaining_ > 0; ++i) {
+    const auto byte = static_cast<uint64_t>(TakeSpan(1).front());
+    value |= (byte & 0x7f) << (7 * i);
+    if (byte < 0x80) return true;
+  }
+  return false;
+}
+
+bool Reader::ReadContent(Field& field) {
+  uint64_t size = 0;
+  if (field.type == WireType::kVarint) return ReadVarint(kMaxVarintBytes, size);
+  if (field.type == WireType::kFixed64 || field.type == WireType::kFixed32) {
+    size = field.type == WireType::kFixed64 ? 8 : 4;
+  } else if (field.type != WireType::kDelimited || !ReadVarint(kMaxVarint32Bytes, size)) {
+    return false;
+  }
+  if (size > remaining_) return false;
+  field.content = *this;
+  field.content.remaining_ = size;
+  while (size > 0) size -= TakeSpan(size).size();
+  return true;
 }
 
 Fragments::Span Reader::TakeSpan(size_t limit) {
@@ -40,28 +60,6 @@ Fragments::Span Reader::TakeSpan(size_t limit) {
   current_ = current_.subspan(taken.size());
   remaining_ -= taken.size();
   return taken;
-}
-
-bool Reader::Fixed(size_t bytes, uint64_t& value) {
-  if (bytes > remaining_) return Fail();
-  value = 0;
-  for (size_t i = 0; i < bytes; ++i) value |= uint64_t{TakeByte()} << (8 * i);
-  return true;
-}
-
-bool Reader::Payload(Reader& payload) {
-  uint64_t size = 0;
-  if (!Varint(kMaxVarint32Bytes, size) || size > remaining_) return Fail();
-  payload = *this;
-  payload.remaining_ = size;
-  while (size > 0) size -= TakeSpan(size).size();
-  return true;
-}
-
-bool Reader::Fail() {
-  malformed_ = true;
-  remaining_ = 0;
-  return false;
 }
 
 }  // namespace adaptpool::wire

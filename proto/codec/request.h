@@ -1,7 +1,6 @@
 // Reads and writes PoolRequest, PoolBatchRequest and PoolStreamRequest without copying tensors.
 //
-// The decoders take what a generated parser takes: fields in any order, repeated or merged, packed
-// or not. Malformed bytes and unknown fields are INVALID_ARGUMENT, and a message above a limit of
+// Malformed bytes and unknown fields are INVALID_ARGUMENT, and a message above a limit of
 // limits.h is RESOURCE_EXHAUSTED. Whether the specs suit the input is left to CreatePlans.
 
 #ifndef ADAPTPOOL_PROTO_CODEC_REQUEST_H_
@@ -23,24 +22,25 @@
 #include "adaptpool/spec.h"
 #include "adaptpool/tensor.h"
 #include "proto/codec/fragments.h"
-#include "proto/codec/owner.h"
 
 namespace adaptpool::wire {
+
+// A valid dtype and shape, and exactly their bytes; no bytes in a stream's header.
+struct RequestTensor {
+  TensorInfo info;
+  Fragments data;
+  // It came as `values`, so the reply must use them. `data` then points into `converted`.
+  bool uses_values = false;
+  Buffer converted;
+};
 
 // A decoded PoolRequest. It may be moved, but must not outlive its message.
 struct Request {
   // If this is an error, only `name` is meaningful. It is set whenever it could be read.
   absl::Status status;
   std::string name;
-
-  // A valid dtype and shape, and exactly their bytes; no bytes in a stream's header.
-  TensorInfo input;
-  Fragments data;
+  RequestTensor input;
   std::vector<Spec> specs;
-
-  // The input came as `values`, so the reply must use them. `data` then points into `converted`.
-  bool uses_values = false;
-  Buffer converted;
 };
 
 // A decoded PoolStreamRequest: a header, whose status is OK, or else a chunk.
@@ -49,13 +49,13 @@ struct StreamRequest {
   Fragments chunk;
 };
 
-Request DecodeRequest(const Fragments& message);
+Request DecodeRequest(const Fragments& bytes);
 
 // A bad item has its own status. An error here is the batch's own, such as too many items.
-absl::StatusOr<std::vector<Request>> DecodeBatchRequest(const Fragments& message);
+absl::StatusOr<std::vector<Request>> DecodeBatchRequest(const Fragments& bytes);
 
 // `name`, if given, gets a header's name even when the header is bad.
-absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& message,
+absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& bytes,
                                                   std::string* name = nullptr);
 
 // A PoolRequest to encode. Everything is borrowed, and only `data` beyond the encoder's return.

@@ -1,10 +1,8 @@
-#include <algorithm>
 #include <utility>
 
 #include "adaptpool/v1/pooling.pb.h"
 #include "proto/codec/limits.h"
 #include "proto/codec/request.h"
-#include "proto/codec/tag.h"
 #include "proto/codec/types.h"
 #include "proto/codec/utf8.h"
 #include "proto/codec/writer.h"
@@ -14,81 +12,75 @@ namespace {
 
 constexpr int64_t kRegionEntries = 5;
 
-void WriteRegions(std::span<const Region> regions, Writer& writer) {
-  const int64_t shape[] = {std::ssize(regions), kRegionEntries};
-  writer.WriteInt(v1::Tensor::kDtypeFieldNumber, v1::DTYPE_FLOAT64);
-  writer.WriteInts(v1::Tensor::kShapeFieldNumber, shape);
-  writer.WriteNested(v1::Tensor::kDataFieldNumber, [&] {
-    for (const Region& box : regions) {
-      for (const double entry : {static_cast<double>(box.batch), box.x1, box.y1, box.x2, box.y2}) {
-        writer.AppendDouble(entry);
-      }
-    }
-  });
+void SetRegions(std::span<const Region> regions, v1::Tensor& message) {
+  message = ToMessage({DType::kFloat64, {std::ssize(regions), kRegionEntries}});
+  for (const Region& box : regions) {
+    const double row[] = {static_cast<double>(box.batch), box.x1, box.y1, box.x2, box.y2};
+    message.mutable_data()->append(reinterpret_cast<const char*>(row), sizeof row);
+  }
 }
 
-void WriteSpec(const Spec& spec, Writer& writer) {
-  writer.WriteInt(v1::Spec::kReductionFieldNumber, ToNumber(kReductionNumbers, spec.reduction));
-  writer.WriteInts(v1::Spec::kOutputSizeFieldNumber, spec.output_size);
-  if (spec.axis) writer.WriteInt(v1::Spec::kAxisFieldNumber, *spec.axis);
-  if (spec.return_indices) writer.WriteInt(v1::Spec::kReturnIndicesFieldNumber, 1);
+void SetSpec(const Spec& spec, v1::Spec& message) {
+  message.set_reduction(ToNumber(kReductionNumbers, spec.reduction));
+  SetList(spec.output_size, *message.mutable_output_size());
+  if (spec.axis) message.set_axis(*spec.axis);
+  message.set_return_indices(spec.return_indices);
   if (spec.index_dtype != DType::kInt64) {
-    writer.WriteInt(v1::Spec::kIndexDtypeFieldNumber, ToNumber(kDTypeNumbers, spec.index_dtype));
+    message.set_index_dtype(ToNumber(kDTypeNumbers, spec.index_dtype));
   }
-  writer.WriteInts(v1::Spec::kKernelFieldNumber, spec.kernel);
-  writer.WriteInts(v1::Spec::kStrideFieldNumber, spec.stride);
-  writer.WriteInts(v1::Spec::kPaddingFieldNumber, spec.padding);
-  if (spec.count_padding)
-    writer.WriteInt(v1::Spec::kCountPaddingFieldNumber, *spec.count_padding ? 1 : 0);
-  if (spec.lengths) writer.WriteInts(v1::Spec::kLengthsFieldNumber, *spec.lengths);
-  if (spec.regions) {
-    writer.WriteNested(v1::Spec::kRegionsFieldNumber, [&] { WriteRegions(*spec.regions, writer); });
-  }
-  if (spec.spatial_scale != 1) {
-    writer.WriteDouble(v1::Spec::kSpatialScaleFieldNumber, spec.spatial_scale);
-  }
+  SetList(spec.kernel, *message.mutable_kernel());
+  SetList(spec.stride, *message.mutable_stride());
+  SetList(spec.padding, *message.mutable_padding());
+  if (spec.count_padding) message.set_count_padding(*spec.count_padding);
+  if (spec.lengths) SetList(*spec.lengths, *message.mutable_lengths());
+  if (spec.regions) SetRegions(*spec.regions, *message.mutable_regions());
+  if (spec.spatial_scale != 1) message.set_spatial_scale(spec.spatial_scale);
+}
+
+// All but the input's data.
+v1::PoolRequest HeaderOf(const RequestView& request) {
+  v1::PoolRequest message;
+  *message.mutable_input() = ToMessage(*request.input);
+  for (const Spec& spec : request.specs) SetSpec(spec, *message.add_specs());
+  // A name is only a label, often a file's, and is no reason for a job to fail.
+  message.set_name(ToUtf8(request.name, kMaxNameBytes));
+  return message;
 }
 
 void WriteRequest(const RequestView& request, Writer& writer) {
-  writer.WriteNested(v1::PoolRequest::kInputFieldNumber, [&] {
-    writer.WriteInt(v1::Tensor::kDtypeFieldNumber, ToNumber(kDTypeNumbers, request.input->dtype));
-    writer.WriteInts(v1::Tensor::kShapeFieldNumber, request.input->shape);
-    if (!request.data.empty()) writer.WriteBorrowed(v1::Tensor::kDataFieldNumber, request.data);
-  });
-  for (const Spec& spec : request.specs) {
-    writer.WriteNested(v1::PoolRequest::kSpecsFieldNumber, [&] { WriteSpec(spec, writer); });
+  writer.Write(HeaderOf(request));
+  writer.WriteNested(v1::PoolRequest::kInputFieldNumber,
+                     [&] { writer.WriteBorrowed(v1::Tensor::kDataFieldNumber, request.data); });
+}
+
+// Of the lists of numbers in `message`, at any depth.
+int64_t ListEntries(const google::protobuf::Message& message) {
+  const google::protobuf::Descriptor& type = *message.GetDescriptor();
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  int64_t entries = 0;
+  for (int i = 0; i < type.field_count(); ++i) {
+    const google::protobuf::FieldDescriptor* field = type.field(i);
+    if (field->is_packable()) {
+      entries += reflection.FieldSize(message, field);
+    } else if (field->message_type() != nullptr && reflection.HasField(message, field)) {
+      entries += ListEntries(reflection.GetMessage(message, field));
+    }
   }
-  // A name is only a label, often a file's, and is no reason for a job to fail.
-  writer.WriteString(v1::PoolRequest::kNameFieldNumber, ToUtf8(request.name, kMaxNameBytes));
+  return entries;
 }
 
 }  // namespace
 
 RequestSize MeasureRequest(const RequestView& request) {
-  // The most that tags, lengths and scalar fields can take.
-  constexpr int64_t kRequestFramingBytes = 32;
-  constexpr int64_t kSpecFramingBytes = 96;
-
-  RequestSize size = {.bytes = kRequestFramingBytes + std::ssize(request.data) +
-                               std::min<int64_t>(std::ssize(request.name), kMaxNameBytes)};
-  const auto add_list = [&size](std::span<const int64_t> list) {
-    size.list_entries += std::ssize(list);
-    for (const int64_t entry : list) size.bytes += VarintBytes(static_cast<uint64_t>(entry));
-  };
-  add_list(request.input->shape);
+  // The most that the tags and lengths around the request and its data can take.
+  constexpr int64_t kFramingBytes = 18;
+  const v1::PoolRequest header = HeaderOf(request);
+  RequestSize size = {
+      .bytes = kFramingBytes + static_cast<int64_t>(header.ByteSizeLong() + request.data.size()),
+      .list_entries = std::ssize(request.input->shape)};
+  for (const v1::Spec& spec : header.specs()) size.list_entries += ListEntries(spec);
   for (const Spec& spec : request.specs) {
-    size.bytes += kSpecFramingBytes;
-    add_list(spec.output_size);
-    add_list(spec.kernel);
-    add_list(spec.stride);
-    add_list(spec.padding);
-    if (spec.lengths) add_list(*spec.lengths);
-    if (spec.regions) {
-      const int64_t shape[] = {std::ssize(*spec.regions), kRegionEntries};
-      add_list(shape);
-      size.list_entries += shape[0] * shape[1];
-      size.bytes += shape[0] * shape[1] * SizeOf(DType::kFloat64);
-    }
+    if (spec.regions) size.list_entries += kRegionEntries * std::ssize(*spec.regions);
   }
   return size;
 }
@@ -109,11 +101,9 @@ grpc::ByteBuffer EncodeBatchRequest(std::span<const RequestView> requests, Owner
 }
 
 grpc::ByteBuffer EncodeStreamRequestHeader(const RequestView& request) {
-  RequestView header = request;
-  header.data = {};
   Writer writer;
   writer.WriteNested(v1::PoolStreamRequest::kHeaderFieldNumber,
-                     [&] { WriteRequest(header, writer); });
+                     [&] { writer.Write(HeaderOf(request)); });
   return std::move(writer).Finish();
 }
 

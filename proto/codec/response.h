@@ -19,7 +19,6 @@
 #include "adaptpool/pool.h"
 #include "adaptpool/tensor.h"
 #include "proto/codec/fragments.h"
-#include "proto/codec/owner.h"
 
 namespace adaptpool::wire {
 
@@ -78,9 +77,9 @@ struct StreamResponse {
 
 // These read the replies to requests that used `data`. They skip unknown fields, which a newer
 // server may send, and leave sizes for the caller to check. Malformed bytes are INTERNAL.
-absl::StatusOr<Response> DecodeResponse(const Fragments& message);
-absl::StatusOr<std::vector<BatchItem>> DecodeBatchResponse(const Fragments& message);
-absl::StatusOr<StreamResponse> DecodeStreamResponse(const Fragments& message);
+absl::StatusOr<Response> DecodeResponse(const Fragments& bytes);
+absl::StatusOr<std::vector<BatchItem>> DecodeBatchResponse(const Fragments& bytes);
+absl::StatusOr<StreamResponse> DecodeStreamResponse(const Fragments& bytes);
 
 }  // namespace adaptpool::wire
 

@@ -13,8 +13,7 @@ namespace {
 void WriteResultTensor(int number, const TensorInfo& info, std::span<const std::byte> data,
                        bool use_values, Writer& writer) {
   writer.WriteNested(number, [&] {
-    writer.WriteInt(v1::Tensor::kDtypeFieldNumber, ToNumber(kDTypeNumbers, info.dtype));
-    writer.WriteInts(v1::Tensor::kShapeFieldNumber, info.shape);
+    writer.Write(ToMessage(info));
     if (data.empty()) return;
     if (!use_values) {
       writer.WriteBorrowed(v1::Tensor::kDataFieldNumber, data);
@@ -23,7 +22,8 @@ void WriteResultTensor(int number, const TensorInfo& info, std::span<const std::
     writer.WriteNested(v1::Tensor::kValuesFieldNumber, [&] {
       const size_t element_bytes = SizeOf(info.dtype);
       for (size_t offset = 0; offset < data.size(); offset += element_bytes) {
-        writer.AppendDouble(LoadAsDouble(info.dtype, &data[offset]));
+        const double value[] = {LoadAsDouble(info.dtype, &data[offset])};
+        writer.Append(std::as_bytes(std::span(value)));
       }
     });
   });
@@ -43,13 +43,17 @@ void WriteResponse(const ResponseView& response, Writer& writer) {
       }
     });
   }
-  writer.WriteString(v1::PoolResponse::kNameFieldNumber, response.name);
+  v1::PoolResponse rest;
+  rest.set_name(std::string(response.name));
+  writer.Write(rest);
 }
 
 void WriteBatchItem(const BatchItemView& item, Writer& writer) {
   if (!item.status.ok()) {
-    writer.WriteInt(v1::BatchItem::kCodeFieldNumber, static_cast<int>(item.status.code()));
-    writer.WriteString(v1::BatchItem::kMessageFieldNumber, MessageToSend(item.status));
+    v1::BatchItem failure;
+    failure.set_code(static_cast<int>(item.status.code()));
+    failure.set_message(MessageToSend(item.status));
+    writer.Write(failure);
   }
   writer.WriteNested(v1::BatchItem::kResponseFieldNumber, [&] {
     WriteResponse(item.status.ok() ? item.response : ResponseView{.name = item.response.name},

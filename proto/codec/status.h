@@ -13,11 +13,8 @@ namespace adaptpool::wire {
 // 8 KiB of metadata and would report that instead of the error.
 std::string MessageToSend(const absl::Status& status);
 
-// For an error that quotes tensor data: `message` says the same without it, and is never sent.
-absl::Status WithMessageToLog(absl::Status status, const std::string& message);
-
-// The status's message as it may be logged.
-std::string MessageToLog(const absl::Status& status);
+// For an error that should quote tensor data. The client gets `message`, and the log does not.
+absl::Status WithMessageToSend(absl::Status status, const std::string& message);
 
 grpc::Status ToGrpcStatus(const absl::Status& status);
 absl::Status FromGrpcStatus(const grpc::Status& status);

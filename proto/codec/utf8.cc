@@ -25,14 +25,7 @@ size_t CharacterBytes(std::string_view text) {
 
 }  // namespace
 
-bool IsUtf8(std::string_view text) {
-  while (!text.empty()) {
-    const size_t size = CharacterBytes(text);
-    if (size == 0) return false;
-    text.remove_prefix(size);
-  }
-  return true;
-}
+bool IsUtf8(std::string_view text) { return ToUtf8(text, text.size()) == text; }
 
 std::string ToUtf8(std::string_view text, size_t max_bytes) {
   std::string clean;

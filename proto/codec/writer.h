@@ -1,30 +1,26 @@
 #ifndef ADAPTPOOL_PROTO_CODEC_WRITER_H_
 #define ADAPTPOOL_PROTO_CODEC_WRITER_H_
 
+#include <google/protobuf/message_lite.h>
 #include <grpcpp/support/byte_buffer.h>
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "proto/codec/owner.h"
+#include "proto/codec/fragments.h"
 
 namespace adaptpool::wire {
 
-// Encodes one message in a single pass, as a little framing of its own between borrowed tensors.
-// Every call writes its field, even a default one, except where it says otherwise.
+// Joins generated messages and borrowed tensors into one message. Protobuf reads two encodings that
+// follow each other as their merger, so each may hold any of the fields.
 class Writer {
  public:
   Writer();
 
-  void WriteInt(int number, int64_t value);
-  void WriteDouble(int number, double value);
-  // These write nothing for an empty argument.
-  void WriteInts(int number, std::span<const int64_t> values);
-  void WriteString(int number, std::string_view text);
+  // Adds the fields that `message` has set.
+  void Write(const google::protobuf::MessageLite& message) { message.AppendToString(&framing_); }
 
   // A length-delimited field whose content `write_body()` adds.
   template <typename Body>
@@ -37,8 +33,13 @@ class Writer {
   // A `bytes` field over memory that must live as long as the owner given to Finish.
   void WriteBorrowed(int number, std::span<const std::byte> bytes);
 
-  // Content for WriteNested: the next entry of a packed list of doubles, or of raw float64 data.
-  void AppendDouble(double value);
+  // Copies bytes that are already encoded.
+  void Append(std::span<const std::byte> bytes) {
+    framing_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  }
+
+  // All that has been written, apart from what is borrowed.
+  const std::string& framing() const { return framing_; }
 
   grpc::ByteBuffer Finish(Owner owner = nullptr) &&;
 
@@ -56,7 +57,6 @@ class Writer {
     size_t borrowed_bytes = 0;
   };
 
-  void AppendVarint(uint64_t value);
   Mark BeginNested(int number);
   void EndNested(const Mark& start);
 

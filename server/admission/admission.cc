@@ -5,20 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "proto/codec/limits.h"
 
 namespace adaptpool::server {
-
-void Limits::SetDefaults(int64_t memory) {
-  // The last quarter is for the program, its caches and its threads.
-  if (memory_budget == 0) memory_budget = memory / 2;
-  if (message_memory == 0) message_memory = std::max(memory / 4, 2 * max_message_size);
-  if (max_message_size == 0) max_message_size = std::min(message_memory / 2, 64 * kMiB);
-  if (max_calls == 0) {
-    const int64_t wanted = std::max(32 * threads, 128);
-    max_calls = static_cast<int>(std::clamp<int64_t>(message_memory / kBytesInTransit, 1, wanted));
-  }
-}
 
 Lease& Lease::operator=(Lease&& other) noexcept {
   ShrinkTo(0);
@@ -35,7 +23,7 @@ void Lease::ShrinkTo(int64_t amount) {
 
 absl::StatusOr<Lease> Admission::AdmitCall() {
   Lease place;
-  const bool admitted = !draining_ && TryTake(calls_, 1, limits_.max_calls, place);
+  const bool admitted = !draining_ && TryTake(usage_->calls, 1, limits_.max_calls, place);
   // Read again after taking the place: either a drain sees this call, or this call sees the drain.
   if (draining_) {
     return Refuse(Refusal::kDraining, absl::UnavailableError("the server is stopping; retry"));
@@ -75,7 +63,7 @@ absl::Status Admission::CheckCost(const Cost& cost, const char* subject) {
 }
 
 absl::Status Admission::CheckWorkingBytes(int64_t working_bytes, const Cost& cost) {
-  if (working_bytes - wire::kWorkingOverrunBytes <= limits_.memory_budget - cost.output_bytes) {
+  if (working_bytes - kWorkingOverrunBytes <= limits_.memory_budget - cost.output_bytes) {
     return absl::OkStatus();
   }
   return Refuse(Refusal::kOutputSize,
@@ -101,7 +89,7 @@ absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
   const int64_t budget = limits_.memory_budget;
   Lease reservation;
   if (bytes <= kSmallJobBytes &&
-      TryTake(small_bytes_, bytes, limits_.max_calls * kSmallJobBytes, reservation)) {
+      TryTake(usage_->small_job_bytes, bytes, limits_.max_calls * kSmallJobBytes, reservation)) {
     return reservation;
   }
 
@@ -113,7 +101,7 @@ absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
   const auto ahead =
       std::find_if(claims_.begin(), own, [&](const Claim& claim) { return claim.InForce(now); });
   const int64_t kept = ahead != own ? ahead->bytes : 0;
-  if (TryTake(bytes_, bytes, budget - kept, reservation)) {
+  if (TryTake(usage_->budget_bytes, bytes, budget - kept, reservation)) {
     if (own != claims_.end()) claims_.erase(own);
     return reservation;
   }
@@ -122,25 +110,26 @@ absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
   } else if (claims_.size() < kMaxClaims) {
     claims_.push_back({bytes, now, now});
   }
-  return Refuse(Refusal::kBudget,
-                absl::UnavailableError(absl::StrCat(
-                    "the server is busy: the job needs ", bytes, " bytes, and others hold ",
-                    bytes_->load(), kept > 0 ? absl::StrCat(" and wait for ", kept) : "",
-                    " (--memory-budget is ", FormatSize(budget), "); retry")));
+  return Refuse(Refusal::kBudget, absl::UnavailableError(absl::StrCat(
+                                      "the server is busy: the job needs ", bytes,
+                                      " bytes, and others hold ", usage_->budget_bytes.load(),
+                                      kept > 0 ? absl::StrCat(" and wait for ", kept) : "",
+                                      " (--memory-budget is ", FormatSize(budget), "); retry")));
 }
 
-bool Admission::TryTake(const Counter& in_use, int64_t amount, int64_t limit, Lease& lease) {
-  int64_t seen = *in_use;
+bool Admission::TryTake(std::atomic<int64_t>& in_use, int64_t amount, int64_t limit,
+                        Lease& lease) const {
+  int64_t seen = in_use;
   do {
     if (seen > limit - amount) return false;
-  } while (!in_use->compare_exchange_weak(seen, seen + amount));
-  lease.in_use_ = in_use;
+  } while (!in_use.compare_exchange_weak(seen, seen + amount));
+  lease.in_use_ = {usage_, &in_use};
   lease.amount_ = amount;
   return true;
 }
 
 absl::Status Admission::Refuse(Refusal reason, absl::Status status) {
-  ++refusals_[static_cast<size_t>(reason)];
+  ++usage_->refusals[static_cast<size_t>(reason)];
   return status;
 }
 

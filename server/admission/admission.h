@@ -1,7 +1,6 @@
 #ifndef ADAPTPOOL_SERVER_ADMISSION_ADMISSION_H_
 #define ADAPTPOOL_SERVER_ADMISSION_ADMISSION_H_
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -13,29 +12,10 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/plan.h"
-#include "server/config/units.h"
+#include "server/config/limits.h"
+#include "server/telemetry/usage.h"
 
 namespace adaptpool::server {
-
-// Each has the name of its flag. docs/limits.md describes them.
-struct Limits {
-  // Gives each limit that is 0 its default, for a process that may use `memory` bytes.
-  void SetDefaults(int64_t memory);
-
-  int threads = 1;
-  int64_t memory_budget = 2 * kGiB;
-  int64_t message_memory = kGiB;
-  int64_t max_message_size = 64 * kMiB;
-  int max_calls = 128;
-  int64_t max_work = 100'000'000'000;
-};
-
-// A call's input that has arrived and is not yet pooled: two chunks, and the flow-control window.
-inline constexpr int64_t kBytesInTransit = 8 * kMiB;
-
-// Why a call or a job was turned away.
-enum class Refusal : uint8_t { kDraining, kCalls, kBudget, kMessageSize, kOutputSize, kWork };
-inline constexpr size_t kRefusalCount = 6;
 
 // A share of something scarce, given back on destruction: on any thread, without taking a lock, and
 // even after its Admission is gone.
@@ -69,6 +49,9 @@ class Admission {
   // allowance, since they outlive their call's place; small jobs then draw on the budget.
   static constexpr int64_t kSmallJobBytes = 64 * kKiB;
 
+  // How far working memory may take a job past the budget. Outputs that just fit can then run.
+  static constexpr int64_t kWorkingOverrunBytes = 32 * kMiB;
+
   explicit Admission(const Limits& limits) : limits_(limits) {}
 
   const Limits& limits() const { return limits_; }
@@ -91,16 +74,12 @@ class Admission {
   // as it came free.
   absl::StatusOr<Lease> Reserve(int64_t bytes, Clock::time_point now = Clock::now());
 
-  // Refuses all further calls. Once calls_in_progress() is then 0, no admitted call is left.
+  // Refuses all further calls. Once usage().calls is then 0, no admitted call is left.
   void Drain() { draining_ = true; }
 
-  int64_t calls_in_progress() const { return *calls_; }
-  int64_t bytes_in_use() const { return *bytes_ + *small_bytes_; }
-  int64_t refusals(Refusal reason) const { return refusals_[static_cast<size_t>(reason)]; }
+  const Usage& usage() const { return *usage_; }
 
  private:
-  using Counter = std::shared_ptr<std::atomic<int64_t>>;
-
   // A job that the budget had no room for. A retry is known by its size.
   struct Claim {
     // Whether room is kept for it.
@@ -112,16 +91,13 @@ class Admission {
   };
 
   // Adds `amount` to `in_use` and to `lease`, unless the sum would be above `limit`.
-  static bool TryTake(const Counter& in_use, int64_t amount, int64_t limit, Lease& lease);
+  bool TryTake(std::atomic<int64_t>& in_use, int64_t amount, int64_t limit, Lease& lease) const;
 
   absl::Status Refuse(Refusal reason, absl::Status status);
 
   const Limits limits_;
-  const Counter calls_ = std::make_shared<std::atomic<int64_t>>(0);
-  const Counter bytes_ = std::make_shared<std::atomic<int64_t>>(0);
-  const Counter small_bytes_ = std::make_shared<std::atomic<int64_t>>(0);
+  const std::shared_ptr<Usage> usage_ = std::make_shared<Usage>();
   std::atomic<bool> draining_ = false;
-  std::array<std::atomic<int64_t>, kRefusalCount> refusals_ = {};
 
   std::mutex claims_mutex_;
   std::vector<Claim> claims_;  // The oldest is first.

@@ -1,19 +1,14 @@
 #include "server/admission/watchdog.h"
 
+#include <algorithm>
+#include <condition_variable>
 #include <utility>
 #include <vector>
 
 namespace adaptpool::server {
 
-Watchdog::Watchdog(Clock::duration interval) : thread_([this, interval] { Patrol(interval); }) {}
-
-Watchdog::~Watchdog() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
-  stop_requested_.notify_one();
-  thread_.join();
+Watchdog::Watchdog(Clock::duration stall_timeout)
+    : thread_([this, stall_timeout](const std::stop_token& stop) { Patrol(stop, stall_timeout); }) {
 }
 
 void Watchdog::Watch(std::shared_ptr<Watched> watched) {
@@ -28,12 +23,15 @@ void Watchdog::Forget(const Watched* watched) {
   forgotten = watched_.extract(watched);
 }
 
-void Watchdog::Patrol(Clock::duration interval) {
+void Watchdog::Patrol(const std::stop_token& stop, Clock::duration stall_timeout) {
+  const auto interval = std::clamp<Clock::duration>(stall_timeout / 4, std::chrono::milliseconds(1),
+                                                    std::chrono::seconds(1));
+  std::condition_variable_any sleep;
   while (true) {
     std::vector<std::shared_ptr<Watched>> round;
     {
       std::unique_lock lock(mutex_);
-      if (stop_requested_.wait_for(lock, interval, [this] { return stopping_; })) return;
+      if (sleep.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) return;
       round.reserve(watched_.size());
       for (const auto& [key, watched] : watched_) round.push_back(watched);
     }

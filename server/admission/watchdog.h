@@ -2,7 +2,6 @@
 #define ADAPTPOOL_SERVER_ADMISSION_WATCHDOG_H_
 
 #include <chrono>
-#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -24,21 +23,19 @@ class Watchdog {
     virtual void CheckForStall(Clock::time_point now) = 0;
   };
 
-  explicit Watchdog(Clock::duration interval);
-  ~Watchdog();
+  // Looks in often enough to notice a stall of this length soon after it is reached.
+  explicit Watchdog(Clock::duration stall_timeout);
 
   // Keeps `watched` alive until it is forgotten.
   void Watch(std::shared_ptr<Watched> watched);
   void Forget(const Watched* watched);
 
  private:
-  void Patrol(Clock::duration interval);
+  void Patrol(const std::stop_token& stop, Clock::duration stall_timeout);
 
   std::mutex mutex_;
-  std::condition_variable stop_requested_;
-  bool stopping_ = false;
   std::unordered_map<const Watched*, std::shared_ptr<Watched>> watched_;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace adaptpool::server

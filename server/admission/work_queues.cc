@@ -13,14 +13,14 @@
 
 namespace adaptpool::server {
 
-Lane LaneFor(int64_t work) {
+SizeClass SizeClassOf(int64_t work) {
   // The kernels take 1 to 10 elements a nanosecond, and waking a thread takes 20 microseconds.
-  if (work <= int64_t{1} << 15) return Lane::kInline;
-  if (work <= int64_t{1} << 22) return Lane::kShort;
-  return work <= int64_t{1} << 27 ? Lane::kMedium : Lane::kLong;
+  if (work <= int64_t{1} << 15) return SizeClass::kInline;
+  if (work <= int64_t{1} << 22) return SizeClass::kShort;
+  return work <= int64_t{1} << 27 ? SizeClass::kMedium : SizeClass::kLong;
 }
 
-class Scheduler::Queue {
+class WorkQueues::Queue {
  public:
   // The queue that this thread belongs to, if any.
   static inline thread_local Queue* current = nullptr;
@@ -205,29 +205,29 @@ class Scheduler::Queue {
   bool stopping_ = false;
 };
 
-Scheduler::Scheduler(int threads)
+WorkQueues::WorkQueues(int threads)
     : queues_{std::make_unique<Queue>(threads, 1), std::make_unique<Queue>(threads, threads),
               std::make_unique<Queue>(threads, threads)} {}
 
-Scheduler::~Scheduler() {
+WorkQueues::~WorkQueues() {
   // A running task may submit to any queue, so all of them stop before one is destroyed.
   for (const auto& queue : queues_) queue->Stop();
 }
 
-void Scheduler::Submit(Lane lane, const void* owner, Task task) {
-  if (lane == Lane::kInline) return task();
-  queues_[static_cast<size_t>(lane) - 1]->Push(owner, std::move(task));
+void WorkQueues::Submit(SizeClass size_class, const void* owner, Task task) {
+  if (size_class == SizeClass::kInline) return task();
+  queues_[static_cast<size_t>(size_class) - 1]->Push(owner, std::move(task));
 }
 
-void Scheduler::Withdraw(const void* owner) {
+void WorkQueues::Withdraw(const void* owner) {
   for (const auto& queue : queues_) queue->Withdraw(owner);
 }
 
-int Scheduler::concurrency() const {
+int WorkQueues::concurrency() const {
   return Queue::current != nullptr ? Queue::current->concurrency() : 1;
 }
 
-void Scheduler::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
+void WorkQueues::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
   if (concurrency() > 1) return Queue::current->ParallelFor(count, task);
   for (int64_t i = 0; i < count; ++i) {
     Yield();
@@ -235,7 +235,7 @@ void Scheduler::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task
   }
 }
 
-void Scheduler::Yield() {
+void WorkQueues::Yield() {
   if (Queue::current != nullptr) Queue::current->Yield();
 }
 

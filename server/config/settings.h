@@ -2,15 +2,19 @@
 #define ADAPTPOOL_SERVER_CONFIG_SETTINGS_H_
 
 #include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "server/admission/admission.h"
+#include "absl/status/statusor.h"
 #include "server/config/address.h"
-#include "server/telemetry/log.h"
+#include "server/config/limits.h"
 
 namespace adaptpool::server {
+
+enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError, kOff };
+enum class LogFormat : uint8_t { kText, kJson };
 
 struct SettingFile {
   std::string path;
@@ -44,6 +48,10 @@ struct Settings {
   LogLevel log_level = LogLevel::kInfo;
   LogFormat log_format = LogFormat::kText;
 };
+
+// Takes each setting from its flag, else its ADAPTPOOL_* variable, else its default. An error names
+// the flag or variable. Unset means that --help or --version was given, and has been answered.
+absl::StatusOr<std::optional<Settings>> ReadSettings(int argc, const char* const* argv);
 
 }  // namespace adaptpool::server
 

@@ -2,14 +2,10 @@
 
 #include <algorithm>
 #include <iterator>
-#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "adaptpool/stream.h"
-#include "proto/codec/limits.h"
-#include "proto/codec/response.h"
 
 namespace adaptpool::server {
 namespace {
@@ -19,149 +15,158 @@ int64_t AddSaturating(int64_t a, int64_t b) {
   return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
 }
 
-absl::Status CheckFitsOneReply(const Cost& cost, const char* subject) {
-  if (cost.output_bytes <= wire::kMaxReplyBytes) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "the outputs of ", subject, " take ", cost.output_bytes, " bytes, but one reply holds ",
-      FormatSize(wire::kMaxReplyBytes), "; use PoolStream"));
+absl::Status AppendAll(Job::Pieces pieces, Stream& stream) {
+  for (const auto piece : pieces) ADAPTPOOL_RETURN_IF_ERROR(stream.Append(piece));
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<UnaryJob>> UnaryJob::Admit(wire::Message message,
-                                                          Admission& admission,
-                                                          CallRecord& record) {
-  auto job = std::make_unique<UnaryJob>();
-  job->batch_ = record.method == Method::kPoolBatch;
-  job->message_ = std::move(message);
-  ADAPTPOOL_RETURN_IF_ERROR(job->Decode());
+absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data,
+                      CopiedBytes copied_bytes) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Plan> plans, CreatePlans(input, specs));
+  Cost cost = TotalCost(plans);
+  if (copied_bytes != nullptr) {
+    cost.output_bytes = AddSaturating(cost.output_bytes, copied_bytes(plans));
+  }
+  ADAPTPOOL_RETURN_IF_ERROR(CheckCost(cost, "the job"));
+  const int64_t working_bytes = Stream::WorkingBytes(plans);
+  ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckWorkingBytes(working_bytes, cost));
 
-  for (Item& item : job->items_) {
-    wire::Request& request = item.request;
-    if (request.status.ok()) request.status = job->PlanItem(item, admission);
-    if (!job->batch_) {
-      record.name = request.name;
-      ADAPTPOOL_RETURN_IF_ERROR(request.status);
-    } else if (!request.status.ok() && record.failed_items++ == 0) {
-      record.name = request.name;
-      record.first_item_status = request.status;
-    }
-  }
-  if (job->batch_) {
-    ADAPTPOOL_RETURN_IF_ERROR(admission.CheckCost(job->cost_, "the batch"));
-    ADAPTPOOL_RETURN_IF_ERROR(CheckFitsOneReply(job->cost_, "the batch"));
-  }
-  ADAPTPOOL_RETURN_IF_ERROR(job->Reserve(admission));
-  return job;
+  cost_ = {cost_.output_bytes + cost.output_bytes, AddSaturating(cost_.work, cost.work)};
+  largest_item_work_ = std::max(largest_item_work_, cost.work);
+  largest_working_bytes_ = std::max(largest_working_bytes_, working_bytes);
+  items_.push_back({data, plans_.size(), plans.size()});
+  std::ranges::move(plans, std::back_inserter(plans_));
+  return absl::OkStatus();
 }
 
-int64_t UnaryJob::work() const {
+absl::Status Job::Reserve(int64_t input_bytes) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckCost(cost_, "the batch"));
+  ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckWorkingBytes(largest_working_bytes_, cost_));
+  const int threads = admission_.limits().threads;
+  const int64_t working_bytes = largest_working_bytes_ * (SharesOutItems(threads) ? threads : 1);
+  ADAPTPOOL_ASSIGN_OR_RETURN(outputs_->reservation,
+                             admission_.Reserve(input_bytes + working_bytes + cost_.output_bytes));
+  return absl::OkStatus();
+}
+
+absl::Status Job::Run() {
+  ADAPTPOOL_RETURN_IF_ERROR(Allocate());
+  if (options_.executor != nullptr && SharesOutItems(options_.executor->concurrency())) {
+    std::vector<absl::Status> statuses(items_.size());
+    options_.executor->ParallelFor(std::ssize(items_),
+                                   [&](int64_t i) { statuses[i] = PoolItem(i); });
+    for (const absl::Status& status : statuses) ADAPTPOOL_RETURN_IF_ERROR(status);
+  } else {
+    for (size_t i = 0; i < items_.size(); ++i) ADAPTPOOL_RETURN_IF_ERROR(PoolItem(i));
+  }
+  outputs_->reservation.ShrinkTo(cost_.output_bytes);
+  return absl::OkStatus();
+}
+
+absl::Status Job::StartStream() {
+  ADAPTPOOL_ASSIGN_OR_RETURN(stream_bytes_, ByteSize(plans_.front().input()));
+  ADAPTPOOL_RETURN_IF_ERROR(Reserve(std::min(stream_bytes_, kBytesInTransit)));
+  ADAPTPOOL_RETURN_IF_ERROR(Allocate());
+  ADAPTPOOL_ASSIGN_OR_RETURN(stream_, Stream::Create(plans_, buffers_, options_));
+  return absl::OkStatus();
+}
+
+absl::Status Job::Append(Pieces chunk) {
+  if (!stream_) return absl::FailedPreconditionError("the stream's input has already ended");
+  int64_t bytes = stream_bytes_ - stream_->remaining();
+  for (const auto piece : chunk) bytes += std::ssize(piece);
+  if (bytes > stream_bytes_) return WrongLengthError("too long: it has sent ", bytes);
+  return AppendAll(chunk, *stream_);
+}
+
+absl::Status Job::FinishStream() {
+  if (!stream_) return absl::FailedPreconditionError("the stream's input has already ended");
+  if (stream_->remaining() > 0) {
+    return WrongLengthError("too short: it ended after ", stream_bytes_ - stream_->remaining());
+  }
+  ADAPTPOOL_RETURN_IF_ERROR(stream_->Finish());
+  stream_.reset();
+  outputs_->reservation.ShrinkTo(cost_.output_bytes);
+  return absl::OkStatus();
+}
+
+int64_t Job::work() const {
   // Starting a plan and encoding its result take about as long as this many elements.
   constexpr int64_t kWorkPerPlan = 1024;
   return AddSaturating(cost_.work, kWorkPerPlan * std::ssize(plans_));
 }
 
-absl::StatusOr<UnaryJob::Reply> UnaryJob::Run(const RunOptions& options) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::shared_ptr<Outputs> outputs,
-                             Outputs::Allocate(plans_, std::move(reservation_)));
-  ADAPTPOOL_RETURN_IF_ERROR(PoolItems(*outputs, options));
-  Reply reply = {Encode(outputs), outputs};
-  items_.clear();
-  message_.reset();
-  outputs->reservation().ShrinkTo(cost_.output_bytes);
-  return reply;
+int64_t Job::WorkOfStep(int64_t chunk_bytes) const {
+  // A step may also pool what earlier ones left over, which the working memory holds.
+  const int64_t bytes = chunk_bytes + largest_working_bytes_;
+  if (bytes >= stream_bytes_) return cost_.work;
+  const int64_t share = cost_.work / (stream_bytes_ / std::max<int64_t>(bytes, 1));
+  // Work is not spread evenly over the input: regions may all lie in one item, and those outside it
+  // are filled in one step. So only the steps of a tiny job may run on the transport's thread.
+  return std::max({chunk_bytes / 4, share, std::min(cost_.work, int64_t{1} << 20)});
 }
 
-absl::Status UnaryJob::Decode() {
-  if (!batch_) {
-    items_.push_back({wire::DecodeRequest(message_->bytes())});
-    return absl::OkStatus();
-  }
-  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<wire::Request> requests,
-                             wire::DecodeBatchRequest(message_->bytes()));
-  items_.reserve(requests.size());
-  for (wire::Request& request : requests) items_.push_back({std::move(request)});
-  return absl::OkStatus();
+std::span<const Plan> Job::plans(size_t item) const {
+  return std::span(plans_).subspan(items_[item].first_plan, items_[item].plan_count);
 }
 
-absl::Status UnaryJob::PlanItem(Item& item, Admission& admission) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Plan> plans,
-                             CreatePlans(item.request.input, item.request.specs));
-  Cost cost = TotalCost(plans);
-  if (item.request.uses_values) {
-    cost.output_bytes = AddSaturating(cost.output_bytes, wire::ValuesBytes(plans));
-  }
-  ADAPTPOOL_RETURN_IF_ERROR(admission.CheckCost(cost, "the job"));
-  ADAPTPOOL_RETURN_IF_ERROR(CheckFitsOneReply(cost, "the job"));
-  const int64_t working_bytes = Stream::WorkingBytes(plans);
-  ADAPTPOOL_RETURN_IF_ERROR(admission.CheckWorkingBytes(working_bytes, cost));
-
-  largest_working_bytes_ = std::max(largest_working_bytes_, working_bytes);
-  cost_ = {cost_.output_bytes + cost.output_bytes, AddSaturating(cost_.work, cost.work)};
-  largest_item_work_ = std::max(largest_item_work_, cost.work);
-  item.first_plan = plans_.size();
-  item.plan_count = plans.size();
-  std::ranges::move(plans, std::back_inserter(plans_));
-  return absl::OkStatus();
+std::span<const OutputBuffers> Job::outputs(size_t item) const {
+  return std::span(buffers_).subspan(items_[item].first_plan, items_[item].plan_count);
 }
 
-absl::Status UnaryJob::Reserve(Admission& admission) {
-  auto input_bytes = static_cast<int64_t>(message_->bytes().size());
-  for (const Item& item : items_)
-    input_bytes += static_cast<int64_t>(item.request.converted.size());
-  const int threads = admission.limits().threads;
-  const int64_t working_bytes = largest_working_bytes_ * (SharesOutItems(threads) ? threads : 1);
-  ADAPTPOOL_RETURN_IF_ERROR(admission.CheckWorkingBytes(largest_working_bytes_, cost_));
-  ADAPTPOOL_ASSIGN_OR_RETURN(reservation_,
-                             admission.Reserve(input_bytes + working_bytes + cost_.output_bytes));
-  return absl::OkStatus();
+absl::Status Job::CheckCost(const Cost& cost, const char* subject) {
+  ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckCost(cost, subject));
+  if (cost.output_bytes <= max_reply_bytes_) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the outputs of ", subject, " take ", cost.output_bytes, " bytes, but one reply holds ",
+      FormatSize(max_reply_bytes_), "; use PoolStream"));
 }
 
-bool UnaryJob::SharesOutItems(int threads) const {
+bool Job::SharesOutItems(int threads) const {
   return largest_item_work_ <= cost_.work / (2 * threads) && largest_working_bytes_ <= 4 * kMiB;
 }
 
-absl::Status UnaryJob::PoolItems(const Outputs& outputs, const RunOptions& options) const {
-  if (options.executor == nullptr || !SharesOutItems(options.executor->concurrency())) {
-    for (const Item& item : items_) ADAPTPOOL_RETURN_IF_ERROR(PoolItem(item, outputs, options));
-    return absl::OkStatus();
+// Takes one allocation for all of the plans.
+absl::Status Job::Allocate() {
+  // Each tensor starts on a cache line, so that two threads never write to the same one.
+  const auto padded = [](int64_t bytes) { return (bytes + 63) / 64 * 64; };
+  std::vector<std::pair<int64_t, int64_t>> sizes;
+  sizes.reserve(plans_.size());
+  int64_t total = 0;
+  for (const Plan& plan : plans_) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t output_bytes, ByteSize(plan.output()));
+    const int64_t index_bytes = plan.cost().output_bytes - output_bytes;
+    sizes.emplace_back(output_bytes, index_bytes);
+    total += padded(output_bytes) + padded(index_bytes);
   }
-  std::vector<absl::Status> statuses(items_.size());
-  options.executor->ParallelFor(
-      std::ssize(items_), [&](int64_t i) { statuses[i] = PoolItem(items_[i], outputs, options); });
-  for (const absl::Status& status : statuses) ADAPTPOOL_RETURN_IF_ERROR(status);
+
+  ADAPTPOOL_ASSIGN_OR_RETURN(outputs_->memory, Buffer::Allocate(total));
+  std::span<std::byte> rest = outputs_->memory.span();
+  const auto take = [&](int64_t bytes) {
+    return std::exchange(rest, rest.subspan(padded(bytes))).first(bytes);
+  };
+  buffers_.reserve(plans_.size());
+  for (const auto& [output_bytes, index_bytes] : sizes) {
+    buffers_.push_back({take(output_bytes), take(index_bytes)});
+  }
   return absl::OkStatus();
 }
 
-absl::Status UnaryJob::PoolItem(const Item& item, const Outputs& outputs,
-                                const RunOptions& options) const {
-  if (item.plan_count == 0) return absl::OkStatus();
-  const auto plans = std::span(plans_).subspan(item.first_plan, item.plan_count);
-  const auto buffers = outputs.buffers().subspan(item.first_plan, item.plan_count);
-  const wire::Fragments& data = item.request.data;
-  if (data.contiguous()) return adaptpool::Run(plans, data.front(), buffers, options);
-
-  ADAPTPOOL_ASSIGN_OR_RETURN(Stream stream, Stream::Create(plans, buffers, options));
-  for (const wire::Fragments::Span span : data.spans()) {
-    ADAPTPOOL_RETURN_IF_ERROR(stream.Append(span));
-  }
+absl::Status Job::PoolItem(size_t item) const {
+  const Pieces data = items_[item].data;
+  if (data.size() == 1) return adaptpool::Run(plans(item), data.front(), outputs(item), options_);
+  ADAPTPOOL_ASSIGN_OR_RETURN(Stream stream, Stream::Create(plans(item), outputs(item), options_));
+  ADAPTPOOL_RETURN_IF_ERROR(AppendAll(data, stream));
   return stream.Finish();
 }
 
-grpc::ByteBuffer UnaryJob::Encode(const std::shared_ptr<Outputs>& outputs) const {
-  const auto response_of = [&](const Item& item) {
-    return wire::ResponseView{
-        .plans = std::span(plans_).subspan(item.first_plan, item.plan_count),
-        .outputs = outputs->buffers().subspan(item.first_plan, item.plan_count),
-        .name = item.request.name,
-        .use_values = item.request.uses_values};
-  };
-  if (!batch_) return wire::EncodeResponse(response_of(items_.front()), outputs);
-
-  std::vector<wire::BatchItemView> views;
-  views.reserve(items_.size());
-  for (const Item& item : items_) views.push_back({item.request.status, response_of(item)});
-  return wire::EncodeBatchResponse(views, outputs);
+absl::Status Job::WrongLengthError(const char* fault, int64_t bytes) const {
+  const TensorInfo& input = plans_.front().input();
+  return absl::InvalidArgumentError(
+      absl::StrCat("the stream is ", fault, bytes, " bytes, but the input ", DTypeName(input.dtype),
+                   " ", FormatShape(input.shape), " has ", stream_bytes_));
 }
 
 }  // namespace adaptpool::server

@@ -5,69 +5,94 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "adaptpool/plan.h"
 #include "adaptpool/pool.h"
-#include "proto/codec/fragments.h"
-#include "proto/codec/owner.h"
-#include "proto/codec/request.h"
+#include "adaptpool/stream.h"
 #include "server/admission/admission.h"
-#include "server/jobs/outputs.h"
-#include "server/telemetry/call_record.h"
 
 namespace adaptpool::server {
 
-// The work of a Pool or PoolBatch call, from its request's bytes to its reply's. A Pool is a batch
-// of one, whose item's error is the call's.
-class UnaryJob {
+// The pooling that one call asks for, in the engine's types. Every front end takes this path:
+//
+//   inputs that have arrived:   Add() for each, Reserve(), Run()
+//   one that is still to come:  Add(), StartStream(), Append()..., FinishStream()
+//
+// It then encodes the reply from plans() and outputs(). One thread at a time may use a job.
+class Job {
  public:
-  struct Reply {
-    grpc::ByteBuffer message;
-    // Holds the message's share of the budget. Keep it until the message has been written.
-    wire::Owner owner;
-  };
+  // An input's bytes, wherever the transport put them.
+  using Pieces = std::span<const std::span<const std::byte>>;
+  // The bytes that a reply takes beside the outputs, if it is no mere view of them.
+  using CopiedBytes = int64_t (*)(std::span<const Plan>);
 
-  // Decodes and plans the request of `record.method`, and reserves its memory. Notes the name and
-  // the failed items in `record`.
-  static absl::StatusOr<std::unique_ptr<UnaryJob>> Admit(wire::Message message,
-                                                         Admission& admission, CallRecord& record);
+  // `admission`, and what `options` points to, must outlive the job.
+  Job(Admission& admission, const RunOptions& options, int64_t max_reply_bytes = INT64_MAX)
+      : admission_(admission), options_(options), max_reply_bytes_(max_reply_bytes) {}
 
-  // In elements, for LaneFor.
+  // Plans the next item and holds it to the limits. After an error the job is as it was before.
+  // `data` is borrowed until Run.
+  absl::Status Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data = {},
+                   CopiedBytes copied_bytes = nullptr);
+
+  // Takes the job's share of the budget, which includes `input_bytes` for what the caller holds.
+  absl::Status Reserve(int64_t input_bytes);
+  absl::Status Run();
+
+  // Reserves and allocates, but does none of the work.
+  absl::Status StartStream();
+  absl::Status Append(Pieces chunk);
+  absl::Status FinishStream();
+
+  // Roughly the elements that Run takes, and those of a stream's step with `chunk_bytes` of input.
   int64_t work() const;
+  int64_t WorkOfStep(int64_t chunk_bytes) const;
 
-  // Allocates, pools and encodes. Call it once.
-  absl::StatusOr<Reply> Run(const RunOptions& options);
+  // Items are numbered as they were added, leaving out those that failed.
+  std::span<const Plan> plans(size_t item) const;
+  std::span<const OutputBuffers> outputs(size_t item) const;
+
+  // Keeps the outputs, and the share of the budget that pays for them, beyond the job. A reply that
+  // points into them holds this, so the budget is free when the bytes really are.
+  std::shared_ptr<const void> outputs_owner() const { return outputs_; }
+  int64_t reserved_bytes() const { return outputs_->reservation.amount(); }
 
  private:
   struct Item {
-    wire::Request request;
-    // Its plans are [first_plan, first_plan + plan_count). A failed item has none.
+    Pieces data;
     size_t first_plan = 0;
     size_t plan_count = 0;
   };
 
-  absl::Status Decode();
-  absl::Status PlanItem(Item& item, Admission& admission);
-  absl::Status Reserve(Admission& admission);
+  struct Outputs {
+    Lease reservation;  // First, so that it is given back last.
+    Buffer memory;
+  };
 
+  absl::Status CheckCost(const Cost& cost, const char* subject);
   // Whether there are enough light items for each thread to take whole ones.
   bool SharesOutItems(int threads) const;
-  absl::Status PoolItems(const Outputs& outputs, const RunOptions& options) const;
-  absl::Status PoolItem(const Item& item, const Outputs& outputs, const RunOptions& options) const;
-  grpc::ByteBuffer Encode(const std::shared_ptr<Outputs>& outputs) const;
+  absl::Status Allocate();
+  absl::Status PoolItem(size_t item) const;
+  absl::Status WrongLengthError(const char* fault, int64_t bytes) const;
 
-  Lease reservation_;
-  bool batch_ = false;
-  std::optional<wire::Message> message_;
+  Admission& admission_;
+  const RunOptions options_;
+  const int64_t max_reply_bytes_;
+
   std::vector<Item> items_;
   std::vector<Plan> plans_;
-
-  Cost cost_;  // Of all the items; a reply in `values` counts as output too.
+  Cost cost_;  // Of all the items. Copied bytes count as output too.
   int64_t largest_item_work_ = 0;
   int64_t largest_working_bytes_ = 0;
+
+  const std::shared_ptr<Outputs> outputs_ = std::make_shared<Outputs>();
+  std::vector<OutputBuffers> buffers_;  // One per plan.
+  std::optional<Stream> stream_;
+  int64_t stream_bytes_ = 0;
 };
 
 }  // namespace adaptpool::server

@@ -1,28 +1,21 @@
 #ifndef ADAPTPOOL_SERVER_RPC_POOLING_SERVICE_H_
 #define ADAPTPOOL_SERVER_RPC_POOLING_SERVICE_H_
 
-#include <functional>
+#include <grpcpp/impl/service_type.h>
+#include <grpcpp/server_builder.h>
 
-#include "absl/status/statusor.h"
-#include "proto/codec/fragments.h"
-#include "server/jobs/backend.h"
-#include "server/rpc/raw_service.h"
-#include "server/telemetry/call_record.h"
+#include <chrono>
+#include <memory>
+
+#include "server/jobs/call.h"
+#include "server/transport/message_quota.h"
 
 namespace adaptpool::server {
 
-// adaptpool.v1.PoolingService. Explain and GetInfo take constant time, and are never refused as
-// busy.
-class PoolingService final : public RawService {
- public:
-  explicit PoolingService(Resources& resources);
-
- private:
-  void AddQuery(const char* path, Method method,
-                std::function<absl::StatusOr<Bytes>(const wire::Fragments&)> answer);
-
-  Resources& resources_;
-};
+// Adds adaptpool.v1.PoolingService to `builder`. The result must outlive the server.
+std::unique_ptr<grpc::Service> AddPoolingService(Backend& backend, MessageQuota& message_quota,
+                                                 std::chrono::milliseconds stall_timeout,
+                                                 grpc::ServerBuilder& builder);
 
 }  // namespace adaptpool::server
 

@@ -11,12 +11,12 @@
 namespace adaptpool::server {
 namespace {
 
-// Feeds a StreamJob one message at a time, while the next one is being read. No third is asked for,
-// so flow control holds back a client that is faster than the pooling.
-class StreamCall final : public Call {
+// Feeds a StreamProtocol one message at a time, while the next one is being read. No third is asked
+// for, so flow control holds back a client that is faster than the pooling.
+class StreamCall final : public GrpcCall {
  public:
-  StreamCall(Resources& resources, grpc::CallbackServerContext& context)
-      : Call(Method::kPoolStream, resources, context), job_(admission(), run_options()) {}
+  StreamCall(Shared& shared, grpc::CallbackServerContext& context)
+      : GrpcCall(Method::kPoolStream, shared, context), stream_(admission(), run_options()) {}
 
  private:
   void OnMessage(std::optional<wire::Message> message) override {
@@ -26,26 +26,28 @@ class StreamCall final : public Call {
       next_has_arrived_ = true;
       if (std::exchange(stepping_, true)) return;
     }
-    StartStep(Lane::kInline);
+    StartStep(SizeClass::kInline);
   }
 
   // Runs while `stepping_` and no read is pending, so it has `next_` to itself.
-  void StartStep(Lane least_lane) {
+  void StartStep(SizeClass least_class) {
     current_ = std::exchange(next_, std::nullopt);
     next_has_arrived_ = false;
-    const size_t size = current_ ? current_->bytes().size() : 0;
-    const Lane lane = std::max(least_lane, LaneFor(job_.WorkOfStep(size)));
-    if (!current_) return Schedule(lane, [this] { return EndInput(); });
+    const int64_t size = current_ ? std::ssize(current_->bytes()) : 0;
+    const Job* job = stream_.job();
+    const SizeClass size_class =
+        std::max(least_class, SizeClassOf(job != nullptr ? job->WorkOfStep(size) : size));
+    if (!current_) return Schedule(size_class, [this] { return EndInput(); });
     // A stream that is refused should not have had a chunk read for it.
-    if (job_.has_header()) Read();
-    Schedule(lane, [this] { return Receive(); });
+    if (job != nullptr) Read();
+    Schedule(size_class, [this] { return Receive(); });
   }
 
   absl::Status Receive() {
-    const bool is_header = !job_.has_header();
-    const absl::Status status = job_.Receive(current_->bytes());
+    const bool is_header = stream_.job() == nullptr;
+    const absl::Status status = stream_.Receive(current_->bytes());
     current_.reset();
-    if (is_header) record().name = job_.name();
+    if (is_header) record().name = stream_.name();
     ADAPTPOOL_RETURN_IF_ERROR(status);
 
     bool more = false;
@@ -54,26 +56,26 @@ class StreamCall final : public Call {
       more = stepping_ = next_has_arrived_;
     }
     if (is_header) {
-      SetReserved(job_.reserved_bytes());
+      SetReserved(stream_.job()->reserved_bytes());
       Read();
     }
     // Not inline, or a run of tiny chunks would nest its steps without bound.
-    if (more) StartStep(Lane::kShort);
+    if (more) StartStep(SizeClass::kShort);
     return absl::OkStatus();
   }
 
   absl::Status EndInput() {
-    ADAPTPOOL_RETURN_IF_ERROR(job_.EndInput());
+    ADAPTPOOL_RETURN_IF_ERROR(stream_.EndInput());
     OnWritten();
     return absl::OkStatus();
   }
 
   void OnWritten() override {
-    std::optional<grpc::ByteBuffer> message = job_.NextReply();
+    std::optional<grpc::ByteBuffer> message = stream_.NextReply();
     return message ? Write(*message) : End(absl::OkStatus());
   }
 
-  StreamJob job_;
+  StreamProtocol stream_;
   // In both, unset stands for the end of the input.
   std::optional<wire::Message> current_;
   std::optional<wire::Message> next_;
@@ -85,8 +87,8 @@ class StreamCall final : public Call {
 
 }  // namespace
 
-RawReactor* StartStreamCall(Resources& resources, grpc::CallbackServerContext& context) {
-  return Call::Start(std::make_shared<StreamCall>(resources, context));
+GrpcCall* StartStreamCall(GrpcCall::Shared& shared, grpc::CallbackServerContext& context) {
+  return GrpcCall::Start(std::make_shared<StreamCall>(shared, context));
 }
 
 }  // namespace adaptpool::server

@@ -10,26 +10,20 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "adaptpool/plan.h"
-#include "adaptpool/stream.h"
 #include "proto/codec/fragments.h"
-#include "proto/codec/request.h"
-#include "server/admission/admission.h"
-#include "server/jobs/outputs.h"
+#include "server/jobs/job.h"
 
 namespace adaptpool::server {
 
-// The state machine of a PoolStream call, free of sockets and threads:
+// Translates between the messages of a PoolStream call and its job, free of sockets and threads:
 //
 //   Receive(header), Receive(chunk)..., EndInput(), then NextReply() until it gives nothing.
 //
-// An error frees all that the job holds, and every later step repeats it. One thread at a time may
-// use a job.
-class StreamJob {
+// An error frees the job, and every later step repeats it. One thread at a time may use it.
+class StreamProtocol {
  public:
-  // `admission`, and what `options` points to, must outlive the job.
-  StreamJob(Admission& admission, const RunOptions& options)
-      : admission_(admission), options_(options) {}
+  StreamProtocol(Admission& admission, const RunOptions& options)
+      : job_(std::make_unique<Job>(admission, options)) {}
 
   absl::Status Receive(const wire::Fragments& message);
 
@@ -40,35 +34,21 @@ class StreamJob {
   // messages are gone.
   std::optional<grpc::ByteBuffer> NextReply();
 
-  // Roughly the elements that the next step takes, for LaneFor. EndInput has a size of 0.
-  int64_t WorkOfStep(size_t message_size) const;
-
-  // From the header to the end of the reply.
-  int64_t reserved_bytes() const { return outputs_->reservation().amount(); }
-
-  bool has_header() const { return !plans_.empty(); }
+  // Null before the header, after an error and after the reply.
+  const Job* job() const { return has_header_ ? job_.get() : nullptr; }
   const std::string& name() const { return name_; }
 
  private:
   absl::Status Consume(const wire::Fragments& message);
-  absl::Status Begin(const wire::Request& header);
-  absl::Status Complete();
   absl::Status Settle(absl::Status status);
 
-  Admission& admission_;
-  const RunOptions options_;
+  std::unique_ptr<Job> job_;
   absl::Status status_;
-
   std::string name_;
-  std::vector<Plan> plans_;
-  Cost cost_;
-  int64_t input_bytes_ = 0;
-  int64_t working_bytes_ = 0;
-  std::shared_ptr<Outputs> outputs_;
-  std::optional<Stream> stream_;  // Set from the header to the end of the input.
-
-  bool header_to_send_ = false;
-  std::vector<std::span<const std::byte>> unsent_;  // The next tensor is the last.
+  bool has_header_ = false;
+  bool input_ended_ = false;
+  // Set once the reply's header is out. The next tensor is the last.
+  std::optional<std::vector<std::span<const std::byte>>> unsent_;
 };
 
 }  // namespace adaptpool::server

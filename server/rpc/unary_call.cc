@@ -1,49 +1,88 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "adaptpool/status_macros.h"
+#include "proto/codec/limits.h"
+#include "proto/codec/request.h"
+#include "proto/codec/response.h"
 #include "server/jobs/job.h"
 #include "server/rpc/grpc_call.h"
 
 namespace adaptpool::server {
 namespace {
 
-class UnaryCall final : public Call {
+// Pool and PoolBatch. A Pool is a batch of one, whose item's error is the call's.
+class UnaryCall final : public GrpcCall {
  public:
-  using Call::Call;
+  using GrpcCall::GrpcCall;
 
  private:
+  bool is_batch() { return record().method == Method::kPoolBatch; }
+
   void OnMessage(std::optional<wire::Message> message) override {
     if (!message) return End(absl::InvalidArgumentError("the call has no request message"));
-    const size_t size = message->bytes().size();
-    if (const absl::Status status = admission().CheckMessageSize(size); !status.ok()) {
-      return End(status);
-    }
-    request_ = *std::move(message);
+    message_ = *std::move(message);
     // Decoding takes at most about an element's work for each byte.
-    const Lane lane = LaneFor(static_cast<int64_t>(size));
-    Schedule(lane, [this, lane] { return Admit(lane); });
+    const SizeClass decoding = SizeClassOf(std::ssize(message_.bytes()));
+    Schedule(decoding, [this, decoding] {
+      ADAPTPOOL_RETURN_IF_ERROR(Decode());
+      const SizeClass pooling = SizeClassOf(job_->work());
+      if (pooling <= decoding) return RunAndReply();
+      Schedule(pooling, [this] { return RunAndReply(); });
+      return absl::OkStatus();
+    });
   }
 
-  absl::Status Admit(Lane current_lane) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(job_, UnaryJob::Admit(std::move(request_), admission(), record()));
-    const Lane lane = LaneFor(job_->work());
-    if (lane <= current_lane) return RunAndReply();
-    Schedule(lane, [this] { return RunAndReply(); });
-    return absl::OkStatus();
+  absl::Status Decode() {
+    if (is_batch()) {
+      ADAPTPOOL_ASSIGN_OR_RETURN(requests_, wire::DecodeBatchRequest(message_.bytes()));
+    } else {
+      record().name = requests_.emplace_back(wire::DecodeRequest(message_.bytes())).name;
+    }
+    int64_t input_bytes = std::ssize(message_.bytes());
+    for (wire::Request& request : requests_) {
+      const wire::RequestTensor& input = request.input;
+      input_bytes += std::ssize(input.converted);
+      if (request.status.ok()) {
+        request.status = job_->Add(input.info, request.specs, input.data.spans(),
+                                   input.uses_values ? wire::ValuesBytes : nullptr);
+      }
+      if (request.status.ok()) continue;
+      if (!is_batch()) return request.status;
+      if (record().failed_items++ == 0) {
+        record().name = request.name;
+        record().first_item_status = request.status;
+      }
+    }
+    return job_->Reserve(input_bytes);
   }
 
   absl::Status RunAndReply() {
-    ADAPTPOOL_ASSIGN_OR_RETURN(UnaryJob::Reply reply, job_->Run(run_options()));
-    if (reply.message.Length() <= Admission::kSmallJobBytes) {
-      reply.owner.reset();
-      WriteAndEnd(reply.message);
-    } else {
-      reply_owner_ = std::move(reply.owner);
-      Write(reply.message);
-    }
+    ADAPTPOOL_RETURN_IF_ERROR(job_->Run());
+    grpc::ByteBuffer reply = Encode();
+    const bool small = reply.Length() <= Admission::kSmallJobBytes;
+    if (!small) reply_owner_ = job_->outputs_owner();
+    job_.reset();
+    requests_.clear();
+    message_ = {};
+    small ? WriteAndEnd(reply) : Write(reply);
     return absl::OkStatus();
+  }
+
+  grpc::ByteBuffer Encode() {
+    std::vector<wire::BatchItemView> items;
+    items.reserve(requests_.size());
+    for (size_t added = 0; const wire::Request& request : requests_) {
+      items.push_back(
+          {request.status, {.name = request.name, .use_values = request.input.uses_values}});
+      if (!request.status.ok()) continue;
+      items.back().response.plans = job_->plans(added);
+      items.back().response.outputs = job_->outputs(added++);
+    }
+    return is_batch() ? wire::EncodeBatchResponse(items, job_->outputs_owner())
+                      : wire::EncodeResponse(items.front().response, job_->outputs_owner());
   }
 
   void OnWritten() override {
@@ -51,16 +90,19 @@ class UnaryCall final : public Call {
     End(absl::OkStatus());
   }
 
-  wire::Message request_;
-  std::unique_ptr<UnaryJob> job_;
+  wire::Message message_;
+  std::vector<wire::Request> requests_;
+  std::unique_ptr<Job> job_ =
+      std::make_unique<Job>(admission(), run_options(), wire::kMaxReplyBytes);
+  // Holds the reply's share of the budget until it has been written.
   wire::Owner reply_owner_;
 };
 
 }  // namespace
 
-RawReactor* StartUnaryCall(Method method, Resources& resources,
-                           grpc::CallbackServerContext& context) {
-  return Call::Start(std::make_shared<UnaryCall>(method, resources, context));
+GrpcCall* StartUnaryCall(Method method, GrpcCall::Shared& shared,
+                         grpc::CallbackServerContext& context) {
+  return GrpcCall::Start(std::make_shared<UnaryCall>(method, shared, context));
 }
 
 }  // namespace adaptpool::server

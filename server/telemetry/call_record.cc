@@ -3,7 +3,6 @@
 #include <string_view>
 #include <vector>
 
-#include "proto/codec/status.h"
 #include "server/telemetry/log.h"
 
 namespace adaptpool::server {
@@ -17,6 +16,10 @@ std::string CutForLog(std::string text, size_t most_bytes) {
   return text + "...";
 }
 
+LogLevel LevelOf(const CallRecord& call) {
+  return call.status.ok() && call.failed_items == 0 ? LogLevel::kDebug : LogLevel::kWarning;
+}
+
 }  // namespace
 
 const char* MethodName(Method method) {
@@ -25,16 +28,15 @@ const char* MethodName(Method method) {
   return kNames[static_cast<size_t>(method)];
 }
 
-void LogCall(const CallRecord& call, absl::FunctionRef<std::string()> peer) {
+bool WillLog(const CallRecord& call) { return ShouldLog(LevelOf(call)); }
+
+void LogCall(const CallRecord& call) {
+  if (!WillLog(call)) return;
   const bool only_items_failed = call.status.ok() && call.failed_items > 0;
   const absl::Status& status = only_items_failed ? call.first_item_status : call.status;
-  const LogLevel level = status.ok() ? LogLevel::kDebug : LogLevel::kWarning;
-  if (!ShouldLog(level)) return;
-
   const std::string code = absl::StatusCodeToString(status.code());
   const std::string name = CutForLog(call.name, 128);
-  const std::string error = CutForLog(wire::MessageToLog(status), 512);
-  const std::string from = peer();
+  const std::string error = CutForLog(std::string(status.message()), 512);
   const auto duration =
       std::chrono::duration_cast<std::chrono::microseconds>(CallRecord::Clock::now() - call.start);
 
@@ -42,12 +44,12 @@ void LogCall(const CallRecord& call, absl::FunctionRef<std::string()> peer) {
   if (only_items_failed) fields.push_back({"failed_items", call.failed_items});
   if (!name.empty()) fields.push_back({"name", name});
   if (!status.ok()) fields.push_back({"error", error});
-  fields.insert(fields.end(), {{"peer", from},
+  fields.insert(fields.end(), {{"peer", call.peer},
                                {"received_bytes", call.received_bytes},
                                {"sent_bytes", call.sent_bytes},
                                {"duration_us", int64_t{duration.count()}}});
   const char* failure = only_items_failed ? "batch items failed" : "call failed";
-  Log(level, status.ok() ? "call done" : failure, fields);
+  Log(LevelOf(call), status.ok() ? "call done" : failure, fields);
 }
 
 }  // namespace adaptpool::server

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <string>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 
 namespace adaptpool::server {
@@ -26,6 +25,7 @@ struct CallRecord {
   absl::Status status;
   // The request's name; for a batch, that of its first failed item.
   std::string name;
+  std::string peer;
 
   int64_t failed_items = 0;
   absl::Status first_item_status;
@@ -37,8 +37,11 @@ struct CallRecord {
   Clock::duration compute_time = {};
 };
 
+// Whether LogCall writes a line, and so needs the peer.
+bool WillLog(const CallRecord& call);
+
 // Writes one line: a warning if the call or one of its items failed, else at the debug level.
-void LogCall(const CallRecord& call, absl::FunctionRef<std::string()> peer);
+void LogCall(const CallRecord& call);
 
 }  // namespace adaptpool::server
 

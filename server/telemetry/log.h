@@ -7,10 +7,9 @@
 #include <string_view>
 #include <variant>
 
-namespace adaptpool::server {
+#include "server/config/settings.h"
 
-enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError, kOff };
-enum class LogFormat : uint8_t { kText, kJson };
+namespace adaptpool::server {
 
 struct LogField {
   const char* key;

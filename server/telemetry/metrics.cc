@@ -22,10 +22,10 @@
 namespace adaptpool::server {
 namespace {
 
-// Reads the admission's own counters at each scrape, so that there is no copy to drift.
-class AdmissionCollector : public prometheus::Collectable {
+// Reads the counters at each scrape.
+class UsageCollector : public prometheus::Collectable {
  public:
-  explicit AdmissionCollector(const Admission& admission) : admission_(admission) {}
+  UsageCollector(const Limits& limits, const Usage& usage) : limits_(limits), usage_(usage) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
     prometheus::Registry now;
@@ -33,13 +33,11 @@ class AdmissionCollector : public prometheus::Collectable {
       prometheus::BuildGauge().Name(name).Help(help).Register(now).Add({}).Set(
           static_cast<double>(value));
     };
-    gauge("adaptpool_memory_budget_bytes", "The value of --memory-budget.",
-          admission_.limits().memory_budget);
+    gauge("adaptpool_memory_budget_bytes", "The value of --memory-budget.", limits_.memory_budget);
     gauge("adaptpool_memory_budget_used_bytes", "Bytes of the budget that jobs hold now.",
-          admission_.bytes_in_use());
-    gauge("adaptpool_max_calls", "The value of --max-calls.", admission_.limits().max_calls);
-    gauge("adaptpool_calls_in_progress", "Pooling calls admitted and not yet ended.",
-          admission_.calls_in_progress());
+          usage_.bytes());
+    gauge("adaptpool_max_calls", "The value of --max-calls.", limits_.max_calls);
+    gauge("adaptpool_calls_in_progress", "Pooling calls admitted and not yet ended.", usage_.calls);
 
     auto& refusals = prometheus::BuildCounter()
                          .Name("adaptpool_refusals_total")
@@ -48,14 +46,14 @@ class AdmissionCollector : public prometheus::Collectable {
     constexpr const char* kReasons[kRefusalCount] = {"draining",     "busy_calls",  "busy_memory",
                                                      "message_size", "output_size", "work"};
     for (size_t i = 0; i < kRefusalCount; ++i) {
-      refusals.Add({{"reason", kReasons[i]}})
-          .Increment(static_cast<double>(admission_.refusals(static_cast<Refusal>(i))));
+      refusals.Add({{"reason", kReasons[i]}}).Increment(static_cast<double>(usage_.refusals[i]));
     }
     return now.Collect();
   }
 
  private:
-  const Admission& admission_;
+  const Limits limits_;
+  const Usage& usage_;
 };
 
 double InSeconds(CallRecord::Clock::duration duration) {
@@ -66,8 +64,8 @@ double InSeconds(CallRecord::Clock::duration duration) {
 
 class Metrics::State {
  public:
-  explicit State(const Admission& admission)
-      : admission_(std::make_shared<AdmissionCollector>(admission)) {
+  State(const Limits& limits, const Usage& usage)
+      : usage_(std::make_shared<UsageCollector>(limits, usage)) {
     prometheus::BuildGauge()
         .Name("adaptpool_build_info")
         .Help("Always 1. The labels give the release and the kernels' instruction set.")
@@ -83,7 +81,7 @@ class Metrics::State {
     exposer_.emplace(std::vector<std::string>{"listening_ports", address, "num_threads", "2",
                                               "request_timeout_ms", "5000"});
     exposer_->RegisterCollectable(registry_);
-    exposer_->RegisterCollectable(admission_);
+    exposer_->RegisterCollectable(usage_);
   }
 
   void Count(const CallRecord& call) {
@@ -158,13 +156,14 @@ class Metrics::State {
   }
 
   const std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
-  const std::shared_ptr<AdmissionCollector> admission_;
+  const std::shared_ptr<UsageCollector> usage_;
   prometheus::Counter* failed_items_ = nullptr;
   std::array<Series, kMethodCount> methods_;
   std::optional<prometheus::Exposer> exposer_;
 };
 
-Metrics::Metrics(const Admission& admission) : state_(std::make_unique<State>(admission)) {}
+Metrics::Metrics(const Limits& limits, const Usage& usage)
+    : state_(std::make_unique<State>(limits, usage)) {}
 
 Metrics::~Metrics() = default;
 

@@ -4,17 +4,18 @@
 #include <memory>
 
 #include "absl/status/status.h"
-#include "server/admission/admission.h"
 #include "server/config/address.h"
+#include "server/config/limits.h"
 #include "server/telemetry/call_record.h"
+#include "server/telemetry/usage.h"
 
 namespace adaptpool::server {
 
 // The server's Prometheus metrics. No label takes its value from a client. Safe across threads.
 class Metrics {
  public:
-  // `admission` must outlive the metrics.
-  explicit Metrics(const Admission& admission);
+  // `usage` must outlive the metrics.
+  Metrics(const Limits& limits, const Usage& usage);
   ~Metrics();
 
   // Serves /metrics until destruction.

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "server/admission/admission.h"
+#include "server/config/limits.h"
 #include "server/config/units.h"
 
 namespace adaptpool::server {

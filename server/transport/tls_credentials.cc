@@ -1,16 +1,32 @@
 #include "server/transport/tls_credentials.h"
 
-#include <string>
-#include <utility>
-
 #include "absl/strings/str_cat.h"
+#include "adaptpool/status_macros.h"
+#include "proto/codec/pem.h"
 #include "server/telemetry/log.h"
 #include "server/transport/grpc_versions.h"
 
 namespace adaptpool::server {
+namespace {
 
-TlsCredentials::TlsCredentials(TlsFiles files, TlsMaterial material)
-    : files_(std::move(files)), material_(std::move(material)) {
+std::string Describe(const SettingFile& file, absl::string_view problem) {
+  return absl::StrCat(file.origin, ": ", file.path, " ", problem);
+}
+
+absl::Status Blame(const SettingFile& file, const absl::Status& fault) {
+  return fault.ok() ? fault : absl::FailedPreconditionError(Describe(file, fault.message()));
+}
+
+absl::StatusOr<std::string> ReadPem(const std::optional<SettingFile>& file) {
+  if (!file) return "";
+  absl::StatusOr<std::string> pem = wire::ReadPemFile(file->path);
+  return pem.ok() ? pem : Blame(*file, pem.status());
+}
+
+}  // namespace
+
+absl::Status TlsCredentials::Start() {
+  ADAPTPOOL_RETURN_IF_ERROR(Load().status());
   grpc_ssl_server_credentials_options* options =
       grpc_ssl_server_credentials_create_options_using_config_fetcher(
           files_.client_ca ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
@@ -20,13 +36,19 @@ TlsCredentials::TlsCredentials(TlsFiles files, TlsMaterial material)
           },
           this);
   credentials_ = WrapCredentials(grpc_ssl_server_credentials_create_with_options(options));
+  return absl::OkStatus();
 }
 
 grpc_ssl_certificate_config_reload_status TlsCredentials::Fetch(
     grpc_ssl_server_certificate_config** config) {
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(fetched_, true) && !Reload()) {
-    return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+  if (std::exchange(fetched_, true)) {
+    const absl::StatusOr<bool> changed = Load();
+    if (std::exchange(last_reload_, changed.status()) != changed.status() && !changed.ok()) {
+      Log(LogLevel::kWarning, absl::StrCat("keeping the old TLS files: ", last_reload_.message()));
+    }
+    if (!changed.value_or(false)) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+    Log(LogLevel::kInfo, "reloaded the TLS files");
   }
   const grpc_ssl_pem_key_cert_pair pair = {material_.key.c_str(), material_.cert.c_str()};
   // gRPC 1.51 asserts that there are roots, even if it asks clients for no certificate.
@@ -35,18 +57,23 @@ grpc_ssl_certificate_config_reload_status TlsCredentials::Fetch(
   return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
 }
 
-bool TlsCredentials::Reload() {
-  absl::StatusOr<TlsMaterial> found = ReadTlsMaterial(files_);
-  const bool changed = !found.ok() || *found != material_;
-  absl::Status status = found.status();
-  if (status.ok() && changed) status = CheckTlsMaterial(*found, files_);
+absl::StatusOr<bool> TlsCredentials::Load() {
+  Material found;
+  ADAPTPOOL_ASSIGN_OR_RETURN(found.cert, ReadPem(files_.cert));
+  ADAPTPOOL_ASSIGN_OR_RETURN(found.key, ReadPem(files_.key));
+  ADAPTPOOL_ASSIGN_OR_RETURN(found.client_ca, ReadPem(files_.client_ca));
+  if (material_ == found && !found.cert.empty()) return false;
 
-  if (std::exchange(last_reload_, status) != status && !status.ok()) {
-    Log(LogLevel::kWarning, absl::StrCat("keeping the old TLS files: ", status.message()));
+  const SettingFile& cert = *files_.cert;
+  ADAPTPOOL_RETURN_IF_ERROR(Blame(cert, wire::CheckCertificates(found.cert)));
+  const std::string cert_name = absl::StrCat(cert.path, " (", cert.origin, ")");
+  ADAPTPOOL_RETURN_IF_ERROR(
+      Blame(*files_.key, wire::CheckPrivateKey(found.key, found.cert, cert_name)));
+  if (files_.client_ca) {
+    ADAPTPOOL_RETURN_IF_ERROR(Blame(*files_.client_ca, wire::CheckCertificates(found.client_ca)));
   }
-  if (!status.ok() || !changed) return false;
-  material_ = *std::move(found);
-  Log(LogLevel::kInfo, "reloaded the TLS files");
+  if (wire::HasExpired(found.cert)) Log(LogLevel::kWarning, Describe(cert, "has expired"));
+  material_ = std::move(found);
   return true;
 }
 

@@ -6,34 +6,47 @@
 
 #include <memory>
 #include <mutex>
+#include <string>
+#include <utility>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "server/config/settings.h"
-#include "server/transport/tls_material.h"
 
 namespace adaptpool::server {
 
 // The credentials of a gRPC server, which they must outlive. Each handshake reads the files again.
-// New contents replace the old only if they pass CheckTlsMaterial, so a rotation that is half done
+// New contents replace the old only if they are a valid set, so a rotation that is half done
 // refuses nobody; gRPC's own file watcher does not promise that.
 class TlsCredentials {
  public:
-  // `material` has been checked.
-  TlsCredentials(TlsFiles files, TlsMaterial material);
+  explicit TlsCredentials(TlsFiles files) : files_(std::move(files)) {}
+
+  // Reads the files for the first time. An error names the flag or variable, and the file.
+  absl::Status Start();
 
   const std::shared_ptr<grpc::ServerCredentials>& get() const { return credentials_; }
 
  private:
+  // The contents of the files at one moment, in PEM.
+  struct Material {
+    bool operator==(const Material&) const = default;
+
+    std::string cert;
+    std::string key;
+    std::string client_ca;  // Empty without mutual TLS.
+  };
+
   grpc_ssl_certificate_config_reload_status Fetch(grpc_ssl_server_certificate_config** config);
 
-  // Whether `material_` has changed.
-  bool Reload();
+  // Takes up the files if each holds what it should, and the key is the certificate's. True if
+  // `material_` has changed.
+  absl::StatusOr<bool> Load();
 
   const TlsFiles files_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
 
   std::mutex mutex_;
-  TlsMaterial material_;
+  Material material_;
   bool fetched_ = false;
   absl::Status last_reload_;
 };

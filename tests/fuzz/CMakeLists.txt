@@ -26,7 +26,7 @@ endfunction()
 
 adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/codec/request_oracle.cc
                  LIBRARIES adaptpool::proto)
-adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc LIBRARIES adaptpool_server_jobs)
+adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc LIBRARIES adaptpool_server_rpc)
 foreach(format numpy safetensors)
   adaptpool_fuzzer(
     ${format}_fuzzer

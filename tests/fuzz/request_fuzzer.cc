@@ -9,9 +9,11 @@
 
 #include "adaptpool/explain.h"
 #include "adaptpool/plan.h"
-#include "proto/codec/explanation.h"
+#include "adaptpool/v1/pooling.pb.h"
+#include "proto/codec/message_io.h"
 #include "proto/codec/request.h"
 #include "proto/codec/response.h"
+#include "proto/codec/types.h"
 #include "tests/proto/codec/message_bytes.h"
 #include "tests/proto/codec/request_oracle.h"
 
@@ -31,13 +33,15 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   const test::Scattered message(bytes, fragment_bytes);
   if (const wire::Request request = wire::DecodeRequest(message.fragments()); request.status.ok()) {
-    adaptpool::CreatePlans(request.input, request.specs).IgnoreError();
+    adaptpool::CreatePlans(request.input.info, request.specs).IgnoreError();
   }
   if (const auto part = wire::DecodeStreamRequest(message.fragments()); part.ok() && part->header) {
-    adaptpool::CreatePlans(part->header->input, part->header->specs).IgnoreError();
+    adaptpool::CreatePlans(part->header->input.info, part->header->specs).IgnoreError();
   }
-  if (const auto request = wire::DecodeExplainRequest(message.fragments()); request.ok()) {
-    adaptpool::Explain(request->input_size, request->output_size).IgnoreError();
+  if (adaptpool::v1::ExplainRequest request;
+      wire::ParseRequest(message.fragments(), request).ok()) {
+    adaptpool::Explain(wire::ToVector(request.input_size()), wire::ToVector(request.output_size()))
+        .IgnoreError();
   }
   // These hold a PoolResponse each, so they cover the client's decoders.
   wire::DecodeBatchResponse(message.fragments()).IgnoreError();

@@ -101,7 +101,7 @@ struct Transcript {
   }
 
   int64_t bytes_missing() const {
-    return header ? ByteSize(header->input).value() - std::ssize(input) : 0;
+    return header ? ByteSize(header->input.info).value() - std::ssize(input) : 0;
   }
 
   bool well_formed = true;
@@ -109,9 +109,9 @@ struct Transcript {
   Bytes input;
 };
 
-void CheckReply(StreamJob& job, const Transcript& sent) {
+void CheckReply(StreamProtocol& stream, const Transcript& sent) {
   const std::vector<Result> results =
-      Pool({sent.header->input, sent.input}, sent.header->specs).value();
+      Pool({sent.header->input.info, sent.input}, sent.header->specs).value();
   Bytes expected;
   const auto expect = [&](const Buffer& data) {
     expected.insert(expected.end(), data.span().begin(), data.span().end());
@@ -123,7 +123,7 @@ void CheckReply(StreamJob& job, const Transcript& sent) {
 
   Bytes received;
   int messages = 0;
-  while (const std::optional<grpc::ByteBuffer> reply = job.NextReply()) {
+  while (const std::optional<grpc::ByteBuffer> reply = stream.NextReply()) {
     const wire::Message message(*reply);
     const wire::StreamResponse part = wire::DecodeStreamResponse(message.bytes()).value();
     Require(part.header.has_value() == (messages++ == 0));
@@ -136,7 +136,7 @@ void CheckReply(StreamJob& job, const Transcript& sent) {
 void FuzzStream(FuzzedDataProvider& fuzz) {
   Admission admission({.memory_budget = 2 * kMiB, .max_work = 1 << 21});
   CancellationToken cancellation;
-  StreamJob job(admission, {.cancellation = &cancellation});
+  StreamProtocol stream(admission, {.cancellation = &cancellation});
   Transcript sent;
   absl::Status status;
 
@@ -148,24 +148,24 @@ void FuzzStream(FuzzedDataProvider& fuzz) {
     message.Append(std::span(bytes).subspan(cut));
 
     sent.Add(message);
-    Require(job.WorkOfStep(message.size()) >= 0);
-    const absl::Status earlier = std::exchange(status, job.Receive(message));
+    Require(stream.job() == nullptr || stream.job()->WorkOfStep(std::ssize(message)) >= 0);
+    const absl::Status earlier = std::exchange(status, stream.Receive(message));
     Require(earlier.ok() || status == earlier);
-    Require(status.ok() ? sent.well_formed : admission.bytes_in_use() == 0);
-    Require(!job.NextReply());
+    Require(status.ok() ? sent.well_formed : admission.usage().bytes() == 0);
+    Require(!stream.NextReply());
   }
 
-  status = job.EndInput();
+  status = stream.EndInput();
   const bool complete = sent.well_formed && sent.header && sent.bytes_missing() == 0;
   if (status.ok()) {
     Require(complete);
-    CheckReply(job, sent);
+    CheckReply(stream, sent);
   } else if (absl::IsInvalidArgument(status)) {
-    Require(!complete || !CreatePlans(sent.header->input, sent.header->specs).ok());
+    Require(!complete || !CreatePlans(sent.header->input.info, sent.header->specs).ok());
   } else {
     Require(absl::IsResourceExhausted(status) || status == cancellation.status());
   }
-  Require(!job.NextReply() && admission.bytes_in_use() == 0);
+  Require(!stream.NextReply() && admission.usage().bytes() == 0);
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
-# What needs a running server is tested from Python, in this folder's test_*.py.
+# What needs a running server is tested from Python, in the test_*.py files.
 adaptpool_test(
   admission_test
-  SOURCES admission/admission_test.cc admission/work_queues_test.cc admission/stall_timer_test.cc config/units_test.cc admission/watchdog_test.cc
-  LIBRARIES adaptpool_admission
+  SOURCES admission/admission_test.cc admission/stall_timer_test.cc admission/watchdog_test.cc
+          admission/work_queues_test.cc config/units_test.cc
+  LIBRARIES adaptpool_server_admission
   LABEL admission)
 
 find_package(absl CONFIG REQUIRED)

@@ -29,11 +29,7 @@ class Scattered {
   wire::Fragments fragments_;
 };
 
-inline std::string Join(const wire::Fragments& fragments) {
-  std::string bytes(fragments.size(), '\0');
-  fragments.CopyTo(reinterpret_cast<std::byte*>(bytes.data()));
-  return bytes;
-}
+inline std::string Join(const wire::Fragments& fragments) { return fragments.ToString(); }
 
 inline std::string Join(const grpc::ByteBuffer& buffer) {
   return Join(wire::Message(buffer).bytes());

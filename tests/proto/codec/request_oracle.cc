@@ -108,9 +108,9 @@ Verdict Compare(const wire::Request& decoded, v1::PoolRequest expected, bool is_
   Verdict verdict = Compare(decoded.status, NormalizeRequest(expected, is_header));
   if (!verdict.accepted || !verdict.disagreement.empty()) return verdict;
 
-  const std::string data = Join(decoded.data);
-  const wire::RequestView view = {&decoded.input, std::as_bytes(std::span(data)), decoded.specs,
-                                  decoded.name};
+  const std::string data = Join(decoded.input.data);
+  const wire::RequestView view = {&decoded.input.info, std::as_bytes(std::span(data)),
+                                  decoded.specs, decoded.name};
   const std::string encoded = Join(wire::EncodeRequest(view, nullptr));
   v1::PoolRequest actual;
   if (!actual.ParseFromString(encoded) ||
@@ -118,7 +118,7 @@ Verdict Compare(const wire::Request& decoded, v1::PoolRequest expected, bool is_
     return {true, absl::StrCat("decoded ", actual.DebugString(), "for ", expected.DebugString())};
   }
   if (std::ssize(encoded) > wire::MeasureRequest(view).bytes) return {true, "measured too little"};
-  if (!data.empty() && decoded.uses_values != has_values) return {true, "wrong about values"};
+  if (!data.empty() && decoded.input.uses_values != has_values) return {true, "wrong about values"};
   return verdict;
 }
 

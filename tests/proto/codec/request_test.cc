@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "adaptpool/v1/pooling.pb.h"
-#include "proto/codec/explanation.h"
 #include "proto/codec/limits.h"
 #include "proto/codec/message_io.h"
 #include "tests/proto/codec/message_bytes.h"
@@ -82,7 +81,7 @@ TEST(RequestTest, ReadsEveryFieldWhereverTheBytesAreCut) {
     EXPECT_EQ(verdict.disagreement, "");
   }
   const wire::Request request = wire::DecodeRequest(Whole(bytes));
-  EXPECT_EQ(request.input, (TensorInfo{DType::kUInt8, {1, 1, 2, 3}}));
+  EXPECT_EQ(request.input.info, (TensorInfo{DType::kUInt8, {1, 1, 2, 3}}));
   ASSERT_EQ(request.specs.size(), 2U);
   EXPECT_THAT(request.specs[0].output_size, ElementsAre(300, kKeepSize));
   EXPECT_EQ(request.specs[0].axis, -2);
@@ -94,8 +93,9 @@ TEST(RequestTest, ReadsEveryFieldWhereverTheBytesAreCut) {
 TEST(RequestTest, LeavesTensorBytesWhereTheyLie) {
   const std::string bytes = BytesOf(kEveryField);
   const wire::Request request = wire::DecodeRequest(Whole(bytes));
-  ASSERT_TRUE(request.data.contiguous());
-  EXPECT_EQ(static_cast<const void*>(request.data.front().data()), &bytes[bytes.find("abcdef")]);
+  ASSERT_TRUE(request.input.data.contiguous());
+  EXPECT_EQ(static_cast<const void*>(request.input.data.front().data()),
+            &bytes[bytes.find("abcdef")]);
 }
 
 TEST(RequestTest, MergesRepeatedFieldsInAnyOrderPackedOrNot) {
@@ -105,8 +105,8 @@ TEST(RequestTest, MergesRepeatedFieldsInAnyOrderPackedOrNot) {
   const wire::Request request = wire::DecodeRequest(Whole(bytes));
   ASSERT_EQ(request.status, absl::OkStatus());
   EXPECT_EQ(request.name, "new");
-  EXPECT_EQ(request.input, (TensorInfo{DType::kInt8, {2, 1}}));
-  EXPECT_EQ(Join(request.data), "xy");
+  EXPECT_EQ(request.input.info, (TensorInfo{DType::kInt8, {2, 1}}));
+  EXPECT_EQ(Join(request.input.data), "xy");
   EXPECT_THAT(request.specs.at(0).output_size, ElementsAre(7, 8));
 }
 
@@ -146,10 +146,12 @@ TEST(RequestTest, NamesAnUnknownFieldAtAnyDepth) {
   EXPECT_THAT(ErrorOf(valid + Nest(1, unknown)), HasSubstr("input" + error));
   EXPECT_THAT(ErrorOf(valid + Nest(2, unknown)), HasSubstr("specs[2]" + error));
   EXPECT_THAT(ErrorOf(valid + Nest(2, Nest(11, unknown))), HasSubstr("specs[2].regions" + error));
-  for (const absl::Status& status : {wire::DecodeBatchRequest(Whole(unknown)).status(),
-                                     wire::DecodeStreamRequest(Whole(unknown)).status(),
-                                     wire::DecodeExplainRequest(Whole(unknown)).status(),
-                                     wire::CheckGetInfoRequest(Whole(unknown))}) {
+  v1::ExplainRequest explain;
+  v1::GetInfoRequest info;
+  for (const absl::Status& status :
+       {wire::DecodeBatchRequest(Whole(unknown)).status(),
+        wire::DecodeStreamRequest(Whole(unknown)).status(),
+        wire::ParseRequest(Whole(unknown), explain), wire::ParseRequest(Whole(unknown), info)}) {
     EXPECT_THAT(status.ToString(), HasSubstr(error));
   }
 }
@@ -181,9 +183,9 @@ TEST(RequestTest, NamesTheFieldAndValueAtFault) {
 TEST(RequestTest, ValuesDefaultToFloat32) {
   const std::string bytes = BytesOf("input { shape: 2 values: [1, -2] }");
   const wire::Request request = wire::DecodeRequest(Whole(bytes));
-  EXPECT_TRUE(request.uses_values);
-  EXPECT_EQ(request.input.dtype, DType::kFloat32);
-  EXPECT_EQ(Join(request.data), "\x00\x00\x80\x3f\x00\x00\x00\xc0"s);
+  EXPECT_TRUE(request.input.uses_values);
+  EXPECT_EQ(request.input.info.dtype, DType::kFloat32);
+  EXPECT_EQ(Join(request.input.data), "\x00\x00\x80\x3f\x00\x00\x00\xc0"s);
 }
 
 TEST(RequestTest, ABadItemFailsAloneAndKeepsItsName) {
@@ -221,6 +223,18 @@ TEST(RequestTest, TakesEachLimitAndRefusesOneMore) {
   }
 }
 
+TEST(RequestTest, BoundsWhatItCopiesButNotATensorsData) {
+  const int64_t size = wire::kMaxParsedBytes + 1;
+  v1::PoolRequest request = RequestOf("input { dtype: DTYPE_UINT8 }");
+  request.mutable_input()->add_shape(size);
+  request.mutable_input()->mutable_data()->resize(size);
+  EXPECT_EQ(ErrorOf(request.SerializeAsString()), "OK");
+  // Each of these replaces the one before, so no other limit sees them.
+  for (const std::string& field : {Nest(3, Repeat("n", 4000)), Nest(1, Repeat(Nest(3, ""), 100))}) {
+    EXPECT_THAT(ErrorOf(Repeat(field, size / 4000)), HasSubstr("beside its tensors' data"));
+  }
+}
+
 TEST(RequestTest, RefusesANameThatIsNotUtf8AndNeverSendsOne) {
   const TensorInfo info = {DType::kUInt8, {0}};
   for (const std::string name :
@@ -246,7 +260,7 @@ TEST(RequestTest, SendsTensorsFromTheirOwnMemoryAndHoldsTheOwnerUntilTheLastSlic
   wire::Message message(wire::EncodeBatchRequest(requests, std::move(owner)));
   EXPECT_EQ(JudgeBatchRequest(Join(message.bytes()), 1000).disagreement, "");
   const auto decoded = wire::DecodeBatchRequest(message.bytes());
-  EXPECT_EQ(static_cast<const void*>(decoded.value().at(1).data.front().data()), data.data());
+  EXPECT_EQ(static_cast<const void*>(decoded.value().at(1).input.data.front().data()), data.data());
   EXPECT_FALSE(watch.expired());
   message = {};
   EXPECT_TRUE(watch.expired());

@@ -23,20 +23,20 @@ TEST(AdmissionTest, ASpentBudgetIsBusyUntilALeaseEnds) {
   ASSERT_TRUE(first.ok());
   EXPECT_TRUE(absl::IsUnavailable(admission.Reserve(4 * kMiB + 1).status()));
   EXPECT_TRUE(admission.Reserve(4 * kMiB).ok());
-  EXPECT_EQ(admission.refusals(Refusal::kBudget), 1);
+  EXPECT_EQ(admission.usage().refusals[static_cast<size_t>(Refusal::kBudget)], 1);
 
   first->ShrinkTo(kMiB);
   first->ShrinkTo(2 * kMiB);
-  EXPECT_EQ(admission.bytes_in_use(), kMiB);
+  EXPECT_EQ(admission.usage().bytes(), kMiB);
   *first = Lease();
-  EXPECT_EQ(admission.bytes_in_use(), 0);
+  EXPECT_EQ(admission.usage().bytes(), 0);
 }
 
 TEST(AdmissionTest, AJobAboveTheBudgetRunsAloneButForSmallOnes) {
   Admission admission({.memory_budget = kMiB});
   const absl::StatusOr<Lease> whole = admission.Reserve(INT64_MAX);
   ASSERT_TRUE(whole.ok());
-  EXPECT_EQ(admission.bytes_in_use(), kMiB);
+  EXPECT_EQ(admission.usage().bytes(), kMiB);
   EXPECT_TRUE(admission.Reserve(Admission::kSmallJobBytes).ok());
   EXPECT_FALSE(admission.Reserve(Admission::kSmallJobBytes + 1).ok());
 }
@@ -47,7 +47,7 @@ TEST(AdmissionTest, SmallJobsLeaveTheBudgetFreeButHaveABound) {
   const absl::StatusOr<Lease> second = admission.Reserve(Admission::kSmallJobBytes);
   absl::StatusOr<Lease> whole = admission.Reserve(kMiB);
   ASSERT_TRUE(first.ok() && second.ok() && whole.ok());
-  EXPECT_EQ(admission.bytes_in_use(), kMiB + 2 * Admission::kSmallJobBytes);
+  EXPECT_EQ(admission.usage().bytes(), kMiB + 2 * Admission::kSmallJobBytes);
   EXPECT_TRUE(absl::IsUnavailable(admission.Reserve(1).status()));
   *whole = Lease();
   EXPECT_TRUE(admission.Reserve(1).ok());
@@ -141,8 +141,8 @@ TEST(AdmissionTest, ThreadsNeverHoldMoreThanTheLimits) {
     });
   }
   threads.clear();
-  EXPECT_EQ(admission.bytes_in_use(), 0);
-  EXPECT_EQ(admission.calls_in_progress(), 0);
+  EXPECT_EQ(admission.usage().bytes(), 0);
+  EXPECT_EQ(admission.usage().calls, 0);
 }
 
 TEST(AdmissionTest, NoCallSlipsPastADrain) {
@@ -160,7 +160,7 @@ TEST(AdmissionTest, NoCallSlipsPastADrain) {
     });
     while (!started) std::this_thread::yield();
     admission.Drain();
-    while (admission.calls_in_progress() > 0) std::this_thread::yield();
+    while (admission.usage().calls > 0) std::this_thread::yield();
     drained = true;
   }
 }

@@ -12,28 +12,28 @@
 namespace adaptpool::server {
 namespace {
 
-TEST(SchedulerTest, MoreWorkMeansASlowerLane) {
-  EXPECT_EQ(LaneFor(3 * 32), Lane::kInline);
-  EXPECT_EQ(LaneFor(1'000'000), Lane::kShort);
-  EXPECT_EQ(LaneFor(50'000'000), Lane::kMedium);
-  EXPECT_EQ(LaneFor(INT64_MAX), Lane::kLong);
+TEST(WorkQueuesTest, MoreWorkMeansALargerClass) {
+  EXPECT_EQ(SizeClassOf(3 * 32), SizeClass::kInline);
+  EXPECT_EQ(SizeClassOf(1'000'000), SizeClass::kShort);
+  EXPECT_EQ(SizeClassOf(50'000'000), SizeClass::kMedium);
+  EXPECT_EQ(SizeClassOf(INT64_MAX), SizeClass::kLong);
 }
 
-TEST(SchedulerTest, AnInlineTaskRunsOnTheCallersThread) {
-  Scheduler scheduler(1);
+TEST(WorkQueuesTest, AnInlineTaskRunsOnTheCallersThread) {
+  WorkQueues queues(1);
   std::thread::id ran_on;
-  scheduler.Submit(Lane::kInline, nullptr, [&] { ran_on = std::this_thread::get_id(); });
+  queues.Submit(SizeClass::kInline, nullptr, [&] { ran_on = std::this_thread::get_id(); });
   EXPECT_EQ(ran_on, std::this_thread::get_id());
 }
 
-TEST(SchedulerTest, EachLaneRunsAsManyTasksAtOnceAsThereAreThreads) {
+TEST(WorkQueuesTest, EachClassRunsAsManyTasksAtOnceAsThereAreThreads) {
   std::latch all_running(3 * 2 + 1);
   std::atomic<int> finished = 0;
   {
-    Scheduler scheduler(2);
-    for (const Lane lane : {Lane::kLong, Lane::kMedium, Lane::kShort}) {
+    WorkQueues queues(2);
+    for (const SizeClass size_class : {SizeClass::kLong, SizeClass::kMedium, SizeClass::kShort}) {
       for (int i = 0; i < 2; ++i) {
-        scheduler.Submit(lane, nullptr, [&] {
+        queues.Submit(size_class, nullptr, [&] {
           all_running.arrive_and_wait();
           ++finished;
         });
@@ -44,42 +44,42 @@ TEST(SchedulerTest, EachLaneRunsAsManyTasksAtOnceAsThereAreThreads) {
   EXPECT_EQ(finished, 6);
 }
 
-TEST(SchedulerTest, AWithdrawnTaskIsFreedAtOnceAndTheRestKeepTheirOrder) {
+TEST(WorkQueuesTest, AWithdrawnTaskIsFreedAtOnceAndTheRestKeepTheirOrder) {
   std::latch release(1);
   std::latch done(1);
   std::vector<int> order;
   const auto held = std::make_shared<int>();
-  Scheduler scheduler(1);
-  scheduler.Submit(Lane::kLong, nullptr, [&] { release.wait(); });
-  scheduler.Submit(Lane::kLong, nullptr, [&] { order.push_back(1); });
-  scheduler.Submit(Lane::kLong, held.get(), [&, held] { order.push_back(2); });
-  scheduler.Submit(Lane::kLong, nullptr, [&] { order.push_back(3); });
-  scheduler.Submit(Lane::kLong, nullptr, [&] { done.count_down(); });
+  WorkQueues queues(1);
+  queues.Submit(SizeClass::kLong, nullptr, [&] { release.wait(); });
+  queues.Submit(SizeClass::kLong, nullptr, [&] { order.push_back(1); });
+  queues.Submit(SizeClass::kLong, held.get(), [&, held] { order.push_back(2); });
+  queues.Submit(SizeClass::kLong, nullptr, [&] { order.push_back(3); });
+  queues.Submit(SizeClass::kLong, nullptr, [&] { done.count_down(); });
 
-  scheduler.Withdraw(held.get());
+  queues.Withdraw(held.get());
   EXPECT_EQ(held.use_count(), 1);
   release.count_down();
   done.wait();
   EXPECT_THAT(order, ::testing::ElementsAre(1, 3));
 }
 
-TEST(SchedulerTest, TasksThatYieldAllAdvanceButNoMoreAtOnceThanThereAreThreads) {
+TEST(WorkQueuesTest, TasksThatYieldAllAdvanceButNoMoreAtOnceThanThereAreThreads) {
   constexpr int kTasks = 5;
   std::atomic<int> started = 0;
   std::atomic<int> running = 0;
   std::latch done(kTasks);
-  Scheduler scheduler(2);
+  WorkQueues queues(2);
   for (int i = 0; i < kTasks; ++i) {
-    scheduler.Submit(Lane::kLong, nullptr, [&] {
+    queues.Submit(SizeClass::kLong, nullptr, [&] {
       ++started;
       std::vector<int> visits(100);
-      scheduler.ParallelFor(std::ssize(visits), [&](int64_t index) {
+      queues.ParallelFor(std::ssize(visits), [&](int64_t index) {
         ++visits[index];
         while (started < kTasks) {
           EXPECT_LE(++running, 2);
           std::this_thread::yield();
           --running;
-          scheduler.Yield();
+          queues.Yield();
         }
       });
       EXPECT_THAT(visits, ::testing::Each(1));
@@ -89,23 +89,23 @@ TEST(SchedulerTest, TasksThatYieldAllAdvanceButNoMoreAtOnceThanThereAreThreads) 
   done.wait();
 }
 
-TEST(SchedulerTest, ALoneLoopHasAllOfItsLanesThreads) {
+TEST(WorkQueuesTest, ALoneLoopHasAllOfItsClassThreads) {
   std::latch all_running(3 + 1);
-  Scheduler scheduler(3);
-  scheduler.Submit(Lane::kMedium, nullptr, [&] {
-    EXPECT_EQ(scheduler.concurrency(), 3);
-    scheduler.ParallelFor(3, [&](int64_t) { all_running.arrive_and_wait(); });
+  WorkQueues queues(3);
+  queues.Submit(SizeClass::kMedium, nullptr, [&] {
+    EXPECT_EQ(queues.concurrency(), 3);
+    queues.ParallelFor(3, [&](int64_t) { all_running.arrive_and_wait(); });
   });
   all_running.arrive_and_wait();
-  EXPECT_EQ(scheduler.concurrency(), 1);
+  EXPECT_EQ(queues.concurrency(), 1);
 }
 
-TEST(SchedulerTest, StopsWhileTasksKeepSubmittingOthers) {
+TEST(WorkQueuesTest, StopsWhileTasksKeepSubmittingOthers) {
   std::atomic<int> steps = 0;
-  Scheduler::Task step;
+  WorkQueues::Task step;
   {
-    Scheduler scheduler(3);
-    step = [&] { scheduler.Submit(static_cast<Lane>(1 + ++steps % 3), nullptr, step); };
+    WorkQueues queues(3);
+    step = [&] { queues.Submit(static_cast<SizeClass>(1 + ++steps % 3), nullptr, step); };
     for (int i = 0; i < 8; ++i) step();
     while (steps < 2000) std::this_thread::yield();
   }

@@ -1,4 +1,4 @@
-#include "server/config/flags.h"
+#include "server/config/settings.h"
 
 #include <unistd.h>
 

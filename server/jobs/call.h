@@ -1,0 +1,77 @@
+#ifndef ADAPTPOOL_SERVER_JOBS_CALL_H_
+#define ADAPTPOOL_SERVER_JOBS_CALL_H_
+
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "absl/status/status.h"
+#include "adaptpool/cancellation.h"
+#include "adaptpool/pool.h"
+#include "server/admission/admission.h"
+#include "server/admission/work_queues.h"
+#include "server/telemetry/call_record.h"
+#include "server/telemetry/metrics.h"
+
+namespace adaptpool::server {
+
+// What the calls of all front ends share.
+struct Backend {
+  explicit Backend(const Limits& limits)
+      : admission(limits), metrics(limits, admission.usage()), work_queues(limits.threads) {}
+
+  Admission admission;
+  Metrics metrics;
+  WorkQueues work_queues;  // Last: it may hold the last reference to a call.
+};
+
+// What a pooling call does in any protocol: it takes a place, runs its steps on the work queues
+// until its deadline or its cancellation, and leaves a record in the metrics and the log.
+//
+// A call may end at any moment, from any thread. The object lives on until its front end and its
+// last step have let go of it.
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  Call(Method method, Backend& backend, CancellationToken::Clock::time_point deadline)
+      : backend_(backend), cancellation_(deadline), record_{.method = method} {}
+  virtual ~Call();
+
+ protected:
+  // Tells the client that the call has ended. It is called at most once, with `mutex()` held.
+  virtual void SendStatus(const absl::Status& status) = 0;
+
+  // Takes one of the `max_calls` places, or else ends the call.
+  bool Admit();
+
+  // Runs `step` in its class, unless the call has ended or expired by then. Its error ends the
+  // call.
+  void Schedule(SizeClass size_class, std::function<absl::Status()> step);
+
+  void End(const absl::Status& status);
+  // The client has gone, or its deadline has passed.
+  void Cancel();
+
+  // Guards the record's status and times, and the two methods below.
+  std::mutex& mutex() { return mutex_; }
+  bool ended() const { return ended_; }
+  // Ends the call, and leaves telling the client to the caller. False if it had already ended.
+  bool MarkEnded(const absl::Status& status);
+
+  Admission& admission() { return backend_.admission; }
+  RunOptions run_options() const { return {&backend_.work_queues, &cancellation_}; }
+  // Steps may set its name and its items.
+  CallRecord& record() { return record_; }
+
+ private:
+  Backend& backend_;
+  CancellationToken cancellation_;
+  CallRecord record_;
+
+  std::mutex mutex_;
+  Lease place_;
+  bool ended_ = false;
+};
+
+}  // namespace adaptpool::server
+
+#endif  // ADAPTPOOL_SERVER_JOBS_CALL_H_

@@ -1,0 +1,7 @@
+# The log and the metrics.
+adaptpool_layer(adaptpool_server_telemetry call_record.cc log.cc metrics.cc)
+target_link_libraries(
+  adaptpool_server_telemetry
+  PUBLIC adaptpool_server_config
+  PRIVATE absl::strings adaptpool::core nlohmann_json::nlohmann_json prometheus-cpp::pull
+          spdlog::spdlog)
