@@ -99,6 +99,10 @@ absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, 
     return FieldError(path, ".index_dtype is ", DescribeEnum(message.index_dtype()),
                       ", but must be DTYPE_INT64 or DTYPE_INT32");
   }
+  if (message.has_mask() || message.has_ignore() || message.ceil_mode() ||
+      !message.dilation().empty()) {
+    return FieldError(path, " has a mask, ignore, ceil_mode or dilation, which this server lacks");
+  }
   Spec spec = {.reduction = *reduction,
                .output_size = ToVector(message.output_size()),
                .return_indices = message.return_indices(),

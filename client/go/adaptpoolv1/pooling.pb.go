@@ -116,6 +116,9 @@ const (
 	Reduction_REDUCTION_MIN Reduction = 2
 	// The mean. Floats keep their dtype; 8- and 16-bit integers give float32, wider ones float64.
 	Reduction_REDUCTION_AVG Reduction = 3
+	// The sum. Floats keep their dtype; signed integers give int64 and unsigned ones uint64, exactly,
+	// but a sum of 64-bit integers wraps.
+	Reduction_REDUCTION_SUM Reduction = 4
 )
 
 // Enum value maps for Reduction.
@@ -125,12 +128,14 @@ var (
 		1: "REDUCTION_MAX",
 		2: "REDUCTION_MIN",
 		3: "REDUCTION_AVG",
+		4: "REDUCTION_SUM",
 	}
 	Reduction_value = map[string]int32{
 		"REDUCTION_UNSPECIFIED": 0,
 		"REDUCTION_MAX":         1,
 		"REDUCTION_MIN":         2,
 		"REDUCTION_AVG":         3,
+		"REDUCTION_SUM":         4,
 	}
 )
 
@@ -164,14 +169,15 @@ func (Reduction) EnumDescriptor() ([]byte, []int) {
 // A dense, row-major tensor. Its elements are in `data` or in `values`, never both.
 type Tensor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Required with `data`. With `values` it defaults to float32, or to float64 for `regions`.
+	// Required with `data`. With `values` it defaults to float32, to float64 for `regions`, and to
+	// uint8 for `mask`.
 	Dtype Dtype `protobuf:"varint,1,opt,name=dtype,proto3,enum=adaptpool.v1.Dtype" json:"dtype,omitempty"`
 	// The length of each axis; 32 axes at most.
 	Shape []int64 `protobuf:"varint,2,rep,packed,name=shape,proto3" json:"shape,omitempty"`
 	// The elements as raw little-endian bytes.
 	Data []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
-	// The elements as numbers, for typing by hand. A value that an integer dtype cannot hold is an
-	// error. If the input uses `values`, so does the reply.
+	// The elements as numbers, for typing by hand. A value that the dtype cannot hold is an error,
+	// as is 1e39 in float32. If the input uses `values`, so does the reply.
 	Values        []float64 `protobuf:"fixed64,4,rep,packed,name=values,proto3" json:"values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -246,7 +252,7 @@ type Spec struct {
 	// The first pooled axis; a negative one counts from the end. Unset, the last N axes are pooled.
 	// Channels-last is -(N + 1).
 	Axis *int32 `protobuf:"varint,3,opt,name=axis,proto3,oneof" json:"axis,omitempty"`
-	// Also return each result's row-major position inside the pooled axes. An error with avg.
+	// Also return each result's row-major position inside the pooled axes. Only with max or min.
 	ReturnIndices bool `protobuf:"varint,4,opt,name=return_indices,json=returnIndices,proto3" json:"return_indices,omitempty"`
 	// DTYPE_INT64, the default, or DTYPE_INT32, which is an error if the pooled axes do not fit it.
 	IndexDtype Dtype `protobuf:"varint,5,opt,name=index_dtype,json=indexDtype,proto3,enum=adaptpool.v1.Dtype" json:"index_dtype,omitempty"`
@@ -261,13 +267,25 @@ type Spec struct {
 	// ONNX's and Keras's do not, so an avg with padding is an error while this is unset.
 	CountPadding *bool `protobuf:"varint,9,opt,name=count_padding,json=countPadding,proto3,oneof" json:"count_padding,omitempty"`
 	// With `output_size`, for a padded batch: the valid length of the first pooled axis for each item
-	// of axis 0, from 1 to that axis's length.
+	// of axis 0, from 0 to that axis's length.
 	Lengths []int64 `protobuf:"varint,10,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
 	// With `output_size` and max, for ROI pooling: a tensor [K,5] of any dtype whose rows are
 	// (batch, x1, y1, x2, y2). An input [N,C,H,W] gives [K,C,oh,ow]; channels-last gives [K,oh,ow,C].
 	Regions *Tensor `protobuf:"bytes,11,opt,name=regions,proto3" json:"regions,omitempty"`
 	// With `regions`: what the corners are multiplied by. Defaults to 1.
-	SpatialScale  *float64 `protobuf:"fixed64,12,opt,name=spatial_scale,json=spatialScale,proto3,oneof" json:"spatial_scale,omitempty"`
+	SpatialScale *float64 `protobuf:"fixed64,12,opt,name=spatial_scale,json=spatialScale,proto3,oneof" json:"spatial_scale,omitempty"`
+	// A tensor of any integer dtype, in which 0 leaves a cell out. Its shape is that of the pooled
+	// axes, of axis 0 and then those, or of the whole input. It does not move the windows, and avg
+	// divides by the cells that are left. It travels whole, also in a stream's header.
+	Mask *Tensor `protobuf:"bytes,13,opt,name=mask,proto3" json:"mask,omitempty"`
+	// Cells equal to this number, in the input's dtype, are left out; NaN matches any NaN. One that an
+	// integer dtype cannot hold is an error, except NaN. A window with no cell left has index -1, and
+	// this value if the output can hold it, or else 0.
+	Ignore *float64 `protobuf:"fixed64,14,opt,name=ignore,proto3,oneof" json:"ignore,omitempty"`
+	// With `kernel`: round the output's length up, as PyTorch does, so a last window may be short.
+	CeilMode bool `protobuf:"varint,15,opt,name=ceil_mode,json=ceilMode,proto3" json:"ceil_mode,omitempty"`
+	// With `kernel`: N steps between the cells of a window, each at least 1. Defaults to 1.
+	Dilation      []int64 `protobuf:"varint,16,rep,packed,name=dilation,proto3" json:"dilation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -384,6 +402,34 @@ func (x *Spec) GetSpatialScale() float64 {
 		return *x.SpatialScale
 	}
 	return 0
+}
+
+func (x *Spec) GetMask() *Tensor {
+	if x != nil {
+		return x.Mask
+	}
+	return nil
+}
+
+func (x *Spec) GetIgnore() float64 {
+	if x != nil && x.Ignore != nil {
+		return *x.Ignore
+	}
+	return 0
+}
+
+func (x *Spec) GetCeilMode() bool {
+	if x != nil {
+		return x.CeilMode
+	}
+	return false
+}
+
+func (x *Spec) GetDilation() []int64 {
+	if x != nil {
+		return x.Dilation
+	}
+	return nil
 }
 
 // What one spec gives.
@@ -1442,7 +1488,7 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x13.adaptpool.v1.DtypeR\x05dtype\x12\x14\n" +
 	"\x05shape\x18\x02 \x03(\x03R\x05shape\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x16\n" +
-	"\x06values\x18\x04 \x03(\x01R\x06values\"\xe9\x03\n" +
+	"\x06values\x18\x04 \x03(\x01R\x06values\"\xf4\x04\n" +
 	"\x04Spec\x125\n" +
 	"\treduction\x18\x01 \x01(\x0e2\x17.adaptpool.v1.ReductionR\treduction\x12\x1f\n" +
 	"\voutput_size\x18\x02 \x03(\x03R\n" +
@@ -1458,10 +1504,15 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\alengths\x18\n" +
 	" \x03(\x03R\alengths\x12.\n" +
 	"\aregions\x18\v \x01(\v2\x14.adaptpool.v1.TensorR\aregions\x12(\n" +
-	"\rspatial_scale\x18\f \x01(\x01H\x02R\fspatialScale\x88\x01\x01B\a\n" +
+	"\rspatial_scale\x18\f \x01(\x01H\x02R\fspatialScale\x88\x01\x01\x12(\n" +
+	"\x04mask\x18\r \x01(\v2\x14.adaptpool.v1.TensorR\x04mask\x12\x1b\n" +
+	"\x06ignore\x18\x0e \x01(\x01H\x03R\x06ignore\x88\x01\x01\x12\x1b\n" +
+	"\tceil_mode\x18\x0f \x01(\bR\bceilMode\x12\x1a\n" +
+	"\bdilation\x18\x10 \x03(\x03R\bdilationB\a\n" +
 	"\x05_axisB\x10\n" +
 	"\x0e_count_paddingB\x10\n" +
-	"\x0e_spatial_scale\"f\n" +
+	"\x0e_spatial_scaleB\t\n" +
+	"\a_ignore\"f\n" +
 	"\x06Result\x12,\n" +
 	"\x06output\x18\x01 \x01(\v2\x14.adaptpool.v1.TensorR\x06output\x12.\n" +
 	"\aindices\x18\x02 \x01(\v2\x14.adaptpool.v1.TensorR\aindices\"w\n" +
@@ -1545,12 +1596,13 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\fDTYPE_UINT16\x10\n" +
 	"\x12\x10\n" +
 	"\fDTYPE_UINT32\x10\v\x12\x10\n" +
-	"\fDTYPE_UINT64\x10\f*_\n" +
+	"\fDTYPE_UINT64\x10\f*r\n" +
 	"\tReduction\x12\x19\n" +
 	"\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rREDUCTION_MAX\x10\x01\x12\x11\n" +
 	"\rREDUCTION_MIN\x10\x02\x12\x11\n" +
-	"\rREDUCTION_AVG\x10\x032\x82\x03\n" +
+	"\rREDUCTION_AVG\x10\x03\x12\x11\n" +
+	"\rREDUCTION_SUM\x10\x042\x82\x03\n" +
 	"\x0ePoolingService\x12=\n" +
 	"\x04Pool\x12\x19.adaptpool.v1.PoolRequest\x1a\x1a.adaptpool.v1.PoolResponse\x12L\n" +
 	"\tPoolBatch\x12\x1e.adaptpool.v1.PoolBatchRequest\x1a\x1f.adaptpool.v1.PoolBatchResponse\x12S\n" +
@@ -1601,36 +1653,37 @@ var file_adaptpool_v1_pooling_proto_depIdxs = []int32{
 	1,  // 1: adaptpool.v1.Spec.reduction:type_name -> adaptpool.v1.Reduction
 	0,  // 2: adaptpool.v1.Spec.index_dtype:type_name -> adaptpool.v1.Dtype
 	2,  // 3: adaptpool.v1.Spec.regions:type_name -> adaptpool.v1.Tensor
-	2,  // 4: adaptpool.v1.Result.output:type_name -> adaptpool.v1.Tensor
-	2,  // 5: adaptpool.v1.Result.indices:type_name -> adaptpool.v1.Tensor
-	2,  // 6: adaptpool.v1.PoolRequest.input:type_name -> adaptpool.v1.Tensor
-	3,  // 7: adaptpool.v1.PoolRequest.specs:type_name -> adaptpool.v1.Spec
-	4,  // 8: adaptpool.v1.PoolResponse.results:type_name -> adaptpool.v1.Result
-	5,  // 9: adaptpool.v1.PoolBatchRequest.requests:type_name -> adaptpool.v1.PoolRequest
-	9,  // 10: adaptpool.v1.PoolBatchResponse.items:type_name -> adaptpool.v1.BatchItem
-	6,  // 11: adaptpool.v1.BatchItem.response:type_name -> adaptpool.v1.PoolResponse
-	5,  // 12: adaptpool.v1.PoolStreamRequest.header:type_name -> adaptpool.v1.PoolRequest
-	6,  // 13: adaptpool.v1.PoolStreamResponse.header:type_name -> adaptpool.v1.PoolResponse
-	14, // 14: adaptpool.v1.ExplainResponse.axes:type_name -> adaptpool.v1.AxisExplanation
-	15, // 15: adaptpool.v1.AxisExplanation.windows:type_name -> adaptpool.v1.Window
-	16, // 16: adaptpool.v1.AxisExplanation.fixed:type_name -> adaptpool.v1.FixedPool
-	17, // 17: adaptpool.v1.AxisExplanation.recipe:type_name -> adaptpool.v1.Recipe
-	20, // 18: adaptpool.v1.GetInfoResponse.limits:type_name -> adaptpool.v1.Limits
-	5,  // 19: adaptpool.v1.PoolingService.Pool:input_type -> adaptpool.v1.PoolRequest
-	7,  // 20: adaptpool.v1.PoolingService.PoolBatch:input_type -> adaptpool.v1.PoolBatchRequest
-	10, // 21: adaptpool.v1.PoolingService.PoolStream:input_type -> adaptpool.v1.PoolStreamRequest
-	12, // 22: adaptpool.v1.PoolingService.Explain:input_type -> adaptpool.v1.ExplainRequest
-	18, // 23: adaptpool.v1.PoolingService.GetInfo:input_type -> adaptpool.v1.GetInfoRequest
-	6,  // 24: adaptpool.v1.PoolingService.Pool:output_type -> adaptpool.v1.PoolResponse
-	8,  // 25: adaptpool.v1.PoolingService.PoolBatch:output_type -> adaptpool.v1.PoolBatchResponse
-	11, // 26: adaptpool.v1.PoolingService.PoolStream:output_type -> adaptpool.v1.PoolStreamResponse
-	13, // 27: adaptpool.v1.PoolingService.Explain:output_type -> adaptpool.v1.ExplainResponse
-	19, // 28: adaptpool.v1.PoolingService.GetInfo:output_type -> adaptpool.v1.GetInfoResponse
-	24, // [24:29] is the sub-list for method output_type
-	19, // [19:24] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	2,  // 4: adaptpool.v1.Spec.mask:type_name -> adaptpool.v1.Tensor
+	2,  // 5: adaptpool.v1.Result.output:type_name -> adaptpool.v1.Tensor
+	2,  // 6: adaptpool.v1.Result.indices:type_name -> adaptpool.v1.Tensor
+	2,  // 7: adaptpool.v1.PoolRequest.input:type_name -> adaptpool.v1.Tensor
+	3,  // 8: adaptpool.v1.PoolRequest.specs:type_name -> adaptpool.v1.Spec
+	4,  // 9: adaptpool.v1.PoolResponse.results:type_name -> adaptpool.v1.Result
+	5,  // 10: adaptpool.v1.PoolBatchRequest.requests:type_name -> adaptpool.v1.PoolRequest
+	9,  // 11: adaptpool.v1.PoolBatchResponse.items:type_name -> adaptpool.v1.BatchItem
+	6,  // 12: adaptpool.v1.BatchItem.response:type_name -> adaptpool.v1.PoolResponse
+	5,  // 13: adaptpool.v1.PoolStreamRequest.header:type_name -> adaptpool.v1.PoolRequest
+	6,  // 14: adaptpool.v1.PoolStreamResponse.header:type_name -> adaptpool.v1.PoolResponse
+	14, // 15: adaptpool.v1.ExplainResponse.axes:type_name -> adaptpool.v1.AxisExplanation
+	15, // 16: adaptpool.v1.AxisExplanation.windows:type_name -> adaptpool.v1.Window
+	16, // 17: adaptpool.v1.AxisExplanation.fixed:type_name -> adaptpool.v1.FixedPool
+	17, // 18: adaptpool.v1.AxisExplanation.recipe:type_name -> adaptpool.v1.Recipe
+	20, // 19: adaptpool.v1.GetInfoResponse.limits:type_name -> adaptpool.v1.Limits
+	5,  // 20: adaptpool.v1.PoolingService.Pool:input_type -> adaptpool.v1.PoolRequest
+	7,  // 21: adaptpool.v1.PoolingService.PoolBatch:input_type -> adaptpool.v1.PoolBatchRequest
+	10, // 22: adaptpool.v1.PoolingService.PoolStream:input_type -> adaptpool.v1.PoolStreamRequest
+	12, // 23: adaptpool.v1.PoolingService.Explain:input_type -> adaptpool.v1.ExplainRequest
+	18, // 24: adaptpool.v1.PoolingService.GetInfo:input_type -> adaptpool.v1.GetInfoRequest
+	6,  // 25: adaptpool.v1.PoolingService.Pool:output_type -> adaptpool.v1.PoolResponse
+	8,  // 26: adaptpool.v1.PoolingService.PoolBatch:output_type -> adaptpool.v1.PoolBatchResponse
+	11, // 27: adaptpool.v1.PoolingService.PoolStream:output_type -> adaptpool.v1.PoolStreamResponse
+	13, // 28: adaptpool.v1.PoolingService.Explain:output_type -> adaptpool.v1.ExplainResponse
+	19, // 29: adaptpool.v1.PoolingService.GetInfo:output_type -> adaptpool.v1.GetInfoResponse
+	25, // [25:30] is the sub-list for method output_type
+	20, // [20:25] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_adaptpool_v1_pooling_proto_init() }

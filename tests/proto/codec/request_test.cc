@@ -140,8 +140,8 @@ TEST(RequestTest, AgreesWithTheGeneratedParserOnMutatedMessages) {
 
 TEST(RequestTest, NamesAnUnknownFieldAtAnyDepth) {
   const std::string valid = BytesOf(kEveryField);
-  const std::string unknown = "\x78\x01";  // Field 15.
-  const std::string error = " has an unknown field: number 15";
+  const std::string unknown = "\x98\x06\x01";  // Field 99.
+  const std::string error = " has an unknown field: number 99";
   EXPECT_THAT(ErrorOf(valid + unknown), HasSubstr("INVALID_ARGUMENT: the request" + error));
   EXPECT_THAT(ErrorOf(valid + Nest(1, unknown)), HasSubstr("input" + error));
   EXPECT_THAT(ErrorOf(valid + Nest(2, unknown)), HasSubstr("specs[2]" + error));

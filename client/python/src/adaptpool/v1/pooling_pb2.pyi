@@ -21,6 +21,7 @@ DTYPE_UNSPECIFIED: Dtype
 REDUCTION_AVG: Reduction
 REDUCTION_MAX: Reduction
 REDUCTION_MIN: Reduction
+REDUCTION_SUM: Reduction
 REDUCTION_UNSPECIFIED: Reduction
 
 class AxisExplanation(_message.Message):
@@ -168,12 +169,16 @@ class Result(_message.Message):
     def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., indices: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Spec(_message.Message):
-    __slots__ = ["axis", "count_padding", "index_dtype", "kernel", "lengths", "output_size", "padding", "reduction", "regions", "return_indices", "spatial_scale", "stride"]
+    __slots__ = ["axis", "ceil_mode", "count_padding", "dilation", "ignore", "index_dtype", "kernel", "lengths", "mask", "output_size", "padding", "reduction", "regions", "return_indices", "spatial_scale", "stride"]
     AXIS_FIELD_NUMBER: _ClassVar[int]
+    CEIL_MODE_FIELD_NUMBER: _ClassVar[int]
     COUNT_PADDING_FIELD_NUMBER: _ClassVar[int]
+    DILATION_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_FIELD_NUMBER: _ClassVar[int]
     INDEX_DTYPE_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
     PADDING_FIELD_NUMBER: _ClassVar[int]
     REDUCTION_FIELD_NUMBER: _ClassVar[int]
@@ -182,10 +187,14 @@ class Spec(_message.Message):
     SPATIAL_SCALE_FIELD_NUMBER: _ClassVar[int]
     STRIDE_FIELD_NUMBER: _ClassVar[int]
     axis: int
+    ceil_mode: bool
     count_padding: bool
+    dilation: _containers.RepeatedScalarFieldContainer[int]
+    ignore: float
     index_dtype: Dtype
     kernel: _containers.RepeatedScalarFieldContainer[int]
     lengths: _containers.RepeatedScalarFieldContainer[int]
+    mask: Tensor
     output_size: _containers.RepeatedScalarFieldContainer[int]
     padding: _containers.RepeatedScalarFieldContainer[int]
     reduction: Reduction
@@ -193,7 +202,7 @@ class Spec(_message.Message):
     return_indices: bool
     spatial_scale: float
     stride: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ...) -> None: ...
+    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ..., mask: _Optional[_Union[Tensor, _Mapping]] = ..., ignore: _Optional[float] = ..., ceil_mode: bool = ..., dilation: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ["data", "dtype", "shape", "values"]

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file adaptpool/v1/pooling.proto.
  */
 export const file_adaptpool_v1_pooling: GenFile = /*@__PURE__*/
-  fileDesc("ChphZGFwdHBvb2wvdjEvcG9vbGluZy5wcm90bxIMYWRhcHRwb29sLnYxIlkKBlRlbnNvchIiCgVkdHlwZRgBIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRINCgVzaGFwZRgCIAMoAxIMCgRkYXRhGAMgASgMEg4KBnZhbHVlcxgEIAMoASLqAgoEU3BlYxIqCglyZWR1Y3Rpb24YASABKA4yFy5hZGFwdHBvb2wudjEuUmVkdWN0aW9uEhMKC291dHB1dF9zaXplGAIgAygDEhEKBGF4aXMYAyABKAVIAIgBARIWCg5yZXR1cm5faW5kaWNlcxgEIAEoCBIoCgtpbmRleF9kdHlwZRgFIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIOCgZrZXJuZWwYBiADKAMSDgoGc3RyaWRlGAcgAygDEg8KB3BhZGRpbmcYCCADKAMSGgoNY291bnRfcGFkZGluZxgJIAEoCEgBiAEBEg8KB2xlbmd0aHMYCiADKAMSJQoHcmVnaW9ucxgLIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISGgoNc3BhdGlhbF9zY2FsZRgMIAEoAUgCiAEBQgcKBV9heGlzQhAKDl9jb3VudF9wYWRkaW5nQhAKDl9zcGF0aWFsX3NjYWxlIlUKBlJlc3VsdBIkCgZvdXRwdXQYASABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEiUKB2luZGljZXMYAiABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yImMKC1Bvb2xSZXF1ZXN0EiMKBWlucHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIhCgVzcGVjcxgCIAMoCzISLmFkYXB0cG9vbC52MS5TcGVjEgwKBG5hbWUYAyABKAkiQwoMUG9vbFJlc3BvbnNlEiUKB3Jlc3VsdHMYASADKAsyFC5hZGFwdHBvb2wudjEuUmVzdWx0EgwKBG5hbWUYAiABKAkiPwoQUG9vbEJhdGNoUmVxdWVzdBIrCghyZXF1ZXN0cxgBIAMoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdCI7ChFQb29sQmF0Y2hSZXNwb25zZRImCgVpdGVtcxgBIAMoCzIXLmFkYXB0cG9vbC52MS5CYXRjaEl0ZW0iWAoJQmF0Y2hJdGVtEgwKBGNvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRIsCghyZXNwb25zZRgDIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2UiWQoRUG9vbFN0cmVhbVJlcXVlc3QSKwoGaGVhZGVyGAEgASgLMhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0SAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IlsKElBvb2xTdHJlYW1SZXNwb25zZRIsCgZoZWFkZXIYASABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlSAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IjkKDkV4cGxhaW5SZXF1ZXN0EhIKCmlucHV0X3NpemUYASADKAMSEwoLb3V0cHV0X3NpemUYAiADKAMiPgoPRXhwbGFpblJlc3BvbnNlEisKBGF4ZXMYASADKAsyHS5hZGFwdHBvb2wudjEuQXhpc0V4cGxhbmF0aW9uIsIBCg9BeGlzRXhwbGFuYXRpb24SEgoKaW5wdXRfc2l6ZRgBIAEoAxITCgtvdXRwdXRfc2l6ZRgCIAEoAxIlCgd3aW5kb3dzGAMgAygLMhQuYWRhcHRwb29sLnYxLldpbmRvdxIRCgl0cnVuY2F0ZWQYBCABKAgSJgoFZml4ZWQYBSABKAsyFy5hZGFwdHBvb2wudjEuRml4ZWRQb29sEiQKBnJlY2lwZRgGIAEoCzIULmFkYXB0cG9vbC52MS5SZWNpcGUiJAoGV2luZG93Eg0KBXN0YXJ0GAEgASgDEgsKA2VuZBgCIAEoAyI8CglGaXhlZFBvb2wSDgoGa2VybmVsGAEgASgDEg4KBnN0cmlkZRgCIAEoAxIPCgdwYWRkaW5nGAMgASgDImEKBlJlY2lwZRIOCgZrZXJuZWwYASABKAMSDgoGc3RyaWRlGAIgASgDEg0KBWV4YWN0GAMgASgIEhgKC2ZpcnN0X3dyb25nGAQgASgDSACIAQFCDgoMX2ZpcnN0X3dyb25nIhAKDkdldEluZm9SZXF1ZXN0Il0KD0dldEluZm9SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEhMKC3NpbWRfdGFyZ2V0GAIgASgJEiQKBmxpbWl0cxgDIAEoCzIULmFkYXB0cG9vbC52MS5MaW1pdHMibwoGTGltaXRzEg8KB3RocmVhZHMYASABKAUSFQoNbWVtb3J5X2J1ZGdldBgCIAEoAxIYChBtYXhfbWVzc2FnZV9zaXplGAMgASgDEhEKCW1heF9jYWxscxgEIAEoBRIQCghtYXhfd29yaxgFIAEoAyr1AQoFRHR5cGUSFQoRRFRZUEVfVU5TUEVDSUZJRUQQABIRCg1EVFlQRV9GTE9BVDMyEAESEQoNRFRZUEVfRkxPQVQ2NBACEhEKDURUWVBFX0ZMT0FUMTYQAxISCg5EVFlQRV9CRkxPQVQxNhAEEg4KCkRUWVBFX0lOVDgQBRIPCgtEVFlQRV9JTlQxNhAGEg8KC0RUWVBFX0lOVDMyEAcSDwoLRFRZUEVfSU5UNjQQCBIPCgtEVFlQRV9VSU5UOBAJEhAKDERUWVBFX1VJTlQxNhAKEhAKDERUWVBFX1VJTlQzMhALEhAKDERUWVBFX1VJTlQ2NBAMKl8KCVJlZHVjdGlvbhIZChVSRURVQ1RJT05fVU5TUEVDSUZJRUQQABIRCg1SRURVQ1RJT05fTUFYEAESEQoNUkVEVUNUSU9OX01JThACEhEKDVJFRFVDVElPTl9BVkcQAzKCAwoOUG9vbGluZ1NlcnZpY2USPQoEUG9vbBIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdBoaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2USTAoJUG9vbEJhdGNoEh4uYWRhcHRwb29sLnYxLlBvb2xCYXRjaFJlcXVlc3QaHy5hZGFwdHBvb2wudjEuUG9vbEJhdGNoUmVzcG9uc2USUwoKUG9vbFN0cmVhbRIfLmFkYXB0cG9vbC52MS5Qb29sU3RyZWFtUmVxdWVzdBogLmFkYXB0cG9vbC52MS5Qb29sU3RyZWFtUmVzcG9uc2UoATABEkYKB0V4cGxhaW4SHC5hZGFwdHBvb2wudjEuRXhwbGFpblJlcXVlc3QaHS5hZGFwdHBvb2wudjEuRXhwbGFpblJlc3BvbnNlEkYKB0dldEluZm8SHC5hZGFwdHBvb2wudjEuR2V0SW5mb1JlcXVlc3QaHS5hZGFwdHBvb2wudjEuR2V0SW5mb1Jlc3BvbnNlQiNQAVofYWRhcHRwb29sL2NsaWVudC9nby9hZGFwdHBvb2x2MWIGcHJvdG8z");
+  fileDesc("ChphZGFwdHBvb2wvdjEvcG9vbGluZy5wcm90bxIMYWRhcHRwb29sLnYxIlkKBlRlbnNvchIiCgVkdHlwZRgBIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRINCgVzaGFwZRgCIAMoAxIMCgRkYXRhGAMgASgMEg4KBnZhbHVlcxgEIAMoASLTAwoEU3BlYxIqCglyZWR1Y3Rpb24YASABKA4yFy5hZGFwdHBvb2wudjEuUmVkdWN0aW9uEhMKC291dHB1dF9zaXplGAIgAygDEhEKBGF4aXMYAyABKAVIAIgBARIWCg5yZXR1cm5faW5kaWNlcxgEIAEoCBIoCgtpbmRleF9kdHlwZRgFIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIOCgZrZXJuZWwYBiADKAMSDgoGc3RyaWRlGAcgAygDEg8KB3BhZGRpbmcYCCADKAMSGgoNY291bnRfcGFkZGluZxgJIAEoCEgBiAEBEg8KB2xlbmd0aHMYCiADKAMSJQoHcmVnaW9ucxgLIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISGgoNc3BhdGlhbF9zY2FsZRgMIAEoAUgCiAEBEiIKBG1hc2sYDSABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEhMKBmlnbm9yZRgOIAEoAUgDiAEBEhEKCWNlaWxfbW9kZRgPIAEoCBIQCghkaWxhdGlvbhgQIAMoA0IHCgVfYXhpc0IQCg5fY291bnRfcGFkZGluZ0IQCg5fc3BhdGlhbF9zY2FsZUIJCgdfaWdub3JlIlUKBlJlc3VsdBIkCgZvdXRwdXQYASABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEiUKB2luZGljZXMYAiABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yImMKC1Bvb2xSZXF1ZXN0EiMKBWlucHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIhCgVzcGVjcxgCIAMoCzISLmFkYXB0cG9vbC52MS5TcGVjEgwKBG5hbWUYAyABKAkiQwoMUG9vbFJlc3BvbnNlEiUKB3Jlc3VsdHMYASADKAsyFC5hZGFwdHBvb2wudjEuUmVzdWx0EgwKBG5hbWUYAiABKAkiPwoQUG9vbEJhdGNoUmVxdWVzdBIrCghyZXF1ZXN0cxgBIAMoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdCI7ChFQb29sQmF0Y2hSZXNwb25zZRImCgVpdGVtcxgBIAMoCzIXLmFkYXB0cG9vbC52MS5CYXRjaEl0ZW0iWAoJQmF0Y2hJdGVtEgwKBGNvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRIsCghyZXNwb25zZRgDIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2UiWQoRUG9vbFN0cmVhbVJlcXVlc3QSKwoGaGVhZGVyGAEgASgLMhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0SAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IlsKElBvb2xTdHJlYW1SZXNwb25zZRIsCgZoZWFkZXIYASABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlSAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IjkKDkV4cGxhaW5SZXF1ZXN0EhIKCmlucHV0X3NpemUYASADKAMSEwoLb3V0cHV0X3NpemUYAiADKAMiPgoPRXhwbGFpblJlc3BvbnNlEisKBGF4ZXMYASADKAsyHS5hZGFwdHBvb2wudjEuQXhpc0V4cGxhbmF0aW9uIsIBCg9BeGlzRXhwbGFuYXRpb24SEgoKaW5wdXRfc2l6ZRgBIAEoAxITCgtvdXRwdXRfc2l6ZRgCIAEoAxIlCgd3aW5kb3dzGAMgAygLMhQuYWRhcHRwb29sLnYxLldpbmRvdxIRCgl0cnVuY2F0ZWQYBCABKAgSJgoFZml4ZWQYBSABKAsyFy5hZGFwdHBvb2wudjEuRml4ZWRQb29sEiQKBnJlY2lwZRgGIAEoCzIULmFkYXB0cG9vbC52MS5SZWNpcGUiJAoGV2luZG93Eg0KBXN0YXJ0GAEgASgDEgsKA2VuZBgCIAEoAyI8CglGaXhlZFBvb2wSDgoGa2VybmVsGAEgASgDEg4KBnN0cmlkZRgCIAEoAxIPCgdwYWRkaW5nGAMgASgDImEKBlJlY2lwZRIOCgZrZXJuZWwYASABKAMSDgoGc3RyaWRlGAIgASgDEg0KBWV4YWN0GAMgASgIEhgKC2ZpcnN0X3dyb25nGAQgASgDSACIAQFCDgoMX2ZpcnN0X3dyb25nIhAKDkdldEluZm9SZXF1ZXN0Il0KD0dldEluZm9SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEhMKC3NpbWRfdGFyZ2V0GAIgASgJEiQKBmxpbWl0cxgDIAEoCzIULmFkYXB0cG9vbC52MS5MaW1pdHMibwoGTGltaXRzEg8KB3RocmVhZHMYASABKAUSFQoNbWVtb3J5X2J1ZGdldBgCIAEoAxIYChBtYXhfbWVzc2FnZV9zaXplGAMgASgDEhEKCW1heF9jYWxscxgEIAEoBRIQCghtYXhfd29yaxgFIAEoAyr1AQoFRHR5cGUSFQoRRFRZUEVfVU5TUEVDSUZJRUQQABIRCg1EVFlQRV9GTE9BVDMyEAESEQoNRFRZUEVfRkxPQVQ2NBACEhEKDURUWVBFX0ZMT0FUMTYQAxISCg5EVFlQRV9CRkxPQVQxNhAEEg4KCkRUWVBFX0lOVDgQBRIPCgtEVFlQRV9JTlQxNhAGEg8KC0RUWVBFX0lOVDMyEAcSDwoLRFRZUEVfSU5UNjQQCBIPCgtEVFlQRV9VSU5UOBAJEhAKDERUWVBFX1VJTlQxNhAKEhAKDERUWVBFX1VJTlQzMhALEhAKDERUWVBFX1VJTlQ2NBAMKnIKCVJlZHVjdGlvbhIZChVSRURVQ1RJT05fVU5TUEVDSUZJRUQQABIRCg1SRURVQ1RJT05fTUFYEAESEQoNUkVEVUNUSU9OX01JThACEhEKDVJFRFVDVElPTl9BVkcQAxIRCg1SRURVQ1RJT05fU1VNEAQyggMKDlBvb2xpbmdTZXJ2aWNlEj0KBFBvb2wSGS5hZGFwdHBvb2wudjEuUG9vbFJlcXVlc3QaGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlEkwKCVBvb2xCYXRjaBIeLmFkYXB0cG9vbC52MS5Qb29sQmF0Y2hSZXF1ZXN0Gh8uYWRhcHRwb29sLnYxLlBvb2xCYXRjaFJlc3BvbnNlElMKClBvb2xTdHJlYW0SHy5hZGFwdHBvb2wudjEuUG9vbFN0cmVhbVJlcXVlc3QaIC5hZGFwdHBvb2wudjEuUG9vbFN0cmVhbVJlc3BvbnNlKAEwARJGCgdFeHBsYWluEhwuYWRhcHRwb29sLnYxLkV4cGxhaW5SZXF1ZXN0Gh0uYWRhcHRwb29sLnYxLkV4cGxhaW5SZXNwb25zZRJGCgdHZXRJbmZvEhwuYWRhcHRwb29sLnYxLkdldEluZm9SZXF1ZXN0Gh0uYWRhcHRwb29sLnYxLkdldEluZm9SZXNwb25zZUIjUAFaH2FkYXB0cG9vbC9jbGllbnQvZ28vYWRhcHRwb29sdjFiBnByb3RvMw");
 
 /**
  * A dense, row-major tensor. Its elements are in `data` or in `values`, never both.
@@ -21,7 +21,8 @@ export const file_adaptpool_v1_pooling: GenFile = /*@__PURE__*/
  */
 export type Tensor = Message<"adaptpool.v1.Tensor"> & {
   /**
-   * Required with `data`. With `values` it defaults to float32, or to float64 for `regions`.
+   * Required with `data`. With `values` it defaults to float32, to float64 for `regions`, and to
+   * uint8 for `mask`.
    *
    * @generated from field: adaptpool.v1.Dtype dtype = 1;
    */
@@ -42,8 +43,8 @@ export type Tensor = Message<"adaptpool.v1.Tensor"> & {
   data: Uint8Array;
 
   /**
-   * The elements as numbers, for typing by hand. A value that an integer dtype cannot hold is an
-   * error. If the input uses `values`, so does the reply.
+   * The elements as numbers, for typing by hand. A value that the dtype cannot hold is an error,
+   * as is 1e39 in float32. If the input uses `values`, so does the reply.
    *
    * @generated from field: repeated double values = 4;
    */
@@ -87,7 +88,7 @@ export type Spec = Message<"adaptpool.v1.Spec"> & {
   axis?: number | undefined;
 
   /**
-   * Also return each result's row-major position inside the pooled axes. An error with avg.
+   * Also return each result's row-major position inside the pooled axes. Only with max or min.
    *
    * @generated from field: bool return_indices = 4;
    */
@@ -132,7 +133,7 @@ export type Spec = Message<"adaptpool.v1.Spec"> & {
 
   /**
    * With `output_size`, for a padded batch: the valid length of the first pooled axis for each item
-   * of axis 0, from 1 to that axis's length.
+   * of axis 0, from 0 to that axis's length.
    *
    * @generated from field: repeated int64 lengths = 10;
    */
@@ -152,6 +153,38 @@ export type Spec = Message<"adaptpool.v1.Spec"> & {
    * @generated from field: optional double spatial_scale = 12;
    */
   spatialScale?: number | undefined;
+
+  /**
+   * A tensor of any integer dtype, in which 0 leaves a cell out. Its shape is that of the pooled
+   * axes, of axis 0 and then those, or of the whole input. It does not move the windows, and avg
+   * divides by the cells that are left. It travels whole, also in a stream's header.
+   *
+   * @generated from field: adaptpool.v1.Tensor mask = 13;
+   */
+  mask?: Tensor | undefined;
+
+  /**
+   * Cells equal to this number, in the input's dtype, are left out; NaN matches any NaN. One that an
+   * integer dtype cannot hold is an error, except NaN. A window with no cell left has index -1, and
+   * this value if the output can hold it, or else 0.
+   *
+   * @generated from field: optional double ignore = 14;
+   */
+  ignore?: number | undefined;
+
+  /**
+   * With `kernel`: round the output's length up, as PyTorch does, so a last window may be short.
+   *
+   * @generated from field: bool ceil_mode = 15;
+   */
+  ceilMode: boolean;
+
+  /**
+   * With `kernel`: N steps between the cells of a window, each at least 1. Defaults to 1.
+   *
+   * @generated from field: repeated int64 dilation = 16;
+   */
+  dilation: bigint[];
 };
 
 /**
@@ -778,6 +811,14 @@ export enum Reduction {
    * @generated from enum value: REDUCTION_AVG = 3;
    */
   AVG = 3,
+
+  /**
+   * The sum. Floats keep their dtype; signed integers give int64 and unsigned ones uint64, exactly,
+   * but a sum of 64-bit integers wraps.
+   *
+   * @generated from enum value: REDUCTION_SUM = 4;
+   */
+  SUM = 4,
 }
 
 /**
