@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <new>
 #include <optional>
 #include <span>
@@ -131,7 +132,7 @@ void TileRunner::AddBlock(size_t plan, int64_t element) {
     Box cells;
     Box blocks;
     for (int axis = 0; axis < kAxes; ++axis) {
-      cells[axis] = group.windows[axis].CellsOverlapping(block[axis]);
+      cells[axis] = Intersect(group.windows[axis].CellsOverlapping(block[axis]), group.cells[axis]);
       blocks[axis] = {coordinates[axis], coordinates[axis] + 1};
     }
     ForEachTile(group, layout, state.kernels.lanes, {item, item + 1}, cells, [&](const Tile& tile) {
@@ -171,22 +172,23 @@ void TileRunner::ForEachIndex(int64_t count, Run task) {
 }
 
 void TileRunner::FillGaps(const PlanState& plan, OutputBuffers outputs) {
-  for (int64_t index = 0; plan.groups.has_regions() && index < plan.groups.size() && !Stopped();
-       ++index) {
+  if (!plan.groups.MayHaveGaps()) return;
+  for (int64_t index = 0; index < plan.groups.size() && !Stopped(); ++index) {
     const ItemGroup group = plan.groups[index];
     if (!group.has_gaps) continue;
     // The group's other outputs are written over later.
-    const auto fill = [&](std::span<std::byte> all, DType dtype, std::byte value) {
+    const auto fill = [&](std::span<std::byte> all, DType dtype, uint64_t bits) {
       const int64_t item_bytes = plan.layout().output.elements * SizeOf(dtype);
       const auto own =
           all.subspan(group.first_output_item * item_bytes, group.items.size() * item_bytes);
       ForEachIndex(CeilDiv(std::ssize(own), kFillBytes), [&](int64_t i) {
         const auto rest = own.subspan(i * kFillBytes);
-        std::ranges::fill(rest.first(std::min(std::ssize(rest), kFillBytes)), value);
+        std::memcpy(rest.data(), &bits, SizeOf(dtype));
+        Replicate(rest.data(), SizeOf(dtype), std::min(std::ssize(rest), kFillBytes));
       });
     };
-    fill(outputs.output, plan.output.dtype, std::byte{0});
-    if (plan.indices) fill(outputs.indices, plan.indices->dtype, std::byte{0xFF});
+    fill(outputs.output, plan.output.dtype, plan.empty_window_bits);
+    if (plan.indices) fill(outputs.indices, plan.indices->dtype, ~uint64_t{0});
   }
 }
 

@@ -1,6 +1,7 @@
 # All of the public interface but what pools: Pool, Run, a Stream's methods and SimdTarget.
 adaptpool_layer(
   adaptpool_plan
+  cell_filter.cc
   explain.cc
   item_groups.cc
   layout.cc
@@ -16,4 +17,4 @@ set_target_properties(adaptpool_plan PROPERTIES EXPORT_NAME plan)
 target_link_libraries(
   adaptpool_plan
   PUBLIC adaptpool_system
-  PRIVATE absl::strings)
+  PRIVATE absl::str_format absl::strings)

@@ -13,7 +13,7 @@ namespace adaptpool::internal {
 void ItemGroup::DeduplicateUpsampling(bool wide_channels) {
   // An upsampling's own windows are 2 wide at most, unless its axis was merged with a global one.
   const auto is_long = [](const Windows& axis) { return axis.widest() > 2; };
-  if (std::ranges::none_of(windows, is_long)) return;
+  if (has_gaps || std::ranges::none_of(windows, is_long)) return;
   for (int axis = 0; axis <= kLastPooled; ++axis) {
     Windows& own = windows[axis];
     const bool tiny_copies = axis == kLastPooled && !wide_channels && !is_long(own);
@@ -56,7 +56,8 @@ ItemGroup ItemGroups::operator[](int64_t index) const {
   int64_t output = index;
   if (has_lengths()) {
     Windows& cut = group.windows[layout_.first_axis];
-    cut = Windows::Adaptive(lengths_[index], cut.outputs()).Scaled(layout_.first_scale);
+    cut = Windows::Adaptive(std::max<int64_t>(lengths_[index], 1), cut.outputs())
+              .Scaled(layout_.first_scale);
   } else if (has_regions()) {
     const ScaledRegion& region = regions_[index];
     Windows& rows = group.windows[kLastPooled - 1];
@@ -75,7 +76,15 @@ ItemGroup ItemGroups::operator[](int64_t index) const {
     group.cells[axis] = windows.CellsOverlapping({0, windows.length()});
     group.has_gaps |= group.cells[axis].size() < windows.cells();
   }
+  if (has_lengths() && lengths_[index] == 0) {
+    group.cells[layout_.first_axis] = {};
+    group.has_gaps = true;
+  }
   return group;
+}
+
+bool ItemGroups::MayHaveGaps() const {
+  return has_regions() || std::ranges::count(lengths_, 0) > 0;
 }
 
 Range ItemGroups::Reading(Range items) const {

@@ -43,6 +43,8 @@ class ItemGroups {
   bool has_lengths() const { return !lengths_.empty(); }
   bool has_regions() const { return !regions_.empty(); }
 
+  bool MayHaveGaps() const;
+
   ItemGroup operator[](int64_t index) const;
 
   // The groups that read any of `items`.

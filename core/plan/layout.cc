@@ -58,6 +58,15 @@ Range BlockGrid::ElementsOfBlock(int64_t element) const {
   return {begin, begin + Volume(block)};
 }
 
+bool WindowsMaySkipBlocks(const Layout& layout) {
+  for (int axis = 0; axis < kChannels; ++axis) {
+    if (layout.windows[axis].dilation() == 1) continue;
+    const int64_t thinnest = (layout.input.length[axis] - 1) % layout.blocks.thickness(axis) + 1;
+    if (layout.windows[axis].dilation() > thinnest) return true;
+  }
+  return false;
+}
+
 Layout MakeLayout(int64_t outer, std::span<const Windows> pooled, int64_t inner,
                   int64_t element_bytes, int64_t block_bytes, Simplify simplify) {
   while (simplify.drop_trailing_identity && pooled.size() > 1 && pooled.back().is_identity()) {

@@ -103,6 +103,9 @@ struct Layout {
   int64_t first_scale = 1;
 };
 
+// Whether a dilated window can step over a whole block, or a whole axis.
+bool WindowsMaySkipBlocks(const Layout& layout);
+
 // Which rewrites MakeLayout may apply.
 struct Simplify {
   bool merge_global_axes = false;

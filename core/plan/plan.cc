@@ -1,5 +1,6 @@
 #include "adaptpool/plan.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -26,7 +27,8 @@ int64_t Product(std::span<const int64_t> lengths) {
 }
 
 DType OutputDType(DType input, Reduction reduction) {
-  if (reduction != Reduction::kAvg || IsFloat(input)) return input;
+  if (!Adds(reduction) || IsFloat(input)) return input;
+  if (reduction == Reduction::kSum) return IsUnsigned(input) ? DType::kUInt64 : DType::kInt64;
   return SizeOf(input) <= 2 ? DType::kFloat32 : DType::kFloat64;
 }
 
@@ -35,9 +37,7 @@ Windows WindowsOfAxis(const Spec& spec, int axis, int64_t length) {
     const int64_t size = spec.output_size[axis];
     return Windows::Adaptive(length, size == kKeepSize ? length : size);
   }
-  const int64_t kernel = spec.kernel[axis];
-  return Windows::Fixed(length, kernel, spec.stride.empty() ? kernel : spec.stride[axis],
-                        spec.padding.empty() ? 0 : spec.padding[axis], spec.count_padding == true);
+  return Windows::Fixed(length, FixedAxisOf(spec, axis));
 }
 
 // The sum of the sizes of all windows.
@@ -77,11 +77,13 @@ absl::Status DescribeOutputs(const Spec& spec, std::span<const Windows> pooled, 
 ItemGroups MakeGroups(const PlanState& plan, const Spec& spec, std::span<const Windows> pooled,
                       std::vector<ScaledRegion> regions, int64_t block_bytes) {
   const std::span<const int64_t> shape = plan.input.shape;
-  const bool may_drop_axes = !spec.return_indices && !spec.regions;
+  const bool may_drop_axes = !spec.return_indices && !spec.regions && !spec.mask;
+  const bool dilated =
+      std::ranges::any_of(pooled, [](const Windows& axis) { return axis.dilation() > 1; });
   const Layout layout = MakeLayout(Product(shape.first(plan.first_axis)), pooled,
                                    Product(shape.subspan(plan.first_axis + plan.pooled_axes)),
                                    SizeOf(plan.input.dtype), block_bytes,
-                                   {.merge_global_axes = !spec.regions,
+                                   {.merge_global_axes = !spec.regions && !dilated,
                                     .drop_leading_identity = may_drop_axes && !spec.lengths,
                                     .drop_trailing_identity = may_drop_axes});
   if (spec.lengths) return ItemGroups::WithLengths(layout, *spec.lengths);
@@ -100,6 +102,7 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
   ADAPTPOOL_ASSIGN_OR_RETURN(const PooledAxes axes, ValidateSpec(input, spec));
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<ScaledRegion> regions,
                              ScaleRegions(spec, input.shape[0], input.dtype == DType::kFloat64));
+  ADAPTPOOL_ASSIGN_OR_RETURN(plan.filter, CellFilter::Create(input, spec, axes));
   plan.first_axis = axes.first;
   plan.pooled_axes = axes.count;
 
@@ -112,6 +115,8 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
   if (plan.output_bytes == 0) return absl::OkStatus();
 
   plan.groups = MakeGroups(plan, spec, pooled, std::move(regions), block_bytes);
+  plan.counts_cells = plan.filter.leaves_out() || WindowsMaySkipBlocks(plan.layout());
+  plan.empty_window_bits = EmptyWindowBits(plan.output.dtype, spec);
   const bool adaptive = spec.kernel.empty() && !spec.regions;
   plan.work = SaturatingAdd(adaptive ? Product(input.shape) : WindowElements(plan.groups),
                             Product(plan.output.shape));

@@ -6,6 +6,7 @@
 
 #include "adaptpool/plan.h"
 #include "adaptpool/tensor.h"
+#include "core/plan/cell_filter.h"
 #include "core/plan/item_groups.h"
 
 namespace adaptpool::internal {
@@ -29,12 +30,16 @@ struct PlanState {
 
   Reduction reduction = Reduction::kMax;
   ItemGroups groups;
+
+  CellFilter filter;
+  // Whether a window can have no cell in some block, so that its cells have to be counted.
+  bool counts_cells = false;
+  uint64_t empty_window_bits = 0;
 };
 
 // Integers and float16 have too small a range for that.
 inline bool SumsMayOverflow(const PlanState& plan) {
-  return plan.reduction == Reduction::kAvg && IsFloat(plan.input.dtype) &&
-         plan.input.dtype != DType::kFloat16;
+  return Adds(plan.reduction) && IsFloat(plan.input.dtype) && plan.input.dtype != DType::kFloat16;
 }
 
 // Plan::Create with a choice of block size. Tests use tiny blocks to put cuts everywhere.

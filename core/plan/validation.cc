@@ -1,10 +1,12 @@
 #include "core/plan/validation.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -23,17 +25,28 @@ std::string Entries(size_t count) {
 }
 std::string Axes(int64_t count) { return absl::StrCat(count, count == 1 ? " axis" : " axes"); }
 
+const char* NameOf(Reduction reduction) {
+  constexpr const char* kNames[] = {"max", "min", "avg", "sum"};
+  return kNames[static_cast<int>(reduction)];
+}
+
 absl::Status CheckReduction(const Spec& spec) {
-  if (spec.reduction > Reduction::kAvg) {
-    return Invalid("reduction is ", static_cast<int>(spec.reduction), "; expected max, min or avg");
+  if (spec.reduction > Reduction::kSum) {
+    return Invalid("reduction is ", static_cast<int>(spec.reduction),
+                   "; expected max, min, avg or sum");
   }
-  if (spec.return_indices && spec.reduction == Reduction::kAvg) {
-    return Invalid("return_indices is set, but avg has no indices; use max or min, or unset it");
+  if (spec.return_indices && Adds(spec.reduction)) {
+    return Invalid("return_indices is set, but ", NameOf(spec.reduction),
+                   " has no indices; use max or min, or unset it");
   }
   if (spec.index_dtype != DType::kInt64 && spec.index_dtype != DType::kInt32) {
     return Invalid("index_dtype is ", DTypeName(spec.index_dtype), "; expected int64 or int32");
   }
   return absl::OkStatus();
+}
+
+std::array<std::pair<const char*, std::span<const int64_t>>, 3> ListsOfFixedPool(const Spec& spec) {
+  return {{{"stride", spec.stride}, {"padding", spec.padding}, {"dilation", spec.dilation}}};
 }
 
 // A spec has one kind of window, and only the fields that go with it.
@@ -43,12 +56,11 @@ absl::Status CheckKindOfWindow(const Spec& spec) {
     return Invalid("spatial_scale is ", spec.spatial_scale, ", but it needs regions");
   }
   if (spec.kernel.empty()) {
-    if (!spec.stride.empty()) {
-      return Invalid("stride is ", FormatShape(spec.stride), ", but it needs a kernel");
+    for (const auto& [field, entries] : ListsOfFixedPool(spec)) {
+      if (!entries.empty())
+        return Invalid(field, " is ", FormatShape(entries), ", but it needs a kernel");
     }
-    if (!spec.padding.empty()) {
-      return Invalid("padding is ", FormatShape(spec.padding), ", but it needs a kernel");
-    }
+    if (spec.ceil_mode) return Invalid("ceil_mode is set, but it needs a kernel");
     if (spec.count_padding == true) return Invalid("count_padding is set, but it needs a kernel");
     return absl::OkStatus();
   }
@@ -89,29 +101,33 @@ absl::StatusOr<PooledAxes> ResolveAxes(const TensorInfo& input, const Spec& spec
   return PooledAxes{first, count};
 }
 
-absl::Status CheckMatchesKernel(const char* field, std::span<const int64_t> entries,
-                                const Spec& spec) {
-  if (entries.empty() || entries.size() == spec.kernel.size()) return absl::OkStatus();
-  return Invalid(field, " has ", Entries(entries.size()), ", but kernel has ", spec.kernel.size());
-}
-
 absl::Status CheckFixedPool(std::span<const int64_t> lengths, const Spec& spec) {
-  ADAPTPOOL_RETURN_IF_ERROR(CheckMatchesKernel("stride", spec.stride, spec));
-  ADAPTPOOL_RETURN_IF_ERROR(CheckMatchesKernel("padding", spec.padding, spec));
+  for (const auto& [field, entries] : ListsOfFixedPool(spec)) {
+    if (entries.empty() || entries.size() == spec.kernel.size()) continue;
+    return Invalid(field, " has ", Entries(entries.size()), ", but kernel has ",
+                   spec.kernel.size());
+  }
   for (size_t i = 0; i < spec.kernel.size(); ++i) {
-    const int64_t kernel = spec.kernel[i];
-    const int64_t padding = spec.padding.empty() ? 0 : spec.padding[i];
-    if (kernel < 1) return Invalid("kernel[", i, "] is ", kernel, "; it must be at least 1");
-    if (!spec.stride.empty() && spec.stride[i] < 1) {
-      return Invalid("stride[", i, "] is ", spec.stride[i], "; it must be at least 1");
+    const FixedAxis pool = FixedAxisOf(spec, i);
+    for (const auto& [field, value] :
+         {std::pair("kernel", pool.kernel), {"stride", pool.stride}, {"dilation", pool.dilation}}) {
+      if (value < 1) return Invalid(field, "[", i, "] is ", value, "; it must be at least 1");
     }
-    if (padding < 0 || padding > kernel / 2) {
-      return Invalid("padding[", i, "] is ", padding, "; it must be from 0 to ", kernel / 2,
-                     ", half of the kernel ", kernel);
+    const int64_t padding = pool.padding;
+    const bool dilated = pool.span() != pool.kernel;
+    if (dilated && pool.span() == INT64_MAX) {
+      return Invalid("dilation[", i, "] is ", pool.dilation,
+                     ", so a window's span overflows 64 bits");
     }
-    if (kernel - 2 * padding > lengths[i]) {
-      return Invalid("kernel[", i, "] is ", kernel, ", but the padded input is only ",
-                     lengths[i] + 2 * padding, " long");
+    if (padding < 0 || padding > pool.span() / 2) {
+      return Invalid("padding[", i, "] is ", padding, "; it must be from 0 to ", pool.span() / 2,
+                     dilated ? ", half of the dilated kernel " : ", half of the kernel ",
+                     pool.span());
+    }
+    if (pool.Outputs(lengths[i]) == 0) {
+      return Invalid("kernel[", i, "] is ", pool.kernel,
+                     dilated ? absl::StrCat(" and spans ", pool.span()) : "",
+                     ", but the padded input is only ", lengths[i] + 2 * padding, " long");
     }
     if (padding > 0 && spec.reduction == Reduction::kAvg && !spec.count_padding.has_value()) {
       return Invalid("padding is ", FormatShape(spec.padding), ", so avg needs a choice: ",
@@ -137,8 +153,8 @@ absl::Status CheckLengths(const TensorInfo& input, const Spec& spec,
   }
   const int64_t padded = input.shape[axes.first];
   for (size_t i = 0; i < lengths.size(); ++i) {
-    if (lengths[i] < 1 || lengths[i] > padded) {
-      return Invalid("lengths[", i, "] is ", lengths[i], "; it must be from 1 to ", padded,
+    if (lengths[i] < 0 || lengths[i] > padded) {
+      return Invalid("lengths[", i, "] is ", lengths[i], "; it must be from 0 to ", padded,
                      ", the length of axis ", axes.first);
     }
   }
@@ -147,7 +163,7 @@ absl::Status CheckLengths(const TensorInfo& input, const Spec& spec,
 
 absl::Status CheckRegionsApply(const TensorInfo& input, const Spec& spec, PooledAxes axes) {
   if (spec.reduction != Reduction::kMax) {
-    return Invalid("reduction is ", spec.reduction == Reduction::kMin ? "min" : "avg",
+    return Invalid("reduction is ", NameOf(spec.reduction),
                    ", but regions are pooled with max only");
   }
   if (axes.count != 2 || std::ranges::count(spec.output_size, kKeepSize) > 0) {
@@ -174,6 +190,18 @@ absl::Status CheckIndicesFit(std::span<const int64_t> lengths, const Spec& spec)
 }
 
 }  // namespace
+
+FixedAxis FixedAxisOf(const Spec& spec, size_t axis) {
+  const auto entry = [&](const std::vector<int64_t>& list, int64_t otherwise) {
+    return list.empty() ? otherwise : list[axis];
+  };
+  return {.kernel = spec.kernel[axis],
+          .stride = entry(spec.stride, spec.kernel[axis]),
+          .padding = entry(spec.padding, 0),
+          .dilation = entry(spec.dilation, 1),
+          .ceil_mode = spec.ceil_mode,
+          .count_padding = spec.count_padding == true};
+}
 
 absl::Status CheckAxisCount(const char* field, std::span<const int64_t> entries) {
   if (!entries.empty() && entries.size() <= kMaxPooledAxes) return absl::OkStatus();

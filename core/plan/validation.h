@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "adaptpool/spec.h"
 #include "adaptpool/tensor.h"
+#include "core/plan/windows.h"
 
 namespace adaptpool::internal {
 
@@ -24,6 +25,11 @@ absl::StatusOr<PooledAxes> ValidateSpec(const TensorInfo& input, const Spec& spe
 absl::Status CheckAxisCount(const char* field, std::span<const int64_t> entries);
 
 absl::Status CheckOutputSizes(std::span<const int64_t> output_size);
+
+inline bool Adds(Reduction reduction) { return reduction >= Reduction::kAvg; }
+
+// With the defaults filled in. The spec's lists have passed their check of length.
+FixedAxis FixedAxisOf(const Spec& spec, size_t axis);
 
 }  // namespace adaptpool::internal
 

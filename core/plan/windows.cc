@@ -16,6 +16,16 @@ int64_t ClippedCells(int64_t overhang, int64_t stride, int64_t windows) {
 
 }  // namespace
 
+int64_t FixedAxis::Outputs(int64_t length) const {
+  const int64_t room = length - (span() - 2 * padding);
+  if (room < 0) return ceil_mode && -room < stride ? 1 : 0;
+  const int64_t outputs = SaturatingAdd(room / stride, 1);
+  // As in PyTorch, a window may not start in the padding at the end.
+  const bool one_more =
+      ceil_mode && room % stride != 0 && SaturatingMul(outputs, stride) - padding < length;
+  return one_more ? outputs + 1 : outputs;
+}
+
 Windows Windows::Adaptive(int64_t length, int64_t outputs) {
   Windows windows;
   windows.length_ = length;
@@ -23,14 +33,14 @@ Windows Windows::Adaptive(int64_t length, int64_t outputs) {
   return windows;
 }
 
-Windows Windows::Fixed(int64_t length, int64_t kernel, int64_t stride, int64_t padding,
-                       bool count_padding) {
-  Windows windows = Adaptive(length, SaturatingAdd((length - (kernel - 2 * padding)) / stride, 1));
+Windows Windows::Fixed(int64_t length, const FixedAxis& pool) {
+  Windows windows = Adaptive(length, pool.Outputs(length));
   windows.kind_ = Kind::kFixed;
-  windows.kernel_ = kernel;
-  windows.stride_ = stride;
-  windows.padding_ = padding;
-  windows.count_padding_ = count_padding && padding > 0;
+  windows.span_ = pool.span();
+  windows.dilation_ = pool.kernel > 1 ? pool.dilation : 1;
+  windows.stride_ = pool.stride;
+  windows.padding_ = pool.padding;
+  windows.count_padding_ = pool.count_padding && pool.padding > 0;
   return windows;
 }
 
@@ -62,12 +72,12 @@ int64_t Windows::FirstOutput(int64_t cell) const {
 }
 
 bool Windows::is_identity() const {
-  if (kind_ == Kind::kFixed) return kernel_ == 1 && stride_ == 1 && scale_ == 1;
+  if (kind_ == Kind::kFixed) return span_ == 1 && stride_ == 1 && scale_ == 1;
   return kind_ == Kind::kAdaptive && outputs_ == length_ && scale_ == 1;
 }
 
 bool Windows::is_global() const {
-  if (outputs_ != 1 || count_padding_) return false;
+  if (outputs_ != 1 || count_padding_ || dilation_ > 1) return false;
   return kind_ == Kind::kAdaptive || (kind_ == Kind::kFixed && FixedWindow(0).size() == length_);
 }
 
@@ -109,7 +119,7 @@ Range Windows::operator[](int64_t cell) const {
 bool Windows::AreEven(Range cells, int64_t span) const {
   constexpr int64_t kFits = 1 << 28;
   return (kind_ == Kind::kAdaptive || kind_ == Kind::kFixed) && cells.size() > 2 &&
-         std::max({outputs_, span, SaturatingMul(kernel_, scale_)}) < kFits;
+         std::max({outputs_, span, SaturatingMul(span_, scale_)}) < kFits;
 }
 
 EvenWindows Windows::Even(Range cells, int64_t origin) const {
@@ -120,7 +130,7 @@ EvenWindows Windows::Even(Range cells, int64_t origin) const {
   if (kind_ == Kind::kFixed) {
     even.first = fraction((cells.begin * stride_ - padding_) * scale_ - origin);
     even.step = fraction(advance());
-    even.width = fraction(kernel_ * scale_);
+    even.width = fraction(span_ * scale_);
   } else {
     const Quotient first = MulDiv(cells.begin, length_, outputs_);
     even.first = fraction(first.floor * scale_ - origin, first.remainder);
@@ -130,9 +140,29 @@ EvenWindows Windows::Even(Range cells, int64_t origin) const {
   return even;
 }
 
+int64_t Windows::FirstFrom(int64_t cell, int64_t from) const {
+  if (dilation_ == 1) return from;
+  const int64_t past = (from - (cell * stride_ - padding_)) % dilation_;
+  return past == 0 ? from : SaturatingAdd(from, dilation_ - past);
+}
+
+int64_t Windows::Size(int64_t cell) const {
+  const Range span = (*this)[cell];
+  if (dilation_ == 1) return span.size();
+  return CeilDiv(std::max<int64_t>(span.end - FirstFrom(cell, span.begin), 0), dilation_);
+}
+
 double Windows::Divisor(int64_t cell) const {
-  return count_padding_ ? static_cast<double>(kernel_) * static_cast<double>(scale_)
-                        : static_cast<double>((*this)[cell].size());
+  if (!count_padding_) return static_cast<double>(Size(cell));
+  // What ceil_mode adds past the padding never counts.
+  const int64_t padded =
+      std::min(span_ - padding_, length_ - (cell * stride_ - padding_)) + padding_;
+  return static_cast<double>(CeilDiv(padded, dilation_)) * static_cast<double>(scale_);
+}
+
+bool Windows::AreWhole(Range cells) const {
+  return cells.begin * stride_ >= padding_ &&
+         span_ <= length_ - ((cells.end - 1) * stride_ - padding_);
 }
 
 bool Windows::LieIn(Range cells, Range range) const {
@@ -143,6 +173,8 @@ bool Windows::LieIn(Range cells, Range range) const {
 bool Windows::AreAlike(Range a, Range b) const {
   if (a == b) return true;
   if (a.size() != b.size() || (kind_ != Kind::kAdaptive && kind_ != Kind::kFixed)) return false;
+  // Clipped alike, these may still differ in their positions or their divisors.
+  if ((dilation_ > 1 || count_padding_) && !(AreWhole(a) && AreWhole(b))) return false;
   // The steps from bound to bound have two sizes, or else only grow or shrink. So they are all
   // equal if their sum is their count times the first.
   const auto is_steady = [&](Range cells, Range first, int64_t step) {
@@ -173,7 +205,7 @@ int64_t Windows::widest() const {
   if (kind_ == Kind::kAdaptive) {
     width = length_ / outputs_ + std::min<int64_t>(length_ % outputs_, 2);
   } else if (kind_ == Kind::kFixed) {
-    width = kernel_;
+    width = span_;
   } else if (kind_ != Kind::kDistinct) {
     // Each bound is rounded outwards, after float32 has moved it by up to 2^-22 of the box.
     width = CeilDiv(box_.size(), outputs_) + 2 + (box_.size() >> 21);
@@ -189,16 +221,17 @@ int64_t Windows::advance() const {
 
 bool Windows::DividesByPowersOfTwo() const {
   const bool equally_wide =
-      kind_ == Kind::kFixed ? padding_ == 0 : kind_ == Kind::kAdaptive && length_ % outputs_ <= 1;
-  return !count_padding_ && (equally_wide || widest() <= 2) &&
+      kind_ == Kind::kFixed ? !overhangs() : kind_ == Kind::kAdaptive && length_ % outputs_ <= 1;
+  return !count_padding_ && dilation_ == 1 && (equally_wide || widest() <= 2) &&
          std::has_single_bit(static_cast<uint64_t>(widest()));
 }
 
 int64_t Windows::TotalWidth() const {
+  if (dilation_ > 1) return SaturatingMul(cells_, CeilDiv(widest(), dilation_));
   if (kind_ == Kind::kFixed) {
-    const int64_t unclipped = SaturatingMul(cells_, kernel_);
+    const int64_t unclipped = SaturatingMul(cells_, span_);
     if (unclipped == INT64_MAX) return unclipped;
-    const int64_t last_overhang = (cells_ - 1) * stride_ - length_ + (kernel_ - padding_);
+    const int64_t last_overhang = (cells_ - 1) * stride_ - length_ + (span_ - padding_);
     return SaturatingMul(unclipped - ClippedCells(padding_, stride_, cells_) -
                              ClippedCells(last_overhang, stride_, cells_),
                          scale_);

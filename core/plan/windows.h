@@ -24,6 +24,21 @@ struct EvenWindows {
   int32_t scale = 1;
 };
 
+// A fixed pool along one axis.
+struct FixedAxis {
+  // From a window's first cell to its last. It saturates.
+  int64_t span() const { return SaturatingAdd(SaturatingMul(kernel - 1, dilation), 1); }
+  // How many windows an axis has, which may be none.
+  int64_t Outputs(int64_t length) const;
+
+  int64_t kernel = 0;
+  int64_t stride = 0;
+  int64_t padding = 0;
+  int64_t dilation = 1;
+  bool ceil_mode = false;
+  bool count_padding = false;
+};
+
 // The windows of one axis, computed on demand. Their starts and their ends never decrease.
 //
 // A *cell* is a window that gets reduced. Each output has its own, except after Deduplicated().
@@ -34,8 +49,7 @@ class Windows {
 
   static Windows Adaptive(int64_t length, int64_t outputs);
   static Windows Identity(int64_t length) { return Adaptive(length, length); }
-  static Windows Fixed(int64_t length, int64_t kernel, int64_t stride, int64_t padding,
-                       bool count_padding);
+  static Windows Fixed(int64_t length, const FixedAxis& pool);
   // The bins of ROI pooling over `box`, which may reach outside the axis. Their bounds are computed
   // in float32 unless `wide`. Bins at either end may be empty.
   static Windows Bins(int64_t length, Range box, int64_t outputs, bool wide);
@@ -56,22 +70,29 @@ class Windows {
   int64_t length() const { return length_ * scale_; }
   int64_t cells() const { return cells_; }
   int64_t outputs() const { return outputs_; }
-  bool has_padding() const { return padding_ > 0; }
+  int64_t dilation() const { return dilation_; }
+  // Whether a fixed pool's first or last window reaches outside the axis.
+  bool overhangs() const { return kind_ == Kind::kFixed && !AreWhole({0, cells_}); }
   bool counts_padding() const { return count_padding_; }
   bool is_identity() const;
   // One window, which covers the axis and counts no padding.
   bool is_global() const;
 
+  // The part of the axis that a window spans. With a dilation, not all of that is in the window.
   Range operator[](int64_t cell) const;
+  // The window's first position from `from` on, which is in its span. The result may lie past that.
+  int64_t FirstFrom(int64_t cell, int64_t from) const;
+  // How many positions of the axis the window has.
+  int64_t Size(int64_t cell) const;
 
   // The cells that overlap `range` of the axis.
   Range CellsOverlapping(Range range) const;
 
-  // No window is wider.
+  // No window spans more.
   int64_t widest() const;
   // About how far one window starts after the one before; at least 1.
   int64_t advance() const;
-  // The sum of the windows' widths, saturating. For bins it is an upper bound.
+  // The sum of the windows' sizes, saturating. For bins, and with a dilation, it is an upper bound.
   int64_t TotalWidth() const;
 
   // Whether the windows of `cells` lie inside `range` of the axis.
@@ -94,8 +115,10 @@ class Windows {
 
   Range FixedWindow(int64_t cell) const {
     const int64_t start = cell * stride_ - padding_;
-    return {std::max<int64_t>(start, 0), start + std::min(kernel_, length_ - start)};
+    return {std::max<int64_t>(start, 0), start + std::min(span_, length_ - start)};
   }
+  // Whether these windows of a fixed pool lie inside the axis.
+  bool AreWhole(Range cells) const;
   template <typename Float>
   Range Bin(int64_t cell) const;
 
@@ -105,7 +128,8 @@ class Windows {
   int64_t cells_ = 1;
   int64_t outputs_ = 1;
   int64_t scale_ = 1;
-  int64_t kernel_ = 0;
+  int64_t span_ = 0;
+  int64_t dilation_ = 1;
   int64_t stride_ = 0;
   int64_t padding_ = 0;
   Range box_;

@@ -26,15 +26,17 @@ int64_t UnfinishedCells(const Layout& layout, const ItemGroup& group) {
   return std::min(cells.size(), SaturatingMul(over_a_point, std::min<int64_t>(cuts, 3)));
 }
 
-// A value of 4 or 8 bytes, and its index or its rounding error. A sum that overflows takes 16 more.
+// A value of 4 or 8 bytes, and its index or its rounding error. A sum that overflows takes 16 more,
+// and a count of cells is another sum.
 int64_t PartialBytesOfResult(const PlanState& plan) {
   const int64_t value = std::max<int64_t>(SizeOf(plan.output.dtype), 4);
-  return value + (plan.indices ? 8 : value) + (SumsMayOverflow(plan) ? 16 : 0);
+  return value + (plan.indices ? 8 : value) + (SumsMayOverflow(plan) ? 16 : 0) +
+         (plan.counts_cells ? 2 * value : 0);
 }
 
 int64_t PartialBytesOfGroup(const PlanState& plan, const ItemGroup& group) {
   // Each tile's arrays have slack, which counts where windows are so large that tiles have few.
-  constexpr int64_t kTileOverhead = 1024;
+  const int64_t tile_overhead = plan.counts_cells ? 2048 : 1024;
   const Layout& layout = plan.layout();
   int64_t window = 1;
   for (int axis = 0; axis < kChannels; ++axis) {
@@ -47,7 +49,7 @@ int64_t PartialBytesOfGroup(const PlanState& plan, const ItemGroup& group) {
   const int64_t result_bytes = PartialBytesOfResult(plan);
   return SaturatingMul(
       UnfinishedCells(layout, group),
-      SaturatingAdd(SaturatingMul(results, result_bytes), SaturatingMul(tiles, kTileOverhead)));
+      SaturatingAdd(SaturatingMul(results, result_bytes), SaturatingMul(tiles, tile_overhead)));
 }
 
 int64_t PartialResultBytes(const PlanState& plan) {

@@ -4,31 +4,31 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "adaptpool/plan.h"
+#include "tests/core/reference.h"
 
 namespace adaptpool::testing {
 
-double LargestFinite(DType dtype) {
-  if (dtype == DType::kFloat64) return DBL_MAX;
-  if (dtype == DType::kFloat32) return FLT_MAX;
-  return dtype == DType::kFloat16 ? 65'504 : 0x1.FEp127;
-}
-
 std::string RandomJob::Describe() const {
-  const char* const reductions[] = {"max", "min", "avg"};
+  const char* const reductions[] = {"max", "min", "avg", "sum"};
   std::string text = std::string(reductions[static_cast<int>(spec.reduction)]) + " of " +
                      DTypeName(input.info.dtype) + FormatShape(input.info.shape) + " to " +
                      FormatShape(spec.output_size) + " kernel " + FormatShape(spec.kernel) +
                      " stride " + FormatShape(spec.stride) + " padding " +
                      FormatShape(spec.padding);
+  if (!spec.dilation.empty()) text += " dilation " + FormatShape(spec.dilation);
+  if (spec.ceil_mode) text += " ceil_mode";
+  if (spec.count_padding == true) text += " count_padding";
+  if (spec.mask) text += " mask " + FormatShape(spec.mask->tensor.info.shape);
+  if (spec.ignore) text += " ignore " + std::to_string(*spec.ignore);
   if (spec.axis) text += " axis " + std::to_string(*spec.axis);
   if (spec.return_indices) text += " with indices";
   if (spec.lengths) text += " lengths " + FormatShape(*spec.lengths);
@@ -49,8 +49,8 @@ int64_t JobGenerator::OutputSize(int64_t length) {
 }
 
 Spec JobGenerator::AnyReduction() {
-  Spec spec{.reduction = static_cast<Reduction>(Between(0, 2))};
-  spec.return_indices = spec.reduction != Reduction::kAvg && !OneIn(3);
+  Spec spec{.reduction = static_cast<Reduction>(OneOf({0, 0, 1, 1, 2, 2, 3}))};
+  spec.return_indices = spec.reduction < Reduction::kAvg && !OneIn(3);
   if (OneIn(3)) spec.index_dtype = DType::kInt32;
   return spec;
 }
@@ -58,13 +58,17 @@ Spec JobGenerator::AnyReduction() {
 void JobGenerator::AddWindows(WindowKind kind, const TensorInfo& input, int first, int axes,
                               Spec& spec) {
   spec.axis = OneIn(2) ? first : first - static_cast<int>(input.shape.size());
+  const bool dilates = OneIn(3);
   for (int axis = first; axis < first + axes; ++axis) {
     const int64_t length = input.shape[axis];
     if (kind == WindowKind::kFixed) {
       const int64_t kernel = Between(1, OneOf({3, 3, 7, length + 4}));
       spec.kernel.push_back(kernel);
       spec.stride.push_back(Between(1, OneOf({2, kernel, kernel + 5})));
-      spec.padding.push_back(OneIn(2) ? 0 : Between(0, kernel / 2));
+      const int64_t dilation = dilates ? Between(1, OneOf({2, 4, length + 1})) : 1;
+      if (dilates) spec.dilation.push_back(dilation);
+      spec.padding.push_back(OneIn(2) ? 0 : Between(0, ((kernel - 1) * dilation + 1) / 2));
+      spec.ceil_mode = OneIn(2);
       spec.count_padding = OneIn(2);
     } else {
       spec.output_size.push_back(kind == WindowKind::kRegions ? Between(1, 9) : OutputSize(length));
@@ -72,7 +76,7 @@ void JobGenerator::AddWindows(WindowKind kind, const TensorInfo& input, int firs
   }
   if (kind == WindowKind::kLengths) {
     spec.lengths.emplace(input.shape[0]);
-    for (int64_t& length : *spec.lengths) length = Between(1, input.shape[first]);
+    for (int64_t& length : *spec.lengths) length = OneIn(10) ? 0 : Between(1, input.shape[first]);
   }
   if (kind == WindowKind::kRegions) {
     spec.reduction = Reduction::kMax;
@@ -120,9 +124,39 @@ RandomJob JobGenerator::Job(WindowKind kind, int64_t elements) {
     }
     const double reads = rereads * static_cast<double>(input_elements);
     if (size <= elements && reads <= 4.0 * static_cast<double>(elements)) {
-      return {Elements(input), std::move(spec)};
+      RandomJob job = {Elements(input), std::move(spec)};
+      if (OneIn(3)) LeaveCellsOut(job.input, first, axes, job.spec);
+      return job;
     }
   }
+}
+
+void JobGenerator::LeaveCellsOut(const Tensor& input, int first, int axes, Spec& spec) {
+  const DType dtype = input.info.dtype;
+  if (!OneIn(3)) {
+    const int64_t elements = std::ssize(input.data.span()) / SizeOf(dtype);
+    const double cell =
+        LoadAsDouble(dtype, input.data.data() + Between(0, elements - 1) * SizeOf(dtype));
+    // A double rounds the largest 64-bit integers out of their range.
+    std::byte element[8];
+    const double choices[] = {NAN, 0, StoreFromDouble(dtype, cell, element) ? cell : 1};
+    spec.ignore = choices[OneOf({0, 1, 2, 2})];
+    if (OneIn(2)) return;
+  }
+  std::vector<int64_t> shape(input.info.shape.begin() + first,
+                             input.info.shape.begin() + first + axes);
+  if (first > 0 && OneIn(2)) shape.insert(shape.begin(), input.info.shape[0]);
+  if (OneIn(3)) shape = input.info.shape;
+  const auto mask = std::make_shared<Tensor>(
+      Tensor::Allocate({OneIn(4) ? DType::kInt64 : DType::kUInt8, shape}).value());
+  const size_t size = SizeOf(mask->info.dtype);
+  const int64_t kept_of_ten = OneOf({0, 1, 5, 9});
+  std::ranges::fill(mask->data.span(), std::byte{0});
+  for (size_t at = 0; at < mask->data.size(); at += size) {
+    if (Between(0, 9) < kept_of_ten)
+      mask->data.data()[at + random_() % size] = static_cast<std::byte>(OneOf({1, 128}));
+  }
+  spec.mask = {mask->view(), mask};
 }
 
 Spec JobGenerator::AdaptiveSpec(const TensorInfo& input) {

@@ -17,9 +17,6 @@ namespace adaptpool::testing {
 
 enum class WindowKind : uint8_t { kAdaptive, kFixed, kLengths, kRegions };
 
-// Of a float dtype.
-double LargestFinite(DType dtype);
-
 struct RandomJob {
   std::string Describe() const;
 
@@ -48,6 +45,9 @@ class JobGenerator {
 
   // A spec that has no windows yet.
   Spec AnyReduction();
+
+  // Adds a mask, a value to ignore or both, to a spec that pools `axes` from `first` on.
+  void LeaveCellsOut(const Tensor& input, int first, int axes, Spec& spec);
 
   // An adaptive spec for any axes of `input`.
   Spec AdaptiveSpec(const TensorInfo& input);

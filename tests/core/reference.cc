@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <optional>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -33,7 +35,8 @@ float FromFloat16(uint16_t bits) {
 struct Extent {
   int64_t start = 0;
   int64_t end = 1;
-  int64_t divisor = 1;
+  int64_t padded_size = 0;  // Set if the padding counts.
+  int64_t step = 1;
 };
 
 template <typename Float>
@@ -62,21 +65,40 @@ Extent WindowOf(const Spec& spec, DType dtype, int axis, int64_t batch, int64_t 
     if (spec.lengths && axis == 0) length = (*spec.lengths)[batch];
     const int64_t start = i * length / outputs;
     const int64_t end = ((i + 1) * length + outputs - 1) / outputs;
-    return {start, end, end - start};
+    return {start, end};
   }
-  const int64_t kernel = spec.kernel[axis];
-  const int64_t unclipped = i * (spec.stride.empty() ? kernel : spec.stride[axis]) -
-                            (spec.padding.empty() ? 0 : spec.padding[axis]);
-  const int64_t start = std::max<int64_t>(unclipped, 0);
-  const int64_t end = std::min(unclipped + kernel, length);
-  return {start, end, spec.count_padding == true ? kernel : end - start};
+  const int64_t padding = spec.padding.empty() ? 0 : spec.padding[axis];
+  Extent window = {.step = spec.dilation.empty() ? 1 : spec.dilation[axis]};
+  window.start = i * (spec.stride.empty() ? spec.kernel : spec.stride)[axis] - padding;
+  window.end = window.start + spec.kernel[axis] * window.step;
+  for (int64_t at = window.start;
+       spec.count_padding == true && at < std::min(window.end, length + padding); at += window.step)
+    ++window.padded_size;
+  while (window.start < 0) window.start += window.step;
+  window.end = std::min(window.end, length);
+  return window;
 }
 
 int64_t OutputLength(const Spec& spec, int axis, int64_t length) {
   if (spec.kernel.empty()) return spec.output_size[axis] < 0 ? length : spec.output_size[axis];
-  const int64_t padded = length + (spec.padding.empty() ? 0 : 2 * spec.padding[axis]);
-  return (padded - spec.kernel[axis]) / (spec.stride.empty() ? spec.kernel : spec.stride)[axis] + 1;
+  const int64_t padding = spec.padding.empty() ? 0 : spec.padding[axis];
+  const int64_t stride = (spec.stride.empty() ? spec.kernel : spec.stride)[axis];
+  const int64_t span =
+      (spec.kernel[axis] - 1) * (spec.dilation.empty() ? 1 : spec.dilation[axis]) + 1;
+  const int64_t outputs =
+      (length + 2 * padding - span + (spec.ceil_mode ? stride - 1 : 0)) / stride + 1;
+  return (outputs - 1) * stride >= length + padding ? outputs - 1 : outputs;
 }
+
+// `ignore` as an element of `dtype`, if that can hold it.
+std::optional<Exact> IgnoreAs(DType dtype, const Spec& spec) {
+  std::byte element[8];
+  if (!spec.ignore || !StoreFromDouble(dtype, *spec.ignore, element)) return std::nullopt;
+  const Exact value = ElementOf({{dtype, {}}, element}, 0);
+  return std::isinf(value) == std::isinf(*spec.ignore) ? std::optional(value) : std::nullopt;
+}
+
+bool AreSame(Exact a, Exact b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 
 // One window's results.
 struct Reduced {
@@ -92,6 +114,7 @@ struct Reduced {
     }
     sum = next;
     magnitude += std::abs(cell);
+    ++cells;
   }
 
   Exact best = 0;
@@ -99,8 +122,11 @@ struct Reduced {
   Exact sum = 0;
   Exact error = 0;
   Exact magnitude = 0;
+  int64_t cells = 0;
+  uint64_t wrapped_sum = 0;
 };
 
+// A sum is a mean with a divisor of 1.
 bool IsRightMean(Exact actual, const Reduced& window, int64_t divisor, DType dtype) {
   const Exact mean = (window.sum + window.error) / divisor;
   if (std::isnan(mean)) return std::isnan(actual);
@@ -110,6 +136,10 @@ bool IsRightMean(Exact actual, const Reduced& window, int64_t divisor, DType dty
   bound += wide ? 0x1p-1074L : 0x1p-149L;
   if (dtype == DType::kFloat16) bound += std::max(std::abs(mean) * 0x1p-11L, 0x1p-25L);
   if (dtype == DType::kBFloat16) bound += std::max(std::abs(mean) * 0x1p-8L, 0x1p-134L);
+  // Only a sum can round to inf.
+  if (std::isinf(actual))
+    return divisor == 1 && window.cells > 1 &&
+           (actual > 0 ? mean : -mean) + bound >= LargestFinite(dtype);
   return std::abs(actual - mean) <= bound;
 }
 
@@ -119,6 +149,12 @@ bool IsRightExtreme(Exact actual, Exact best, bool with_sign) {
 }
 
 }  // namespace
+
+double LargestFinite(DType dtype) {
+  if (dtype == DType::kFloat64) return DBL_MAX;
+  if (dtype == DType::kFloat32) return FLT_MAX;
+  return dtype == DType::kFloat16 ? 65'504 : 0x1.FEp127;
+}
 
 Exact ElementOf(const TensorView& tensor, int64_t index) {
   switch (tensor.info.dtype) {
@@ -150,6 +186,9 @@ std::string FindFault(const TensorView& input, const Spec& spec, const Result& r
   if (spec.reduction == Reduction::kAvg && !IsFloat(expected.dtype)) {
     expected.dtype = SizeOf(expected.dtype) <= 2 ? DType::kFloat32 : DType::kFloat64;
   }
+  const bool sums = spec.reduction == Reduction::kSum;
+  if (sums && !IsFloat(expected.dtype))
+    expected.dtype = IsUnsigned(expected.dtype) ? DType::kUInt64 : DType::kInt64;
   std::array<int64_t, 3> in = {1, 1, 1};
   std::array<int64_t, 3> out = {1, 1, 1};
   for (int axis = 0; axis < axes; ++axis) {
@@ -167,6 +206,16 @@ std::string FindFault(const TensorView& input, const Spec& spec, const Result& r
   int64_t inner = 1;
   for (int axis = 1; axis < first; ++axis) per_batch *= shape[axis];
   for (int axis = first + axes; axis < rank; ++axis) inner *= shape[axis];
+  const std::optional<Exact> ignored = IgnoreAs(input.info.dtype, spec);
+  const Exact empty = IgnoreAs(expected.dtype, spec).value_or(0);
+  const int64_t plane = in[0] * in[1] * in[2];
+  const auto is_masked = [&](int64_t outer, int64_t position, int64_t element) {
+    if (!spec.mask) return false;
+    const TensorView& mask = spec.mask->tensor;
+    if (mask.info.shape == shape) return ElementOf(mask, element) == 0;
+    const int64_t batch = std::ssize(mask.info.shape) == axes ? 0 : outer / per_batch;
+    return ElementOf(mask, batch * plane + position) == 0;
+  };
   const TensorView output = result.output.view();
   const TensorView indices = result.indices ? result.indices->view() : TensorView{};
   for (int64_t i = 0; i < std::ssize(output.data) / SizeOf(expected.dtype); ++i) {
@@ -181,25 +230,42 @@ std::string FindFault(const TensorView& input, const Spec& spec, const Result& r
     }
 
     Reduced window;
-    for (int64_t z = w[0].start; z < w[0].end; ++z) {
-      for (int64_t y = w[1].start; y < w[1].end; ++y) {
-        for (int64_t x = w[2].start; x < w[2].end; ++x) {
+    int64_t left_out = 0;
+    for (int64_t z = w[0].start; z < w[0].end; z += w[0].step) {
+      for (int64_t y = w[1].start; y < w[1].end; y += w[1].step) {
+        for (int64_t x = w[2].start; x < w[2].end; x += w[2].step) {
           const int64_t position = (z * in[1] + y) * in[2] + x;
-          const int64_t element = (outer * in[0] * in[1] * in[2] + position) * inner + i % inner;
-          window.Add(ElementOf(input, element), position, spec.reduction == Reduction::kMin);
+          const int64_t element = (outer * plane + position) * inner + i % inner;
+          const Exact value = ElementOf(input, element);
+          if (is_masked(outer, position, element) || (ignored && AreSame(value, *ignored))) {
+            ++left_out;
+            continue;
+          }
+          window.Add(value, position, spec.reduction == Reduction::kMin);
+          if (!IsFloat(input.info.dtype))
+            window.wrapped_sum += value < 0 ? static_cast<uint64_t>(static_cast<int64_t>(value))
+                                            : static_cast<uint64_t>(value);
         }
       }
     }
 
     const Exact actual = ElementOf(output, i);
     const Exact index = result.indices ? ElementOf(indices, i) : window.index;
-    const int64_t divisor = w[0].divisor * w[1].divisor * w[2].divisor;
-    const bool average = spec.reduction == Reduction::kAvg;
-    if (index == window.index &&
-        (average ? IsRightMean(actual, window, divisor, expected.dtype)
-                 : IsRightExtreme(actual, window.best, spec.return_indices))) {
-      continue;
+    int64_t divisor = window.cells;
+    if (w[0].padded_size > 0) {
+      divisor = 1;
+      for (int axis = 0; axis < axes; ++axis) divisor *= w[axis].padded_size;
+      divisor -= left_out;
     }
+    if (sums) divisor = 1;
+    const bool average = sums || spec.reduction == Reduction::kAvg;
+    const auto is_right = [&] {
+      if (window.cells == 0) return AreSame(actual, empty);
+      if (sums && !IsFloat(expected.dtype)) return Read<uint64_t>(output, i) == window.wrapped_sum;
+      return average ? IsRightMean(actual, window, divisor, expected.dtype)
+                     : IsRightExtreme(actual, window.best, spec.return_indices);
+    };
+    if (index == window.index && is_right()) continue;
     std::ostringstream fault;
     fault.precision(20);
     fault << "output " << i << " is " << actual << " at " << index << ", not "

@@ -13,6 +13,9 @@ namespace adaptpool::testing {
 // Holds every element of every dtype exactly.
 using Exact = long double;
 
+// Of a float dtype.
+double LargestFinite(DType dtype);
+
 Exact ElementOf(const TensorView& tensor, int64_t index);
 
 // Describes the first way in which `result` is wrong for a valid `spec`. Empty if it is right.

@@ -77,6 +77,28 @@ struct Widened {
   static HWY_INLINE Vec<Lane> Top(Vec<Lane> bits) { return TopInteger<T, Lane>(bits); }
 };
 
+// An integer of any size in lanes that are as wide or wider. It can only be loaded.
+template <typename T, typename Wide>
+struct Extended {
+  using Lane = Wide;
+  static constexpr int64_t kSize = sizeof(T);
+  static HWY_INLINE Vec<Lane> Load(const std::byte* from) {
+    const Tag<Lane> d;
+    if constexpr (sizeof(T) == sizeof(Lane)) {
+      return LoadBytes(d, from);
+    } else {
+      const auto narrow = LoadBytes(hn::Rebind<T, Tag<Lane>>(), from);
+      if constexpr (std::is_same_v<T, uint32_t>) {
+        return hn::BitCast(d, hn::PromoteTo(Tag<uint64_t>(), narrow));
+      } else if constexpr (sizeof(T) < 4 && sizeof(Lane) == 8) {
+        return hn::PromoteTo(d, hn::PromoteTo(hn::Rebind<int32_t, Tag<Lane>>(), narrow));
+      } else {
+        return hn::PromoteTo(d, narrow);
+      }
+    }
+  }
+};
+
 // An integer to be averaged. Summing in floats cannot wrap, and meets the same error bound.
 template <typename T>
 struct AsFloat {

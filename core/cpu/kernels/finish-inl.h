@@ -30,7 +30,7 @@ void MergeBlock(const std::byte* values, const std::byte* indices, int64_t count
     const Partial<T> later = {LoadBytes(d, values + i * kBytes<T>), SetIndex<T>(1)};
     const auto inside = hn::FirstN(d, HWY_MIN(count - i, kLanes<T>));
     Partial<T> after = R::Accumulate(before, later);
-    if constexpr (R::kSums) {
+    if constexpr (R::kSums && hwy::IsFloat<T>()) {
       after = Select(hn::IsFinite(after.value), after,
                      {after.value, hn::BitCast(Tag<Index<T>>(), before.value)});
     }

@@ -94,13 +94,14 @@ HWY_INLINE Vec<float> LoadFloat16(const std::byte* from) {
   return Float16FromBits(LoadBits16(from));
 }
 
-// Finite lanes must be within float16's range, as any max or mean of float16 values is.
 HWY_INLINE void StoreFloat16(Vec<float> v, std::byte* to) {
   const Tag<float> df;
   const Tag<uint32_t> du;
   const auto magnitude = hn::Abs(v);
   const auto bits = hn::BitCast(du, magnitude);
-  const auto normal = RoundOff<13>(hn::Sub(bits, hn::Set(du, 112U << 23)));
+  // 2^16, like all that rounds to it, gives the bits of inf.
+  const auto capped = hn::BitCast(du, hn::Min(magnitude, hn::Set(df, 0x1p16F)));
+  const auto normal = RoundOff<13>(hn::Sub(capped, hn::Set(du, 112U << 23)));
   // The step of float32 at 0.5 is that of a subnormal float16, so this addition does the rounding.
   const auto subnormal =
       hn::And(hn::BitCast(du, hn::Add(magnitude, hn::Set(df, 0.5F))), hn::Set(du, 0x7FF));

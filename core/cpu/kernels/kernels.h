@@ -19,6 +19,7 @@
 #include <span>
 
 #include "adaptpool/dtype.h"
+#include "core/base/bit_range.h"
 
 namespace adaptpool::internal {
 
@@ -120,6 +121,20 @@ struct RowArgs {
   std::array<Partials, 2> spare;  // Each is scratch for one row.
   Partials out;
   int64_t out_row_bytes = 0;
+};
+
+// What `reduce_kept_rows` takes beside RowArgs. It leaves out some cells, and counts the others. A
+// window may have no terms. With none kept, a result is one that any cell beats.
+struct KeptArgs {
+  BitRange ignored;
+  // The first item's entry for position 0 and column 0. Null if there is no mask.
+  const std::byte* mask = nullptr;
+  const InputTail* mask_tail = nullptr;
+  // With this, an entry stands for a whole term. Otherwise each element has its own.
+  bool masks_terms = false;
+  int64_t mask_position_bytes = 0;
+  // Floats as wide as the lanes, laid out as RowArgs::out is.
+  std::byte* counts = nullptr;
 };
 
 // A window of fewer vectors is quicker without a long part. A longer one would round too often.
@@ -260,6 +275,7 @@ struct Kernels {
 
   // These read the input.
   void (*reduce_rows)(const RowArgs&) = nullptr;
+  void (*reduce_kept_rows)(const RowArgs&, const KeptArgs&) = nullptr;
   void (*wide_of_input)(const SpanArgs&) = nullptr;
   void (*transposed_of_input)(const TransposedArgs&) = nullptr;
 
@@ -300,6 +316,8 @@ struct Kernels {
 
 // One per kind of reduction, each in a file of its own so that they compile side by side.
 Kernels SumKernels(DType input);
+// Of these, only `reduce_kept_rows` reads integers of less than 64 bits.
+Kernels IntegerSumKernels(DType input);
 Kernels MaxKernels(DType input);
 Kernels ArgMaxKernels(DType input, DType index_dtype);
 

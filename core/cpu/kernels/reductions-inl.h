@@ -82,10 +82,14 @@ struct Sum {
   }
   // Kahan's summation. The error is dropped once the sum is inf, or it would turn that into NaN.
   static HWY_INLINE Partial<T> Accumulate(Partial<T> a, Partial<T> b) {
-    const auto addend = hn::Add(b.value, hn::BitCast(Tag<T>(), a.index));
-    const auto sum = hn::Add(a.value, addend);
-    const auto error = hn::Add(hn::Sub(a.value, sum), addend);
-    return {sum, hn::BitCast(Tag<Index<T>>(), hn::IfThenElseZero(hn::IsFinite(error), error))};
+    if constexpr (hwy::IsFloat<T>()) {
+      const auto addend = hn::Add(b.value, hn::BitCast(Tag<T>(), a.index));
+      const auto sum = hn::Add(a.value, addend);
+      const auto error = hn::Add(hn::Sub(a.value, sum), addend);
+      return {sum, hn::BitCast(Tag<Index<T>>(), hn::IfThenElseZero(hn::IsFinite(error), error))};
+    } else {
+      return Next(a, b);
+    }
   }
   static HWY_INLINE Partial<T> Merge(Partial<T> a, Partial<T> b) { return Next(a, b); }
 };

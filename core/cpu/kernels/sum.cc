@@ -1,4 +1,4 @@
-// The kernels of avg.
+// The kernels of avg and sum.
 
 #include "core/cpu/kernels/kernels.h"
 #include "core/cpu/kernels/targets.h"
@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
 template <typename T>
-Kernels IntegerSumKernels() {
+Kernels IntegerMeanKernels() {
   return KernelsOf<Sum, AsFloat<T>, Native<typename AsFloat<T>::Lane>>();
 }
 
@@ -28,23 +28,38 @@ Kernels SumTable(DType input) {
     case DType::kBFloat16:
       return KernelsOf<Sum, BFloat16>();
     case DType::kInt8:
-      return IntegerSumKernels<int8_t>();
+      return IntegerMeanKernels<int8_t>();
     case DType::kInt16:
-      return IntegerSumKernels<int16_t>();
+      return IntegerMeanKernels<int16_t>();
     case DType::kInt32:
-      return IntegerSumKernels<int32_t>();
+      return IntegerMeanKernels<int32_t>();
     case DType::kInt64:
-      return IntegerSumKernels<int64_t>();
+      return IntegerMeanKernels<int64_t>();
     case DType::kUInt8:
-      return IntegerSumKernels<uint8_t>();
+      return IntegerMeanKernels<uint8_t>();
     case DType::kUInt16:
-      return IntegerSumKernels<uint16_t>();
+      return IntegerMeanKernels<uint16_t>();
     case DType::kUInt32:
-      return IntegerSumKernels<uint32_t>();
+      return IntegerMeanKernels<uint32_t>();
     case DType::kUInt64:
       break;
   }
-  return IntegerSumKernels<uint64_t>();
+  return IntegerMeanKernels<uint64_t>();
+}
+
+template <typename Signed>
+auto* KeptIntegerRows(DType input) {
+  return IsUnsigned(input) ? ReduceKeptRows<Extended<std::make_unsigned_t<Signed>, int64_t>, Sum>
+                           : ReduceKeptRows<Extended<Signed, int64_t>, Sum>;
+}
+
+// Sums wrap alike, signed or not.
+Kernels IntegerSumTable(DType input) {
+  Kernels kernels = KernelsOf<Sum, Native<int64_t>>();
+  if (SizeOf(input) == 1) kernels.reduce_kept_rows = KeptIntegerRows<int8_t>(input);
+  if (SizeOf(input) == 2) kernels.reduce_kept_rows = KeptIntegerRows<int16_t>(input);
+  if (SizeOf(input) == 4) kernels.reduce_kept_rows = KeptIntegerRows<int32_t>(input);
+  return kernels;
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE
@@ -54,6 +69,9 @@ HWY_AFTER_NAMESPACE();
 namespace adaptpool::internal {
 
 HWY_EXPORT(SumTable);
+HWY_EXPORT(IntegerSumTable);
+
+Kernels IntegerSumKernels(DType input) { return HWY_DYNAMIC_DISPATCH(IntegerSumTable)(input); }
 
 Kernels SumKernels(DType input) { return HWY_DYNAMIC_DISPATCH(SumTable)(input); }
 

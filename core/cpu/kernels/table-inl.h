@@ -18,6 +18,7 @@
 #include "core/cpu/kernels/narrow_permute-inl.h"
 #include "core/cpu/kernels/narrow_transposed-inl.h"
 #include "core/cpu/kernels/ranked-inl.h"
+#include "core/cpu/kernels/reduce_kept_rows-inl.h"
 #include "core/cpu/kernels/reduce_rows-inl.h"
 #include "core/cpu/kernels/reductions-inl.h"
 #include "core/cpu/kernels/wide_windows-inl.h"
@@ -57,6 +58,7 @@ Kernels KernelsOf() {
   using T = typename Element::Lane;
   using R = Reduction<T>;
   Kernels kernels = PassKernels<Reduction, Element>();
+  kernels.reduce_kept_rows = ReduceKeptRows<Element, Reduction>;
   kernels.reduce_rows_of_lanes = ReduceRows<Native<T>, Reduction>;
   if constexpr (R::kIndexed && Element::kSize <= 2) {
     static const Kernels ranked = PassKernels<RankingMax, Ranked<Element>, RankedMax>();
@@ -70,8 +72,10 @@ Kernels KernelsOf() {
     kernels.transposed_of_compact = TransposedElements<typename Compact<Element>::Result, R>;
   }
   kernels.merge = MergeBlock<R, T>;
-  kernels.store_values = StoreValues<Output, R::kSums>;
-  if constexpr (R::kSums) kernels.divisors = Divisors<T>;
+  // A sum of floats is a mean whose divisors are 1.
+  constexpr bool kDivides = R::kSums && hwy::IsFloat<T>();
+  kernels.store_values = StoreValues<Output, kDivides>;
+  if constexpr (kDivides) kernels.divisors = Divisors<T>;
   return kernels;
 }
 

@@ -3,6 +3,7 @@ adaptpool_layer(
   cpu_plan.cc
   first_pass.cc
   kernel_choice.cc
+  mean_divisors.cc
   overflowed_sums.cc
   partial_results.cc
   second_pass.cc

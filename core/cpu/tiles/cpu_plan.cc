@@ -25,6 +25,9 @@ constexpr int64_t kShortRow = 32;
 // In cells, for a group with no first pass.
 constexpr int64_t kLeastRankedWindow = 9;
 
+// Bounds the strips that are transposed for a dilated window.
+constexpr int64_t kMostDilatedSpan = 1024;
+
 // When channels are reduced in two passes.
 constexpr int64_t kMostTwoPassChannels = 256;
 constexpr int64_t kLeastTwoPassRows = 4;
@@ -61,7 +64,8 @@ void ChoosePasses(CpuGroup& group, const Layout& layout, const Kernels& kernels,
   const int64_t channels = layout.input.length[kChannels];
   int64_t window = group.windows[kLastPooled].widest();
   group.first_trailing = kLastPooled;
-  if (window > WidestNarrowWindow(group.windows[kLastPooled], channels, kernels)) {
+  if (group.windows[kLastPooled].dilation() == 1 &&
+      window > WidestNarrowWindow(group.windows[kLastPooled], channels, kernels)) {
     group.passes = Passes::kWideWindows;
     return;
   }
@@ -71,7 +75,7 @@ void ChoosePasses(CpuGroup& group, const Layout& layout, const Kernels& kernels,
     window = SaturatingMul(window, group.windows[axis].widest());
     results = SaturatingMul(results, group.windows[axis].cells());
     const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
-    if (rows_are_cut || window > kMaxNarrowSum ||
+    if (rows_are_cut || WindowsMaySkipBlocks(layout) || window > kMaxNarrowSum ||
         !SkipsFirstPass(group, layout, kernels, axis, results)) {
       return;
     }
@@ -102,9 +106,20 @@ bool ReducesRowsTwice(const CpuGroup& group, const Layout& layout, const Kernels
          SaturatingMul(rows, group.windows[kLastPooled].widest()) >= kLeastTwoPassCells;
 }
 
+// Only `reduce_kept_rows` knows of masks and of windows with no terms. A second pass takes a
+// dilated window only if it can transpose it.
+bool NeedsRowsOnce(const PlanState& plan, const CpuGroup& group, const Kernels& kernels) {
+  if (plan.filter.spans_channels) return true;
+  const Windows& last = group.windows[kLastPooled];
+  if (last.dilation() == 1) return false;
+  return WindowsMaySkipBlocks(plan.layout()) || last.widest() > kMostDilatedSpan ||
+         (!kernels.indexed() && CeilDiv(last.widest(), last.dilation()) > kMaxNarrowSum);
+}
+
 Kernels SelectKernels(const PlanState& plan) {
   const DType input = plan.input.dtype;
-  if (plan.reduction == Reduction::kAvg) return SumKernels(input);
+  if (plan.reduction == Reduction::kSum && !IsFloat(input)) return IntegerSumKernels(input);
+  if (Adds(plan.reduction)) return SumKernels(input);
   Kernels kernels = plan.indices ? ArgMaxKernels(input, plan.indices->dtype) : MaxKernels(input);
   const uint64_t sign = uint64_t{1} << (8 * kernels.lane_bytes - 1);
   // Integers are loaded with their top bit extended, and so is this.
@@ -119,13 +134,14 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
   CpuGroup group = {plan.groups[index]};
   const Layout& layout = plan.layout();
   const int64_t channels = layout.input.length[kChannels];
+  const bool only_rows = NeedsRowsOnce(plan, group, kernels);
   const bool wide_channels =
-      channels > std::min(kernels.lanes / 2, layout.blocks.thickness(kChannels));
+      only_rows || channels > std::min(kernels.lanes / 2, layout.blocks.thickness(kChannels));
   group.DeduplicateUpsampling(wide_channels);
   if (!wide_channels) {
     ChoosePasses(group, layout, kernels, plan.groups.has_regions());
     group.ranks = Ranks(group, channels, kernels);
-  } else if (ReducesRowsTwice(group, layout, kernels)) {
+  } else if (!only_rows && ReducesRowsTwice(group, layout, kernels)) {
     group.passes = Passes::kRowsTwice;
     group.first_trailing = kLastPooled;
   }
@@ -137,7 +153,16 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
 CpuPlan::CpuPlan(const PlanState& state)
     : geometry(state),
       kernels(SelectKernels(state)),
-      first_group(state.groups.size() > 0 ? MakeGroup(state, kernels, 0) : CpuGroup()) {}
+      counts_cells(state.counts_cells || (state.reduction == Reduction::kSum &&
+                                          SizeOf(state.input.dtype) < SizeOf(state.output.dtype))),
+      mask_tail(state.filter.mask) {
+  if (counts_cells) {
+    count_kernels = SumKernels(kernels.lane_bytes == 4 ? DType::kFloat32 : DType::kFloat64);
+    kernels.ranked = nullptr;
+    kernels.compact_bytes = 0;
+  }
+  if (state.groups.size() > 0) first_group = MakeGroup(state, kernels, 0);
+}
 
 CpuGroup CpuPlan::Group(int64_t index) const {
   return index == 0 ? first_group : MakeGroup(geometry, kernels, index);

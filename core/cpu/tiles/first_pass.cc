@@ -19,7 +19,8 @@ const InputTail kNoTail;
 
 FirstPass::FirstPass(const TileRef& ref, const TileTables& tables, const Kernels& kernels,
                      const InputView& input, Memory& memory)
-    : tables_(tables),
+    : ref_(ref),
+      tables_(tables),
       kernels_(kernels),
       memory_(memory),
       scratch_columns_(tables.columns()),
@@ -70,8 +71,9 @@ const RowArgs& FirstPass::ArgsFor(Range rows, int64_t columns, Partials out,
 
 Source FirstPass::ScratchSource(Range rows, Partials scratch) const {
   const auto [positions, bounds, windows, widest] = args_.windows;
-  const int64_t next = rows.end / windows * args_.item_bytes +
-                       positions[bounds[rows.end % windows + 1] - 1] * args_.position_bytes;
+  const int32_t last_term = std::max(bounds[rows.end % windows + 1] - 1, 0);
+  const int64_t next =
+      rows.end / windows * args_.item_bytes + positions[last_term] * args_.position_bytes;
   const uintptr_t target = reinterpret_cast<uintptr_t>(input_.values) + next + kPrefetchBytes;
   const auto distance = static_cast<int64_t>(target - reinterpret_cast<uintptr_t>(scratch.values));
   const bool has_indices = kernels_.indexed() && !tables_.single_term();
@@ -98,6 +100,42 @@ SourceRows FirstPass::ToCompactScratch(Range rows, int64_t capacity) {
   const Partials scratch = memory_.rows.Reserve(capacity * pitch);
   kernels_.reduce_rows_to_compact(ArgsFor(rows, tables_.columns(), scratch, pitch));
   return {ScratchSource(rows, scratch), pitch};
+}
+
+void FirstPass::ReduceKept(Range rows, Partials out, std::byte* counts, int64_t row_bytes) {
+  const CellFilter& filter = ref_.plan.geometry.filter;
+  const int64_t channels = ref_.plan.layout().input.length[kChannels];
+  const int64_t first_element =
+      tables_.first_position() * channels + ref_.tile.cells[kChannels].begin;
+  KeptArgs kept = {.ignored = filter.ignored,
+                   .mask_tail = &ref_.plan.mask_tail,
+                   .masks_terms = filter.spans_channels,
+                   .mask_position_bytes = channels};
+  const int64_t windows = args_.windows.count;
+  for (int64_t row = rows.begin, item = row / windows; row < rows.end; row = ++item * windows) {
+    const int64_t offset = (row - rows.begin) * row_bytes;
+    if (!filter.mask.empty())
+      kept.mask = filter.MaskAt(ref_.tile.items.begin + item, first_element, channels);
+    kept.counts = counts + offset;
+    const Range own = {row, std::min((item + 1) * windows, rows.end)};
+    kernels_.reduce_kept_rows(ArgsFor(own, tables_.columns(), out + offset, row_bytes), kept);
+  }
+}
+
+void FirstPass::ToCountedResults(Range rows, Partials out, std::byte* counts) {
+  ReduceKept(rows, out, counts, tables_.columns() * kernels_.lane_bytes);
+}
+
+std::array<SourceRows, 2> FirstPass::ToCountedScratch(Range rows) {
+  // `transposed` reads whole vectors of rows, and `gather` up to a row past the last.
+  const int64_t capacity = ref_.group.passes == Passes::kNarrowWindows
+                               ? kernels_.WholeVectors(rows.size()) + 1
+                               : rows.size();
+  const Partials values = memory_.rows.Reserve(capacity * scratch_row_bytes_);
+  std::byte* const counts = memory_.counts.Reserve(capacity * scratch_row_bytes_);
+  ReduceKept(rows, values, counts, scratch_row_bytes_);
+  return {{{ScratchSource(rows, values), scratch_row_bytes_},
+           {{.values = counts, .tail = &kNoTail}, scratch_row_bytes_}}};
 }
 
 bool FirstPass::CanSkip(int64_t row, int64_t bytes) const {

@@ -30,6 +30,7 @@ class FirstPass {
   struct Memory {
     PartialsScratch spare[2];
     PartialsScratch rows;
+    Scratch<> counts;
   };
 
   // `kernels` are the plan's, or its ranked ones.
@@ -43,6 +44,11 @@ class FirstPass {
   SourceRows ToScratch(Range rows, int64_t capacity, int64_t reach = 0);
   SourceRows ToCompactScratch(Range rows, int64_t capacity);
 
+  // For a plan that counts cells, these take the place of the three above. The first makes all of a
+  // batch at once, as values and as counts, with room for any second pass.
+  std::array<SourceRows, 2> ToCountedScratch(Range rows);
+  void ToCountedResults(Range rows, Partials out, std::byte* counts);
+
   // Whether the second pass can read `bytes` of the input itself, from `row` on.
   bool CanSkip(int64_t row, int64_t bytes) const;
   // The input itself, of which the second pass reads `side_by_side` rows at a time.
@@ -52,9 +58,11 @@ class FirstPass {
 
  private:
   const RowArgs& ArgsFor(Range rows, int64_t columns, Partials out, int64_t out_row_bytes);
+  void ReduceKept(Range rows, Partials out, std::byte* counts, int64_t row_bytes);
   // Scratch that holds `rows`, whose reader prefetches the input of those that follow.
   Source ScratchSource(Range rows, Partials scratch) const;
 
+  const TileRef& ref_;
   const TileTables& tables_;
   const Kernels& kernels_;
   Memory& memory_;

@@ -32,7 +32,7 @@ class Chooser {
     if (ref_.group.passes == Passes::kRowsTwice) return {.kernel = SecondKernel::kRows};
     if (ref_.group.passes == Passes::kWideWindows) return {.kernel = SecondKernel::kWide};
     const bool compacts = kernels_.compact_bytes > 0 && tables_.sweeps_once();
-    if (ref_.group.first_trailing != kLastPooled)
+    if (ref_.group.first_trailing != kLastPooled || windows_.dilation() > 1)
       return {.kernel = SecondKernel::kTransposed, .compacts = compacts};
 
     if (const int64_t vectors = PermuteVectors(); vectors > 0) {

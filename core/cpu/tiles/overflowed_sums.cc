@@ -36,35 +36,67 @@ void ForEachNonFinite(const TileRef& ref, const std::byte* totals, Visit visit) 
   }
 }
 
+// Cells of one channel along the last pooled axis.
+struct CellRun {
+  const std::byte* cells;
+  int64_t count;
+  int64_t step;
+  const std::byte* mask;  // May be null.
+  int64_t mask_step;
+};
+
 // A uint16_t stands for a bfloat16.
-template <typename T>
-void AddRun(const std::byte* cells, int64_t count, int64_t step, WideSum& sum) {
-  for (; count > 0; count -= kPlainTerms) {
+template <typename Bits, typename Float>
+void AddRun(CellRun run, BitRange ignored, WideSum& sum) {
+  for (int64_t done = 0; done < run.count;) {
     double terms = 0;
-    for (int64_t i = std::min(count, kPlainTerms); i > 0; --i, cells += step) {
-      T cell;
-      std::memcpy(&cell, cells, sizeof(cell));
-      if constexpr (std::is_same_v<T, uint16_t>) {
-        terms += std::bit_cast<float>(uint32_t{cell} << 16) * WideSum::kScale;
+    for (const int64_t end = std::min(done + kPlainTerms, run.count); done < end; ++done) {
+      Bits bits = 0;
+      std::memcpy(&bits, run.cells + done * run.step, sizeof(bits));
+      if (ignored.Holds(bits) ||
+          (run.mask != nullptr && run.mask[done * run.mask_step] == std::byte{0}))
+        continue;
+      if constexpr (std::is_same_v<Bits, uint16_t>) {
+        terms += std::bit_cast<Float>(uint32_t{bits} << 16) * WideSum::kScale;
       } else {
-        terms += cell * WideSum::kScale;
+        terms += std::bit_cast<Float>(bits) * WideSum::kScale;
       }
     }
     sum.AddScaled(terms);
   }
 }
 
-// Adds the cells of `box`, which has one channel.
-void AddCells(const Layout& layout, const InputView& input, int64_t item, Box box, WideSum& sum) {
+// Adds what `block` has of one window.
+void AddCells(const TileRef& ref, const InputView& input, int64_t item,
+              const PerAxis<int64_t>& cell, const Box& block, WideSum& sum) {
+  const Layout& layout = ref.plan.layout();
+  const CellFilter& filter = ref.plan.geometry.filter;
   const int64_t size = layout.element_bytes;
-  const auto add_run = size == 2 ? AddRun<uint16_t> : size == 4 ? AddRun<float> : AddRun<double>;
-  const int64_t count = box[kLastPooled].size();
-  box[kLastPooled].end = box[kLastPooled].begin + 1;
-  ForEachPoint(box, [&](const PerAxis<int64_t>& point) {
-    add_run(input.At((item * layout.input.elements + layout.input.Offset(point)) * size), count,
-            layout.input.stride[kLastPooled] * size, sum);
-    return true;
-  });
+  const int64_t channels = layout.input.length[kChannels];
+  const auto add_run = size == 2   ? AddRun<uint16_t, float>
+                       : size == 4 ? AddRun<uint32_t, float>
+                                   : AddRun<uint64_t, double>;
+  Box spans;
+  PerAxis<int64_t> steps;
+  for (int axis = 0; axis < kAxes; ++axis) {
+    const Windows& windows = ref.group.windows[axis];
+    spans[axis] = Intersect(windows[cell[axis]], block[axis]);
+    spans[axis].begin = windows.FirstFrom(cell[axis], spans[axis].begin);
+    if (spans[axis].empty()) return;
+    steps[axis] = std::min(windows.dilation(), spans[axis].size());
+  }
+  const int64_t step = steps[kLastPooled];
+  for (int64_t z = spans[0].begin; z < spans[0].end; z += steps[0]) {
+    for (int64_t y = spans[1].begin; y < spans[1].end; y += steps[1]) {
+      const int64_t offset = layout.input.Offset({z, y, spans[kLastPooled].begin, cell[kChannels]});
+      add_run({.cells = input.At((item * layout.input.elements + offset) * size),
+               .count = CeilDiv(spans[kLastPooled].size(), step),
+               .step = step * channels * size,
+               .mask = filter.mask.empty() ? nullptr : filter.MaskAt(item, offset, channels),
+               .mask_step = filter.spans_channels ? step : step * channels},
+              filter.ignored, sum);
+    }
+  }
 }
 
 }  // namespace
@@ -87,9 +119,13 @@ void WideSum::AddScaled(double term) {
   sum_ = sum;
 }
 
+double WideSum::Total() const {
+  return std::isnan(sum_) ? std::numeric_limits<double>::quiet_NaN() : sum_ / kScale;
+}
+
 double WideSum::Mean(double divisor) const {
   using Limits = std::numeric_limits<double>;
-  if (!std::isfinite(sum_)) return std::isnan(sum_) ? Limits::quiet_NaN() : sum_;
+  if (!std::isfinite(sum_)) return Total();
   // Rounding could take the mean of the largest doubles past them.
   return std::clamp(sum_ / divisor / kScale, Limits::lowest(), Limits::max());
 }
@@ -103,23 +139,27 @@ void OverflowedSums::AddBlock(const TileRef& ref, const Box& block, const InputV
   ForEachNonFinite(ref, totals.values, [&](int64_t result, int64_t item, PerAxis<int64_t> cell) {
     const double before = LaneAt(ref, totals.indices, result);
     if (starts || std::isfinite(before)) sums_[result].AddScaled(before * WideSum::kScale);
-    Box cells;
-    for (int axis = 0; axis < kAxes; ++axis) {
-      cells[axis] = Intersect(ref.group.windows[axis][cell[axis]], block[axis]);
-    }
-    AddCells(ref.plan.layout(), input, item, cells, sums_[result]);
+    AddCells(ref, input, item, cell, block, sums_[result]);
   });
 }
 
-void OverflowedSums::ForEachMean(const TileRef& ref, const std::byte* totals,
-                                 absl::FunctionRef<void(int64_t, double)> visit) const {
+void OverflowedSums::ForEachOutput(const TileRef& ref, const ResultRows& totals,
+                                   absl::FunctionRef<void(int64_t, double)> visit) const {
   if (sums_.empty()) return;
-  ForEachNonFinite(ref, totals, [&](int64_t result, int64_t /*item*/, PerAxis<int64_t> cell) {
-    double divisor = 1;
-    for (int axis = 0; axis < kChannels; ++axis)
-      divisor *= ref.group.windows[axis].Divisor(cell[axis]);
-    visit(result, sums_[result].Mean(divisor));
-  });
+  ForEachNonFinite(ref, totals.values,
+                   [&](int64_t result, int64_t /*item*/, PerAxis<int64_t> cell) {
+                     if (ref.plan.geometry.reduction == Reduction::kSum)
+                       return visit(result, sums_[result].Total());
+                     double divisor = 1;
+                     double cells = 1;
+                     for (int axis = 0; axis < kChannels; ++axis) {
+                       divisor *= ref.group.windows[axis].Divisor(cell[axis]);
+                       cells *= static_cast<double>(ref.group.windows[axis].Size(cell[axis]));
+                     }
+                     if (totals.counts != nullptr)
+                       divisor = divisor - cells + LaneAt(ref, totals.counts, result);
+                     visit(result, sums_[result].Mean(divisor));
+                   });
 }
 
 }  // namespace adaptpool::internal

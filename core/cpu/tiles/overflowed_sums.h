@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "core/cpu/tiles/tile_ref.h"
+#include "core/cpu/tiles/tile_reducer.h"
 
 namespace adaptpool::internal {
 
@@ -22,6 +22,7 @@ class WideSum {
   static constexpr double kScale = 0x1p-64;
 
   void AddScaled(double term);
+  double Total() const;
   double Mean(double divisor) const;
 
  private:
@@ -41,9 +42,9 @@ class OverflowedSums {
   void AddBlock(const TileRef& ref, const Box& block, const InputView& input, Partials totals,
                 bool overflowed);
 
-  // Calls `visit(result, mean)` for each result that this stands in for.
-  void ForEachMean(const TileRef& ref, const std::byte* totals,
-                   absl::FunctionRef<void(int64_t, double)> visit) const;
+  // Calls `visit(result, output)` for each result that this stands in for.
+  void ForEachOutput(const TileRef& ref, const ResultRows& totals,
+                     absl::FunctionRef<void(int64_t, double)> visit) const;
 
  private:
   std::vector<WideSum> sums_;  // One for each result, once any has overflowed.

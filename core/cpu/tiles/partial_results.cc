@@ -11,40 +11,67 @@ namespace adaptpool::internal {
 void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputView& input,
                               bool first, TileReducer& reducer) {
   const Kernels& kernels = ref.plan.kernels;
-  const bool indexed = kernels.indexed();
-  const int64_t index_bytes = indexed ? int64_t{sizeof(int64_t)} : kernels.lane_bytes;
+  const int64_t lane_bytes = kernels.lane_bytes;
+  const int64_t index_bytes = kernels.indexed() ? int64_t{sizeof(int64_t)} : lane_bytes;
   const int64_t row_results = ref.row_results();
   if (first) {
     const int64_t results = ref.rows() * row_results;
     overflowed_.Clear();
-    values_.Reserve(results * kernels.lane_bytes);
+    values_.Reserve(results * lane_bytes);
     std::memset(indices_.Reserve(results * index_bytes), 0, results * index_bytes);
+    if (ref.plan.counts_cells) {
+      counts_.Reserve(results * lane_bytes);
+      std::memset(count_errors_.Reserve(results * lane_bytes), 0, results * lane_bytes);
+    }
   }
-  reducer.Reduce(ref, block, input, [&](const ResultRows& rows) {
+  reducer.Reduce(ref, block, input, [&](ResultRows rows) {
     thread_local Scratch<> widened;
     const int64_t offset = rows.rows.begin * row_results;
     const int64_t count = rows.rows.size() * row_results;
-    const Partials total = {values_.data() + offset * kernels.lane_bytes,
-                            indices_.data() + offset * index_bytes};
-    std::byte* indices = nullptr;
-    if (indexed) {
-      indices = first ? total.indices : widened.Reserve(count * index_bytes);
-      kernels.widen_indices(rows.indices, count, rows.index_base, {indices});
+    if (kernels.indexed()) {
+      std::byte* const wide =
+          first ? indices_.data() + offset * index_bytes : widened.Reserve(count * index_bytes);
+      kernels.widen_indices(rows.indices, count, rows.index_base, {wide});
+      rows.indices = wide;
     }
-    if (first) {
-      std::memcpy(total.values, rows.values, count * kernels.lane_bytes);
-    } else {
-      kernels.merge(rows.values, indices, count, total);
-    }
+    if (!first) return Merge(ref.plan, offset, count, rows);
+    std::memcpy(values_.data() + offset * lane_bytes, rows.values, count * lane_bytes);
+    if (rows.counts != nullptr)
+      std::memcpy(counts_.data() + offset * lane_bytes, rows.counts, count * lane_bytes);
   });
   RedoOverflows(ref, block, input, FloatEnvironment::Overflowed());
 }
 
 void PartialResults::Add(const TileRef& ref, const Box& block, const InputView& input,
                          const PartialResults& next) {
-  ref.plan.kernels.merge(next.values_.data(), next.indices_.data(), ref.rows() * ref.row_results(),
-                         {values_.data(), indices_.data()});
+  Merge(ref.plan, 0, ref.rows() * ref.row_results(), next.AllRows(ref));
   RedoOverflows(ref, block, input, FloatEnvironment::Overflowed() || !next.overflowed_.empty());
+}
+
+void PartialResults::Merge(const CpuPlan& plan, int64_t offset, int64_t count,
+                           const ResultRows& next) {
+  const Kernels& kernels = plan.kernels;
+  const int64_t at = offset * kernels.lane_bytes;
+  const Partials total = {
+      values_.data() + at,
+      indices_.data() + (kernels.indexed() ? offset * int64_t{sizeof(int64_t)} : at)};
+  kernels.merge(next.values, next.indices, count, total);
+  if (!plan.counts_cells) return;
+  // A result with no cell yet must give way even to an equal value.
+  for (int64_t i = 0; kernels.indexed() && i < count; ++i) {
+    if (!IsZeroCount(counts_.data() + at, i, kernels.lane_bytes)) continue;
+    std::memcpy(total.indices + i * sizeof(int64_t), next.indices + i * sizeof(int64_t),
+                sizeof(int64_t));
+  }
+  plan.count_kernels.merge(next.counts, nullptr, count,
+                           {counts_.data() + at, count_errors_.data() + at});
+}
+
+ResultRows PartialResults::AllRows(const TileRef& ref) const {
+  return {.rows = {0, ref.rows()},
+          .values = values_.data(),
+          .indices = indices_.data(),
+          .counts = ref.plan.counts_cells ? counts_.data() : nullptr};
 }
 
 void PartialResults::RedoOverflows(const TileRef& ref, const Box& block, const InputView& input,
@@ -55,10 +82,9 @@ void PartialResults::RedoOverflows(const TileRef& ref, const Box& block, const I
 
 void PartialResults::Write(const TileRef& ref, OutputBuffers outputs, TileWriter& writer) const {
   writer.Begin(ref, outputs);
-  writer.Write({{0, ref.rows()}, values_.data(), indices_.data()},
-               ref.plan.kernels.store_wide_indices, sizeof(int64_t));
-  overflowed_.ForEachMean(ref, values_.data(),
-                          [&](int64_t result, double mean) { writer.Replace(result, mean); });
+  writer.Write(AllRows(ref), ref.plan.kernels.store_wide_indices, sizeof(int64_t));
+  overflowed_.ForEachOutput(ref, AllRows(ref),
+                            [&](int64_t result, double value) { writer.Replace(result, value); });
   writer.End();
 }
 

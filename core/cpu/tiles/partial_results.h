@@ -26,10 +26,16 @@ class PartialResults {
   void Write(const TileRef& ref, OutputBuffers outputs, TileWriter& writer) const;
 
  private:
+  // Takes in the next block's results from `offset` on. Their indices are int64.
+  void Merge(const CpuPlan& plan, int64_t offset, int64_t count, const ResultRows& next);
+  ResultRows AllRows(const TileRef& ref) const;
   void RedoOverflows(const TileRef& ref, const Box& block, const InputView& input, bool overflowed);
 
   Scratch<> values_;
-  Scratch<> indices_;  // For avg, the sums' rounding errors.
+  Scratch<> indices_;  // For avg and sum, the rounding errors.
+  // Only if the plan counts cells.
+  Scratch<> counts_;
+  Scratch<> count_errors_;
   OverflowedSums overflowed_;
 };
 

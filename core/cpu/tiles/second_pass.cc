@@ -31,11 +31,20 @@ int64_t SecondPass::Reduce(Range rows, Partials out) const {
   return result_bytes;
 }
 
+SourceRows SecondPass::InScratch(Range rows, int64_t capacity, int64_t reach) const {
+  if (made == nullptr) return first.ToScratch(rows, capacity, reach);
+  SourceRows later = *made;
+  const int64_t skipped = (rows.begin - first_row) * later.row_bytes;
+  later.source.values += skipped;
+  if (later.source.indices != nullptr) later.source.indices += skipped;
+  return later;
+}
+
 // Each row of the first pass is taken as an item.
 void SecondPass::ReduceRows(Range rows, Partials out) const {
   const WindowLists windows = tables.Trailing(ref);
   const int64_t channel_bytes = tables.channels() * kernels.lane_bytes;
-  const auto [source, pitch] = first.ToScratch(rows, rows.size());
+  const auto [source, pitch] = InScratch(rows, rows.size());
   kernels.reduce_rows_of_lanes({.source = source,
                                 .windows = windows,
                                 .rows = rows.size() * windows.count,
@@ -51,7 +60,7 @@ void SecondPass::ReduceRows(Range rows, Partials out) const {
 void SecondPass::ReduceWide(Range rows, Partials out) const {
   const bool in_place = tables.single_term();
   const auto [source, pitch] =
-      in_place ? first.Skip(rows.begin, kStreams) : first.ToScratch(rows, rows.size());
+      in_place ? first.Skip(rows.begin, kStreams) : InScratch(rows, rows.size());
   (in_place ? kernels.wide_of_input : kernels.wide)({.source = source,
                                                      .windows = tables.axis(kLastPooled).spans(),
                                                      .channels = tables.channels(),
@@ -65,7 +74,7 @@ void SecondPass::Permute(Range rows, Partials out) const {
       (tables.columns() + choice.permute_vectors * kernels.lanes) * kernels.lane_bytes;
   const bool in_place = kernels.native && first.CanSkip(rows.end - 1, reach);
   const auto [source, pitch] =
-      in_place ? first.Skip(rows.begin, rows.size()) : first.ToScratch(rows, rows.size());
+      in_place ? first.Skip(rows.begin, rows.size()) : InScratch(rows, rows.size());
   kernels.permute({.source = source,
                    .windows = tables.WindowsOfResults(ref),
                    .vectors = choice.permute_vectors,
@@ -80,8 +89,7 @@ void SecondPass::Gather(Range rows, Partials out) const {
       (tables.columns() + windows.widest * tables.channels()) * kernels.lane_bytes;
   for (int64_t row = rows.begin; row < rows.end; ++row, out = out + result_bytes) {
     const bool in_place = kernels.native && first.CanSkip(row, reach);
-    const SourceRows one =
-        in_place ? first.Skip(row, 1) : first.ToScratch({row, row + 1}, 0, reach);
+    const SourceRows one = in_place ? first.Skip(row, 1) : InScratch({row, row + 1}, 0, reach);
     kernels.gather({.source = one.source, .windows = windows, .out = out});
   }
 }
@@ -103,7 +111,7 @@ void SecondPass::ReduceTransposed(Range rows, Partials out) const {
   } else if (choice.compacts) {
     reduce(kernels.transposed_of_compact, first.ToCompactScratch(rows, capacity));
   } else {
-    reduce(kernels.transposed, first.ToScratch(rows, capacity));
+    reduce(kernels.transposed, InScratch(rows, capacity));
   }
 }
 

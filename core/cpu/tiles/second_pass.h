@@ -20,12 +20,17 @@ struct SecondPass {
   void Gather(Range rows, Partials out) const;
   void ReduceTransposed(Range rows, Partials out) const;
 
+  SourceRows InScratch(Range rows, int64_t capacity, int64_t reach = 0) const;
+
   const TileRef& ref;
   TileTables& tables;
   const Kernels& kernels;
   const KernelChoice& choice;
   FirstPass& first;
   int64_t result_bytes = ref.row_results() * kernels.lane_bytes;  // Of a row.
+  // Set if the first pass has made the batch already, from `first_row` on.
+  const SourceRows* made = nullptr;
+  int64_t first_row = 0;
 };
 
 }  // namespace adaptpool::internal

@@ -1,11 +1,32 @@
 #include "core/cpu/tiles/tile_reducer.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "core/cpu/tiles/second_pass.h"
 
 namespace adaptpool::internal {
+
+namespace {
+
+// The counts go through the same second pass as the values, as a sum.
+int64_t ReduceAndCount(const SecondPass& second, Range rows, Partials results, Partials counts) {
+  if (second.choice.kernel == SecondKernel::kNone) {
+    second.first.ToCountedResults(rows, results, counts.values);
+    return second.result_bytes;
+  }
+  const std::array<SourceRows, 2> made = second.first.ToCountedScratch(rows);
+  const auto reduce = [&](const Kernels& kernels, const SourceRows& from, Partials out) {
+    const SecondPass pass = {second.ref,   second.tables,       kernels, second.choice,
+                             second.first, second.result_bytes, &from,   rows.begin};
+    return pass.Reduce(rows, out);
+  };
+  reduce(second.ref.plan.count_kernels, made[1], counts);
+  return reduce(second.kernels, made[0], results);
+}
+
+}  // namespace
 
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {
   if (!tables_.AreFor(ref, block)) {
@@ -30,15 +51,24 @@ int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Ker
   FirstPass first(ref, tables_, kernels, input, first_pass_memory_);
   const SecondPass second = {ref, tables_, kernels, choice_, first};
   const bool ranked = &kernels == ref.plan.kernels.ranked;
-  const Partials results = results_.Reserve(choice_.batch_rows * ScratchPitch(second.result_bytes));
+  const bool counts_cells = ref.plan.counts_cells;
+  const int64_t batch_bytes = choice_.batch_rows * ScratchPitch(second.result_bytes);
+  const Partials results = results_.Reserve(batch_bytes);
+  const Partials counts = counts_cells ? counts_.Reserve(batch_bytes) : Partials();
   for (Range rows = {first_row, first_row}; rows.end < all_rows;) {
     rows = {rows.end, std::min(rows.end + choice_.batch_rows, all_rows)};
-    const int64_t pitch = second.Reduce(rows, results);
+    const int64_t pitch =
+        counts_cells ? ReduceAndCount(second, rows, results, counts) : second.Reduce(rows, results);
     const int64_t packed_rows = pitch == second.result_bytes ? rows.size() : 1;
     for (int64_t row = rows.begin; row < rows.end; row += packed_rows) {
-      const Partials packed = results + (row - rows.begin) * pitch;
+      const int64_t offset = (row - rows.begin) * pitch;
+      const Partials packed = results + offset;
       if (ranked && !ref.plan.kernels.split(packed, packed_rows * ref.row_results())) return row;
-      sink({{row, row + packed_rows}, packed.values, packed.indices, tables_.first_position()});
+      sink({{row, row + packed_rows},
+            packed.values,
+            packed.indices,
+            tables_.first_position(),
+            counts_cells ? counts.values + offset : nullptr});
     }
   }
   return all_rows;

@@ -20,7 +20,14 @@ struct ResultRows {
   const std::byte* indices = nullptr;
   // Added to an index, it gives the position in the whole plane.
   int64_t index_base = 0;
+  // Null unless the plan counts cells. They are floats as wide as the lanes.
+  const std::byte* counts = nullptr;
 };
+
+// Any other count has an exponent, which is in the top byte.
+inline bool IsZeroCount(const std::byte* counts, int64_t result, int64_t lane_bytes) {
+  return counts[(result + 1) * lane_bytes - 1] == std::byte{0};
+}
 
 // Reduces the part of a tile's windows that lies in one block. It runs the two passes on a
 // few rows at a time, so that everything between the input and the results stays in cache. One
@@ -44,6 +51,7 @@ class TileReducer {
 
   FirstPass::Memory first_pass_memory_;
   PartialsScratch results_;
+  PartialsScratch counts_;
 };
 
 }  // namespace adaptpool::internal

@@ -28,7 +28,7 @@ class TileTables {
   // The elements in a row that the first pass reads.
   int64_t columns() const { return row_positions_ * channels_; }
   // Whether each item has one row, which is the input as it stands.
-  bool single_term() const { return leading_.size() == 1; }
+  bool single_term() const { return single_term_; }
   // See RowArgs.
   int32_t sweep_terms() const { return sweep_terms_; }
   bool sweeps_once() const { return leading_.terms().widest <= sweep_terms_; }
@@ -49,6 +49,7 @@ class TileTables {
   int64_t channels_ = 0;
   int64_t row_positions_ = 0;
   WindowListTables leading_;
+  bool single_term_ = false;
   int32_t sweep_terms_ = 0;
 
   bool has_trailing_ = false;

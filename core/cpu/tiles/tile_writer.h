@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "adaptpool/pool.h"
+#include "core/cpu/tiles/mean_divisors.h"
 #include "core/cpu/tiles/scratch.h"
 #include "core/cpu/tiles/tile_reducer.h"
 
@@ -21,16 +22,14 @@ class TileWriter {
   void Begin(const TileRef& ref, OutputBuffers outputs);
   // `store_indices` reads the type that `results.indices` has.
   void Write(const ResultRows& results, StoreIndicesFn store_indices, int64_t index_bytes);
-  // These two are for means, once every row is written.
+  // These two are for means and sums, once every row is written.
   bool WroteOnlyFinite() const;
-  void Replace(int64_t result, double mean);
+  void Replace(int64_t result, double value);
   void End();
 
  private:
   void Prepare();
-  // The sizes of `rows` rows, from row `phase` of an item on.
-  const double* RowSizes(int64_t phase, int64_t rows);
-  void SetDivisors(Range rows, StoreArgs& args);
+  void FillEmptyWindows(const std::byte* counts, int64_t count, int64_t to) const;
   int64_t OffsetOfRow(int64_t row) const;
   // Calls `visit(run, offset)` for each run of rows that is contiguous in the target.
   template <class Visit>
@@ -47,29 +46,20 @@ class TileWriter {
   int64_t value_bytes_ = 0;
   int64_t index_bytes_ = 0;  // Zero without indices.
   int64_t row_results_ = 0;
-  int64_t item_rows_ = 0;
   // Rows are contiguous in the target, except at multiples of this.
   int64_t contiguous_rows_ = 0;
   int64_t first_offset_ = 0;  // Of the first row, in the target.
 
   TileKey key_;  // What the tables below describe.
-  Scratch<double> axis_sizes_;
-  Scratch<double> leading_sizes_;
-  Scratch<double> trailing_sizes_;
+  MeanDivisors divisors_;
   Scratch<int64_t> first_outputs_[kChannels];
-
-  // The sizes of a long row's columns, or the divisors of `divisor_rows_`, counted from an item's
-  // first row.
-  Scratch<> divisors_;
-  Scratch<double> row_sizes_;
-  Range divisor_rows_;
-  int64_t period_rows_ = 0;  // They fill whole cache lines, and after them the divisors repeat.
-  bool equal_rows_ = false;
-  bool powers_of_two_ = false;  // Whether every divisor is a power of two.
 
   Scratch<> staged_values_;
   Scratch<> staged_indices_;
 };
+
+// Fills `total` bytes with copies of the first `filled`.
+void Replicate(std::byte* bytes, int64_t filled, int64_t total);
 
 }  // namespace adaptpool::internal
 

@@ -84,25 +84,21 @@ void CutStrips(const RowTeams& row, std::vector<Strip>& strips) {
 
 }  // namespace
 
-void ListDivisors(const Windows& windows, Range cells, double* divisors) {
-  if (windows.counts_padding()) {
-    std::fill_n(divisors, cells.size(), windows.Divisor(cells.begin));
-    return;
-  }
+void ListSizes(const Windows& windows, Range cells, double* sizes) {
   // Returns whether the entry changed.
   const auto list_one = [&](int64_t cell) {
-    const double size = windows.Divisor(cell);
-    return std::exchange(divisors[cell - cells.begin], size) != size;
+    const auto size = static_cast<double>(windows.Size(cell));
+    return std::exchange(sizes[cell - cells.begin], size) != size;
   };
   const int64_t step = std::max(windows.widest(), windows.advance());
-  if (!windows.AreEven(cells, SaturatingMul(step, cells.size() + 1))) {
+  if (windows.dilation() > 1 || !windows.AreEven(cells, SaturatingMul(step, cells.size() + 1))) {
     for (int64_t cell = cells.begin; cell < cells.end; ++cell) list_one(cell);
     return;
   }
   ListEvenWidths(windows.Even(cells, windows[cells.begin].begin),
-                 static_cast<int32_t>(cells.size()), divisors);
-  if (!windows.has_padding()) return;
-  // Padding narrows the windows at either end.
+                 static_cast<int32_t>(cells.size()), sizes);
+  if (!windows.overhangs()) return;
+  // That narrows the windows at either end.
   while (!cells.empty() && list_one(cells.end - 1)) --cells.end;
   for (int64_t cell = cells.begin; cell < cells.end && list_one(cell);) ++cell;
 }
@@ -118,12 +114,17 @@ void AxisWindows::List(const Windows& windows, Range cells, Range block) {
     ListEvenWindows(windows.Even(cells, origin), static_cast<int32_t>(count), start, end);
     for (int64_t i = 0; i < count && start[i] < 0; ++i) start[i] = 0;
     for (int64_t i = count - 1; i >= 0 && end[i] > size; --i) end[i] = size;
-    return;
+  } else {
+    for (int64_t i = 0; i < count; ++i) {
+      const Range window = count == 1 ? span : windows[cells.begin + i];
+      start[i] = static_cast<int32_t>(std::max<int64_t>(window.begin - origin, 0));
+      end[i] = static_cast<int32_t>(std::min<int64_t>(window.end - origin, size));
+    }
   }
-  for (int64_t i = 0; i < count; ++i) {
-    const Range window = count == 1 ? span : windows[cells.begin + i];
-    start[i] = static_cast<int32_t>(std::max<int64_t>(window.begin - origin, 0));
-    end[i] = static_cast<int32_t>(std::min<int64_t>(window.end - origin, size));
+  dilation = std::min<int64_t>(windows.dilation(), size);
+  for (int64_t i = 0; windows.dilation() > 1 && i < count; ++i) {
+    const int64_t first = windows.FirstFrom(cells.begin + i, origin + start[i]) - origin;
+    start[i] = static_cast<int32_t>(std::min<int64_t>(first, end[i]));
   }
 }
 
@@ -131,17 +132,24 @@ void WindowListTables::Build(const AxisWindows (&axes)[kChannels], int first, in
   static constexpr int32_t kUnit[] = {0, 1};
   Spans spans[kChannels];
   int64_t strides[kChannels] = {};
+  int64_t steps[kChannels] = {1, 1, 1};
   int64_t size = 1;
+  last_position_ = 0;
   count_ = widest_ = 1;
   // The axes in use go last, where the loops below are cheapest.
   for (int slot = 0; slot < kChannels; ++slot) {
     const int axis = slot + last - kChannels;
     spans[slot] = axis < first ? Spans{kUnit, kUnit + 1, 1} : axes[axis].spans();
-    if (axis >= first) strides[slot] = axes[axis].stride;
+    if (axis >= first) {
+      strides[slot] = axes[axis].stride;
+      steps[slot] = axes[axis].dilation;
+      last_position_ += (axes[axis].extent() - 1) * strides[slot];
+    }
     int64_t total = 0;
     int32_t widest = 0;
     for (int64_t i = 0; i < spans[slot].count; ++i) {
-      const int32_t width = spans[slot].ends[i] - spans[slot].starts[i];
+      int32_t width = spans[slot].ends[i] - spans[slot].starts[i];
+      if (steps[slot] > 1) width = static_cast<int32_t>(CeilDiv(width, steps[slot]));
       total += width;
       widest = std::max(widest, width);
     }
@@ -158,10 +166,10 @@ void WindowListTables::Build(const AxisWindows (&axes)[kChannels], int first, in
   for (int64_t i = 0; i < planes.count; ++i) {
     for (int64_t j = 0; j < rows.count; ++j) {
       for (int64_t k = 0; k < columns.count; ++k) {
-        for (int64_t z = planes.starts[i]; z < planes.ends[i]; ++z) {
-          for (int64_t y = rows.starts[j]; y < rows.ends[j]; ++y) {
+        for (int64_t z = planes.starts[i]; z < planes.ends[i]; z += steps[0]) {
+          for (int64_t y = rows.starts[j]; y < rows.ends[j]; y += steps[1]) {
             const int64_t row = z * strides[0] + y * strides[1];
-            for (int64_t x = columns.starts[k], end = columns.ends[k]; x < end; ++x) {
+            for (int64_t x = columns.starts[k], end = columns.ends[k]; x < end; x += steps[2]) {
               *position++ = static_cast<int32_t>(row + x * strides[2]);
             }
           }

@@ -12,8 +12,8 @@
 
 namespace adaptpool::internal {
 
-// Lists Windows::Divisor for each of `cells`. The array needs a Scratch's slack.
-void ListDivisors(const Windows& windows, Range cells, double* divisors);
+// Lists Windows::Size for each of `cells`. The array needs a Scratch's slack.
+void ListSizes(const Windows& windows, Range cells, double* sizes);
 
 // The windows of one axis, clipped to a block, and counted from the first one's start.
 struct AxisWindows {
@@ -27,6 +27,8 @@ struct AxisWindows {
   Scratch<int32_t> ends;
   int64_t count = 0;
   int64_t origin = 0;
+  // A window has every so many positions from its start, which is then no longer ascending.
+  int64_t dilation = 1;
   int64_t stride = 0;  // In positions.
   bool whole = false;  // Whether the block clips none.
 };
@@ -37,13 +39,15 @@ class WindowListTables {
   void Build(const AxisWindows (&axes)[kChannels], int first, int last);
   WindowLists terms() const { return {positions_.data(), bounds_.data(), count_, widest_}; }
   int64_t size() const { return bounds_.data()[count_]; }
-  int64_t last_position() const { return positions_.data()[size() - 1]; }
+  // No position is greater.
+  int64_t last_position() const { return last_position_; }
 
  private:
   Scratch<int32_t> positions_;
   Scratch<int32_t> bounds_;
   int64_t count_ = 0;
   int64_t widest_ = 0;
+  int64_t last_position_ = 0;
 };
 
 // The tables and the scratch of `transposed`.

@@ -26,7 +26,8 @@ struct Cost {
 };
 
 // A validated spec for inputs of one dtype and shape. It is immutable, cheap to copy and safe to
-// share between threads. Its size does not depend on the input's or the output's.
+// share between threads. Apart from a mask, its size does not depend on the input's or the
+// output's.
 class Plan {
  public:
   // Does all validation. An error is INVALID_ARGUMENT, and its message starts with the field at

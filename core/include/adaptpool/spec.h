@@ -2,6 +2,7 @@
 #define ADAPTPOOL_SPEC_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -16,7 +17,7 @@ inline constexpr int kMaxPooledAxes = 3;
 // An output size that keeps the axis's length: PyTorch's `None`.
 inline constexpr int64_t kKeepSize = -1;
 
-enum class Reduction : uint8_t { kMax, kMin, kAvg };
+enum class Reduction : uint8_t { kMax, kMin, kAvg, kSum };
 
 // A box for ROI pooling, before scaling. Both corners are inside it.
 struct Region {
@@ -25,6 +26,15 @@ struct Region {
   double y1 = 0;
   double x2 = 0;
   double y2 = 0;
+};
+
+// Says which cells to leave out: those where it is 0. It may have any integer dtype. Its shape is
+// that of the pooled axes; or the input's axis 0 and then those; or the whole input's.
+struct Mask {
+  TensorView tensor;
+  // One-byte elements are read where they lie, so they must outlive every Plan made from the spec.
+  // This may see to that.
+  std::shared_ptr<const void> owner = nullptr;
 };
 
 // What to pool, and how. Set either `output_size` or `kernel`: the number of entries is the number
@@ -40,14 +50,17 @@ struct Spec {
   bool return_indices = false;
   DType index_dtype = DType::kInt64;
 
-  // A fixed pool. `stride` defaults to the kernel and `padding` to 0; if given, each has as many
-  // entries as `kernel`.
+  // A fixed pool. `stride` defaults to the kernel, `padding` to 0 and `dilation` to 1; if given,
+  // each has as many entries as `kernel`.
   std::vector<int64_t> kernel = {};
   std::vector<int64_t> stride = {};
   std::vector<int64_t> padding = {};
   // Whether avg's divisor counts the padding: PyTorch's does by default, ONNX's and Keras's do not.
   // An avg with padding must choose.
   std::optional<bool> count_padding = std::nullopt;
+  // Keeps a last window that overhangs the padded input.
+  bool ceil_mode = false;
+  std::vector<int64_t> dilation = {};
 
   // For a padded batch: the valid length of the first pooled axis, for each item of axis 0.
   std::optional<std::vector<int64_t>> lengths = std::nullopt;
@@ -55,6 +68,11 @@ struct Spec {
   // ROI pooling: each box, scaled by `spatial_scale`, is pooled to `output_size`.
   std::optional<std::vector<Region>> regions = std::nullopt;
   double spatial_scale = 1;
+
+  // Cells to leave out, of any kind of window. `ignore` may be NaN, and is compared in the input's
+  // dtype.
+  std::optional<Mask> mask = std::nullopt;
+  std::optional<double> ignore = std::nullopt;
 };
 
 // Reads `Spec::lengths` from a tensor [N] of any dtype that holds whole numbers.

@@ -83,6 +83,22 @@ TEST(Pool, NeverUsesWhatLiesPastALength) {
   EXPECT_THAT(ValuesOf<float>(Pool(FloatView(padded, {2, 4}), spec)->output), ElementsAre(2, 4));
 }
 
+TEST(Pool, ComparesIgnoreInTheInputsDType) {
+  const std::vector<float> cells = {9.96921e36F, 3, INFINITY, -0.0F};
+  const auto means = [&](double ignore) {
+    return ValuesOf<float>(
+        Pool(FloatView(cells, {4}),
+             Spec{.reduction = Reduction::kAvg, .output_size = {4}, .ignore = ignore})
+            ->output);
+  };
+  EXPECT_EQ(Pool(FloatView(cells, {2, 2}),
+                 Spec{.reduction = Reduction::kAvg, .output_size = {1}, .ignore = 9.96921e36})
+                ->output.values<float>()[0],
+            3);
+  // No float32 equals it, and inf least of all.
+  EXPECT_EQ(means(1e39), cells);
+}
+
 // The example of docs/regions.md.
 TEST(Pool, GivesEachRegionItsOwnGrid) {
   std::vector<float> map(16);

@@ -122,7 +122,12 @@ class EngineProperty : public ::testing::TestWithParam<int64_t> {
 
   void ExpectReferenceResults(WindowKind kind, int jobs) {
     for (int i = 0; i < jobs; ++i) {
-      const RandomJob job = generator_.Job(kind, i % 50 == 0 ? 400'000 : 12'000);
+      RandomJob job = generator_.Job(kind, i % 50 == 0 ? 400'000 : 12'000);
+      const GuardedBytes mask(job.spec.mask ? job.spec.mask->tensor.data.size() : 0, 0);
+      if (job.spec.mask) {
+        CopyBytes(job.spec.mask->tensor.data, mask.span());
+        job.spec.mask->tensor.data = mask.span();
+      }
       const Plan plan = Plan::Create(job.input.info, job.spec).value();
       ASSERT_EQ(FindFault(job.input.view(), job.spec, RunGuarded(plan, job.input.data.span())), "")
           << job.Describe();
@@ -154,7 +159,7 @@ TEST_P(EngineProperty, AdaptivePoolsMatchTheReference) {
 }
 
 TEST_P(EngineProperty, FixedPoolsMatchTheReference) {
-  ExpectReferenceResults(WindowKind::kFixed, 800);
+  ExpectReferenceResults(WindowKind::kFixed, 1500);
 }
 
 TEST_P(EngineProperty, LengthsMatchTheReference) {
@@ -226,6 +231,10 @@ TEST_P(EngineProperty, BytesDoNotDependOnTheRestOfTheBatch) {
     info.shape[0] = 1;
     Spec spec = job.spec;
     if (spec.lengths) spec.lengths = {{(*spec.lengths)[item]}};
+    if (spec.mask && std::ssize(spec.mask->tensor.info.shape) > plan.pooled_axes()) {
+      spec.mask->tensor.info.shape[0] = 1;
+      spec.mask->tensor.data = part(spec.mask->tensor.data);
+    }
     Result one = Pool({info, part(job.input.data.span())}, spec).value();
     ASSERT_TRUE(SameBytes(one.buffers().output, part(all.buffers().output))) << job.Describe();
     ASSERT_TRUE(SameBytes(one.buffers().indices, part(all.buffers().indices))) << job.Describe();
@@ -243,6 +252,24 @@ TEST_P(EngineProperty, LongWindowsMatchTheReferenceAloneAndInABatch) {
       Spec spec = generator_.AnyReduction();
       spec.output_size = size;
       ExpectReferenceAloneAndInABatch(dtype, item_shape[0] > 100'000 ? 2 : 5, item_shape, spec);
+    }
+  }
+}
+
+TEST_P(EngineProperty, LongWindowsWithCellsLeftOutMatchTheReference) {
+  const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
+      {{2, 140'003, 1}, {2}},
+      {{3, 1'500, 70}, {1}},
+      {{2, 300, 310, 1}, {2, 15}},
+      {{2, 90, 200, 3}, {1, 2}}};
+  for (const auto& [shape, size] : jobs) {
+    for (const DType dtype : kAllDTypes) {
+      RandomJob job = {generator_.Elements({dtype, shape}), generator_.AnyReduction()};
+      job.spec.output_size = size;
+      job.spec.axis = 1;
+      generator_.LeaveCellsOut(job.input, 1, static_cast<int>(size.size()), job.spec);
+      ASSERT_EQ(FindFault(job.input.view(), job.spec, Pool(job.input.view(), job.spec).value()), "")
+          << job.Describe();
     }
   }
 }

@@ -50,6 +50,43 @@ TEST(Plan, RefusesBadSizesAndAxes) {
             "specs is empty; expected one or more");
 }
 
+TEST(Plan, RefusesAMaskWithTheShapesThatWouldDo) {
+  const std::byte bytes[24] = {};
+  const auto refusal = [&](const TensorInfo& mask) {
+    return Refusal({2, 4, 3}, {.output_size = {1}, .axis = 1, .mask = Mask{{mask, bytes}}});
+  };
+  EXPECT_EQ(refusal({DType::kUInt8, {2, 12}}),
+            "specs[0].mask is uint8 [2,12], but must be bool or an integer dtype, with the shape "
+            "[4] or [2,4] or [2,4,3]");
+  EXPECT_THAT(refusal({DType::kFloat32, {2, 4}}),
+              StartsWith("specs[0].mask is float32 [2,4], but must be bool"));
+  EXPECT_THAT(refusal({DType::kUInt8, {4}}), StartsWith("specs[0].mask.data has 24 bytes"));
+}
+
+TEST(Plan, RefusesToIgnoreWhatAnIntegerCannotHoldExceptNaN) {
+  const auto status = [](double ignore) {
+    return Plan::Create({DType::kUInt8, {4}}, {.output_size = {1}, .ignore = ignore}).status();
+  };
+  EXPECT_EQ(status(-9999).message(), "ignore is -9999, which the input's uint8 cannot hold");
+  EXPECT_FALSE(status(0.5).ok());
+  EXPECT_TRUE(status(NAN).ok());
+}
+
+TEST(Plan, RefusesABadDilationOrCeilMode) {
+  EXPECT_THAT(Refusal({8}, {.kernel = {2}, .dilation = {0}}),
+              StartsWith("specs[0].dilation[0] is 0"));
+  EXPECT_THAT(Refusal({8}, {.kernel = {2}, .dilation = {1, 1}}),
+              StartsWith("specs[0].dilation has 2 entries"));
+  EXPECT_THAT(Refusal({8}, {.kernel = {kHuge}, .dilation = {kHuge}}),
+              ::testing::EndsWith("overflows 64 bits"));
+  EXPECT_EQ(Refusal({8}, {.kernel = {3}, .dilation = {4}}),
+            "specs[0].kernel[0] is 3 and spans 9, but the padded input is only 8 long");
+  EXPECT_THAT(Refusal({8}, {.output_size = {2}, .dilation = {2}}),
+              ::testing::EndsWith("it needs a kernel"));
+  EXPECT_THAT(Refusal({8}, {.output_size = {2}, .ceil_mode = true}),
+              ::testing::EndsWith("it needs a kernel"));
+}
+
 TEST(Plan, RefusesIndicesThatCannotBeGiven) {
   EXPECT_THAT(
       Refusal({8}, {.reduction = Reduction::kAvg, .output_size = {1}, .return_indices = true}),
@@ -85,8 +122,8 @@ TEST(Plan, RefusesTwoKindsOfWindow) {
 }
 
 TEST(Plan, RefusesBadLengths) {
-  EXPECT_THAT(Refusal({2, 5}, {.output_size = {1}, .lengths = {{5, 0}}}),
-              StartsWith("specs[0].lengths[1] is 0; it must be from 1 to 5"));
+  EXPECT_THAT(Refusal({2, 5}, {.output_size = {1}, .lengths = {{5, -1}}}),
+              StartsWith("specs[0].lengths[1] is -1; it must be from 0 to 5"));
   EXPECT_THAT(Refusal({2, 5}, {.output_size = {1}, .lengths = {{6, 1}}}),
               StartsWith("specs[0].lengths[0] is 6"));
   EXPECT_THAT(Refusal({2, 5}, {.output_size = {1}, .lengths = {{1}}}),

@@ -22,7 +22,8 @@ std::vector<Windows> SmallAxes() {
     for (int64_t kernel = 1; kernel <= 8; ++kernel) {
       for (int64_t padding = 0; padding <= kernel / 2; ++padding) {
         for (int64_t stride = 1; stride <= 3 && kernel <= length + 2 * padding; ++stride) {
-          axes.push_back(Windows::Fixed(length, kernel, stride, padding, /*count_padding=*/false));
+          for (const bool ceil_mode : {false, true})
+            axes.push_back(Windows::Fixed(length, {kernel, stride, padding, 1, ceil_mode}));
         }
       }
     }
@@ -36,7 +37,7 @@ TEST(Windows, DivisorsAreTheWidths) {
     const int64_t count = windows.cells();
     for (const Range cells : {Range{0, count}, Range{count / 3, count}, Range{0, count / 2 + 1}}) {
       double* const divisors = scratch.Reserve(cells.size());
-      ListDivisors(windows, cells, divisors);
+      ListSizes(windows, cells, divisors);
       for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
         ASSERT_EQ(divisors[cell - cells.begin], windows[cell].size())
             << windows.length() << " to " << count << ", cell " << cell;
@@ -54,7 +55,8 @@ TEST(Windows, OnlyPowersOfTwoAreTakenForThem) {
   }
   EXPECT_TRUE(Windows::Adaptive(14, 32).DividesByPowersOfTwo());
   EXPECT_TRUE(Windows::Adaptive(1600, 400).DividesByPowersOfTwo());
-  EXPECT_FALSE(Windows::Fixed(2, 3, 1, 1, /*count_padding=*/true).DividesByPowersOfTwo());
+  EXPECT_FALSE(Windows::Fixed(2, {.kernel = 3, .stride = 1, .padding = 1, .count_padding = true})
+                   .DividesByPowersOfTwo());
 }
 
 TEST(Windows, OnlyMovedWindowsAreAlike) {

@@ -1,0 +1,165 @@
+// Reduces whole rows of one item, element by element, leaving some cells out: see KeptArgs.
+
+#if defined(ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_KEPT_ROWS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_KEPT_ROWS_INL_H_
+#undef ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_KEPT_ROWS_INL_H_
+#else
+#define ADAPTPOOL_CORE_CPU_KERNELS_REDUCE_KEPT_ROWS_INL_H_
+#endif
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/cpu/kernels/elements-inl.h"
+#include "core/cpu/kernels/kernels.h"
+#include "core/cpu/kernels/lanes-inl.h"
+#include "core/cpu/kernels/reductions-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace adaptpool::internal::HWY_NAMESPACE {
+
+// With kMasksElements each element has an entry in the mask.
+template <class Element, template <typename> class Reduction, bool kMasksElements>
+class KeptRowReducer {
+ public:
+  static HWY_NOINLINE void Reduce(const RowArgs& args, const KeptArgs& kept) {
+    KeptRowReducer reducer(args, kept);
+    for (int64_t row = 0; row < args.rows; ++row) {
+      const int32_t* term = args.windows.positions + args.windows.bounds[args.first_window + row];
+      const int32_t* const last =
+          args.windows.positions + args.windows.bounds[args.first_window + row + 1];
+      const int64_t offset = row * args.out_row_bytes;
+      for (bool first = true; first || term != last; first = false) {
+        for (reducer.count_ = 0; term != last && reducer.count_ < kSweepTerms; ++term) {
+          reducer.terms_[reducer.count_] = *term;
+          reducer.count_ += !kept.masks_terms || kept.mask[*term] != std::byte{0} ? 1 : 0;
+        }
+        reducer.Sweep(first, args.columns, args.out + offset, kept.counts + offset);
+      }
+    }
+  }
+
+ private:
+  using T = typename Element::Lane;
+  using I = Index<T>;
+  using Count = hwy::MakeFloat<T>;
+  using R = Reduction<T>;
+  using Bits = Extended<hwy::UnsignedFromSize<Element::kSize>, I>;
+
+  // Those of a sum are added one after another, and sweeps are then joined without loss.
+  static constexpr int64_t kSweepTerms = 16;
+  // What leaves registers to spare.
+  static constexpr int64_t kGroupVectors = R::kIndexed ? 2 : 4;
+  // Past every position, so that in a second pass a result with no cell loses every tie.
+  static constexpr int64_t kNoPosition = 1 << 29;
+  static constexpr uint64_t kSignBit = uint64_t{1} << (8 * sizeof(T) - 1);
+
+  // BitRange::Holds compares without a sign. Adding the sign bit to both sides does the same with
+  // one.
+  HWY_INLINE KeptRowReducer(const RowArgs& args, const KeptArgs& kept)
+      : feeder_(args.source.flip),
+        tested_(SetBits<I>(kept.ignored.tested)),
+        bias_(SetBits<I>(kSignBit - kept.ignored.first)),
+        limit_(SetBits<I>(kSignBit + kept.ignored.last - kept.ignored.first)),
+        source_(args.source),
+        kept_(kept),
+        position_bytes_(args.position_bytes) {}
+
+  HWY_INLINE void Sweep(bool first, int64_t columns, Partials out, std::byte* counts) const {
+    int64_t column = 0;
+    for (; column + kGroupVectors * kLanes<T> <= columns; column += kGroupVectors * kLanes<T>) {
+      ReduceGroup<kGroupVectors>(first, column, out, counts);
+    }
+    for (; column < columns; column += kLanes<T>) ReduceGroup<1>(first, column, out, counts);
+  }
+
+  // Only a lone vector may reach past the end of its row.
+  template <int64_t kVectors>
+  HWY_INLINE void ReduceGroup(bool first, int64_t column, Partials out, std::byte* counts) const {
+    const Tag<I> di;
+    const Tag<Count> dc;
+    out = out + column * kBytes<T>;
+    counts += column * kBytes<T>;
+    Partial<T> partials[kVectors];
+    Vec<I> taken[kVectors];
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kVectors; ++i) {
+      partials[i] = first || R::kSums ? R::Start(SetIndex<T>(kNoPosition))
+                                      : LoadPartial<R::kIndexed, T>(out + i * kVectorBytes<T>);
+      taken[i] = hn::Zero(di);
+    }
+    for (int64_t t = 0; t < count_; ++t) {
+      const std::byte* row = source_.values + terms_[t] * position_bytes_ + column * Element::kSize;
+      Prefetch<kVectors * kLanes<T> * Element::kSize>(row, source_.prefetch_distance);
+      if constexpr (kVectors == 1) row = source_.tail->Redirect(row);
+      const auto position = SetIndex<T>(terms_[t]);
+      ADAPTPOOL_UNROLL
+      for (int64_t i = 0; i < kVectors; ++i, row += kLanes<T> * Element::kSize) {
+        auto keeps = hn::Gt(hn::Add(hn::And(Bits::Load(row), tested_), bias_), limit_);
+        if constexpr (kMasksElements) {
+          const std::byte* entries =
+              kept_.mask + terms_[t] * kept_.mask_position_bytes + column + i * kLanes<T>;
+          if constexpr (kVectors == 1) entries = kept_.mask_tail->Redirect(entries);
+          keeps = hn::And(keeps, hn::Gt(Extended<uint8_t, I>::Load(entries), hn::Zero(di)));
+        }
+        partials[i] = Take(partials[i], keeps, Element::Load(row), position);
+        taken[i] = hn::Sub(taken[i], hn::VecFromMask(di, keeps));
+      }
+    }
+    ADAPTPOOL_UNROLL
+    for (int64_t i = 0; i < kVectors; ++i, out = out + kVectorBytes<T>, counts += kVectorBytes<T>) {
+      auto count = SmallToFloat(taken[i]);
+      if (!first) {
+        count = hn::Add(count, LoadBytes(dc, counts));
+        if constexpr (R::kSums) partials[i] = R::Accumulate(LoadPartial<true, T>(out), partials[i]);
+      }
+      StorePartial<R::kIndexed || R::kSums>(partials[i], out);
+      StoreBytes(count, dc, counts);
+    }
+  }
+
+  HWY_INLINE Partial<T> Take(Partial<T> partial, hn::Mask<Tag<I>> keeps, Vec<T> value,
+                             Vec<I> position) const {
+    if constexpr (R::kSums) {
+      return feeder_.Feed(partial, hn::IfThenElseZero(hn::RebindMask(Tag<T>(), keeps), value),
+                          position);
+    } else {
+      Partial<T> fed = feeder_.Feed(partial, value, position);
+      // The first cell that is kept stands, even if it only equals the least value.
+      if constexpr (R::kIndexed) {
+        fed.index =
+            hn::IfThenElse(hn::Eq(fed.index, SetIndex<T>(kNoPosition)), position, fed.index);
+      }
+      return Select(keeps, fed, partial);
+    }
+  }
+
+  // AVX2 has no quick conversion of 64-bit integers. Here they fill in a mantissa instead.
+  static HWY_INLINE Vec<Count> SmallToFloat(Vec<I> small) {
+    const Tag<Count> d;
+    const auto unit_step = hn::Set(d, hwy::MantissaEnd<Count>());
+    return hn::Sub(hn::Or(hn::BitCast(d, small), unit_step), unit_step);
+  }
+
+  Feeder<R, T, false> feeder_;
+  Vec<I> tested_;
+  Vec<I> bias_;
+  Vec<I> limit_;
+  Source source_;
+  KeptArgs kept_;
+  int64_t position_bytes_;
+  int32_t terms_[kSweepTerms] = {};  // Of a sweep.
+  int64_t count_ = 0;
+};
+
+template <class Element, template <typename> class Reduction>
+void ReduceKeptRows(const RowArgs& args, const KeptArgs& kept) {
+  if (kept.mask != nullptr && !kept.masks_terms)
+    return KeptRowReducer<Element, Reduction, true>::Reduce(args, kept);
+  KeptRowReducer<Element, Reduction, false>::Reduce(args, kept);
+}
+
+}  // namespace adaptpool::internal::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

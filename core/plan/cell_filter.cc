@@ -1,0 +1,117 @@
+#include "core/plan/cell_filter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "adaptpool/status_macros.h"
+#include "core/system/float_environment.h"
+
+namespace adaptpool::internal {
+namespace {
+
+// Unset if the dtype cannot hold `value`. A float holds what rounds to a finite one.
+std::optional<uint64_t> BitsOf(DType dtype, double value) {
+  const FloatEnvironment environment;
+  uint64_t bits = 0;
+  auto* const element = reinterpret_cast<std::byte*>(&bits);
+  if (!StoreFromDouble(dtype, value, element)) return std::nullopt;
+  if (std::isinf(LoadAsDouble(dtype, element)) != std::isinf(value)) return std::nullopt;
+  return bits;
+}
+
+absl::StatusOr<BitRange> IgnoredBits(DType dtype, double ignore) {
+  const uint64_t all = ~uint64_t{0} >> (64 - 8 * SizeOf(dtype));
+  const uint64_t magnitude = all >> 1;
+  if (std::isnan(ignore)) {
+    const std::optional<uint64_t> infinity = BitsOf(dtype, INFINITY);
+    return infinity ? BitRange{magnitude, *infinity + 1, magnitude} : BitRange();
+  }
+  const std::optional<uint64_t> bits = BitsOf(dtype, ignore);
+  if (!bits) {
+    if (IsFloat(dtype)) return BitRange();
+    return absl::InvalidArgumentError(absl::StrFormat(
+        "ignore is %.17g, which the input's %s cannot hold", ignore, DTypeName(dtype)));
+  }
+  if (IsFloat(dtype) && (*bits & magnitude) == 0) return BitRange{magnitude, 0, 0};
+  return BitRange{all, *bits, *bits};
+}
+
+absl::Status CheckMask(const TensorInfo& input, const TensorView& mask, PooledAxes axes) {
+  const auto pooled = std::span(input.shape).subspan(axes.first, axes.count);
+  std::vector<std::vector<int64_t>> shapes = {{pooled.begin(), pooled.end()}};
+  if (axes.first > 0) {
+    shapes.push_back({input.shape[0]});
+    shapes.back().insert(shapes.back().end(), pooled.begin(), pooled.end());
+  }
+  if (shapes.back() != input.shape) shapes.push_back(input.shape);
+  if (IsFloat(mask.info.dtype) || std::ranges::count(shapes, mask.info.shape) == 0) {
+    const auto print = [](std::string* out, const std::vector<int64_t>& shape) {
+      *out += FormatShape(shape);
+    };
+    return absl::InvalidArgumentError(
+        absl::StrCat("mask is ", DTypeName(mask.info.dtype), " ", FormatShape(mask.info.shape),
+                     ", but must be bool or an integer dtype, with the shape ",
+                     absl::StrJoin(shapes, " or ", print)));
+  }
+  return CheckByteSize(mask.info, mask.data.size(), "mask");
+}
+
+std::shared_ptr<const std::vector<std::byte>> OneByteEach(const TensorView& mask) {
+  const auto size = static_cast<size_t>(SizeOf(mask.info.dtype));
+  auto bytes = std::make_shared<std::vector<std::byte>>(mask.data.size() / size);
+  for (const std::byte* from = mask.data.data(); std::byte& entry : *bytes) {
+    for (size_t i = 0; i < size; ++i) entry |= *from++;
+  }
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<CellFilter> CellFilter::Create(const TensorInfo& input, const Spec& spec,
+                                              PooledAxes axes) {
+  CellFilter filter;
+  if (spec.ignore) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(filter.ignored, IgnoredBits(input.dtype, *spec.ignore));
+  }
+  if (!spec.mask) return filter;
+  const TensorView& mask = spec.mask->tensor;
+  ADAPTPOOL_RETURN_IF_ERROR(CheckMask(input, mask, axes));
+  filter.mask = mask.data;
+  filter.mask_owner = spec.mask->owner;
+  if (SizeOf(mask.info.dtype) > 1) {
+    const auto bytes = OneByteEach(mask);
+    filter.mask = *bytes;
+    filter.mask_owner = bytes;
+  }
+
+  const auto product = [&](int first, size_t last) {
+    return std::reduce(input.shape.begin() + first, input.shape.begin() + last, int64_t{1},
+                       std::multiplies());
+  };
+  const size_t rank = input.shape.size();
+  const int end = axes.first + axes.count;
+  const bool whole = mask.info.shape.size() == rank;
+  filter.mask_item_bytes = product(axes.first, whole ? rank : end);
+  filter.spans_channels = !whole && product(end, rank) > 1;
+  if (!whole) filter.items_per_mask = product(std::ssize(mask.info.shape) - axes.count, axes.first);
+  return filter;
+}
+
+uint64_t EmptyWindowBits(DType output, const Spec& spec) {
+  if (!spec.ignore) return 0;
+  // Which NaN that is does not depend on the client.
+  return BitsOf(output, std::isnan(*spec.ignore) ? NAN : *spec.ignore).value_or(0);
+}
+
+}  // namespace adaptpool::internal

@@ -1,0 +1,47 @@
+#ifndef ADAPTPOOL_CORE_PLAN_CELL_FILTER_H_
+#define ADAPTPOOL_CORE_PLAN_CELL_FILTER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "adaptpool/spec.h"
+#include "core/base/bit_range.h"
+#include "core/plan/validation.h"
+
+namespace adaptpool::internal {
+
+// Which cells a plan leaves out, by its `mask` and its `ignore`.
+struct CellFilter {
+  // Checks those two fields.
+  static absl::StatusOr<CellFilter> Create(const TensorInfo& input, const Spec& spec,
+                                           PooledAxes axes);
+
+  bool leaves_out() const { return !mask.empty() || ignored != BitRange(); }
+
+  // The entry of the element at `offset` in an item that has `channels`.
+  const std::byte* MaskAt(int64_t item, int64_t offset, int64_t channels) const {
+    return mask.data() + item / items_per_mask * mask_item_bytes +
+           (spans_channels ? offset / channels : offset);
+  }
+
+  // One byte an entry, which is 0 for a cell that is left out. Empty if there is no mask.
+  std::span<const std::byte> mask;
+  std::shared_ptr<const void> mask_owner;
+  // This many consecutive items share their entries, of which there are `mask_item_bytes`.
+  int64_t items_per_mask = 1;
+  int64_t mask_item_bytes = 0;
+  // Whether one entry stands for several channels.
+  bool spans_channels = false;
+
+  BitRange ignored;
+};
+
+// The bits of the output that a window with no cell gets.
+uint64_t EmptyWindowBits(DType output, const Spec& spec);
+
+}  // namespace adaptpool::internal
+
+#endif  // ADAPTPOOL_CORE_PLAN_CELL_FILTER_H_
