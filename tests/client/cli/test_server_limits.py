@@ -23,7 +23,7 @@ def test_a_job_is_split_for_its_working_memory(pool, start_server):
     x = random(1, 2, 2, 1 << 22)
     np.save("x.npy", x)
     job = "--op avg2d --channels-last --size 1 --size 1 x.npy"
-    pool(f"--server {start_server('--memory-budget', '64MiB').address} {job} -o out.npy")
+    pool(f"--server {start_server('--memory-budget', '96MiB').address} {job} -o out.npy")
     for level in range(2):
         assert_same(np.load(f"out.{level}.npy"), x.mean((1, 2), keepdims=True))
 
