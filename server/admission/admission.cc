@@ -73,13 +73,21 @@ absl::Status Admission::CheckWorkingBytes(int64_t working_bytes, const Cost& cos
                     FormatSize(limits_.memory_budget), "; split it")));
 }
 
-bool Admission::Claim::InForce(Clock::time_point now) const {
+const Admission::Claim* Admission::ClaimInForce(Clock::time_point now) {
   // A caller that does not retry must hold nobody up.
-  if (last_refused - first_refused < std::chrono::milliseconds(250)) return false;
-  // The job may be waiting for one that runs for hours, so the others get every second period. The
-  // periods double, so that in the end one outlasts any job.
-  const auto periods = static_cast<uint64_t>((now - first_refused) / std::chrono::seconds(4));
-  return std::bit_width(periods) % 2 == 0;
+  const auto oldest = std::ranges::find_if(claims_, [](const Claim& claim) {
+    return claim.last_refused - claim.first_refused >= std::chrono::milliseconds(250);
+  });
+  if (oldest == claims_.end()) {
+    keeping_room_since_.reset();
+    return nullptr;
+  }
+  // It may be waiting for a job that runs for hours, so the others get every second period. The
+  // periods double, so that in the end one outlasts any job. All claims share them.
+  if (!keeping_room_since_) keeping_room_since_ = now;
+  const auto periods =
+      static_cast<uint64_t>((now - *keeping_room_since_) / std::chrono::seconds(4));
+  return std::bit_width(periods) % 2 == 0 ? &*oldest : nullptr;
 }
 
 absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
@@ -87,9 +95,9 @@ absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
   constexpr std::chrono::seconds kClaimLapse(3);
   constexpr size_t kMaxClaims = 4096;
   const int64_t budget = limits_.memory_budget;
+  const int64_t allowance = limits_.max_calls * kSmallJobBytes;
   Lease reservation;
-  if (bytes <= kSmallJobBytes &&
-      TryTake(usage_->small_job_bytes, bytes, limits_.max_calls * kSmallJobBytes, reservation)) {
+  if (bytes <= kSmallJobBytes && TryTake(usage_->small_job_bytes, bytes, allowance, reservation)) {
     return reservation;
   }
 
@@ -98,10 +106,13 @@ absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
   std::erase_if(claims_,
                 [&](const Claim& claim) { return now > claim.last_refused + kClaimLapse; });
   const auto own = std::ranges::find(claims_, bytes, &Claim::bytes);
-  const auto ahead =
-      std::find_if(claims_.begin(), own, [&](const Claim& claim) { return claim.InForce(now); });
-  const int64_t kept = ahead != own ? ahead->bytes : 0;
-  if (TryTake(usage_->budget_bytes, bytes, budget - kept, reservation)) {
+  const Claim* const first = ClaimInForce(now);
+  const int64_t kept = first != nullptr && first->bytes != bytes ? first->bytes : 0;
+  // A modest job that only the kept room shuts out may use half of the allowance instead.
+  if (TryTake(usage_->budget_bytes, bytes, budget - kept, reservation) ||
+      (usage_->budget_bytes <= budget - bytes &&
+       TryTake(usage_->small_job_bytes, bytes, allowance / 2, reservation))) {
+    if (first != nullptr && kept == 0) keeping_room_since_.reset();
     if (own != claims_.end()) claims_.erase(own);
     return reservation;
   }

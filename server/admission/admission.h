@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -82,13 +83,13 @@ class Admission {
  private:
   // A job that the budget had no room for. A retry is known by its size.
   struct Claim {
-    // Whether room is kept for it.
-    bool InForce(Clock::time_point now) const;
-
     int64_t bytes = 0;
     Clock::time_point first_refused;
     Clock::time_point last_refused;
   };
+
+  // The claim that room is kept for now, if any. Needs `claims_mutex_`.
+  const Claim* ClaimInForce(Clock::time_point now);
 
   // Adds `amount` to `in_use` and to `lease`, unless the sum would be above `limit`.
   bool TryTake(std::atomic<int64_t>& in_use, int64_t amount, int64_t limit, Lease& lease) const;
@@ -101,6 +102,7 @@ class Admission {
 
   std::mutex claims_mutex_;
   std::vector<Claim> claims_;  // The oldest is first.
+  std::optional<Clock::time_point> keeping_room_since_;
 };
 
 }  // namespace adaptpool::server

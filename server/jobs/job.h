@@ -59,6 +59,8 @@ class Job {
   // points into them holds this, so the budget is free when the bytes really are.
   std::shared_ptr<const void> outputs_owner() const { return outputs_; }
   int64_t reserved_bytes() const { return outputs_->reservation.amount(); }
+  // Of a stream's whole input.
+  int64_t stream_bytes() const { return stream_bytes_; }
 
  private:
   struct Item {

@@ -26,12 +26,12 @@ GrpcCall::GrpcCall(Method method, Shared& shared, grpc::CallbackServerContext& c
       shared_(shared),
       context_(context),
       stall_timer_(shared.stall_timeout) {
-  shared_.message_quota.AddCalls(1);
+  ExpectMessages(admission().limits().max_message_size);
   // gRPC forgets the peer once its connection is gone. A unary call is spared the cost.
   if (method == Method::kPoolStream) record().peer = context.peer();
 }
 
-GrpcCall::~GrpcCall() { shared_.message_quota.AddCalls(-1); }
+GrpcCall::~GrpcCall() { ExpectMessages(0); }
 
 GrpcCall* GrpcCall::Start(const std::shared_ptr<GrpcCall>& call) {
   if (call->Admit()) call->Read();
@@ -64,6 +64,10 @@ void GrpcCall::WriteAndEnd(grpc::ByteBuffer& message) {
 void GrpcCall::SetReserved(int64_t bytes) {
   const std::scoped_lock lock(mutex());
   stall_timer_.SetReserved(bytes);
+}
+
+void GrpcCall::ExpectMessages(int64_t bytes) {
+  shared_.message_quota.Add(bytes - std::exchange(expected_bytes_, bytes));
 }
 
 void GrpcCall::SendStatus(const absl::Status& status) { Finish(wire::ToGrpcStatus(status)); }

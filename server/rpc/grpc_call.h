@@ -54,6 +54,8 @@ class GrpcCall : public grpc::ServerGenericBidiReactor, public Call, public Watc
 
   // The call holds this many bytes of the budget, which sets the least rate of its client.
   void SetReserved(int64_t bytes);
+  // The most bytes of messages that the call can have a use for at once. At first, one message.
+  void ExpectMessages(int64_t bytes);
 
  private:
   using Clock = Watchdog::Clock;
@@ -70,6 +72,7 @@ class GrpcCall : public grpc::ServerGenericBidiReactor, public Call, public Watc
 
   Shared& shared_;
   grpc::CallbackServerContext& context_;  // Gone after OnDone.
+  int64_t expected_bytes_ = 0;
   grpc::ByteBuffer incoming_;
   grpc::ByteBuffer outgoing_;
 

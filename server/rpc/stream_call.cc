@@ -56,6 +56,9 @@ class StreamCall final : public GrpcCall {
       more = stepping_ = next_has_arrived_;
     }
     if (is_header) {
+      // It holds one chunk while it reads the next.
+      ExpectMessages(std::min(stream_.job()->stream_bytes(),
+                              2 * admission().limits().max_message_size + kBytesInTransit));
       SetReserved(stream_.job()->reserved_bytes());
       Read();
     }

@@ -24,6 +24,7 @@ class UnaryCall final : public GrpcCall {
   void OnMessage(std::optional<wire::Message> message) override {
     if (!message) return End(absl::InvalidArgumentError("the call has no request message"));
     message_ = *std::move(message);
+    ExpectMessages(std::ssize(message_.bytes()));
     // Decoding takes at most about an element's work for each byte.
     const SizeClass decoding = SizeClassOf(std::ssize(message_.bytes()));
     Schedule(decoding, [this, decoding] {

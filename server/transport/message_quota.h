@@ -14,34 +14,32 @@ namespace adaptpool::server {
 
 // Bounds the memory that gRPC receives into. Past it, gRPC resets calls until enough is free.
 //
-// The bound follows the calls in progress, up to `message_memory`. gRPC 1.51 reads all of a message
-// before it looks at its size, so a fixed one would let a single message take what was meant for
-// all calls together. Safe across threads.
+// The bound follows what the calls in progress may send, up to `message_memory`. gRPC 1.51 reads
+// all of a message before it looks at its size, so a fixed one would let a single message take what
+// was meant for all calls together. Safe across threads.
 class MessageQuota {
  public:
-  explicit MessageQuota(const Limits& limits) : limits_(limits) {
+  explicit MessageQuota(const Limits& limits) : most_bytes_(limits.message_memory) {
     quota_.SetMaxThreads(64);  // Only reflection takes a thread for each call.
-    AddCalls(0);
+    Add(0);
   }
 
   const grpc::ResourceQuota& get() const { return quota_; }
 
-  // `count` is negative for calls that have ended.
-  void AddCalls(int count) {
+  // `bytes` is negative for room that a call no longer needs.
+  void Add(int64_t bytes) {
     // For the connections' own buffers, and the calls that do not pool.
     constexpr int64_t kBaseBytes = 128 * kMiB;
-    // A stream holds one message while it reads the next.
-    const int64_t call_bytes = 2 * limits_.max_message_size + kBytesInTransit;
     const std::scoped_lock lock(mutex_);
-    calls_ += count;
-    quota_.Resize(std::min(kBaseBytes + calls_ * call_bytes, limits_.message_memory));
+    call_bytes_ += bytes;
+    quota_.Resize(std::min(kBaseBytes + call_bytes_, most_bytes_));
   }
 
  private:
-  const Limits limits_;
+  const int64_t most_bytes_;
   std::mutex mutex_;
   grpc::ResourceQuota quota_;
-  int64_t calls_ = 0;
+  int64_t call_bytes_ = 0;
 };
 
 }  // namespace adaptpool::server

@@ -79,9 +79,12 @@ TEST(AdmissionTest, AJobThatWaitsForALongOneLeavesTheOthersPartOfTheTime) {
   std::string admitted;
   for (int second = 0; second < 20; ++second) {
     EXPECT_FALSE(admission.Reserve(128 * kMiB, At(second)).ok());
+    // A second such job, out of step with the first, must not take the other periods.
+    EXPECT_TRUE(second < 4 || !admission.Reserve(127 * kMiB + 1, At(second)).ok());
+    EXPECT_TRUE(admission.Reserve(kMiB, At(second)).ok());
     admitted += admission.Reserve(8 * kMiB, At(second)).ok() ? '+' : '.';
   }
-  EXPECT_EQ(admitted, "+...++++........++++");
+  EXPECT_EQ(admitted, "+....++++........+++");
 }
 
 TEST(AdmissionTest, TheDefaultsFitTheMemoryWithTheirMessages) {

@@ -37,11 +37,15 @@ from tests.support.server_process import PATIENCE_SECONDS
 
 @pytest.mark.parametrize("method", ["PoolingService/Pool", "PoolingService/Explain"])
 def test_an_oversized_message_is_not_received_whole(start_server, method):
-    server = start_server("--max-message-size", "8MiB")
+    server = start_server("--max-message-size", "32MiB", *WITH_METRICS)
+    others = [OpenStream(connect(server.address), max_header((1,), 1)) for _ in range(8)]
+    wait_for_metric(server, CALLS_IN_PROGRESS, len(others))
     with fails_with("RESOURCE_EXHAUSTED"):
         open_channel(server.address).unary_unary(f"/adaptpool.v1.{method}")(bytes(512 << 20))
-    assert memory_mib(server, "VmHWM") < 300
+    assert memory_mib(server, "VmHWM") < 350
     pool_tiny(connect(server.address))
+    for stream in others:
+        stream.replies.cancel()
 
 
 def test_many_large_messages_may_arrive_at_once(start_server):
