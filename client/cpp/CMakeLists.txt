@@ -1,15 +1,15 @@
 add_library(
   adaptpool_client STATIC
-  batch.cc
-  channel_set.cc
+  jobs/batch.cc
+  transport/channel_set.cc
   client.cc
-  connection.cc
-  credentials.cc
-  limits_cache.cc
-  part.cc
-  receiver.cc
-  rpc.cc
-  sender.cc)
+  transport/connection.cc
+  transport/credentials.cc
+  transport/limits_cache.cc
+  jobs/job_split.cc
+  jobs/receiver.cc
+  transport/rpc.cc
+  jobs/sender.cc)
 add_library(adaptpool::client ALIAS adaptpool_client)
 set_target_properties(adaptpool_client PROPERTIES EXPORT_NAME client)
 target_include_directories(

@@ -4,12 +4,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "client/cpp/batch.h"
-#include "client/cpp/channel_set.h"
-#include "client/cpp/connection.h"
-#include "client/cpp/limits_cache.h"
-#include "client/cpp/rpc.h"
-#include "client/cpp/sender.h"
+#include "client/cpp/jobs/batch.h"
+#include "client/cpp/jobs/sender.h"
+#include "client/cpp/transport/channel_set.h"
+#include "client/cpp/transport/connection.h"
+#include "client/cpp/transport/limits_cache.h"
+#include "client/cpp/transport/rpc.h"
 #include "proto/codec/explanation.h"
 #include "proto/codec/message_io.h"
 

@@ -1,4 +1,4 @@
-#include "client/cpp/channel_set.h"
+#include "client/cpp/transport/channel_set.h"
 
 #include <gtest/gtest.h>
 

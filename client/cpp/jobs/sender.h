@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_SENDER_H_
-#define ADAPTPOOL_CLIENT_CPP_SENDER_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_JOBS_SENDER_H_
+#define ADAPTPOOL_CLIENT_CPP_JOBS_SENDER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -9,10 +9,10 @@
 
 #include "absl/status/statusor.h"
 #include "adaptpool/client.h"
-#include "client/cpp/bounds.h"
-#include "client/cpp/connection.h"
-#include "client/cpp/limits_cache.h"
-#include "client/cpp/part.h"
+#include "client/cpp/jobs/job_split.h"
+#include "client/cpp/transport/bounds.h"
+#include "client/cpp/transport/connection.h"
+#include "client/cpp/transport/limits_cache.h"
 #include "proto/codec/request.h"
 
 namespace adaptpool::client {
@@ -58,4 +58,4 @@ absl::StatusOr<std::vector<Result>> SendJob(const Session& session, const Job& j
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_SENDER_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_JOBS_SENDER_H_

@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_CHANNEL_SET_H_
-#define ADAPTPOOL_CLIENT_CPP_CHANNEL_SET_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_TRANSPORT_CHANNEL_SET_H_
+#define ADAPTPOOL_CLIENT_CPP_TRANSPORT_CHANNEL_SET_H_
 
 #include <grpcpp/channel.h>
 #include <grpcpp/support/channel_arguments.h>
@@ -12,8 +12,8 @@
 
 #include "absl/status/statusor.h"
 #include "adaptpool/client.h"
-#include "client/cpp/bounds.h"
-#include "client/cpp/credentials.h"
+#include "client/cpp/transport/bounds.h"
+#include "client/cpp/transport/credentials.h"
 
 namespace adaptpool::client {
 
@@ -47,4 +47,4 @@ class ChannelSet {
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_CHANNEL_SET_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_TRANSPORT_CHANNEL_SET_H_

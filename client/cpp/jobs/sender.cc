@@ -1,4 +1,4 @@
-#include "client/cpp/sender.h"
+#include "client/cpp/jobs/sender.h"
 
 #include <algorithm>
 #include <memory>
@@ -8,9 +8,9 @@
 #include "adaptpool/buffer.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
-#include "client/cpp/loan.h"
-#include "client/cpp/receiver.h"
-#include "client/cpp/rpc.h"
+#include "client/cpp/jobs/receiver.h"
+#include "client/cpp/transport/borrowed_input.h"
+#include "client/cpp/transport/rpc.h"
 #include "proto/codec/limits.h"
 #include "proto/codec/response.h"
 

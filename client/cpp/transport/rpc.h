@@ -1,7 +1,7 @@
 // Single RPCs on raw messages. They run on the calling thread, which also does their socket I/O.
 
-#ifndef ADAPTPOOL_CLIENT_CPP_RPC_H_
-#define ADAPTPOOL_CLIENT_CPP_RPC_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_TRANSPORT_RPC_H_
+#define ADAPTPOOL_CLIENT_CPP_TRANSPORT_RPC_H_
 
 #include <grpcpp/client_context.h>
 #include <grpcpp/completion_queue.h>
@@ -15,8 +15,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "client/cpp/bounds.h"
-#include "client/cpp/channel_set.h"
+#include "client/cpp/transport/bounds.h"
+#include "client/cpp/transport/channel_set.h"
 #include "proto/codec/fragments.h"
 
 namespace adaptpool::client {
@@ -80,4 +80,4 @@ class StreamRpc {
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_RPC_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_TRANSPORT_RPC_H_

@@ -1,12 +1,12 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_BATCH_H_
-#define ADAPTPOOL_CLIENT_CPP_BATCH_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_JOBS_BATCH_H_
+#define ADAPTPOOL_CLIENT_CPP_JOBS_BATCH_H_
 
 #include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "adaptpool/client.h"
-#include "client/cpp/sender.h"
+#include "client/cpp/jobs/sender.h"
 
 namespace adaptpool::client {
 
@@ -16,4 +16,4 @@ absl::StatusOr<std::vector<BatchOutcome>> SendBatch(const Session& session,
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_BATCH_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_JOBS_BATCH_H_

@@ -1,4 +1,4 @@
-#include "client/cpp/rpc.h"
+#include "client/cpp/transport/rpc.h"
 
 #include "adaptpool/status_macros.h"
 #include "proto/codec/status.h"

@@ -1,10 +1,10 @@
-#include "client/cpp/limits_cache.h"
+#include "client/cpp/transport/limits_cache.h"
 
 #include <algorithm>
 
 #include "adaptpool/status_macros.h"
 #include "adaptpool/v1/pooling.pb.h"
-#include "client/cpp/rpc.h"
+#include "client/cpp/transport/rpc.h"
 #include "proto/codec/message_io.h"
 
 namespace adaptpool::client {

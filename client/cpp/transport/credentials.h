@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_CREDENTIALS_H_
-#define ADAPTPOOL_CLIENT_CPP_CREDENTIALS_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_TRANSPORT_CREDENTIALS_H_
+#define ADAPTPOOL_CLIENT_CPP_TRANSPORT_CREDENTIALS_H_
 
 #include <string>
 
@@ -24,4 +24,4 @@ absl::StatusOr<Credentials> LoadCredentials(const TlsOptions& files);
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_CREDENTIALS_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_TRANSPORT_CREDENTIALS_H_

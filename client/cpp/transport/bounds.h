@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_BOUNDS_H_
-#define ADAPTPOOL_CLIENT_CPP_BOUNDS_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_TRANSPORT_BOUNDS_H_
+#define ADAPTPOOL_CLIENT_CPP_TRANSPORT_BOUNDS_H_
 
 #include <chrono>
 #include <stop_token>
@@ -33,4 +33,4 @@ struct Bounds {
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_BOUNDS_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_TRANSPORT_BOUNDS_H_

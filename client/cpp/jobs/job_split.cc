@@ -1,4 +1,4 @@
-#include "client/cpp/part.h"
+#include "client/cpp/jobs/job_split.h"
 
 #include <algorithm>
 #include <functional>

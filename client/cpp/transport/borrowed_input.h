@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_LOAN_H_
-#define ADAPTPOOL_CLIENT_CPP_LOAN_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_TRANSPORT_BORROWED_INPUT_H_
+#define ADAPTPOOL_CLIENT_CPP_TRANSPORT_BORROWED_INPUT_H_
 
 #include <condition_variable>
 #include <mutex>
@@ -42,4 +42,4 @@ class Loan {
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_LOAN_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_TRANSPORT_BORROWED_INPUT_H_

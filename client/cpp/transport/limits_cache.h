@@ -1,13 +1,13 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_LIMITS_CACHE_H_
-#define ADAPTPOOL_CLIENT_CPP_LIMITS_CACHE_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_TRANSPORT_LIMITS_CACHE_H_
+#define ADAPTPOOL_CLIENT_CPP_TRANSPORT_LIMITS_CACHE_H_
 
 #include <mutex>
 #include <optional>
 
 #include "absl/status/statusor.h"
 #include "adaptpool/client.h"
-#include "client/cpp/bounds.h"
-#include "client/cpp/connection.h"
+#include "client/cpp/transport/bounds.h"
+#include "client/cpp/transport/connection.h"
 
 namespace adaptpool::client {
 
@@ -37,4 +37,4 @@ class LimitsCache {
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_LIMITS_CACHE_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_TRANSPORT_LIMITS_CACHE_H_

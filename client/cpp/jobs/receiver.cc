@@ -1,4 +1,4 @@
-#include "client/cpp/receiver.h"
+#include "client/cpp/jobs/receiver.h"
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"

@@ -1,4 +1,4 @@
-#include "client/cpp/connection.h"
+#include "client/cpp/transport/connection.h"
 
 #include <algorithm>
 #include <optional>

@@ -1,4 +1,4 @@
-#include "client/cpp/credentials.h"
+#include "client/cpp/transport/credentials.h"
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"

@@ -1,11 +1,11 @@
-#include "client/cpp/batch.h"
+#include "client/cpp/jobs/batch.h"
 
 #include <utility>
 
 #include "adaptpool/status_macros.h"
-#include "client/cpp/loan.h"
-#include "client/cpp/receiver.h"
-#include "client/cpp/rpc.h"
+#include "client/cpp/jobs/receiver.h"
+#include "client/cpp/transport/borrowed_input.h"
+#include "client/cpp/transport/rpc.h"
 #include "proto/codec/limits.h"
 #include "proto/codec/response.h"
 

@@ -1,7 +1,7 @@
 // Cuts a job that is too large for one call into parts with the same results.
 
-#ifndef ADAPTPOOL_CLIENT_CPP_PART_H_
-#define ADAPTPOOL_CLIENT_CPP_PART_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_JOBS_JOB_SPLIT_H_
+#define ADAPTPOOL_CLIENT_CPP_JOBS_JOB_SPLIT_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -41,4 +41,4 @@ absl::StatusOr<std::vector<Part>> Halve(const Part& part);
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_PART_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_JOBS_JOB_SPLIT_H_

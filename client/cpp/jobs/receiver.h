@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_RECEIVER_H_
-#define ADAPTPOOL_CLIENT_CPP_RECEIVER_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_JOBS_RECEIVER_H_
+#define ADAPTPOOL_CLIENT_CPP_JOBS_RECEIVER_H_
 
 #include <cstddef>
 #include <span>
@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/pool.h"
-#include "client/cpp/part.h"
+#include "client/cpp/jobs/job_split.h"
 #include "proto/codec/fragments.h"
 #include "proto/codec/response.h"
 
@@ -43,4 +43,4 @@ class Receiver {
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_RECEIVER_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_JOBS_RECEIVER_H_

@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CLIENT_CPP_CONNECTION_H_
-#define ADAPTPOOL_CLIENT_CPP_CONNECTION_H_
+#ifndef ADAPTPOOL_CLIENT_CPP_TRANSPORT_CONNECTION_H_
+#define ADAPTPOOL_CLIENT_CPP_TRANSPORT_CONNECTION_H_
 
 #include <atomic>
 #include <chrono>
@@ -11,8 +11,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "adaptpool/client.h"
-#include "client/cpp/bounds.h"
-#include "client/cpp/channel_set.h"
+#include "client/cpp/transport/bounds.h"
+#include "client/cpp/transport/channel_set.h"
 
 namespace adaptpool::client {
 
@@ -54,4 +54,4 @@ class Connection {
 
 }  // namespace adaptpool::client
 
-#endif  // ADAPTPOOL_CLIENT_CPP_CONNECTION_H_
+#endif  // ADAPTPOOL_CLIENT_CPP_TRANSPORT_CONNECTION_H_
