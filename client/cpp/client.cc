@@ -76,7 +76,7 @@ absl::StatusOr<std::vector<Result>> Client::PoolFrom(const TensorSource& input,
   if (!input.read) return absl::InvalidArgumentError("input.read is not set");
   client::Job job = {.source = &input, .name = options.name};
   ADAPTPOOL_ASSIGN_OR_RETURN(job.whole,
-                             client::Part::Create(input.info, {specs.begin(), specs.end()}));
+                             client::JobPart::Create(input.info, {specs.begin(), specs.end()}));
   return client::SendJob(state_->Begin(options), job);
 }
 

@@ -22,18 +22,18 @@ class BatchSender {
     if (group_.empty()) {
       ADAPTPOOL_ASSIGN_OR_RETURN(limits_, session_.limits.Get(session_.bounds));
     }
-    const Load load = Load::Of(job.whole, job.name);
+    const CallSize size = CallSize::Of(job.whole, job.name);
     const int64_t specs = std::ssize(job.whole.specs);
-    if (!load.FitsUnary(limits_, session_.options) || specs > wire::kMaxSpecs) {
+    if (!size.FitsUnary(limits_, session_.options) || specs > wire::kMaxSpecs) {
       return SendAlone(job, outcome);
     }
-    Load joined = load_;
-    joined += load;
+    CallSize joined = size_;
+    joined += size;
     if (!joined.FitsUnary(limits_, session_.options) || specs_ + specs > wire::kMaxBatchSpecs ||
         std::ssize(group_) == wire::kMaxBatchItems) {
       ADAPTPOOL_RETURN_IF_ERROR(Flush());
     }
-    load_ += load;
+    size_ += size;
     specs_ += specs;
     group_.push_back({std::move(job), &outcome});
     return absl::OkStatus();
@@ -41,7 +41,7 @@ class BatchSender {
 
   absl::Status Flush() {
     const std::vector<Member> group = std::exchange(group_, {});
-    load_ = {};
+    size_ = {};
     specs_ = 0;
     return group.empty() ? absl::OkStatus() : SendGroup(group);
   }
@@ -90,9 +90,9 @@ class BatchSender {
     absl::StatusOr<wire::Message> reply;
     ADAPTPOOL_RETURN_IF_ERROR(
         session_.connection.Retry(session_.bounds, [&](const Channel& channel) {
-          const Loan loan;
+          const BorrowedInput borrowed;
           reply = CallUnary(channel, session_.bounds, kPoolBatchMethod,
-                            wire::EncodeBatchRequest(requests, loan.owner()));
+                            wire::EncodeBatchRequest(requests, borrowed.owner()));
           return reply.status();
         }));
     return reply;
@@ -105,14 +105,14 @@ class BatchSender {
       *member.outcome = item.status;
       return absl::OkStatus();
     }
-    const Part& whole = member.job.whole;
+    const JobPart& whole = member.job.whole;
     return Receiver::ReceiveWhole(whole, whole, item.response, member.outcome->emplace());
   }
 
   const Session& session_;
   ServerLimits limits_;
   std::vector<Member> group_;
-  Load load_;
+  CallSize size_;
   int64_t specs_ = 0;
 };
 

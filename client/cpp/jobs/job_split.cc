@@ -17,7 +17,7 @@ int64_t CountElements(std::span<const int64_t> shape) {
 }
 
 // The leading axes that every spec keeps. Regions pick from all of axis 0, so they keep none.
-int SharedOuterAxes(const Part& part) {
+int SharedOuterAxes(const JobPart& part) {
   int axes = kMaxRank;
   for (size_t i = 0; i < part.plans.size(); ++i) {
     axes = std::min(axes, part.specs[i].regions ? 0 : part.plans[i].first_axis());
@@ -26,11 +26,11 @@ int SharedOuterAxes(const Part& part) {
 }
 
 // The shared outer axes, taken as one, count rows.
-int64_t CountRows(const Part& part) {
+int64_t CountRows(const JobPart& part) {
   return CountElements(std::span(part.input().shape).first(SharedOuterAxes(part)));
 }
 
-absl::StatusOr<Part> TakeRows(const Part& whole, int64_t begin, int64_t end) {
+absl::StatusOr<JobPart> TakeRows(const JobPart& whole, int64_t begin, int64_t end) {
   const int outer_axes = SharedOuterAxes(whole);
   const int64_t rows = CountRows(whole);
   TensorInfo input = whole.input();
@@ -49,7 +49,7 @@ absl::StatusOr<Part> TakeRows(const Part& whole, int64_t begin, int64_t end) {
     specs[i].lengths = std::move(lengths);
   }
 
-  ADAPTPOOL_ASSIGN_OR_RETURN(Part part, Part::Create(input, std::move(specs)));
+  ADAPTPOOL_ASSIGN_OR_RETURN(JobPart part, JobPart::Create(input, std::move(specs)));
   part.input_offset = whole.input_offset + begin * (whole.input_bytes / rows);
   part.first_result = whole.first_result;
   for (size_t i = 0; i < part.plans.size(); ++i) {
@@ -59,18 +59,18 @@ absl::StatusOr<Part> TakeRows(const Part& whole, int64_t begin, int64_t end) {
   return part;
 }
 
-absl::StatusOr<Part> TakeSpecs(const Part& whole, int64_t begin, int64_t end) {
-  Part part = {.specs = {whole.specs.begin() + begin, whole.specs.begin() + end},
-               .plans = {whole.plans.begin() + begin, whole.plans.begin() + end},
-               .input_offset = whole.input_offset,
-               .input_bytes = whole.input_bytes,
-               .first_result = whole.first_result + begin};
+absl::StatusOr<JobPart> TakeSpecs(const JobPart& whole, int64_t begin, int64_t end) {
+  JobPart part = {.specs = {whole.specs.begin() + begin, whole.specs.begin() + end},
+                  .plans = {whole.plans.begin() + begin, whole.plans.begin() + end},
+                  .input_offset = whole.input_offset,
+                  .input_bytes = whole.input_bytes,
+                  .first_result = whole.first_result + begin};
   for (int64_t i = begin; i < end; ++i) part.output_offsets.push_back(whole.output_offset(i));
   return part;
 }
 
 // Of a part with one spec. Its input shrinks to the items that its boxes lie in.
-absl::StatusOr<Part> TakeRegions(const Part& whole, int64_t begin, int64_t end) {
+absl::StatusOr<JobPart> TakeRegions(const JobPart& whole, int64_t begin, int64_t end) {
   std::vector<Spec> specs = whole.specs;
   std::vector<Region>& boxes = *specs.front().regions;
   boxes = std::vector(boxes.begin() + begin, boxes.begin() + end);
@@ -79,7 +79,7 @@ absl::StatusOr<Part> TakeRegions(const Part& whole, int64_t begin, int64_t end) 
   TensorInfo input = whole.input();
   input.shape[0] = last.batch - first.batch + 1;
 
-  ADAPTPOOL_ASSIGN_OR_RETURN(Part part, Part::Create(input, std::move(specs)));
+  ADAPTPOOL_ASSIGN_OR_RETURN(JobPart part, JobPart::Create(input, std::move(specs)));
   part.input_offset =
       whole.input_offset + first.batch * (whole.input_bytes / whole.input().shape[0]);
   part.first_result = whole.first_result;
@@ -88,10 +88,10 @@ absl::StatusOr<Part> TakeRegions(const Part& whole, int64_t begin, int64_t end) 
   return part;
 }
 
-absl::StatusOr<std::vector<Part>> TakeHalves(const Part& whole, int64_t count,
-                                             absl::StatusOr<Part> (*take)(const Part&, int64_t,
-                                                                          int64_t)) {
-  std::vector<Part> halves(2);
+absl::StatusOr<std::vector<JobPart>> TakeHalves(const JobPart& whole, int64_t count,
+                                                absl::StatusOr<JobPart> (*take)(const JobPart&,
+                                                                                int64_t, int64_t)) {
+  std::vector<JobPart> halves(2);
   ADAPTPOOL_ASSIGN_OR_RETURN(halves[0], take(whole, 0, count / 2));
   ADAPTPOOL_ASSIGN_OR_RETURN(halves[1], take(whole, count / 2, count));
   return halves;
@@ -99,21 +99,21 @@ absl::StatusOr<std::vector<Part>> TakeHalves(const Part& whole, int64_t count,
 
 }  // namespace
 
-absl::StatusOr<Part> Part::Create(const TensorInfo& input, std::vector<Spec> specs) {
-  Part part = {.specs = std::move(specs)};
+absl::StatusOr<JobPart> JobPart::Create(const TensorInfo& input, std::vector<Spec> specs) {
+  JobPart part = {.specs = std::move(specs)};
   ADAPTPOOL_ASSIGN_OR_RETURN(part.plans, CreatePlans(input, part.specs));
   ADAPTPOOL_ASSIGN_OR_RETURN(part.input_bytes, ByteSize(input));
   return part;
 }
 
-absl::StatusOr<std::vector<Part>> Halve(const Part& part) {
+absl::StatusOr<std::vector<JobPart>> Halve(const JobPart& part) {
   const int64_t specs = std::ssize(part.specs);
   const int64_t rows = part.input_bytes > 0 ? CountRows(part) : 0;
   if (rows > 1 && specs <= wire::kMaxSpecs) return TakeHalves(part, rows, TakeRows);
   if (specs > 1) return TakeHalves(part, specs, TakeSpecs);
   const std::optional<std::vector<Region>>& regions = part.specs.front().regions;
   if (regions && regions->size() > 1) return TakeHalves(part, std::ssize(*regions), TakeRegions);
-  return std::vector<Part>();
+  return std::vector<JobPart>();
 }
 
 }  // namespace adaptpool::client

@@ -17,9 +17,9 @@ namespace adaptpool::client {
 
 // A valid job, or a piece of one. It reads one run of the whole job's input, and gives one run of
 // the elements of each of some consecutive results.
-struct Part {
+struct JobPart {
   // The whole of a job. Errors are those of CreatePlans.
-  static absl::StatusOr<Part> Create(const TensorInfo& input, std::vector<Spec> specs);
+  static absl::StatusOr<JobPart> Create(const TensorInfo& input, std::vector<Spec> specs);
 
   const TensorInfo& input() const { return plans.front().input(); }
 
@@ -37,7 +37,7 @@ struct Part {
 
 // Two parts that make up `part`, or none if it cannot be cut. It prefers the axes before the pooled
 // ones, where each half needs only half of the input, and else cuts the specs or the regions.
-absl::StatusOr<std::vector<Part>> Halve(const Part& part);
+absl::StatusOr<std::vector<JobPart>> Halve(const JobPart& part);
 
 }  // namespace adaptpool::client
 

@@ -12,7 +12,7 @@ absl::Status WrongReplyError(const char* what) {
 
 }  // namespace
 
-absl::StatusOr<Receiver> Receiver::Create(const Part& job, const Part& part,
+absl::StatusOr<Receiver> Receiver::Create(const JobPart& job, const JobPart& part,
                                           const wire::Response& header,
                                           std::vector<Result>& results) {
   if (header.results.size() != part.plans.size()) {
@@ -40,7 +40,7 @@ absl::StatusOr<Receiver> Receiver::Create(const Part& job, const Part& part,
   return receiver;
 }
 
-absl::Status Receiver::ReceiveWhole(const Part& job, const Part& part,
+absl::Status Receiver::ReceiveWhole(const JobPart& job, const JobPart& part,
                                     const wire::Response& response, std::vector<Result>& results) {
   ADAPTPOOL_ASSIGN_OR_RETURN(Receiver receiver, Create(job, part, response, results));
   for (const wire::ResponseResult& result : response.results) {

@@ -20,12 +20,12 @@ class Receiver {
  public:
   // `results` are those of `job`, and are allocated if there are none yet. So a job that the server
   // refuses has allocated nothing here either.
-  static absl::StatusOr<Receiver> Create(const Part& job, const Part& part,
+  static absl::StatusOr<Receiver> Create(const JobPart& job, const JobPart& part,
                                          const wire::Response& header,
                                          std::vector<Result>& results);
 
   // For a reply that holds its elements.
-  static absl::Status ReceiveWhole(const Part& job, const Part& part,
+  static absl::Status ReceiveWhole(const JobPart& job, const JobPart& part,
                                    const wire::Response& response, std::vector<Result>& results);
 
   // Takes the next bytes of the tensors, in the header's order.

@@ -36,19 +36,19 @@ class JobSender {
   }
 
  private:
-  absl::Status SendPart(const Part& part) {
+  absl::Status SendPart(const JobPart& part) {
     while (true) {
       ADAPTPOOL_ASSIGN_OR_RETURN(const ServerLimits limits, session_.limits.Get(session_.bounds));
-      const Load load = Load::Of(part, job_.name);
+      const CallSize size = CallSize::Of(part, job_.name);
       // A job above the work limit goes whole, for the server to refuse: parts would evade it.
-      if ((!load.FitsStream(limits) || std::ssize(part.specs) > wire::kMaxSpecs) &&
+      if ((!size.FitsStream(limits) || std::ssize(part.specs) > wire::kMaxSpecs) &&
           TotalCost(part.plans).work <= limits.max_work) {
-        ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<Part> halves, Halve(part));
-        for (const Part& half : halves) ADAPTPOOL_RETURN_IF_ERROR(SendPart(half));
+        ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<JobPart> halves, Halve(part));
+        for (const JobPart& half : halves) ADAPTPOOL_RETURN_IF_ERROR(SendPart(half));
         if (!halves.empty()) return absl::OkStatus();
       }
 
-      const bool unary = load.FitsUnary(limits, session_.options);
+      const bool unary = size.FitsUnary(limits, session_.options);
       absl::Status status = session_.connection.Retry(session_.bounds, [&](const Channel& channel) {
         const absl::Status sent =
             unary ? SendUnary(channel, part) : SendStream(channel, part, limits);
@@ -62,9 +62,10 @@ class JobSender {
     }
   }
 
-  absl::Status SendUnary(const Channel& channel, const Part& part) {
-    const Loan loan;
-    ADAPTPOOL_ASSIGN_OR_RETURN(Piece input, ReadInput(part.input_offset, part.input_bytes, loan));
+  absl::Status SendUnary(const Channel& channel, const JobPart& part) {
+    const BorrowedInput borrowed;
+    ADAPTPOOL_ASSIGN_OR_RETURN(Piece input,
+                               ReadInput(part.input_offset, part.input_bytes, borrowed));
     ADAPTPOOL_ASSIGN_OR_RETURN(
         const wire::Message reply,
         CallUnary(channel, session_.bounds, kPoolMethod,
@@ -74,24 +75,24 @@ class JobSender {
     return Receiver::ReceiveWhole(job_.whole, part, response, results_);
   }
 
-  absl::Status SendStream(const Channel& channel, const Part& part, const ServerLimits& limits) {
+  absl::Status SendStream(const Channel& channel, const JobPart& part, const ServerLimits& limits) {
     const int64_t chunk_bytes = std::clamp<int64_t>(limits.max_message_size - kChunkFramingBytes, 1,
                                                     session_.options.chunk_bytes);
-    const Loan loan;
+    const BorrowedInput borrowed;
     StreamRpc rpc(channel, session_.bounds, kPoolStreamMethod);
     bool open =
         rpc.Write(wire::EncodeStreamRequestHeader({&part.input(), {}, part.specs, job_.name}));
     for (int64_t sent = 0; open && sent < part.input_bytes; sent += chunk_bytes) {
-      ADAPTPOOL_ASSIGN_OR_RETURN(Piece chunk,
-                                 ReadInput(part.input_offset + sent,
-                                           std::min(chunk_bytes, part.input_bytes - sent), loan));
+      ADAPTPOOL_ASSIGN_OR_RETURN(
+          Piece chunk, ReadInput(part.input_offset + sent,
+                                 std::min(chunk_bytes, part.input_bytes - sent), borrowed));
       open = rpc.Write(wire::EncodeStreamRequestChunk(chunk.bytes, std::move(chunk.owner)));
     }
     if (open) rpc.CloseWrites();
     return ReceiveStream(rpc, part);
   }
 
-  absl::Status ReceiveStream(StreamRpc& rpc, const Part& part) {
+  absl::Status ReceiveStream(StreamRpc& rpc, const JobPart& part) {
     std::optional<Receiver> receiver;
     while (const std::optional<wire::Message> message = rpc.Read()) {
       ADAPTPOOL_ASSIGN_OR_RETURN(const wire::StreamResponse response,
@@ -110,9 +111,9 @@ class JobSender {
     return receiver ? receiver->Finish() : absl::InternalError("the server's reply is empty");
   }
 
-  absl::StatusOr<Piece> ReadInput(int64_t offset, int64_t size, const Loan& loan) {
+  absl::StatusOr<Piece> ReadInput(int64_t offset, int64_t size, const BorrowedInput& borrowed) {
     if (size == 0) return Piece();
-    if (job_.source == nullptr) return Piece{job_.data.subspan(offset, size), loan.owner()};
+    if (job_.source == nullptr) return Piece{job_.data.subspan(offset, size), borrowed.owner()};
 
     ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(size));
     source_status_ = job_.source->read(offset, buffer.span());
@@ -132,18 +133,19 @@ class JobSender {
 absl::StatusOr<Job> MakeJob(const TensorView& input, std::span<const Spec> specs,
                             std::string_view name) {
   ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(input.info, input.data.size()));
-  ADAPTPOOL_ASSIGN_OR_RETURN(Part whole, Part::Create(input.info, {specs.begin(), specs.end()}));
+  ADAPTPOOL_ASSIGN_OR_RETURN(JobPart whole,
+                             JobPart::Create(input.info, {specs.begin(), specs.end()}));
   return Job{.whole = std::move(whole), .data = input.data, .name = name};
 }
 
-Load Load::Of(const Part& part, std::string_view name) {
+CallSize CallSize::Of(const JobPart& part, std::string_view name) {
   return {.header = wire::MeasureRequest({&part.input(), {}, part.specs, name}),
           .input_bytes = part.input_bytes,
           .output_bytes = TotalCost(part.plans).output_bytes,
           .working_bytes = Stream::WorkingBytes(part.plans)};
 }
 
-Load& Load::operator+=(const Load& other) {
+CallSize& CallSize::operator+=(const CallSize& other) {
   header.bytes += other.header.bytes;
   header.list_entries += other.header.list_entries;
   input_bytes += other.input_bytes;
@@ -152,14 +154,14 @@ Load& Load::operator+=(const Load& other) {
   return *this;
 }
 
-bool Load::FitsStream(const ServerLimits& limits) const {
+bool CallSize::FitsStream(const ServerLimits& limits) const {
   // A job that needs most of the budget is only admitted while the server has nothing else to do.
   return output_bytes <= limits.memory_budget / 2 &&
          working_bytes - wire::kWorkingOverrunBytes <= limits.memory_budget - output_bytes &&
          header.bytes <= limits.max_message_size && header.list_entries <= wire::kMaxListEntries;
 }
 
-bool Load::FitsUnary(const ServerLimits& limits, const ClientOptions& options) const {
+bool CallSize::FitsUnary(const ServerLimits& limits, const ClientOptions& options) const {
   return FitsStream(limits) && input_bytes <= limits.max_message_size - header.bytes &&
          std::max(input_bytes, output_bytes) <=
              std::min(options.stream_above_bytes, wire::kMaxReplyBytes);

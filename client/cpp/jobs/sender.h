@@ -27,7 +27,7 @@ struct Session {
 
 // A validated job, whose bytes are in `data` or else come from `source`.
 struct Job {
-  Part whole;
+  JobPart whole;
   std::span<const std::byte> data;
   const TensorSource* source = nullptr;
   std::string_view name;
@@ -38,10 +38,10 @@ absl::StatusOr<Job> MakeJob(const TensorView& input, std::span<const Spec> specs
                             std::string_view name);
 
 // What one or more requests put into a call.
-struct Load {
-  static Load Of(const Part& part, std::string_view name);
+struct CallSize {
+  static CallSize Of(const JobPart& part, std::string_view name);
 
-  Load& operator+=(const Load& other);
+  CallSize& operator+=(const CallSize& other);
 
   // Whether a server takes it in one stream, and in one unary call that is not better streamed.
   bool FitsStream(const ServerLimits& limits) const;

@@ -8,17 +8,17 @@
 
 namespace adaptpool::client {
 
-// Lends the caller's memory to gRPC, which may go on reading it after a failed or cancelled RPC has
-// ended. The destructor waits until no message refers to it, so declare a loan before the messages
-// and the RPC that use it.
-class Loan {
+// The caller's memory while gRPC has it. gRPC may go on reading it after a failed or cancelled RPC
+// has ended. The destructor waits until no message refers to it, so declare this before the
+// messages and the RPC that use it.
+class BorrowedInput {
  public:
-  Loan() : owner_(nullptr, [this](const void*) { TakeBack(); }) {}
+  BorrowedInput() : owner_(nullptr, [this](const void*) { TakeBack(); }) {}
 
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
+  BorrowedInput(const BorrowedInput&) = delete;
+  BorrowedInput& operator=(const BorrowedInput&) = delete;
 
-  ~Loan() {
+  ~BorrowedInput() {
     owner_.reset();
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [this] { return returned_; });
@@ -27,7 +27,7 @@ class Loan {
   const wire::Owner& owner() const { return owner_; }
 
  private:
-  // Notifies under the lock, since the loan may be gone as soon as that is free.
+  // Notifies under the lock, since this object may be gone as soon as that is free.
   void TakeBack() {
     const std::scoped_lock lock(mutex_);
     returned_ = true;
