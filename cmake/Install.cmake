@@ -6,7 +6,8 @@ set(libraries adaptpool_base adaptpool_system adaptpool_plan adaptpool_kernels a
               adaptpool_core)
 set(headers core/include/)
 if(ADAPTPOOL_BUILD_SERVICE)
-  list(APPEND libraries adaptpool_messages adaptpool_proto adaptpool_client)
+  list(APPEND libraries adaptpool_messages adaptpool_proto adaptpool_client_headers
+       adaptpool_client_transport adaptpool_client_jobs adaptpool_client)
   list(APPEND headers client/cpp/include/)
   install(FILES proto/adaptpool/v1/pooling.proto
           DESTINATION ${CMAKE_INSTALL_DATADIR}/adaptpool/proto/adaptpool/v1 COMPONENT programs)

@@ -1,23 +1,21 @@
-add_library(
-  adaptpool_client STATIC
-  jobs/batch.cc
-  transport/channel_set.cc
-  client.cc
-  transport/connection.cc
-  transport/credentials.cc
-  transport/limits_cache.cc
-  jobs/job_split.cc
-  jobs/receiver.cc
-  transport/rpc.cc
-  jobs/sender.cc)
+add_library(adaptpool_client_headers INTERFACE)
+target_include_directories(
+  adaptpool_client_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                     $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(adaptpool_client_headers INTERFACE adaptpool::plan)
+
+add_subdirectory(transport)
+add_subdirectory(jobs)
+
+add_library(adaptpool_client STATIC client.cc)
 add_library(adaptpool::client ALIAS adaptpool_client)
 set_target_properties(adaptpool_client PROPERTIES EXPORT_NAME client)
-target_include_directories(
+# client.h declares `Pool` too. Only a program that calls it takes any of the engine's kernels.
+target_link_libraries(
   adaptpool_client
-  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-  PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(adaptpool_client PUBLIC adaptpool::core PRIVATE adaptpool::proto)
+  PUBLIC adaptpool_client_headers
+  PRIVATE adaptpool_client_jobs
+  INTERFACE adaptpool::core)
 adaptpool_warnings(adaptpool_client)
 
 if(PROJECT_IS_TOP_LEVEL)

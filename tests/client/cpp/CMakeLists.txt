@@ -4,7 +4,7 @@ adaptpool_test(
   client_test
   SOURCES channel_set_test.cc conformance_test.cc errors_test.cc faults_test.cc jobs.cc
           paths_test.cc tls_test.cc worked_cases_test.cc
-  LIBRARIES adaptpool::client adaptpool::proto adaptpool_core_testing adaptpool_test_support
+  LIBRARIES adaptpool::client adaptpool_client_transport adaptpool_core_testing adaptpool_test_support
             nlohmann_json::nlohmann_json)
 target_compile_definitions(
   client_test PRIVATE ADAPTPOOL_CONFORMANCE_DIR="${PROJECT_SOURCE_DIR}/tests/conformance")

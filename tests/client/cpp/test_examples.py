@@ -27,6 +27,15 @@ def json_documents(text):
         text = text[end:]
 
 
+def test_a_program_that_links_only_the_client_holds_no_simd_kernel(server_bin):
+    def kernels(program):
+        # Highway puts each instruction set's code in a namespace such as N_AVX2.
+        return re.findall(r"\b(?:hwy|N_[A-Z0-9_]+)::\w+", run("nm", "--demangle", program))
+
+    assert kernels(server_bin)
+    assert kernels(PROGRAMS / "batch_client") == kernels(PROGRAMS / "manual") == []
+
+
 def test_the_batch_client_prints_outputs_and_indices(server):
     assert run(PROGRAMS / "batch_client", server.address).splitlines() == [
         "signal 0",
