@@ -1,4 +1,5 @@
 #include <cmath>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -88,20 +89,27 @@ absl::StatusOr<std::vector<Region>> ReadRegions(const std::string& spec_path,
   return regions;
 }
 
+// A copy, since the engine needs it in one piece, and for longer than a stream's header lives.
+absl::StatusOr<Mask> ReadMask(const std::string& path, const v1::Tensor& message,
+                              const Parser& parser) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const RequestTensor mask,
+                             ReadTensor(path, message, v1::DTYPE_UINT8, parser));
+  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer bytes, Buffer::Allocate(std::ssize(mask.data)));
+  mask.data.CopyTo(bytes.data());
+  const auto owner = std::make_shared<const Buffer>(std::move(bytes));
+  return Mask{{mask.info, owner->span()}, owner};
+}
+
 absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, Parser& parser) {
   const std::optional<Reduction> reduction = FromNumber(kReductionNumbers, message.reduction());
   if (!reduction) {
     return FieldError(path, ".reduction is ", DescribeEnum(message.reduction()),
-                      ", but must be REDUCTION_MAX, REDUCTION_MIN or REDUCTION_AVG");
+                      ", but must be REDUCTION_MAX, REDUCTION_MIN, REDUCTION_AVG or REDUCTION_SUM");
   }
   const std::optional<DType> index_dtype = FromNumber(kDTypeNumbers, message.index_dtype());
   if (!index_dtype && message.index_dtype() != v1::DTYPE_UNSPECIFIED) {
     return FieldError(path, ".index_dtype is ", DescribeEnum(message.index_dtype()),
                       ", but must be DTYPE_INT64 or DTYPE_INT32");
-  }
-  if (message.has_mask() || message.has_ignore() || message.ceil_mode() ||
-      !message.dilation().empty()) {
-    return FieldError(path, " has a mask, ignore, ceil_mode or dilation, which this server lacks");
   }
   Spec spec = {.reduction = *reduction,
                .output_size = ToVector(message.output_size()),
@@ -109,7 +117,9 @@ absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, 
                .index_dtype = index_dtype.value_or(DType::kInt64),
                .kernel = ToVector(message.kernel()),
                .stride = ToVector(message.stride()),
-               .padding = ToVector(message.padding())};
+               .padding = ToVector(message.padding()),
+               .ceil_mode = message.ceil_mode(),
+               .dilation = ToVector(message.dilation())};
   if (message.has_axis()) spec.axis = message.axis();
   if (message.has_count_padding()) spec.count_padding = message.count_padding();
   // On the wire, an empty list is an absent one.
@@ -118,6 +128,10 @@ absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, 
     ADAPTPOOL_ASSIGN_OR_RETURN(spec.regions, ReadRegions(path, message.regions(), parser));
   }
   if (message.has_spatial_scale()) spec.spatial_scale = message.spatial_scale();
+  if (message.has_mask()) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(spec.mask, ReadMask(path + ".mask", message.mask(), parser));
+  }
+  if (message.has_ignore()) spec.ignore = message.ignore();
   return spec;
 }
 

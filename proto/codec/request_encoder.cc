@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "adaptpool/v1/pooling.pb.h"
@@ -20,7 +21,9 @@ void SetRegions(std::span<const Region> regions, v1::Tensor& message) {
   }
 }
 
-void SetSpec(const Spec& spec, v1::Spec& message) {
+// All but the mask's data.
+v1::Spec SpecMessage(const Spec& spec) {
+  v1::Spec message;
   message.set_reduction(ToNumber(kReductionNumbers, spec.reduction));
   SetList(spec.output_size, *message.mutable_output_size());
   if (spec.axis) message.set_axis(*spec.axis);
@@ -32,23 +35,38 @@ void SetSpec(const Spec& spec, v1::Spec& message) {
   SetList(spec.stride, *message.mutable_stride());
   SetList(spec.padding, *message.mutable_padding());
   if (spec.count_padding) message.set_count_padding(*spec.count_padding);
+  message.set_ceil_mode(spec.ceil_mode);
+  SetList(spec.dilation, *message.mutable_dilation());
   if (spec.lengths) SetList(*spec.lengths, *message.mutable_lengths());
   if (spec.regions) SetRegions(*spec.regions, *message.mutable_regions());
   if (spec.spatial_scale != 1) message.set_spatial_scale(spec.spatial_scale);
-}
-
-// All but the input's data.
-v1::PoolRequest HeaderOf(const RequestView& request) {
-  v1::PoolRequest message;
-  *message.mutable_input() = ToMessage(*request.input);
-  for (const Spec& spec : request.specs) SetSpec(spec, *message.add_specs());
-  // A name is only a label, often a file's, and is no reason for a job to fail.
-  message.set_name(ToUtf8(request.name, kMaxNameBytes));
+  if (spec.mask) *message.mutable_mask() = ToMessage(spec.mask->tensor.info);
+  if (spec.ignore) message.set_ignore(*spec.ignore);
   return message;
 }
 
+// All but the input's data. A mask is copied, so that a header borrows nothing.
+void WriteHeader(const RequestView& request, Writer& writer) {
+  writer.WriteNested(v1::PoolRequest::kInputFieldNumber,
+                     [&] { writer.Write(ToMessage(*request.input)); });
+  for (const Spec& spec : request.specs) {
+    writer.WriteNested(v1::PoolRequest::kSpecsFieldNumber, [&] {
+      writer.Write(SpecMessage(spec));
+      if (!spec.mask) return;
+      writer.WriteNested(v1::Spec::kMaskFieldNumber, [&] {
+        writer.WriteNested(v1::Tensor::kDataFieldNumber,
+                           [&] { writer.Append(spec.mask->tensor.data); });
+      });
+    });
+  }
+  v1::PoolRequest rest;
+  // A name is only a label, often a file's, and is no reason for a job to fail.
+  rest.set_name(ToUtf8(request.name, kMaxNameBytes));
+  writer.Write(rest);
+}
+
 void WriteRequest(const RequestView& request, Writer& writer) {
-  writer.Write(HeaderOf(request));
+  WriteHeader(request, writer);
   writer.WriteNested(v1::PoolRequest::kInputFieldNumber,
                      [&] { writer.WriteBorrowed(v1::Tensor::kDataFieldNumber, request.data); });
 }
@@ -72,17 +90,20 @@ int64_t ListEntries(const google::protobuf::Message& message) {
 }  // namespace
 
 RequestSize MeasureRequest(const RequestView& request) {
-  // The most that the tags and lengths around the request and its data can take.
-  constexpr int64_t kFramingBytes = 18;
-  const v1::PoolRequest header = HeaderOf(request);
-  RequestSize size = {
-      .bytes = kFramingBytes + static_cast<int64_t>(header.ByteSizeLong() + request.data.size()),
-      .list_entries = std::ssize(request.input->shape)};
-  for (const v1::Spec& spec : header.specs()) size.list_entries += ListEntries(spec);
+  // The most that tags and lengths can take: six for each of the nested fields that are written.
+  constexpr size_t kRequestFramingBytes = 30;
+  constexpr size_t kSpecFramingBytes = 18;
+  size_t bytes = kRequestFramingBytes + ToMessage(*request.input).ByteSizeLong() +
+                 request.data.size() + std::min<size_t>(request.name.size(), kMaxNameBytes);
+  int64_t entries = std::ssize(request.input->shape);
   for (const Spec& spec : request.specs) {
-    if (spec.regions) size.list_entries += kRegionEntries * std::ssize(*spec.regions);
+    const v1::Spec message = SpecMessage(spec);
+    bytes += kSpecFramingBytes + message.ByteSizeLong();
+    entries += ListEntries(message);
+    if (spec.mask) bytes += spec.mask->tensor.data.size();
+    if (spec.regions) entries += kRegionEntries * std::ssize(*spec.regions);
   }
-  return size;
+  return {static_cast<int64_t>(bytes), entries};
 }
 
 grpc::ByteBuffer EncodeRequest(const RequestView& request, Owner owner) {
@@ -103,7 +124,7 @@ grpc::ByteBuffer EncodeBatchRequest(std::span<const RequestView> requests, Owner
 grpc::ByteBuffer EncodeStreamRequestHeader(const RequestView& request) {
   Writer writer;
   writer.WriteNested(v1::PoolStreamRequest::kHeaderFieldNumber,
-                     [&] { writer.Write(HeaderOf(request)); });
+                     [&] { WriteHeader(request, writer); });
   return std::move(writer).Finish();
 }
 

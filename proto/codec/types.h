@@ -33,6 +33,7 @@ inline constexpr std::pair<Reduction, v1::Reduction> kReductionNumbers[] = {
     {Reduction::kMax, v1::REDUCTION_MAX},
     {Reduction::kMin, v1::REDUCTION_MIN},
     {Reduction::kAvg, v1::REDUCTION_AVG},
+    {Reduction::kSum, v1::REDUCTION_SUM},
 };
 
 template <typename Value, typename Number, size_t kSize>

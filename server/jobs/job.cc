@@ -15,6 +15,13 @@ int64_t AddSaturating(int64_t a, int64_t b) {
   return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
 }
 
+// A plan makes a copy, of a byte an entry, of a mask with a wider dtype.
+int64_t BytesHeld(const Mask& mask) {
+  const int64_t bytes = std::ssize(mask.tensor.data);
+  const int64_t width = SizeOf(mask.tensor.info.dtype);
+  return width > 1 ? bytes + bytes / width : bytes;
+}
+
 absl::Status AppendAll(Job::Pieces pieces, Stream& stream) {
   for (const auto piece : pieces) ADAPTPOOL_RETURN_IF_ERROR(stream.Append(piece));
   return absl::OkStatus();
@@ -36,6 +43,7 @@ absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Piec
   cost_ = {cost_.output_bytes + cost.output_bytes, AddSaturating(cost_.work, cost.work)};
   largest_item_work_ = std::max(largest_item_work_, cost.work);
   largest_working_bytes_ = std::max(largest_working_bytes_, working_bytes);
+  for (const Spec& spec : specs) mask_bytes_ += spec.mask ? BytesHeld(*spec.mask) : 0;
   items_.push_back({data, plans_.size(), plans.size()});
   std::ranges::move(plans, std::back_inserter(plans_));
   return absl::OkStatus();
@@ -46,8 +54,9 @@ absl::Status Job::Reserve(int64_t input_bytes) {
   ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckWorkingBytes(largest_working_bytes_, cost_));
   const int threads = admission_.limits().threads;
   const int64_t working_bytes = largest_working_bytes_ * (SharesOutItems(threads) ? threads : 1);
-  ADAPTPOOL_ASSIGN_OR_RETURN(outputs_->reservation,
-                             admission_.Reserve(input_bytes + working_bytes + cost_.output_bytes));
+  ADAPTPOOL_ASSIGN_OR_RETURN(
+      outputs_->reservation,
+      admission_.Reserve(input_bytes + mask_bytes_ + working_bytes + cost_.output_bytes));
   return absl::OkStatus();
 }
 
@@ -88,7 +97,8 @@ absl::Status Job::FinishStream() {
   }
   ADAPTPOOL_RETURN_IF_ERROR(stream_->Finish());
   stream_.reset();
-  outputs_->reservation.ShrinkTo(cost_.output_bytes);
+  // The plans, which keep the masks, are needed until the reply has been sent.
+  outputs_->reservation.ShrinkTo(cost_.output_bytes + mask_bytes_);
   return absl::OkStatus();
 }
 

@@ -38,7 +38,8 @@ class Job {
   absl::Status Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data = {},
                    CopiedBytes copied_bytes = nullptr);
 
-  // Takes the job's share of the budget, which includes `input_bytes` for what the caller holds.
+  // Takes the job's share of the budget, which includes the masks, and `input_bytes` for what else
+  // the caller holds.
   absl::Status Reserve(int64_t input_bytes);
   absl::Status Run();
 
@@ -88,6 +89,7 @@ class Job {
   std::vector<Item> items_;
   std::vector<Plan> plans_;
   Cost cost_;  // Of all the items. Copied bytes count as output too.
+  int64_t mask_bytes_ = 0;
   int64_t largest_item_work_ = 0;
   int64_t largest_working_bytes_ = 0;
 

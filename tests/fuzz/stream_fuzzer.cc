@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -39,22 +40,38 @@ std::vector<int64_t> SomeNumbers(FuzzedDataProvider& fuzz, int count, int64_t le
   return numbers;
 }
 
+// Of some of the input's axes, which may be those of one of the three forms.
+Mask SomeMask(FuzzedDataProvider& fuzz, const TensorInfo& input) {
+  TensorInfo info = {fuzz.PickValueInArray({DType::kUInt8, DType::kInt32})};
+  for (const int64_t length : input.shape) {
+    if (fuzz.ConsumeBool()) info.shape.push_back(length);
+  }
+  const auto bytes = std::make_shared<Bytes>(fuzz.ConsumeBytes<std::byte>(16));
+  bytes->resize(ByteSize(info).value(), std::byte{1});
+  return {{info, *bytes}, bytes};
+}
+
 Spec SomeSpec(FuzzedDataProvider& fuzz, const TensorInfo& input) {
   const int axes = fuzz.ConsumeIntegralInRange(1, kMaxPooledAxes);
-  Spec spec = {
-      .reduction = fuzz.PickValueInArray({Reduction::kMax, Reduction::kMin, Reduction::kAvg}),
-      .return_indices = fuzz.ConsumeBool()};
+  Spec spec = {.reduction = fuzz.PickValueInArray(
+                   {Reduction::kMax, Reduction::kMin, Reduction::kAvg, Reduction::kSum}),
+               .return_indices = fuzz.ConsumeBool()};
   if (fuzz.ConsumeBool()) spec.axis = fuzz.ConsumeIntegralInRange(-4, 3);
+  if (fuzz.ConsumeBool()) spec.ignore = fuzz.ConsumeIntegralInRange(-1, 3);
+  if (fuzz.ConsumeBool()) spec.mask = SomeMask(fuzz, input);
   const int kind = fuzz.ConsumeIntegralInRange(0, 3);
   if (kind == 1) {
     spec.kernel = SomeNumbers(fuzz, axes, 1, 5);
     spec.stride = SomeNumbers(fuzz, axes, 1, 5);
     spec.padding = SomeNumbers(fuzz, axes, 0, 2);
     spec.count_padding = fuzz.ConsumeBool();
+    spec.dilation = SomeNumbers(fuzz, axes, 1, 3);
+    spec.ceil_mode = fuzz.ConsumeBool();
+    if (fuzz.ConsumeBool()) spec.count_padding = fuzz.ConsumeBool();
     return spec;
   }
   spec.output_size = SomeNumbers(fuzz, axes, -1, 20);
-  if (kind == 2) spec.lengths = SomeNumbers(fuzz, static_cast<int>(input.shape[0]), 1, 12);
+  if (kind == 2) spec.lengths = SomeNumbers(fuzz, static_cast<int>(input.shape[0]), 0, 12);
   if (kind == 3) {
     const std::vector<int64_t> box = SomeNumbers(fuzz, 5, 0, 12);
     const auto corner = [&](int i) { return static_cast<double>(box[i]); };

@@ -137,7 +137,7 @@ TEST_F(ErrorsTest, UnknownEnumsAndFieldsAreInvalidOnEveryPath) {
   std::vector<v1::PoolRequest> requests(3, ToMessage(input.view(), {.output_size = {1}}));
   requests[0].mutable_input()->set_dtype(static_cast<v1::Dtype>(13));
   requests[1].mutable_specs(0)->set_reduction(v1::REDUCTION_UNSPECIFIED);
-  ASSERT_TRUE(requests[2].mutable_specs(0)->MergeFromString("\x78\x01"));  // Field 15.
+  ASSERT_TRUE(requests[2].mutable_specs(0)->MergeFromString("\x98\x06\x01"));  // Field 99.
   const char* const faults[] = {"input.dtype is 13", "specs[0].reduction", "unknown field"};
   for (size_t i = 0; i < requests.size(); ++i) {
     for (const absl::Status& status :

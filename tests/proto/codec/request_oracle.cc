@@ -80,10 +80,7 @@ bool NormalizeRegions(v1::Tensor& tensor) {
 }
 
 bool NormalizeSpec(v1::Spec& spec) {
-  if (spec.reduction() == v1::REDUCTION_SUM || spec.has_mask() || spec.has_ignore() ||
-      spec.ceil_mode() || !spec.dilation().empty()) {
-    return false;
-  }
+  if (spec.has_mask() && !NormalizeTensor(*spec.mutable_mask(), v1::DTYPE_UINT8)) return false;
   if (spec.index_dtype() == v1::DTYPE_INT64) spec.clear_index_dtype();
   if (spec.spatial_scale() == 1) spec.clear_spatial_scale();
   return spec.reduction() != v1::REDUCTION_UNSPECIFIED && v1::Reduction_IsValid(spec.reduction()) &&

@@ -40,6 +40,13 @@ constexpr char kEveryField[] = R"pb(
     spatial_scale: 0.25
   }
   specs { reduction: REDUCTION_AVG kernel: 3 stride: 2 padding: 1 count_padding: true lengths: 9 }
+  specs {
+    reduction: REDUCTION_SUM
+    mask { dtype: DTYPE_INT16 shape: 2 data: "mask" }
+    ignore: -9999
+    ceil_mode: true
+    dilation: 2
+  }
   name: "caf\303\251"
 )pb";
 
@@ -82,12 +89,22 @@ TEST(RequestTest, ReadsEveryFieldWhereverTheBytesAreCut) {
   }
   const wire::Request request = wire::DecodeRequest(Whole(bytes));
   EXPECT_EQ(request.input.info, (TensorInfo{DType::kUInt8, {1, 1, 2, 3}}));
-  ASSERT_EQ(request.specs.size(), 2U);
+  ASSERT_EQ(request.specs.size(), 3U);
   EXPECT_THAT(request.specs[0].output_size, ElementsAre(300, kKeepSize));
   EXPECT_EQ(request.specs[0].axis, -2);
   EXPECT_EQ(request.specs[0].regions.value().at(0).x1, 0.1);
   EXPECT_EQ(request.specs[1].reduction, Reduction::kAvg);
   EXPECT_EQ(request.specs[1].axis, std::nullopt);
+}
+
+// The parser takes whatever the schema has, so a field that the codec forgot would be dropped.
+TEST(RequestTest, TheRequestWithEveryFieldHasEveryFieldOfASpec) {
+  v1::Spec all;
+  const v1::PoolRequest request = RequestOf(kEveryField);
+  for (const v1::Spec& spec : request.specs()) all.MergeFrom(spec);
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  v1::Spec::GetReflection()->ListFields(all, &fields);
+  EXPECT_EQ(std::ssize(fields), v1::Spec::descriptor()->field_count());
 }
 
 TEST(RequestTest, LeavesTensorBytesWhereTheyLie) {
@@ -144,8 +161,8 @@ TEST(RequestTest, NamesAnUnknownFieldAtAnyDepth) {
   const std::string error = " has an unknown field: number 99";
   EXPECT_THAT(ErrorOf(valid + unknown), HasSubstr("INVALID_ARGUMENT: the request" + error));
   EXPECT_THAT(ErrorOf(valid + Nest(1, unknown)), HasSubstr("input" + error));
-  EXPECT_THAT(ErrorOf(valid + Nest(2, unknown)), HasSubstr("specs[2]" + error));
-  EXPECT_THAT(ErrorOf(valid + Nest(2, Nest(11, unknown))), HasSubstr("specs[2].regions" + error));
+  EXPECT_THAT(ErrorOf(valid + Nest(2, unknown)), HasSubstr("specs[3]" + error));
+  EXPECT_THAT(ErrorOf(valid + Nest(2, Nest(11, unknown))), HasSubstr("specs[3].regions" + error));
   v1::ExplainRequest explain;
   v1::GetInfoRequest info;
   for (const absl::Status& status :

@@ -112,6 +112,18 @@ def test_a_small_job_does_not_shut_out_one_that_needs_the_whole_budget(start_ser
     assert small.finish(*chunks(ONE.tobytes())) == ONE.tobytes()
 
 
+def test_a_streams_mask_counts_in_the_budget(start_server):
+    server = start_server(*WITH_METRICS)
+    header = max_header((20 << 20,), 1)
+    mask = pb.Tensor(dtype=pb.DTYPE_UINT8, shape=[20 << 20], data=bytes(20 << 20))
+    header.header.specs[0].mask.CopyFrom(mask)
+    stream = OpenStream(connect(server.address), header)
+    wait_until_reserved(server)
+    assert scrape(server)["adaptpool_memory_budget_used_bytes"] > (20 + 8) << 20
+    stream.replies.cancel()
+    wait_until_idle(server)
+
+
 def test_an_item_with_too_many_list_entries_fails_alone(server):
     good, bad = max_request(ONE, 1), max_request(ONE, 1)
     bad.specs[0].lengths.extend([1] * (1 << 22))

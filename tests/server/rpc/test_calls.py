@@ -67,6 +67,26 @@ def test_a_value_beyond_a_float_dtype_is_refused(stub, dtype, largest, beyond):
             pool(0, value)
 
 
+def test_a_mask_typed_by_hand_leaves_cells_out(stub):
+    x = pb.Tensor(shape=[4], values=[np.nan, 9, 2, 4])
+    mask = pb.Tensor(shape=[4], values=[0, 0, 1, 1])
+    spec = pb.Spec(reduction=pb.REDUCTION_AVG, output_size=[1], mask=mask)
+    assert stub.Pool(pb.PoolRequest(input=x, specs=[spec])).results[0].output.values == [3]
+
+
+def test_a_mask_may_pass_the_limit_on_entries_on_every_method(stub):
+    x = np.random.default_rng(4).standard_normal((5, 1_000_000), np.float32)
+    keep = x < 1
+    expected = np.where(keep, x, -np.inf).max(axis=1).tobytes()
+    request, header = max_request(x, 1), max_header(x.shape, 1)
+    for spec in (request.specs[0], header.header.specs[0]):
+        spec.mask.CopyFrom(pb.Tensor(dtype=pb.DTYPE_UINT8, shape=x.shape, data=keep.tobytes()))
+    reply = stub.Pool(request)
+    assert reply.results[0].output.data == expected
+    assert stub.PoolBatch(pb.PoolBatchRequest(requests=[request])).items[0].response == reply
+    assert OpenStream(stub, header).finish(*chunks(x.tobytes())) == expected
+
+
 def test_explains_without_a_tensor(stub):
     (axis,) = stub.Explain(pb.ExplainRequest(input_size=[5], output_size=[3])).axes
     assert [(window.start, window.end) for window in axis.windows] == [(0, 2), (1, 4), (3, 5)]
