@@ -6,10 +6,17 @@ peers_pytorch() {
   python -m pytest tests/peers --ignore=tests/peers/test_paddle.py
 }
 
+# The small seeded cases of every pool, dtype and reduction, which CI runs.
+peers_sample() {
+  use_environment peers
+  python -m pytest tests/peers/test_pytorch.py -k "not several_blocks"
+}
+
 peers_paddle() {
   use_environment paddle
   python -m pytest tests/peers/test_paddle.py
 }
 
 build_programs
-run_parts peers "pytorch paddle" "$@"
+(($#)) || set -- pytorch paddle
+run_parts peers "pytorch paddle sample" "$@"
