@@ -36,7 +36,7 @@ struct FileJob {
   bool guarded = false;
 
   // As in a RecordEntry.
-  int levels_up = 0;
+  std::string input_from_output;
   std::string origin;
   // Whether the job is skipped, as its whole result is there.
   bool done = false;

@@ -23,11 +23,6 @@ bool IsOpenAs(int descriptor, FileId id) {
   return status && status->id == id;
 }
 
-// How far one must go up from `folder` to reach one that holds `other`. Both are real paths.
-int LevelsUp(const std::filesystem::path& folder, const std::filesystem::path& other) {
-  return static_cast<int>(std::distance(std::ranges::mismatch(folder, other).in1, folder.end()));
-}
-
 // The folders that hold `folder`, up to the root.
 std::vector<FileId> FoldersAbove(std::string folder) {
   std::vector<FileId> above;
@@ -88,10 +83,10 @@ class FileDiscovery {
       if (!status) {
         Refuse(input, SystemError("open it", errno));
       } else if (status->folder()) {
-        real_input_folder_ = RealFolder(input);
+        root_ = input;
         AddFolder(input, status->id);
       } else {
-        real_input_folder_ = RealFolder(FolderOf(input));
+        root_ = FolderOf(input);
         AddFile(input, *status, files_.into_folder ? JoinPath(output_, BaseName(input)) : output_);
       }
     }
@@ -127,7 +122,7 @@ class FileDiscovery {
     const size_t failures_before = files_.failures.size();
     open_folders_ = FoldersAbove(folder);
     earlier_outputs_.clear();
-    Walk(folder, id, output_, 0);
+    Walk(folder, id, output_);
     if (!earlier_outputs_.empty()) {
       files_.passed_over += std::ssize(earlier_outputs_);
       files_.notes.push_back(
@@ -139,23 +134,27 @@ class FileDiscovery {
     }
   }
 
-  void Walk(const std::string& folder, FileId id, const std::string& output_folder, int depth) {
+  void Walk(const std::string& folder, FileId id, const std::string& output_folder) {
     const absl::StatusOr<std::vector<std::string>> names = ListFolder(folder);
     if (!names.ok()) return Refuse(folder, names.status());
     open_folders_.push_back(id);
-    OutputRecord record(folder);
+    std::vector<OutputRecord> records;  // Every user's.
     for (const std::string& name : *names) {
-      if (record.IsMadeWithin(name, depth)) {
+      if (name.starts_with(OutputRecord::NamePrefix())) records.emplace_back(folder, name);
+    }
+    for (const std::string& name : *names) {
+      if (std::ranges::any_of(records, [&](OutputRecord& record) {
+            return record.IsMadeFromFileIn(name, RealFolder(root_));
+          })) {
         earlier_outputs_.push_back(JoinPath(folder, name));
       } else if (!name.starts_with(kOwnFilePrefix)) {
-        Visit(name, JoinPath(folder, name), JoinPath(output_folder, name), depth);
+        Visit(name, JoinPath(folder, name), JoinPath(output_folder, name));
       }
     }
     open_folders_.pop_back();
   }
 
-  void Visit(const std::string& name, const std::string& path, const std::string& output,
-             int depth) {
+  void Visit(const std::string& name, const std::string& path, const std::string& output) {
     if (name.starts_with('.')) {
       ++files_.passed_over;
       return;
@@ -170,7 +169,7 @@ class FileDiscovery {
       } else if (output_status_ && status->id == output_status_->id) {
         files_.notes.push_back(path + ": not read, as it is the output folder");
       } else {
-        Walk(path, status->id, output, depth + 1);
+        Walk(path, status->id, output);
       }
     } else if (!status && (wanted || (errno != ENOENT && errno != ELOOP))) {
       Refuse(path, SystemError("open it", errno));
@@ -193,7 +192,7 @@ class FileDiscovery {
                 .format = *format,
                 .output = output,
                 .guarded = files_.into_folder && !settings_.overwrite,
-                .levels_up = LevelsUp(RealFolder(FolderOf(output)), real_input_folder_)};
+                .input_from_output = InputFromOutput(input, output)};
     job.readers.Narrow(status);
     const auto add = [&](const std::string& suffix) {
       job.outputs.push_back({.path = WithSuffix(output, suffix), .suffix = suffix});
@@ -220,16 +219,20 @@ class FileDiscovery {
                                                    "format of the input, ", job.input));
   }
 
-  // One spelling for each folder, also where links lead two paths to it.
   const std::string& RealFolder(const std::string& folder) {
     auto [entry, is_new] = real_folders_.try_emplace(folder);
-    if (is_new) {
-      std::error_code error;
-      const std::filesystem::path absolute = std::filesystem::absolute(folder, error);
-      entry->second = (std::filesystem::weakly_canonical(absolute, error) / "").parent_path();
-      if (error) entry->second = folder;
-    }
+    if (is_new) entry->second = RealPath(folder);
     return entry->second;
+  }
+
+  // Links below the root stay as they are, since what they lead to counts as the root's own.
+  std::string InputFromOutput(const std::string& input, const std::string& output) {
+    using Path = std::filesystem::path;
+    const std::string below =
+        input.starts_with(JoinPath(root_, "")) ? input.substr(root_.size()) : input;
+    return Path(RealFolder(root_) + "/" + below)
+        .lexically_normal()
+        .lexically_relative(RealFolder(FolderOf(output)));
   }
 
   absl::Status Claim(const std::string& path, const FileJob& job) {
@@ -263,7 +266,7 @@ class FileDiscovery {
   BatchFiles files_;
 
   int64_t seen_ = 0;
-  std::string real_input_folder_;  // Of the argument at hand.
+  std::string root_;  // The argument at hand, or its folder if it is a file.
   std::vector<std::string> earlier_outputs_;
   std::vector<FileId> open_folders_;
   std::map<FileId, std::string> inputs_;

@@ -54,8 +54,8 @@ absl::Status OutputGroup::Write(FileTask& task, WrittenJob& written) const {
     if (sync_) file.StartSync();
     if (!recorded_) continue;
     ADAPTPOOL_ASSIGN_OR_RETURN(std::string content, DigestOfContent(file));
-    written.entries.push_back({std::move(content), job.origin, job.levels_up, BaseName(job.output),
-                               job.outputs[i].suffix});
+    written.entries.push_back({std::move(content), job.origin, job.input_from_output,
+                               BaseName(job.output), job.outputs[i].suffix});
   }
   return absl::OkStatus();
 }

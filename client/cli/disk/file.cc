@@ -107,6 +107,13 @@ std::string JoinPath(const std::string& folder, const std::string& name) {
   return absl::StrCat(folder, folder.ends_with('/') ? "" : "/", name);
 }
 
+std::string RealPath(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path real =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  return error ? path : (real / "").parent_path().string();
+}
+
 absl::Status SyncFolder(const std::string& folder) {
   const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor >= 0) return File(descriptor, folder).Sync();

@@ -80,6 +80,9 @@ std::string FolderOf(const std::string& path);
 std::string BaseName(const std::string& path);
 std::string JoinPath(const std::string& folder, const std::string& name);
 
+// One spelling for each place, which need not exist: absolute, with no links and no final slash.
+std::string RealPath(const std::string& path);
+
 // Makes the names in a folder durable.
 absl::Status SyncFolder(const std::string& folder);
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <memory>
 #include <utility>
 
@@ -23,19 +24,16 @@ namespace adaptpool::cli {
 namespace {
 
 constexpr const char* kRecordVersion = "v1";
-// More than a name of 255 escaped bytes needs.
-constexpr size_t kLongestRecordLine = 2048;
-
-std::string RecordPath(const std::string& folder) {
-  return JoinPath(folder, absl::StrCat(kOwnFilePrefix, "outputs-", geteuid()));
-}
+// More than an escaped path and name need.
+constexpr size_t kLongestRecordLine = 32768;
 
 // The newline comes first, to end a line that a kill has torn.
 std::string RecordLines(std::span<const RecordEntry> entries) {
   std::string lines;
   for (const RecordEntry& entry : entries) {
     absl::StrAppend(&lines, "\n", kRecordVersion, "\t", entry.content, "\t", entry.origin, "\t",
-                    entry.levels_up, "\t", absl::CEscape(entry.name), "\t", entry.suffix);
+                    absl::CEscape(entry.input), "\t", absl::CEscape(entry.name), "\t",
+                    entry.suffix);
   }
   return lines;
 }
@@ -70,10 +68,14 @@ std::string WithSuffix(const std::string& path, const std::string& suffix) {
   return std::string(path).insert(path.size() - extension.size(), suffix);
 }
 
-OutputRecord::OutputRecord(std::string folder)
-    : folder_(std::move(folder)), status_(StatLink(RecordPath(folder_))) {
+std::string OutputRecord::NamePrefix() { return absl::StrCat(kOwnFilePrefix, "outputs-"); }
+std::string OutputRecord::OwnName() { return absl::StrCat(NamePrefix(), geteuid()); }
+
+OutputRecord::OutputRecord(std::string folder, const std::string& name)
+    : folder_(std::move(folder)), path_(JoinPath(folder_, name)), status_(StatLink(path_)) {
   if (!status_ || !status_->regular()) return;
-  const absl::StatusOr<std::unique_ptr<File>> file = File::OpenForReading(RecordPath(folder_));
+  real_folder_ = RealPath(folder_);
+  const absl::StatusOr<std::unique_ptr<File>> file = File::OpenForReading(path_);
   if (!file.ok()) return;
   std::string line;
   ForEachChunk(**file, [&](int64_t, std::span<const std::byte> chunk) {
@@ -95,7 +97,7 @@ void OutputRecord::AddLine(const std::string& line) {
   const std::vector<std::string> fields = absl::StrSplit(line, '\t');
   if (fields.size() != 6 || fields[0] != kRecordVersion) return;
   RecordEntry entry{.content = fields[1], .origin = fields[2], .suffix = fields[5]};
-  if (!absl::SimpleAtoi(fields[3], &entry.levels_up) || !absl::CUnescape(fields[4], &entry.name) ||
+  if (!absl::CUnescape(fields[3], &entry.input) || !absl::CUnescape(fields[4], &entry.name) ||
       !IsOutputSuffix(entry.suffix)) {
     return;
   }
@@ -107,7 +109,7 @@ void OutputRecord::AddLine(const std::string& line) {
 absl::Status OutputRecord::Append(const std::string& folder, std::span<const RecordEntry> entries,
                                   bool is_public, bool sync) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file,
-                             LockRecord(RecordPath(folder), is_public ? 0644 : 0600));
+                             LockRecord(JoinPath(folder, OwnName()), is_public ? 0644 : 0600));
   if (!is_public) fchmod(file->descriptor(), 0600);
   ADAPTPOOL_RETURN_IF_ERROR(file->Write(file->status().size, BytesOf(RecordLines(entries))));
   flock(file->descriptor(), LOCK_UN);
@@ -135,8 +137,12 @@ const RecordEntry* OutputRecord::Prove(const std::string& file_name) {
   return &entries.back();
 }
 
-bool OutputRecord::IsMadeWithin(const std::string& file_name, int levels) {
-  const auto within = [levels](const RecordEntry& entry) { return entry.levels_up <= levels; };
+bool OutputRecord::IsMadeFromFileIn(const std::string& file_name, const std::string& root) {
+  const auto within = [&](const RecordEntry& entry) {
+    const std::string input =
+        (std::filesystem::path(real_folder_) / entry.input).lexically_normal();
+    return input.starts_with(JoinPath(root, "")) && StatPath(input);
+  };
   const auto found = entries_.find(file_name);
   if (found == entries_.end() || std::ranges::none_of(found->second, within)) return false;
   const RecordEntry* entry = Prove(file_name);
@@ -148,17 +154,16 @@ void OutputRecord::Compact() {
   if (!status_ || status_->owner != geteuid()) return;
   int64_t kept = 0;
   for (const auto& [file_name, entries] : entries_) kept += std::ssize(entries);
-  const std::string path = RecordPath(folder_);
   absl::StatusOr<std::unique_ptr<File>> lock;
   if (status_->regular() && status_->links == 1) {
     if (2 * kept >= lines_) return;
-    lock = LockRecord(path, 0600);
+    lock = LockRecord(path_, 0600);
     if (!lock.ok() || !(*lock)->status().IsUnchangedSince(*status_)) return;
   }
   std::string lines;
   for (const auto& [file_name, entries] : entries_) lines += RecordLines(entries);
   // After a failure, the old record serves as well.
-  const absl::StatusOr<std::unique_ptr<OutputFile>> file = OutputFile::Create(path, Readers());
+  const absl::StatusOr<std::unique_ptr<OutputFile>> file = OutputFile::Create(path_, Readers());
   if (file.ok() && (*file)->file().Write(0, BytesOf(lines)).ok() && (*file)->file().Sync().ok()) {
     OutputFile::Publish({&*file, 1}).IgnoreError();
   }

@@ -28,8 +28,7 @@ std::string WithSuffix(const std::string& path, const std::string& suffix);
 struct RecordEntry {
   std::string content;  // The digest of the file.
   std::string origin;   // The digest of all that decides the content: the input and the settings.
-  // From the output's folder to the nearest one that holds the input too.
-  int levels_up = 0;
+  std::string input;    // Its path from the output's real folder.
   // The file is WithSuffix(name, suffix). The outputs of one input share `name`.
   std::string name;
   std::string suffix;
@@ -38,7 +37,11 @@ struct RecordEntry {
 class OutputRecord {
  public:
   // A record that is missing or cannot be read is empty.
-  explicit OutputRecord(std::string folder);
+  explicit OutputRecord(std::string folder, const std::string& name = OwnName());
+
+  // The name of this user's record, and what the names of all start with.
+  static std::string OwnName();
+  static std::string NamePrefix();
 
   // Safe beside other threads and processes. The record is public only while all its outputs are,
   // since a digest gives a small file away.
@@ -48,8 +51,8 @@ class OutputRecord {
   // The entry that shows that the command wrote this file as it is now, or null. Reads the file.
   const RecordEntry* Prove(const std::string& file_name);
 
-  // Whether the file is an output whose input lay at most `levels` folders up.
-  bool IsMadeWithin(const std::string& file_name, int levels);
+  // Whether the file is an output whose input is still there, below the real path `root`.
+  bool IsMadeFromFileIn(const std::string& file_name, const std::string& root);
 
   // The files that have been written for `name`, whatever became of them.
   const std::set<std::string>& FilesOf(const std::string& name) { return files_of_[name]; }
@@ -62,6 +65,8 @@ class OutputRecord {
   void AddLine(const std::string& line);
 
   std::string folder_;
+  std::string real_folder_;
+  std::string path_;
   std::optional<PathStatus> status_;  // When it was read.
   int64_t lines_ = 0;
   std::map<std::string, std::vector<RecordEntry>> entries_;  // By file name, the oldest first.

@@ -268,19 +268,33 @@ absl::Status CheckZipEntry(const zip_stat_t& entry, uint64_t room) {
   return absl::OkStatus();
 }
 
-// Of two archives in one file, libzip would list one and drop the other. The last one's directory
-// shows it: it is not where it claims to be, or its first entry does not start the file.
+// libzip would drop an array or another archive that shares the file. So the last directory must
+// end the file and be where it claims to be, and its first entry must start the file.
 absl::Status CheckSingleArchive(ByteSource& source) {
-  constexpr int64_t kEndSignature = 0x06054b50;
-  constexpr int64_t kEntrySignature = 0x02014b50;
-  const auto field = [&](int64_t offset) {
-    return static_cast<int64_t>(ReadLittleEndian(source, offset, 4).value_or(0));
+  constexpr int64_t kEndBytes = 22;
+  constexpr int64_t kZip64EndBytes = 76;
+  constexpr int64_t kZip64Signature = 0x06064b50;
+  constexpr int64_t kLongestComment = 65535;
+  const auto field = [&](int64_t offset, int bytes) {
+    // No file has 2^62 bytes, and the sums below cannot overflow.
+    return static_cast<int64_t>(ReadLittleEndian(source, offset, bytes).value_or(0) << 2 >> 2);
   };
-  const int64_t end = source.size() - 22;
-  const int64_t directory = end - field(end + 12);
-  // Zip64 and a comment put these elsewhere.
-  if (field(end) != kEndSignature || field(directory) != kEntrySignature) return absl::OkStatus();
-  if (field(end + 16) == directory && field(directory + 42) == 0) return absl::OkStatus();
+  const int64_t tail_at = std::max<int64_t>(source.size() - kEndBytes - kLongestComment, 0);
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::string tail,
+                             source.ReadString(tail_at, source.size() - tail_at));
+  const size_t found = tail.rfind("PK\5\6", tail.size() - kEndBytes);
+  if (found == std::string::npos) return absl::OkStatus();  // libzip says that it is truncated.
+  const int64_t end = tail_at + static_cast<int64_t>(found);
+  const int64_t end64 = end - kZip64EndBytes;
+  const bool zip64 = field(end64, 4) == kZip64Signature;
+  const int64_t bytes = zip64 ? field(end64 + 40, 8) : field(end + 12, 4);
+  const int64_t directory = zip64 ? field(end64 + 48, 8) : field(end + 16, 4);
+  const int64_t first_entry = bytes == 0 ? directory : field(directory + 42, 4);
+  if (end + kEndBytes + field(end + 20, 2) == source.size() &&
+      directory + bytes == (zip64 ? end64 : end) &&
+      (first_entry == 0 || first_entry == UINT32_MAX)) {
+    return absl::OkStatus();
+  }
   return absl::DataLossError("damaged zip archive: it has stray bytes, or is several in one file");
 }
 

@@ -222,6 +222,16 @@ def test_zip64_archives_are_read(pool, monkeypatch):
     assert b"PK\6\6" in Path("x.npz").read_bytes()
     pool(f"{MAX} x.npz -o y.npz")
     assert_same(load_archive("y.npz")["b"], max_pool(X + 1, 3, 4))
+    Path("x.npz").write_bytes(2 * Path("x.npz").read_bytes())
+    assert "several in one" in pool.refusal(f"{MAX} x.npz -o z.npz")
+
+
+def test_an_archive_may_have_a_comment(pool):
+    np.savez("x.npz", a=X)
+    with zipfile.ZipFile("x.npz", "a") as archive:
+        archive.comment = b"made on a Tuesday"
+    pool(f"{MAX} x.npz -o y.npz")
+    assert_same(load_archive("y.npz")["a"], max_pool(X, 3, 4))
 
 
 def test_an_archive_of_many_tensors_takes_several_calls(pool_anywhere, ext):
@@ -342,6 +352,7 @@ REFUSALS = {
     "two_arrays.npy": (NPY + NPY, "several arrays"),
     "inserted_byte.npy": (NPY[:200] + b"\0" + NPY[200:], "damaged"),
     "joined.npz": (NPZ + saved(np.savez, x=X + 1), "several in one"),
+    "array_after.npz": (NPZ + NPY, "stray bytes"),
     "saved_twice.npz": (saved_twice(), "several in one"),
     "inserted_byte.safetensors": (safetensors_bytes({"x": ONE}, b"ab\0cd"), "cover 4 bytes"),
     "gap.safetensors": (safetensors_bytes({"x": entry("U8", [1], 1, 2)}, b"ab"), "cover 1 bytes"),

@@ -129,6 +129,26 @@ def test_a_folders_own_outputs_are_not_pooled_with_it_again(pool):
     assert files_in("again") == ["mine.npy", "sub/y.npy", "x.npy"]
 
 
+def test_a_folders_own_outputs_are_known_through_a_link_and_from_another_user(pool):
+    put("f/x.npy")
+    os.makedirs("scratch/deep")
+    os.symlink("../scratch/deep", "f/p4")
+    pool("--op max2d --size 4 ./f/ -o f/p4")
+    os.rename(f"f/p4/{RECORD}", "f/p4/.adaptpool-outputs-12345")
+    pool("--op max2d --size 2 f -o f/p2")
+    assert files_in("f/p2") == ["x.npy"]
+
+
+def test_outputs_whose_inputs_are_not_in_the_folder_are_pooled(pool):
+    put("x.npy", "all/raw/y.npy")
+    pool(f"{MAX} x.npy -o moved/")
+    os.rename("moved", "all/moved")
+    pool(f"{MAX} all/raw -o all/left")
+    shutil.rmtree("all/raw")
+    pool(f"{MAX} all -o out")
+    assert files_in("out") == ["left/y.npy", "moved/x.npy"]
+
+
 def test_a_pyramid_beside_its_inputs_can_be_redone(pool):
     put("f/x.npy")
     for _ in range(2):
@@ -218,7 +238,7 @@ def test_a_record_of_version_1_is_understood(pool):
     os.mkdir("out")
     Path("out/x.3.indices.npy").touch()
     # XXH3-128 of no bytes.
-    line = f"v1\t99aa06d3014798d86001c324468d497f\t{'0' * 32}\t1\tx.npy\t.3.indices"
+    line = f"v1\t99aa06d3014798d86001c324468d497f\t{'0' * 32}\t../in/x.npy\tx.npy\t.3.indices"
     Path("out", RECORD).write_text(line)
     pool(f"{MAX} in -o out")
     assert files_in("out") == ["x.npy"]
