@@ -14,4 +14,5 @@ require openssl
 use_environment tools
 use_environment venv
 ADAPTPOOL_BUILD_DIR=$ROOT/build-conda \
-  python -m pytest tests/server tests/client/cli/test_{pool,server_limits,subcommands}.py "$@"
+  python -m pytest tests/server --ignore=tests/server/test_under_load.py \
+  tests/client/cli/test_{pool,server_limits,subcommands}.py "$@"

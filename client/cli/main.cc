@@ -4,8 +4,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "adaptpool/version.h"
@@ -44,6 +46,16 @@ constexpr const char* kProbeAddress =
     "The server [default: $ADAPTPOOL_SERVER, or else 127.0.0.1:50051]";
 constexpr const char* kWorkAddress =
     "A server to pool on, or A,B for replicas [default: this process]";
+
+// From version 2.5 on, CLI11 wraps a footer, and an example that is broken in two cannot be pasted.
+class VerbatimFooter final : public CLI::Formatter {
+ public:
+  std::string make_footer(const CLI::App*) const override { return ""; }
+  std::string make_help(const CLI::App* app, std::string name,
+                        CLI::AppFormatMode mode) const override {
+    return CLI::Formatter::make_help(app, std::move(name), mode) + "\n" + app->get_footer() + "\n";
+  }
+};
 
 // CLI11 would take an empty value for no value, and an unset shell variable must not pass for that.
 CLI::Option* AddText(CLI::App& app, const char* name, const char* type,
@@ -199,6 +211,7 @@ ExitStatus IfPrinted(ExitStatus status) {
 
 ExitStatus RunCommandLine(int argc, char** argv) {
   CLI::App app("Adaptive pooling of tensor files, in this process or on a server.", "adaptpool");
+  app.formatter(std::make_shared<VerbatimFooter>());
   app.set_version_flag("--version", std::string("adaptpool ") + Version());
   app.require_subcommand(0, 1);
   PoolFlags pool_flags;
