@@ -1,4 +1,4 @@
-// The examples of docs/cpp.md.
+// The example of docs/clients.md, and a few more.
 //
 //   manual ADDRESS FILE
 //

@@ -182,7 +182,7 @@ def test_no_subcommand_is_wrong_usage(adaptpool):
 @pytest.mark.parametrize("source", ["", "pool", "explain", "bench", "health", "info", "docs"])
 def test_the_examples_run(adaptpool, server, source):
     if source == "docs":
-        text = "".join((ROOT / "docs" / page).read_text() for page in ("command.md", "files.md"))
+        text = (ROOT / "docs/command.md").read_text()
     else:
         text = adaptpool(f"{source} --help").stdout.partition("Example")[2]
     os.mkdir("features")

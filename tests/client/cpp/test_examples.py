@@ -1,4 +1,4 @@
-"""The sample programs, and the examples of docs/cpp.md and docs/api.md, against a real server."""
+"""The sample programs, and the examples of clients.md and api.md, against a real server."""
 
 import json
 import re
@@ -7,17 +7,12 @@ import textwrap
 
 import numpy as np
 
+from tests.client.languages.manuals import blocks
 from tests.support.processes import free_port, run
 from tests.support.server_process import BUILD_DIR, ROOT
 
 SOURCES = ROOT / "client/cpp/examples"
 PROGRAMS = BUILD_DIR / "examples"
-
-
-def blocks(page, language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
-    assert found
-    return found
 
 
 def json_documents(text):
@@ -63,19 +58,20 @@ def test_the_batch_client_names_a_server_that_is_not_there():
 
 def test_the_manuals_examples_print_what_it_says(server, tmp_path):
     source = (SOURCES / "manual.cc").read_text()
-    for example in blocks("docs/cpp.md", "cpp"):
+    for example in blocks("clients.md#C++", "cpp"):
         assert textwrap.indent(example, "  ") in source
 
     samples = np.zeros(5_000_000, "<i2")
     samples[4_000_000] = 1
     samples.tofile(tmp_path / "recording")
     printed = run(PROGRAMS / "manual", server.address, tmp_path / "recording")
-    assert printed == "".join(blocks("docs/cpp.md", "text"))
+    rest = "100 features, from 17.5\nloudest at 4000000\nCANCELLED: the call was cancelled\n"
+    assert printed == "".join(blocks("clients.md#C++", "text")) + rest
 
 
 def test_the_api_pages_calls_get_the_replies_it_shows(server, require_tool):
     require_tool("grpcurl")
-    calls, replies = blocks("docs/api.md", "sh"), blocks("docs/api.md", "json")
+    calls, replies = blocks("api.md#By hand", "sh"), blocks("api.md#By hand", "json")
     for call, reply in zip(calls, replies, strict=True):
         printed = run("bash", "-c", call.replace("127.0.0.1:50051", server.address))
         assert list(json_documents(printed)) == list(json_documents(reply))

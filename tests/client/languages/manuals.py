@@ -8,7 +8,11 @@ from tests.support.server_process import ROOT
 
 
 def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text()
+    """`page` is a file of docs/, or one section of it, as "clients.md#Go"."""
+    name, _, section = page.partition("#")
+    text = (ROOT / "docs" / name).read_text()
+    if section:
+        text = text.split(f"\n## {section}\n")[1].split("\n## ")[0]
     found = re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
     assert found, f"{page} has no {language} example"
     return found

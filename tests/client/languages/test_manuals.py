@@ -15,21 +15,25 @@ from tests.support.server_process import ROOT
 
 @pytest.mark.parametrize("language", ["go"], indirect=True)
 def test_go(language, server, tmp_path):
-    example = write_example("go.md", language, server, tmp_path / "main.go")
-    assert_prints_what_the_page_shows("go.md", server, "go", "run", example, cwd=ROOT / "client/go")
+    example = write_example("clients.md#Go", language, server, tmp_path / "main.go")
+    assert_prints_what_the_page_shows(
+        "clients.md#Go", server, "go", "run", example, cwd=ROOT / "client/go"
+    )
 
 
 @pytest.mark.parametrize("language", ["node"], indirect=True)
 def test_typescript(language, server, tmp_path):
     (tmp_path / "node_modules").mkdir()
     (tmp_path / "node_modules/adaptpool").symlink_to(ROOT / "client" / language)
-    example = write_example("typescript.md", "ts", server, tmp_path / "example.mts")
-    assert_prints_what_the_page_shows("typescript.md", server, "node", compile_typescript(example))
+    example = write_example("clients.md#TypeScript", "ts", server, tmp_path / "example.mts")
+    assert_prints_what_the_page_shows(
+        "clients.md#TypeScript", server, "node", compile_typescript(example)
+    )
 
 
 def test_plain_generated_stubs(server, require_tool, tmp_path):
     require_tool("grpc_python_plugin")
-    page = "other-languages.md"
+    page = "api.md#From generated stubs"
     (tmp_path / "proto").symlink_to(ROOT / "proto")
     example = write_example(page, "python", server, tmp_path / "example.py")
     shell = ["bash", "-ec", blocks(page, "sh")[0] + '\nexec "$@"', "bash"]

@@ -99,7 +99,7 @@ TEST(Pool, ComparesIgnoreInTheInputsDType) {
   EXPECT_EQ(means(1e39), cells);
 }
 
-// The example of docs/regions.md.
+// The example of regions in docs/results.md.
 TEST(Pool, GivesEachRegionItsOwnGrid) {
   std::vector<float> map(16);
   std::iota(map.begin(), map.end(), 0.0F);
