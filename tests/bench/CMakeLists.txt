@@ -11,7 +11,8 @@ function(adaptpool_bench name)
 endfunction()
 
 if(ADAPTPOOL_BUILD_SERVICE)
-  adaptpool_bench(wire_baselines SOURCES wire_baselines.cc bare_socket.cc LIBRARIES adaptpool::proto)
+  adaptpool_bench(wire_baselines SOURCES wire_baselines.cc bare_socket.cc
+                  LIBRARIES adaptpool::core adaptpool::proto)
   adaptpool_bench(wire_calls SOURCES wire_calls.cc bare_socket.cc LIBRARIES adaptpool::client
                                                                             adaptpool::proto)
 endif()
