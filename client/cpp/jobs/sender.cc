@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "adaptpool/buffer.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
@@ -46,6 +47,14 @@ class JobSender {
         ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<JobPart> halves, Halve(part));
         for (const JobPart& half : halves) ADAPTPOOL_RETURN_IF_ERROR(SendPart(half));
         if (!halves.empty()) return absl::OkStatus();
+      }
+
+      if (size.header.bytes > limits.max_message_size && part.specs.front().mask &&
+          TotalCost(part.plans).work <= limits.max_work) {
+        return absl::ResourceExhaustedError(absl::StrCat(
+            "mask has ", part.specs.front().mask->tensor.data.size(),
+            " bytes that must travel in one message, but the server's --max-message-size is ",
+            limits.max_message_size, "; raise it, or mark the cells in the input and use ignore"));
       }
 
       const bool unary = size.FitsUnary(limits, session_.options);

@@ -49,7 +49,7 @@ std::vector<BadJob> BadJobs() {
       {"kernel", {4, 6}, {.kernel = {7}}},
       {"stride", {4, 6}, {.kernel = {2}, .stride = {0}}},
       {"padding", {4, 6}, {.kernel = {2}, .padding = {2}}},
-      {"lengths[1]", {2, 12}, {.output_size = {1}, .lengths = Lengths{1, 0}}},
+      {"lengths[1]", {2, 12}, {.output_size = {1}, .lengths = Lengths{1, -1}}},
       {"lengths[0]", {2, 12}, {.output_size = {1}, .lengths = Lengths{13, 1}}},
       {"lengths", {2, 12}, {.output_size = {1}, .lengths = Lengths{1}}},
       {"regions[0]", {1, 1, 4, 6}, {.output_size = {1, 1}, .regions = Boxes{{1, 0, 0, 1, 1}}}},

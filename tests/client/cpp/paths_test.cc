@@ -212,6 +212,35 @@ TEST(SplittingTest, EverythingFitsASmallMessageLimit) {
   }
 }
 
+TEST(SplittingTest, AMaskOfAnyFormIsCutWithItsInput) {
+  const ServerProcess server({"--memory-budget", "1MiB", "--max-message-size", "16KiB"});
+  const Client client = Connect(server.address());
+  std::mt19937 random(3);
+  const Tensor input = RandomTensor({DType::kFloat32, {3, 14, 20, 30}});
+  const Spec planes = {.output_size = {150, 150}, .return_indices = true};
+  const Spec rows = {.reduction = Reduction::kSum, .output_size = {900}, .axis = 2};
+  const Spec boxes = {.output_size = {9, 9}, .regions = RandomBoxes(301, 3, random)};
+  using Shape = std::vector<int64_t>;
+  const Shape all = input.info.shape;
+  const std::pair<Spec, std::vector<Shape>> cases[] = {{planes, {{20, 30}, {3, 20, 30}, all}},
+                                                       {rows, {{20}, {3, 20}, all}},
+                                                       {boxes, {{20, 30}, {3, 20, 30}, all}}};
+  for (auto [spec, shapes] : cases) {
+    for (const Shape& shape : shapes) {
+      Tensor mask = Tensor::Allocate({shape == all ? DType::kUInt8 : DType::kInt16, shape}).value();
+      for (std::byte& byte : mask.data.span()) byte = std::byte{random() % 3 == 0};
+      spec.mask = Mask{mask.view()};
+      EXPECT_TRUE(PoolsAsEmbedded(client, input.view(), {spec})) << FormatShape(shape);
+    }
+  }
+
+  const Tensor row = RandomTensor({DType::kUInt8, {20'000}});
+  const absl::Status uncut =
+      client.Pool(row.view(), {.output_size = {1}, .mask = Mask{row.view()}}).status();
+  EXPECT_TRUE(absl::IsResourceExhausted(uncut));
+  EXPECT_THAT(uncut.ToString(), HasSubstr("mask has 20000 bytes"));
+}
+
 TEST(SplittingTest, ARequestMayHaveMoreSpecsThanAMessage) {
   std::vector<Spec> specs;
   for (int64_t size = 1; size <= 600; ++size) specs.push_back({.output_size = {size}});
