@@ -14,6 +14,7 @@
 #include <future>
 #include <optional>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -82,7 +83,7 @@ class Server {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::EnableDefaultHealthCheckService(true);
     // Reflection needs the service's schema, which gRPC does not carry. This links it.
-    grpc::health::v1::HealthCheckRequest::descriptor();
+    std::ignore = grpc::health::v1::HealthCheckRequest::descriptor();
     ADAPTPOOL_RETURN_IF_ERROR(ServeCalls());
     // Last, so that a probe never passes before calls are served.
     return settings_.health_listen ? ServeProbes() : absl::OkStatus();

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "proto/codec/fragments.h"
@@ -19,8 +20,10 @@ class Writer {
  public:
   Writer();
 
-  // Adds the fields that `message` has set.
-  void Write(const google::protobuf::MessageLite& message) { message.AppendToString(&framing_); }
+  // Adds the fields that `message` has set. Protobuf fails only at 2 GiB, far past limits.h.
+  void Write(const google::protobuf::MessageLite& message) {
+    std::ignore = message.AppendToString(&framing_);
+  }
 
   // A length-delimited field whose content `write_body()` adds.
   template <typename Body>
