@@ -79,12 +79,12 @@ func (c *Client) poolJob(ctx context.Context, j job) ([]Result, error) {
 	if status.Code(err) != codes.ResourceExhausted {
 		return results, err
 	}
-	// The outputs may be too large for one reply, or a restart may have lowered the limit.
+	// The outputs may be too large for one reply, or a restart may have changed the limit.
 	info, infoErr := c.GetInfo(ctx)
 	if infoErr != nil {
 		return nil, infoErr
 	}
-	if current := info.GetLimits().GetMaxMessageSize(); !streams || current < limit {
+	if current := info.GetLimits().GetMaxMessageSize(); !streams || current != limit {
 		return send(ctx, c, j.streamWithin(current))
 	}
 	return nil, err
@@ -101,6 +101,10 @@ func (j job) unary(ctx context.Context, service pb.PoolingServiceClient) ([]Resu
 // streamWithin returns the RPC that streams the job in messages of at most limit bytes.
 func (j job) streamWithin(limit int64) rpc[[]Result] {
 	return func(ctx context.Context, service pb.PoolingServiceClient) ([]Result, error) {
+		if headerBytes := j.size - len(j.message.Input.Data); int64(headerBytes) > limit {
+			return nil, errorf(codes.ResourceExhausted, "the specs and their masks take %d bytes, but "+
+				"--max-message-size is %d; split the job, or leave cells out by ignore", headerBytes, limit)
+		}
 		return j.stream(ctx, service, max(1, int(min(limit, chunkMessageBytes))-framingBytes))
 	}
 }

@@ -35,8 +35,7 @@ func (r Request) encode() (job, error) {
 	if r.Input == nil {
 		return job{}, errorf(codes.InvalidArgument, "input is missing")
 	}
-	message := &pb.PoolRequest{Input: r.Input.header(), Name: strings.ToValidUTF8(r.Name, "\uFFFD")}
-	message.Input.Data = r.Input.bytes()
+	message := &pb.PoolRequest{Input: encodeTensor(r.Input), Name: strings.ToValidUTF8(r.Name, "\uFFFD")}
 	for i, spec := range r.Specs {
 		encoded, err := spec.encode(i, message.Input.Shape)
 		if err != nil {

@@ -2,6 +2,8 @@ package adaptpool
 
 import (
 	"math"
+	"math/big"
+	"reflect"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -13,11 +15,12 @@ import (
 type Reduction int32
 
 // Max and Min keep the input's element type. So does Avg for floats; for 8- and 16-bit integers it
-// gives float32, and for wider ones float64.
+// gives float32, and for wider ones float64. Sum gives int64 or uint64 for integers.
 const (
 	Max = Reduction(pb.Reduction_REDUCTION_MAX)
 	Min = Reduction(pb.Reduction_REDUCTION_MIN)
 	Avg = Reduction(pb.Reduction_REDUCTION_AVG)
+	Sum = Reduction(pb.Reduction_REDUCTION_SUM)
 )
 
 // IndexDtype is the element type of indices.
@@ -52,8 +55,10 @@ type Spec struct {
 	ReturnIndices bool
 	IndexDtype    IndexDtype
 
-	// A fixed pool. Stride defaults to the kernel, and Padding to 0.
-	Kernel, Stride, Padding []int
+	// A fixed pool. Stride defaults to the kernel, Padding to 0 and Dilation to 1. CeilMode keeps a
+	// last window that overhangs the padded input.
+	Kernel, Stride, Padding, Dilation []int
+	CeilMode                          bool
 
 	// An avg with padding needs one of these. CountPadding divides by the whole kernel, as PyTorch
 	// does by default; NoCountPadding by the input's cells alone, as ONNX and Keras do.
@@ -67,6 +72,12 @@ type Spec struct {
 	// corners; 0 stands for 1.
 	Regions      []Region
 	SpatialScale float64
+
+	// Mask is a tensor of integers, where 0 leaves a cell out. Its shape is that of the pooled axes,
+	// of axis 0 and then those, or of the whole input.
+	Mask AnyTensor
+	// Ignore is nil, or an integer or a float such as math.NaN(): cells equal to it are left out.
+	Ignore any
 }
 
 // encode checks only what the message cannot carry to the server.
@@ -79,6 +90,8 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 		Kernel:        toInt64s(s.Kernel),
 		Stride:        toInt64s(s.Stride),
 		Padding:       toInt64s(s.Padding),
+		Dilation:      toInt64s(s.Dilation),
+		CeilMode:      s.CeilMode,
 		Lengths:       toInt64s(s.Lengths),
 		Regions:       encodeRegions(s.Regions),
 	}
@@ -109,7 +122,35 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 	if s.SpatialScale != 0 {
 		message.SpatialScale = &s.SpatialScale
 	}
+	if s.Mask != nil {
+		message.Mask = encodeTensor(s.Mask)
+	}
+	if s.Ignore != nil {
+		ignore, exact := asFloat64(s.Ignore)
+		if !exact {
+			return nil, errorf(codes.InvalidArgument,
+				"specs[%d].ignore is the %T %[2]v, but must be a number that a float64 holds exactly",
+				index, s.Ignore)
+		}
+		message.Ignore = &ignore
+	}
 	return message, nil
+}
+
+func asFloat64(number any) (value float64, exact bool) {
+	var whole big.Int
+	switch v := reflect.ValueOf(number); number.(type) {
+	case float32, float64:
+		return v.Float(), true
+	case int, int8, int16, int32, int64:
+		whole.SetInt64(v.Int())
+	case uint, uint8, uint16, uint32, uint64:
+		whole.SetUint64(v.Uint())
+	default:
+		return 0, false
+	}
+	value, accuracy := whole.Float64()
+	return value, accuracy == big.Exact
 }
 
 func encodeRegions(regions []Region) *pb.Tensor {
@@ -120,7 +161,5 @@ func encodeRegions(regions []Region) *pb.Tensor {
 	for _, r := range regions {
 		boxes.Data = append(boxes.Data, float64(r.Batch), r.X1, r.Y1, r.X2, r.Y2)
 	}
-	message := boxes.header()
-	message.Data = boxes.bytes()
-	return message
+	return encodeTensor(boxes)
 }

@@ -51,6 +51,13 @@ func (t Tensor[T]) bytes() []byte {
 	return unsafe.Slice(data, len(t.Data)*int(unsafe.Sizeof(element)))
 }
 
+// encodeTensor gives a message whose data is the tensor's own memory.
+func encodeTensor(tensor AnyTensor) *pb.Tensor {
+	message := tensor.header()
+	message.Data = tensor.bytes()
+	return message
+}
+
 func dtypeOf[T Element]() pb.Dtype {
 	switch any(T(0)).(type) {
 	case float32:

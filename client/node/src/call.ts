@@ -39,9 +39,9 @@ export class Call {
       return new Reply().readResponse(await this.#send(unary(METHODS.pool, job.message))).results();
     } catch (error) {
       if (!hasCode(error, "RESOURCE_EXHAUSTED")) throw error;
-      // The outputs may be too large for one reply, or a restart may have lowered the limit.
+      // The outputs may be too large for one reply, or a restart may have changed the limit.
       const current = (await this.getInfo()).limits.maxMessageSize;
-      if (streams && current >= limit) throw error;
+      if (streams && current === limit) throw error;
       return this.#stream(job, current);
     }
   }
@@ -92,6 +92,14 @@ export class Call {
   }
 
   #stream(job: Job, limit: number): Promise<Result[]> {
+    const headerBytes = job.messageBytes - job.data.length;
+    if (headerBytes > limit) {
+      throw fromStatus(
+        status.RESOURCE_EXHAUSTED,
+        `the specs and their masks take ${headerBytes} bytes, but --max-message-size is ${limit}; ` +
+          "split the job, or leave cells out by ignore",
+      );
+    }
     return this.#send(stream(job, Math.max(1, Math.min(CHUNK_BYTES, limit - FRAMING_BYTES))));
   }
 

@@ -1,6 +1,7 @@
 import { endianness } from "node:os";
 
 import { Call, type Session } from "./call.js";
+import { invalid } from "./errors.js";
 import { Replicas } from "./replicas.js";
 import type { AxisExplanation, ServerInfo } from "./reports.js";
 import { Job, type Outcome, type Request, type Result } from "./request.js";
@@ -27,7 +28,17 @@ export interface PoolOptions extends CallOptions {
 }
 
 export type AdaptiveOptions = PoolOptions &
-  Pick<Spec, "axis" | "channelsLast" | "lengths" | "returnIndices" | "indexDtype">;
+  Pick<
+    Spec,
+    "axis" | "channelsLast" | "lengths" | "mask" | "ignore" | "returnIndices" | "indexDtype"
+  >;
+
+/** Four channels of 8 bits for each pixel, as in a canvas's `ImageData`. */
+export interface Image<T = Uint8ClampedArray> {
+  data: T;
+  width: number;
+  height: number;
+}
 
 /** A client of an adaptpool server. Leave an input unchanged until its call has settled. */
 export class Client {
@@ -64,6 +75,31 @@ export class Client {
     options: Omit<AdaptiveOptions, "returnIndices" | "indexDtype"> = {},
   ): Promise<Result> {
     return this.#adaptive("avg", input, outputSize, options);
+  }
+
+  /** Pools each channel of an image to `size`. Means are rounded to the nearest level. */
+  async poolImage(
+    image: Image<Uint8ClampedArray | Uint8Array>,
+    reduction: "max" | "min" | "avg",
+    size: { width: number; height: number },
+    options: PoolOptions = {},
+  ): Promise<Image> {
+    if ((reduction as string) === "sum")
+      throw invalid("reduction is sum, which an image cannot hold");
+    const input: TensorInput = {
+      data: image?.data,
+      shape: [image?.height, image?.width, 4],
+      dtype: "uint8",
+    };
+    // A missing size must not pass for null, which would keep the axis.
+    const outputSize = [size?.height ?? NaN, size?.width ?? NaN];
+    const [{ output }] = await this.pool(
+      input,
+      [{ reduction, outputSize, channelsLast: true }],
+      options,
+    );
+    const [height, width] = output.shape;
+    return { data: new Uint8ClampedArray(output.data as Uint8Array | Float32Array), width, height };
   }
 
   /** Gives one result per spec. The input may have any size, and is sent once. */

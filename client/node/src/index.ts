@@ -1,5 +1,5 @@
 export { Client } from "./client.js";
-export type { AdaptiveOptions, ClientOptions, PoolOptions } from "./client.js";
+export type { AdaptiveOptions, ClientOptions, Image, PoolOptions } from "./client.js";
 export { AdaptpoolError } from "./errors.js";
 export type { StatusCode } from "./errors.js";
 export type { AxisExplanation, ServerInfo } from "./reports.js";

@@ -46,7 +46,7 @@ export class Job {
       checkArray(specs, "specs");
       const header = create(pb.PoolRequestSchema, {
         input: { dtype: tensor.dtype, shape: tensor.shape },
-        specs: specs.map((spec, i) => encodeSpec(spec, input.shape, `specs[${i}]`)),
+        specs: specs.map((spec, i) => encodeSpec(spec, tensor, `specs[${i}]`)),
         name,
       });
       this.message = { ...header, input: tensor };

@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 
 import { checkArray, invalid } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
-import { encodeIntegers, encodeTensor } from "./tensor.js";
+import { encodeIntegers, encodeTensor, type TensorInput } from "./tensor.js";
 
 /** One size per pooled axis. `null` keeps the axis's length. */
 export type OutputSize = readonly (number | null)[];
@@ -12,7 +12,7 @@ export type Region = readonly [batch: number, x1: number, y1: number, x2: number
 
 /** What to pool, and how. Set `outputSize` or `kernel`: each entry stands for one pooled axis. */
 export interface Spec {
-  reduction: "max" | "min" | "avg";
+  reduction: "max" | "min" | "avg" | "sum";
   outputSize?: OutputSize;
   /** The first pooled axis; a negative one counts from the end. By default the last are pooled. */
   axis?: number;
@@ -21,10 +21,13 @@ export interface Spec {
   returnIndices?: boolean;
   /** The default, int64, comes as a BigInt64Array. */
   indexDtype?: "int64" | "int32";
-  /** A fixed pool's window. `stride` defaults to it, and `padding` to 0. */
+  /** A fixed pool's window. `stride` defaults to it, `padding` to 0 and `dilation` to 1. */
   kernel?: readonly number[];
   stride?: readonly number[];
   padding?: readonly number[];
+  dilation?: readonly number[];
+  /** Keep a last window that overhangs the padded input, as PyTorch's `ceil_mode` does. */
+  ceilMode?: boolean;
   /** An avg with padding must choose: PyTorch counts it by default, ONNX and Keras do not. */
   countPadding?: boolean;
   /** For each item of a padded batch, the valid length of the first pooled axis. */
@@ -32,10 +35,22 @@ export interface Spec {
   /** Boxes that are each pooled to `outputSize`. `spatialScale` multiplies their corners. */
   regions?: readonly Region[];
   spatialScale?: number;
+  /**
+   * Integers, where 0 leaves a cell out. Its shape is that of the pooled axes, of axis 0 and then
+   * those, or of the whole input.
+   */
+  mask?: TensorInput;
+  /** Cells equal to this number, or NaN, are left out. */
+  ignore?: number | bigint;
 }
 
 const KEEP_SIZE = -1;
-const REDUCTIONS = { max: pb.Reduction.MAX, min: pb.Reduction.MIN, avg: pb.Reduction.AVG };
+const REDUCTIONS = {
+  max: pb.Reduction.MAX,
+  min: pb.Reduction.MIN,
+  avg: pb.Reduction.AVG,
+  sum: pb.Reduction.SUM,
+};
 const INDEX_DTYPES = { int64: pb.Dtype.INT64, int32: pb.Dtype.INT32 };
 
 export function encodeSizes(sizes: OutputSize, field: string): bigint[] {
@@ -50,7 +65,7 @@ export function encodeSizes(sizes: OutputSize, field: string): bigint[] {
 }
 
 /** Checks only what the message cannot carry to the server. */
-export function encodeSpec(spec: Spec, shape: readonly number[], field: string): pb.Spec {
+export function encodeSpec(spec: Spec, { dtype, shape }: pb.Tensor, field: string): pb.Spec {
   const {
     reduction,
     outputSize = [],
@@ -61,10 +76,14 @@ export function encodeSpec(spec: Spec, shape: readonly number[], field: string):
     kernel = [],
     stride = [],
     padding = [],
+    dilation = [],
+    ceilMode,
     countPadding,
     lengths,
     regions,
     spatialScale,
+    mask,
+    ignore,
     ...unknown
   } = spec;
   for (const key of Object.keys(unknown)) {
@@ -85,10 +104,14 @@ export function encodeSpec(spec: Spec, shape: readonly number[], field: string):
     kernel: encodeSizes(kernel, `${field}.kernel`),
     stride: encodeSizes(stride, `${field}.stride`),
     padding: encodeSizes(padding, `${field}.padding`),
+    dilation: encodeSizes(dilation, `${field}.dilation`),
+    ceilMode,
     countPadding,
     lengths: encodeIntegers(lengths ?? [], `${field}.lengths`),
     regions: regions && encodeRegions(regions, `${field}.regions`),
     spatialScale,
+    mask: mask === undefined ? mask : encodeTensor(mask, `${field}.mask`),
+    ignore: ignore === undefined ? ignore : encodeIgnore(ignore, dtype, `${field}.ignore`),
   });
   // On the wire an empty list is no list, and would pool the padding too.
   if (lengths && message.lengths.length === 0 && shape[0] > 0) {
@@ -102,6 +125,21 @@ function choose<T>(choices: Record<string, T>, name: string, field: string): T {
     throw invalid(`${field} is ${name}, but must be one of ${Object.keys(choices).join(", ")}`);
   }
   return choices[name];
+}
+
+/** A rounded value would match other cells, or none. */
+function encodeIgnore(ignore: number | bigint, input: pb.Dtype, field: string): number {
+  const value = Number(ignore);
+  if (typeof ignore === "bigint") {
+    if (Number.isFinite(value) && BigInt(value) === ignore) return value;
+    throw invalid(`${field} is ${ignore}, which a float64 cannot hold exactly`);
+  }
+  if (typeof ignore !== "number") throw invalid(`${field} must be a number or a bigint`);
+  const isWide = input === pb.Dtype.INT64 || input === pb.Dtype.UINT64;
+  if (isWide && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
+    throw invalid(`${field} is ${value}, which may have been rounded: pass a bigint`);
+  }
+  return value;
 }
 
 function encodeRegions(regions: readonly Region[], field: string): pb.Tensor {

@@ -63,7 +63,8 @@ void Bind(nb::module_& module) {
   nb::enum_<Reduction>(module, "Reduction")
       .value("max", Reduction::kMax)
       .value("min", Reduction::kMin)
-      .value("avg", Reduction::kAvg);
+      .value("avg", Reduction::kAvg)
+      .value("sum", Reduction::kSum);
   nb::class_<Plan>(module, "Plan")
       .def_prop_ro("outputs", &DescribeOutputs)
       .def_prop_ro("first_axis", &Plan::first_axis)

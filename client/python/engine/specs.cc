@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -29,13 +30,15 @@ void Read(const nb::dict& fields, const char* name, T& field) {
   if (fields.contains(name)) field = nb::cast<T>(fields[name]);
 }
 
-// `array` is an `Array` of _arrays.py.
-absl::StatusOr<std::vector<Region>> ReadRegions(nb::handle array) {
-  const BufferView data(array.attr("data")(), PyBUF_SIMPLE);
+// `array` is an `Array` of _arrays.py. Python objects hold the plans, and so the last reference to
+// `owner`, which must be dropped under the GIL.
+Mask ViewTensor(nb::handle array) {
+  const auto data = std::make_shared<const BufferView>(array.attr("data")(), PyBUF_SIMPLE);
   const nb::object dtype = array.attr("dtype");
-  return RegionsFromTensor({{DTypeNamed(nb::cast<std::string_view>(dtype)),
-                             nb::cast<std::vector<int64_t>>(array.attr("shape"))},
-                            data.bytes()});
+  return {.tensor = {{DTypeNamed(nb::cast<std::string_view>(dtype)),
+                      nb::cast<std::vector<int64_t>>(array.attr("shape"))},
+                     data->bytes()},
+          .owner = data};
 }
 
 absl::StatusOr<Spec> ReadSpec(const nb::dict& fields) {
@@ -49,10 +52,15 @@ absl::StatusOr<Spec> ReadSpec(const nb::dict& fields) {
   Read(fields, "stride", spec.stride);
   Read(fields, "padding", spec.padding);
   Read(fields, "count_padding", spec.count_padding);
+  Read(fields, "ceil_mode", spec.ceil_mode);
+  Read(fields, "dilation", spec.dilation);
   Read(fields, "lengths", spec.lengths);
   Read(fields, "spatial_scale", spec.spatial_scale);
+  Read(fields, "ignore", spec.ignore);
+  if (fields.contains("mask")) spec.mask = ViewTensor(fields["mask"]);
   if (fields.contains("regions")) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.regions, ReadRegions(fields["regions"]));
+    ADAPTPOOL_ASSIGN_OR_RETURN(spec.regions,
+                               RegionsFromTensor(ViewTensor(fields["regions"]).tensor));
   }
   return spec;
 }

@@ -67,8 +67,10 @@ std::vector<int64_t> ToSizes(const Json& json, const char* key) {
 }
 
 Spec ToSpec(const Json& json) {
-  const std::map<std::string, Reduction> reductions = {
-      {"max", Reduction::kMax}, {"min", Reduction::kMin}, {"avg", Reduction::kAvg}};
+  const std::map<std::string, Reduction> reductions = {{"max", Reduction::kMax},
+                                                       {"min", Reduction::kMin},
+                                                       {"avg", Reduction::kAvg},
+                                                       {"sum", Reduction::kSum}};
   Spec spec = {.reduction = reductions.at(json.at("reduction")),
                .output_size = ToSizes(json, "output_size"),
                .return_indices = json.value("return_indices", false),
@@ -79,9 +81,18 @@ Spec ToSpec(const Json& json) {
                .count_padding = json.contains("count_padding")
                                     ? std::optional(json["count_padding"].get<bool>())
                                     : std::nullopt,
+               .ceil_mode = json.value("ceil_mode", false),
+               .dilation = ToSizes(json, "dilation"),
                .spatial_scale = json.value("spatial_scale", 1.0)};
   if (json.contains("axis")) spec.axis = json["axis"].get<int>();
   if (json.contains("lengths")) spec.lengths = ToSizes(json, "lengths");
+  if (json.contains("mask")) {
+    const auto mask = std::make_shared<const Tensor>(ToTensor(json["mask"]));
+    spec.mask = {mask->view(), mask};
+  }
+  if (json.contains("ignore")) {
+    spec.ignore = json["ignore"].is_string() ? std::nan("") : json["ignore"].get<double>();
+  }
   if (json.contains("regions")) {
     spec.regions.emplace();
     for (const Json& box : json["regions"]) {

@@ -34,6 +34,10 @@ type specCase struct {
 	CountPadding                     *bool `json:"count_padding"`
 	Regions                          [][5]float64
 	SpatialScale                     float64 `json:"spatial_scale"`
+	Dilation                         []int
+	CeilMode                         bool `json:"ceil_mode"`
+	Mask                             *tensorCase
+	Ignore                           any
 }
 
 type errorCase struct {
@@ -80,7 +84,7 @@ func readCases[T any](t *testing.T, name string) (cases []T) {
 func (c poolCase) request() adaptpool.Request {
 	request := adaptpool.Request{Input: c.Input.build().tensor(), Name: c.Name}
 	reductions := map[string]adaptpool.Reduction{
-		"max": adaptpool.Max, "min": adaptpool.Min, "avg": adaptpool.Avg,
+		"max": adaptpool.Max, "min": adaptpool.Min, "avg": adaptpool.Avg, "sum": adaptpool.Sum,
 	}
 	for _, s := range c.Specs {
 		spec := adaptpool.Spec{
@@ -89,6 +93,13 @@ func (c poolCase) request() adaptpool.Request {
 			CountPadding:   s.CountPadding != nil && *s.CountPadding,
 			NoCountPadding: s.CountPadding != nil && !*s.CountPadding,
 			Lengths:        s.Lengths, SpatialScale: s.SpatialScale,
+			Dilation: s.Dilation, CeilMode: s.CeilMode, Ignore: s.Ignore,
+		}
+		if s.Ignore == "nan" {
+			spec.Ignore = math.NaN()
+		}
+		if s.Mask != nil {
+			spec.Mask = s.Mask.build().tensor()
 		}
 		if s.IndexDtype == "int32" {
 			spec.IndexDtype = adaptpool.Int32

@@ -3,6 +3,7 @@ package adaptpool_test
 import (
 	"context"
 	"errors"
+	"image"
 	"math"
 	"reflect"
 	"slices"
@@ -54,6 +55,8 @@ func TestAWrongRequestIsInvalidArgument(t *testing.T) {
 		{adaptpool.Tensor[uint8]{Shape: []int{3}, Data: large}, adaptpool.Spec{}, "input"},
 		{adaptpool.Tensor[uint8]{Shape: []int{9 << 20}, Data: large}, adaptpool.Spec{}, "input"},
 		{small, adaptpool.Spec{Axis: &huge}, "axis"},
+		{small, adaptpool.Spec{Ignore: int64(1<<53 + 1)}, "int64 9007199254740993"},
+		{small, adaptpool.Spec{Ignore: adaptpool.Float16(1)}, "ignore"},
 		{small, adaptpool.Spec{CountPadding: true, NoCountPadding: true}, "NoCountPadding"},
 		{small, adaptpool.Spec{Axis: &one, ChannelsLast: true}, "ChannelsLast"},
 	} {
@@ -97,4 +100,44 @@ func TestAClosedClientDoesNotRetry(t *testing.T) {
 	checkError(t, client.Close(), nil)
 	_, err := client.GetInfo(t.Context())
 	checkError(t, err, &errorCase{codes.Canceled, "closing"})
+}
+
+func TestAnIntegerMayBeIgnored(t *testing.T) {
+	specs := []adaptpool.Spec{{Reduction: adaptpool.Sum, OutputSize: []int{1, 1}, Ignore: 8}}
+	results, err := newClient(t).Pool(t.Context(), adaptpool.Request{Input: small, Specs: specs})
+	checkError(t, err, nil)
+	checkTensor[float32](t, results[0].Output, []int{1, 1, 1}, 7)
+}
+
+func TestAMaskThatNoMessageHoldsIsRefusedWithTheWayOut(t *testing.T) {
+	x := adaptpool.Tensor[uint8]{Shape: []int{65 << 20}, Data: make([]uint8, 65<<20)}
+	specs := []adaptpool.Spec{{Reduction: adaptpool.Max, OutputSize: []int{1}, Mask: x}}
+	_, err := newClient(t).Pool(t.Context(), adaptpool.Request{Input: x, Specs: specs})
+	checkError(t, err, &errorCase{codes.ResourceExhausted, "by ignore"})
+}
+
+func TestAnImageIsPooledToAnImage(t *testing.T) {
+	client := newClient(t)
+	rgba := image.NewRGBA(image.Rect(0, 0, 2, 2))
+	copy(rgba.Pix, []uint8{0, 10, 255, 255, 3, 20, 0, 20, 1, 1, 1, 1, 9, 9, 9, 9})
+	gray := &image.Gray{Pix: []uint8{4, 6}, Stride: 2, Rect: image.Rect(0, 0, 2, 1)}
+	for _, c := range []struct {
+		input     image.Image
+		reduction adaptpool.Reduction
+		want      []uint8
+	}{
+		{rgba, adaptpool.Avg, []uint8{2, 15, 128, 138, 5, 5, 5, 5}},
+		{rgba, adaptpool.Max, []uint8{3, 20, 255, 255, 9, 9, 9, 9}},
+		{rgba.SubImage(image.Rect(1, 0, 2, 2)), adaptpool.Min, []uint8{3, 20, 0, 20, 9, 9, 9, 9}},
+		{rgba.SubImage(image.Rect(0, 0, 2, 1)), adaptpool.Min, []uint8{0, 10, 0, 20, 0, 10, 0, 20}},
+		{gray, adaptpool.Avg, []uint8{5, 5, 5, 255, 5, 5, 5, 255}},
+	} {
+		got, err := adaptpool.PoolImage(t.Context(), client, c.input, c.reduction, image.Pt(1, 2))
+		checkError(t, err, nil)
+		if want := (&image.RGBA{Pix: c.want, Stride: 4, Rect: image.Rect(0, 0, 1, 2)}); !reflect.DeepEqual(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+	_, err := adaptpool.PoolImage(t.Context(), client, rgba, adaptpool.Sum, image.Pt(1, 1))
+	checkError(t, err, &errorCase{codes.InvalidArgument, "sum"})
 }

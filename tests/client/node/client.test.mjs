@@ -37,7 +37,11 @@ for (const [input, spec, message] of [
   [{ shape: [5] }, {}, /input/],
   [{ ...large, shape: [1 << 23] }, {}, /input/],
   [{ ...large, shape: [1 << 25] }, {}, /input/],
-  [{}, { reduction: "sum" }, /reduction is sum/],
+  [{}, { reduction: "mean" }, /reduction is mean/],
+  [{}, { mask: [1, 0] }, /mask.data must be a typed array/],
+  [{}, { ignore: "1" }, /ignore must be a number/],
+  [{}, { ignore: 2n ** 53n + 1n }, /cannot hold exactly/],
+  [{ data: new BigInt64Array(4) }, { ignore: -(2 ** 63) }, /pass a bigint/],
   [{}, { outputSize: 1 }, /must be an array/],
   [{}, { outputSize: [-1] }, /output_size is -1/],
   [{}, { outputSize: [1.5] }, /output_size\[0\] is 1.5/],
@@ -76,6 +80,40 @@ for (const [request, message] of [
 
 test("a batch that is no array is refused", async () => {
   await assert.rejects(client.poolBatch({ input: small, specs }), { code: "INVALID_ARGUMENT" });
+});
+
+test("the shorthands take a mask and a bigint to ignore", async () => {
+  const input = { data: BigInt64Array.of(-(2n ** 63n), 2n, 4n, 9n), shape: [4] };
+  const options = { ignore: -(2n ** 63n), mask: { data: Uint8Array.of(1, 1, 1, 0), shape: [4] } };
+  assert.deepEqual([...(await client.adaptiveAvgPool(input, [1], options)).output.data], [3]);
+});
+
+test("a mask that no message holds is refused with the way out", async () => {
+  const input = { data: new Uint8Array(65 << 20), shape: [65 << 20] };
+  const expected = { code: "RESOURCE_EXHAUSTED", message: /by ignore/ };
+  await assert.rejects(client.adaptiveMaxPool(input, [1], { mask: input }), expected);
+});
+
+test("an image is pooled to an image", async () => {
+  const data = Uint8ClampedArray.of(0, 10, 255, 255, 3, 20, 255, 0);
+  const [image, size] = [
+    { data, width: 2, height: 1 },
+    { width: 1, height: 2 },
+  ];
+  for (const [reduction, pixel] of [
+    ["avg", [2, 15, 255, 128]],
+    ["max", [3, 20, 255, 255]],
+  ]) {
+    const expected = { data: Uint8ClampedArray.of(...pixel, ...pixel), ...size };
+    assert.deepEqual(await client.poolImage(image, reduction, size), expected);
+  }
+  for (const wrong of [
+    [image, "sum", size],
+    [image, "avg", [1, 1]],
+    [null, "avg", size],
+  ]) {
+    await assert.rejects(client.poolImage(...wrong), { code: "INVALID_ARGUMENT" });
+  }
 });
 
 test("a misspelt option is refused", () => {

@@ -73,7 +73,11 @@ function assertOutcome(outcome, { results, tolerance, error }) {
 const poolCases = readCases("pool.json");
 const requests = poolCases.map(({ input, specs, name }) => ({
   input: tensorOf(input),
-  specs,
+  specs: specs.map((spec) => ({
+    ...spec,
+    mask: spec.mask && tensorOf(spec.mask),
+    ignore: spec.ignore === "nan" ? NaN : spec.ignore,
+  })),
   name,
 }));
 

@@ -15,13 +15,6 @@ def memory_mapped(x, folder):
     return np.load(folder / "x.npy", mmap_mode="r")
 
 
-class MaskedVariable:
-    """Reads as a netCDF variable does."""
-
-    def __array__(self, dtype=None, copy=None):
-        return np.ma.masked_less([1.0, 2.0], 2)
-
-
 STORAGE = {
     "fortran": lambda x, _: np.asfortranarray(x),
     "every_other": lambda x, _: np.repeat(x, 2, axis=-1)[..., ::2],
@@ -74,12 +67,6 @@ def test_a_large_strided_input_is_never_copied_whole(pooler):
         (np.array([None]), "object"),
         (np.zeros(4, "V2"), "V2"),
         (np.ones(4, ml_dtypes.float8_e5m2), "float8_e5m2"),
-        (np.ma.masked_less([1.0, 2.0], 2), "masked"),
-        ([np.ones(2), np.ma.masked_less([1.0, 2.0], 2)], r"input\[1\] is a masked"),
-        (([np.ma.masked_less([1.0, 2.0], 2)],), r"input\[0\]\[0\] is a masked"),
-        ([1.0, np.ma.masked], "masked"),
-        (MaskedVariable(), "masked"),
-        ([MaskedVariable()], "masked"),
         (np.float32(1), "input"),
     ],
 )

@@ -28,8 +28,14 @@ def call(request, server):
     return call_either
 
 
+def spec_of(fields):
+    readers = {"mask": cases.array, "ignore": float}
+    read = {name: reader(fields[name]) for name, reader in readers.items() if name in fields}
+    return adaptpool.Spec(**fields | read)
+
+
 def request_of(case):
-    specs = [adaptpool.Spec(**spec) for spec in case["specs"]]
+    specs = list(map(spec_of, case["specs"]))
     return adaptpool.Request(cases.array(case["input"]), specs, case["name"])
 
 

@@ -36,6 +36,9 @@ X = np.random.default_rng(0).integers(0, 9, (2, 3, 5, 4)).astype(np.float32)
         (X, Spec("max", 1, regions=[np.ones((1, 4))] * 3)),
         (X.transpose(0, 3, 1, 2), Spec("max", (1, 1), lengths=[1, 9])),
         (X.T, Spec("max", kernel=(9, 1))),
+        (X.T, Spec("max", 1, mask=np.ones((4, 5), bool).T)),
+        (X, Spec("max", 1, mask=True)),
+        (np.ma.masked_less(X, 2), [Spec("max", 1), Spec("avg", 1, return_indices=True)]),
         (np.ones((2, 0)), Spec("max", 1)),
         (np.ones((1,) * 33), Spec("max", 1)),
         ([[1], [1, 2]], Spec("max", 1)),
@@ -69,6 +72,7 @@ SPECS = [
     [Spec("max", 2, regions=[[1, 0, 1, 2, 4]], return_indices=True)],
     [Spec("max", (2, 2), channels_last=True, regions=[[1, 0, 1, 2, 2]])],
     [Spec("max", 2), Spec("max", 2, axis=1)],
+    [Spec("sum", kernel=(2, 1), dilation=(2, 1), stride=(3, 1), ceil_mode=True, ignore=3)],
 ]
 VIEWS = {
     "whole": lambda x: x,
@@ -88,6 +92,15 @@ def test_every_order_in_memory_gives_the_dense_inputs_result(specs, view):
         for actual, expected in pairs:
             np.testing.assert_allclose(actual.output, expected.output, rtol=1e-6, strict=True)
             np.testing.assert_array_equal(actual.indices, expected.indices)
+
+
+@pytest.mark.parametrize("mask", [X[0, 0] > 3, X[:, 0].astype(int), X > 3], ids=np.ndim)
+def test_a_mask_follows_the_inputs_order_in_memory(mask):
+    expected = adaptpool.adaptive_avg_pool2d(X, (2, 3), mask=mask)
+    for order in itertools.permutations(range(4)):
+        x = X.transpose(order).copy().transpose(np.argsort(order))
+        actual = adaptpool.adaptive_avg_pool2d(x, (2, 3), mask=mask)
+        np.testing.assert_allclose(actual, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1), (1, 0, 2, 3), (3, 2, 1, 0)])

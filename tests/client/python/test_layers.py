@@ -86,3 +86,14 @@ def test_a_layout_in_paddles_position_is_refused(layer, layout, advice):
 def test_a_function_refuses_a_layout_in_paddles_position(pooler, function):
     with pytest.raises(ValueError, match="return_indices is 'NHWC'"):
         getattr(pooler, function)(np.ones((1, 4, 4, 3)), 2, "NHWC")
+
+
+def test_a_layout_is_no_value_for_channels_last():
+    with pytest.raises(ValueError, match="channels_last is 'NCHW'"):
+        nn.AdaptiveAvgPool2d(2, channels_last="NCHW")
+
+
+def test_a_call_may_leave_cells_out(where):
+    layer = nn.AdaptiveAvgPool1d(1, channels_last=True, client=where)
+    x = np.array([[[9.0], [1.0], [np.nan], [3.0]]])
+    assert layer(x, mask=[[False, True, True, True]], ignore=np.nan).tolist() == [[[2]]]

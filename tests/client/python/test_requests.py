@@ -67,7 +67,12 @@ def test_a_very_long_timeout_does_not_pass(server, timeout):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"reduction": "sum"}, r"specs\[0\].reduction is 'sum'"),
+        ({"reduction": "mean"}, r"specs\[0\].reduction is 'mean'"),
+        ({"channels_last": "NCHW"}, "channels_last is 'NCHW'"),
+        ({"ignore": np.int64(-(2**63) + 2)}, "cannot hold exactly"),
+        ({"ignore": 10**400}, "cannot hold exactly"),
+        ({"ignore": "nan"}, "must be a number"),
+        ({"mask": np.ma.ones(4, bool)}, "mask is a masked array"),
         ({"output_size": -1}, "output_size is -1"),
         ({"output_size": 1.5}, "output_size is 1.5"),
         ({"output_size": 2**63}, "output_size"),

@@ -4,7 +4,6 @@ No such library is imported here: a caller who has one's arrays has imported it.
 """
 
 import sys
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,6 +19,7 @@ _NUMPY_DTYPES = [
 STORAGE = {dtype.name: dtype for dtype in _NUMPY_DTYPES} | {"bfloat16": np.dtype("<i2")}
 _NAMES = {order: dtype.name for dtype in _NUMPY_DTYPES for order in (dtype, dtype.newbyteorder())}
 _NAMES[np.dtype(bool)] = "uint8"
+_SCALARS = int | float | complex | str | bytes | np.generic
 
 
 def _is_tensor(source: Any) -> bool:
@@ -47,19 +47,31 @@ def _check_tensor(tensor: Any, field: str) -> None:
         raise InvalidArgumentError(f"{field} is on {tensor.device}: pass tensor.cpu()")
 
 
-def _as_ndarray(source: Any, field: str) -> NDArray[Any]:
-    """`np.asarray`, but for what that would silently strip from `source` or from its items."""
+def _has_array_items(source: Any) -> bool:
+    """Whether NumPy would read `source` item by item, and find more than scalars."""
+    if hasattr(source, "__array__") or isinstance(source, _SCALARS | memoryview | dict):
+        return False
+    is_sequence = hasattr(source, "__len__") and hasattr(source, "__getitem__")
+    return is_sequence and not all(issubclass(kind, _SCALARS) for kind in set(map(type, source)))
+
+
+def _as_ndarray(source: Any, field: str, may_be_masked: bool = False) -> NDArray[Any]:
+    """`np.asanyarray`, but for what that would silently strip from `source` or from its items."""
+    if type(source) is np.ndarray:
+        return source
     if _is_tensor(source):
         _check_tensor(source, field)
-    elif isinstance(source, list | tuple | deque) and not set(map(type, source)) <= {int, float}:
+    elif _has_array_items(source):
         source = [_as_ndarray(item, f"{field}[{i}]") for i, item in enumerate(source)]
     array = np.asanyarray(source)
-    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+    if type(array) is np.ndarray or not isinstance(array, np.ma.MaskedArray):
+        return np.asarray(array)
+    if not may_be_masked:
         raise InvalidArgumentError(
-            f"{field} is a masked array, and its masked cells would be pooled too: "
-            "pass array.filled(value) if they should count as that value"
+            f"{field} is a masked array, but only the input as a whole may be one, "
+            "such as np.ma.stack gives"
         )
-    return np.asarray(array)
+    return array
 
 
 def _from_dlpack(source: Any, field: str) -> NDArray[Any]:
@@ -84,6 +96,7 @@ class Array:
     """A view of a caller's array, which also makes results of the same kind."""
 
     def __init__(self, source: Any, field: str) -> None:
+        self.masked: Any = None  # The caller's own array, if it is a masked one.
         self._import: Callable[[NDArray[Any]], Any] = np.asarray
         self._bfloat16: Any = None  # The library's own dtype, if the array has that one.
         view = self._view_tensor if _is_tensor(source) else self._view
@@ -98,7 +111,9 @@ class Array:
 
     def _view(self, source: Any, field: str) -> NDArray[Any]:
         if isinstance(source, np.ndarray) or not hasattr(source, "__dlpack__"):
-            array = _as_ndarray(source, field)
+            array = _as_ndarray(source, field, may_be_masked=field == "input")
+            if type(array) is not np.ndarray:
+                self.masked, array = array, np.asarray(array)
         else:
             array, self._import = _from_dlpack(source, field), _importer_for(source)
         if _is_bfloat16(array):

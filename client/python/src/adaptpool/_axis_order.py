@@ -6,6 +6,7 @@ A channels-last tensor, say, is then dense, and its spec differs only in `axis`.
 import itertools
 import math
 
+from adaptpool._arrays import Array
 from adaptpool._spec import PER_AXIS_FIELDS, Fields
 
 
@@ -15,11 +16,13 @@ def memory_order(
     """The axes from the outermost to the innermost, as far as the specs keep their meaning.
 
     The `pooled` axes stay together. They also keep their order if indices, lengths or regions
-    count along them, and the last two keep the batch first.
+    count along them. Lengths, regions and a mask for each item keep the batch first.
     """
     steps: list[float] = [abs(s) if n > 1 else 0 for n, s in zip(shape, strides, strict=True)]
     by_item = any("lengths" in spec or "regions" in spec for spec in specs)
-    if by_item:
+    if by_item or any(
+        len(pooled) < len(s["mask"].shape) < len(shape) for s in specs if "mask" in s
+    ):
         steps[0] = math.inf
     together = list(pooled)
     if not by_item and not any(spec.get("return_indices") for spec in specs):
@@ -44,4 +47,10 @@ def transpose_spec(spec: Fields, pooled: range, order: list[int]) -> Fields:
         for name in PER_AXIS_FIELDS
         if name in spec
     }
-    return spec | per_axis | {"axis": order.index(moved[0])}
+    transposed = spec | per_axis | {"axis": order.index(moved[0])}
+    if "mask" in spec:
+        bits = spec["mask"].bits
+        spanned = sorted(order) if bits.ndim == len(order) else [0, *pooled][-bits.ndim :]
+        own_order = [spanned.index(axis) for axis in order if axis in spanned]
+        transposed["mask"] = Array(bits.transpose(own_order), "mask")
+    return transposed

@@ -137,13 +137,18 @@ class Call:
             reply = yield from self._send(Unary("Pool", b"".join(job.parts())))
             return Reply(job).read_response(pb.PoolResponse.FromString(reply)).results()
         except _errors.ResourceExhaustedError:
-            # The outputs may be too large for one reply, or a restart may have lowered the limit.
+            # The outputs may be too large for one reply, or a restart may have changed the limit.
             current = (yield from self.get_info()).limits.max_message_size
-            if streams and current >= limit:
+            if streams and current == limit:
                 raise
         return (yield from self._stream(job, current))
 
     def _stream(self, job: Job, limit: int) -> Steps[list[Result[Any]]]:
+        if (header_bytes := job.message_bytes - job.input_bytes) > limit:
+            raise _errors.ResourceExhaustedError(
+                f"the specs and their masks take {header_bytes} bytes, but --max-message-size is "
+                f"{limit}; split the job, or leave cells out by ignore"
+            )
         reply: Reply = yield from self._send(Stream(job, min(_CHUNK_BYTES, limit - FRAMING_BYTES)))
         return reply.results()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import importlib.util
 import itertools
@@ -16,9 +17,10 @@ import numpy as np
 from adaptpool import _errors
 from adaptpool._arrays import STORAGE, Array
 from adaptpool._axis_order import memory_order, transpose_spec
+from adaptpool._masked_arrays import MaskedJob
 from adaptpool._reports import AxisExplanation
 from adaptpool._request import ArrayT, Result, check_timeout
-from adaptpool._spec import ConstantSpec, Size, Spec, check_explained_sizes, check_specs
+from adaptpool._spec import ConstantSpec, Fields, Size, Spec, check_explained_sizes, check_specs
 
 # Of an input that has to be gathered or converted.
 _CHUNK_BYTES = 4 << 20
@@ -50,28 +52,26 @@ class _Job:
     """The plans for inputs of one dtype, shape and strides. It is immutable."""
 
     def __init__(
-        self,
-        specs: Spec | Sequence[Spec],
-        dtype: str,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...],
+        self, specs: list[Fields], dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]
     ) -> None:
-        fields = check_specs(specs, shape)
-        # Errors must speak of the caller's own axes, so these plans are made in any case.
-        self._plans = _engine().create_plans(dtype, shape, fields)
-        self._order: list[int] | None = None
-        pooled, *others = {range(p.first_axis, p.first_axis + p.pooled_axes) for p in self._plans}
-        order = memory_order(shape, strides, pooled, fields)
-        if not others and order != sorted(order):
-            fields = [transpose_spec(spec, pooled, order) for spec in fields]
-            self._plans = _engine().create_plans(dtype, [shape[axis] for axis in order], fields)
-            self._order = order
+        # Errors must speak of the caller's own axes, so the specs are first planned as they are.
+        plans = _engine().create_plans(dtype, shape, list(map(_with_blank_mask, specs)))
+        pooled, *others = {range(p.first_axis, p.first_axis + p.pooled_axes) for p in plans}
+        order = memory_order(shape, strides, pooled, specs)
+        self._order = None if others or order == sorted(order) else order
+        if self._order:
             self._inverse = sorted(range(len(order)), key=order.__getitem__)
-        self._outputs = [output for plan in self._plans for output in plan.outputs]
-        self.arrays_per_spec = [len(plan.outputs) for plan in self._plans]
+            specs = [transpose_spec(spec, pooled, order) for spec in specs]
+            shape = tuple(shape[axis] for axis in order)
+        if self._order or any("mask" in spec for spec in specs):
+            plans = _engine().create_plans(dtype, shape, specs)
+        self._plans = plans
+        self._outputs = [output for plan in plans for output in plan.outputs]
+        # Where each plan's output, and its indices if it has them, are among `_outputs`.
+        ends = itertools.accumulate((len(plan.outputs) for plan in plans), initial=0)
+        self._results = list(itertools.starmap(slice, itertools.pairwise(ends)))
 
-    def run(self, input: Array, timeout: float | None) -> list[Any]:
-        """Returns each spec's output, followed by its indices if it has them."""
+    def run(self, input: Array, timeout: float | None) -> list[Result[Any]]:
         if self._order:
             input.bits = input.bits.transpose(self._order)
         arrays = [np.empty(shape, STORAGE[dtype]) for dtype, shape in self._outputs]
@@ -85,20 +85,24 @@ class _Job:
         for i, (dtype, _) in enumerate(self._outputs):
             bits = arrays[i].transpose(self._inverse) if self._order else arrays[i]
             arrays[i] = input.make_result(bits, dtype)
-        return arrays
+        return [Result(*arrays[own]) for own in self._results]
+
+
+def _with_blank_mask(spec: Fields) -> Fields:
+    """Checking a mask needs none of its cells, which might have to be transposed first."""
+    if "mask" not in spec:
+        return spec
+    blank = copy.copy(spec["mask"])
+    blank.bits = np.zeros(blank.shape, STORAGE[blank.dtype])
+    return spec | {"mask": blank}
 
 
 # Checking and planning take longer than pooling a small input does.
-_kept_job = functools.lru_cache(maxsize=256)(_Job)
-
-
-def prepare(input: Any, specs: Spec | Sequence[Spec]) -> tuple[_Job, Array]:
-    try:
-        array = Array(input, "input")
-        make_job = _kept_job if type(specs) is ConstantSpec else _Job
-        return make_job(specs, array.dtype, array.bits.shape, array.bits.strides), array
-    except (TypeError, ValueError) as error:
-        raise _errors.malformed(error) from None
+@functools.lru_cache(maxsize=256)
+def _kept_job(
+    spec: ConstantSpec, dtype: str, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> _Job:
+    return _Job(check_specs(spec, shape), dtype, shape, strides)
 
 
 def pool(
@@ -109,9 +113,21 @@ def pool(
     timeout: float | None = None,
 ) -> list[Result[ArrayT]]:
     """Returns one result per spec, and reads the input once. `name` is for a server's log alone."""
-    job, array = prepare(input, specs)
-    arrays = iter(job.run(array, timeout))
-    return [Result(*itertools.islice(arrays, count)) for count in job.arrays_per_spec]
+    masked = None
+    try:
+        array = Array(input, "input")
+        layout = array.dtype, array.bits.shape, array.bits.strides
+        if array.masked is not None:
+            masked = MaskedJob(array, check_specs(specs, array.shape))
+            job = _Job(masked.specs, *layout)
+        elif type(specs) is ConstantSpec:
+            job = _kept_job(specs, *layout)
+        else:
+            job = _Job(check_specs(specs, array.shape), *layout)
+    except (TypeError, ValueError) as error:
+        raise _errors.malformed(error) from None
+    results = job.run(array, timeout)
+    return masked.mask_results(results) if masked else results
 
 
 def explain(input_size: Size, output_size: Size) -> list[AxisExplanation]:

@@ -21,6 +21,9 @@ Args:
     axis: The first pooled axis. By default the last axes are pooled.
     channels_last: Pool the axes before the last one.
     lengths: For each item of a padded batch, the valid length of the first pooled axis.
+    mask: Booleans or integers, where 0 leaves a cell out. Its shape is that of the pooled axes, of
+        axis 0 and then those, or of the whole input.
+    ignore: A number, or NaN: cells equal to it are left out.
     timeout: Seconds allowed for the call, in place of a client's own setting.
 """
 
@@ -31,6 +34,8 @@ class SpecOptions(TypedDict, total=False):
     axis: int | None
     channels_last: bool
     lengths: Any
+    mask: Any
+    ignore: float | None
 
 
 class Options(SpecOptions, total=False):
@@ -137,9 +142,8 @@ def function(reduction: Literal["max", "avg"], axes: int) -> Any:
         **options: Any,
     ) -> Any:
         spec = _spec_for(reduction, axes, output_size, return_indices, options)
-        job, array = _in_process.prepare(input, spec)
-        arrays = job.run(array, timeout)
-        return tuple(arrays) if return_indices else arrays[0]
+        (result,) = _in_process.pool(input, spec, timeout=timeout)
+        return (result.output, result.indices) if return_indices else result.output
 
     return _name(pool, reduction, axes)
 

@@ -15,10 +15,10 @@ Size: TypeAlias = int | Sequence[int | None] | None
 Fields: TypeAlias = dict[str, Any]
 
 # The fields with an entry for each pooled axis.
-PER_AXIS_FIELDS = ("output_size", "kernel", "stride", "padding")
+PER_AXIS_FIELDS = ("output_size", "kernel", "stride", "padding", "dilation")
 
 _KEEP_SIZE = -1
-_REDUCTIONS = ("max", "min", "avg")
+_REDUCTIONS = ("max", "min", "avg", "sum")
 _INDEX_DTYPES = ("int64", "int32")
 
 
@@ -27,22 +27,26 @@ class Spec:
     """One way to pool an input. Set either `output_size` or `kernel`.
 
     The number of their entries is the number of pooled axes, and an int is one entry. A single int
-    for `stride`, `padding`, or the `output_size` of `regions` stands for every axis.
+    for `stride`, `padding`, `dilation` or the `output_size` of `regions` stands for every axis.
 
     Attributes:
         output_size: An adaptive pool's length on each pooled axis. None keeps the input's.
         axis: The first pooled axis. By default the last axes are pooled.
         channels_last: Pool the axes before the last one.
-        kernel: A fixed pool's window. `stride` defaults to it, and `padding` to 0.
+        kernel: A fixed pool's window. `stride` defaults to it, `padding` to 0, `dilation` to 1.
+        ceil_mode: Keep a last window that overhangs the padded input, as PyTorch's does.
         count_padding: Whether avg's divisor counts the padding, which an avg with padding must
             say. PyTorch's does by default; ONNX's and Keras's do not.
         lengths: For each item of axis 0, the valid length of the first pooled axis.
         regions: For ROI pooling, [K,5] boxes as (batch, x1, y1, x2, y2), or a list with [n,4]
             boxes for each image.
         spatial_scale: What the boxes' corners are multiplied by.
+        mask: Booleans or integers, where 0 leaves a cell out. Its shape is that of the pooled axes,
+            of axis 0 and then those, or of the whole input.
+        ignore: A number, or NaN: cells equal to it are left out.
     """
 
-    reduction: Literal["max", "min", "avg"]
+    reduction: Literal["max", "min", "avg", "sum"]
     output_size: int | Sequence[int | None] = ()
     _: KW_ONLY
     axis: int | None = None
@@ -53,9 +57,13 @@ class Spec:
     stride: int | Sequence[int] = ()
     padding: int | Sequence[int] = ()
     count_padding: bool | None = None
+    ceil_mode: bool = False
+    dilation: int | Sequence[int] = ()
     lengths: Any = None
     regions: Any = None
     spatial_scale: float | None = None
+    mask: Any = None
+    ignore: float | None = None
 
 
 class ConstantSpec(Spec):
@@ -123,9 +131,13 @@ def _check_spec(spec: Spec, shape: tuple[int, ...], field: str) -> Fields:
         "stride": _sizes(spec.stride, f"{field}.stride", axes),
         "padding": _sizes(spec.padding, f"{field}.padding", axes),
         "count_padding": unless_none("count_padding", flag),
+        "ceil_mode": unless_none("ceil_mode", flag),
+        "dilation": _sizes(spec.dilation, f"{field}.dilation", axes),
         "lengths": unless_none("lengths", _lengths, shape),
         "regions": unless_none("regions", _regions),
         "spatial_scale": unless_none("spatial_scale", _number),
+        "mask": unless_none("mask", check_mask),
+        "ignore": unless_none("ignore", _number),
     }
     # On the wire an empty list is no list.
     return {name: value for name, value in fields.items() if value not in (None, [])}
@@ -146,7 +158,18 @@ def _axis(axis: Any, field: str) -> int:
 def _number(value: Any, field: str) -> float:
     if not hasattr(value, "__float__"):
         raise InvalidArgumentError(f"{field} is {value!r}, but must be a number")
+    # A rounded `ignore` would match other cells, or none.
+    whole = _as_list(value)
+    if isinstance(whole, int) and not (abs(whole) < 2**1023 and float(whole) == whole):
+        raise InvalidArgumentError(f"{field} is {whole}, which a float64 cannot hold exactly")
     return float(value)
+
+
+def check_mask(mask: Any, field: str) -> Array:
+    array = Array(mask, field)
+    if array.bits.dtype == bool:
+        array.bits = array.bits.view(np.uint8)  # Converting it would copy it.
+    return array
 
 
 def _as_list(values: Any) -> Any:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from adaptpool import _errors
 from adaptpool._arrays import STORAGE, Array
+from adaptpool._masked_arrays import MaskedJob
 from adaptpool._request import Request, Result
 from adaptpool._spec import Fields, check_specs
 from adaptpool.v1 import pooling_pb2 as pb
@@ -70,8 +71,10 @@ class Job:
         self.input_bytes = self.input.bits.nbytes
         info = pb.Tensor(dtype=_DTYPES[self.input.dtype], shape=self.input.shape)
         self._info = info.SerializeToString()
+        specs = check_specs(request.specs, self.input.shape)
+        self.masked = None if self.input.masked is None else MaskedJob(self.input, specs)
         self._rest = pb.PoolRequest(
-            specs=map(_encode_spec, check_specs(request.specs, self.input.shape)),
+            specs=map(_encode_spec, self.masked.specs if self.masked else specs),
             name=_encode_name(request.name),
         ).SerializeToString()
         self.message_bytes = self.input_bytes + len(self._info) + len(self._rest) + FRAMING_BYTES
@@ -100,6 +103,7 @@ class Reply:
 
     def __init__(self, job: Job) -> None:
         self._input = job.input
+        self._masked = job.masked
         # Each spec's output, then its indices if it has them, as bits and their dtype.
         self._results: list[list[tuple[NDArray[Any], str]]] = []
         self._unfilled: list[memoryview] = []
@@ -123,7 +127,8 @@ class Reply:
     def results(self) -> list[Result[Any]]:
         if self._unfilled or not self._results:
             raise _errors.from_status("INTERNAL", "the reply is short of its shapes")
-        return [Result(*starmap(self._input.make_result, tensors)) for tensors in self._results]
+        results = [Result(*starmap(self._input.make_result, tensors)) for tensors in self._results]
+        return self._masked.mask_results(results) if self._masked else results
 
     def _read_tensor(self, tensor: pb.Tensor) -> tuple[NDArray[Any], str]:
         dtype = _DTYPE_NAMES[tensor.dtype]

@@ -46,7 +46,7 @@ class _AdaptivePool:
     ) -> None:
         """Without `client`, calls go to $ADAPTPOOL_SERVER if it is set, or else run here."""
         sizes_for(output_size, self._axes)
-        if channels_last and axis is not None:
+        if flag(channels_last, "channels_last") and axis is not None:
             raise InvalidArgumentError("a layer may have axis or channels_last, but not both")
         # Paddle and Keras have the layout in this position.
         if re.fullmatch("N[DHWL]+C|channels_last", str(name), re.IGNORECASE):
@@ -60,7 +60,7 @@ class _AdaptivePool:
         self.client = client
 
     def __call__(self, input: Any, **options: Any) -> Any:
-        """`options` are those of the function that vary by call, such as `lengths`."""
+        """`options` are those of the function that vary by call, such as `lengths` and `mask`."""
         target = os.environ.get("ADAPTPOOL_SERVER")
         functions = self.client or (_shared_client(target) if target else adaptpool)
         return getattr(functions, f"adaptive_{self._reduction}_pool{self._axes}d")(
