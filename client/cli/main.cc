@@ -32,6 +32,7 @@ constexpr const char* kPoolExamples = R"(Examples:
   adaptpool pool --op max2d --kernel 3 --stride 2 --padding 1 x.npy -o y.npy
   adaptpool pool --op avg2d --size 1 --size 2 --size 3 --size 6 x.npy -o y.npy
   adaptpool pool --op avg1d --size 1 --channels-last --lengths n.npy tokens.npy -o y.npy
+  adaptpool pool --op avg2d --size 4 --ignore nan x.npy -o y.npy
   adaptpool pool --op max2d --size 7 --regions boxes.npy --spatial-scale 0.0625 x.npy -o y.npy)";
 
 constexpr const char* kExplainExamples = R"(Examples:
@@ -73,7 +74,8 @@ CLI::Option* AddRepeated(CLI::App& app, const char* name, const char* type,
 }
 
 void AddSpecFlags(CLI::App& app, SpecFlags& flags) {
-  app.add_option("--op", flags.op, "max, min or avg; with 1d, 2d or 3d, one size serves all axes")
+  app.add_option("--op", flags.op,
+                 "max, min, avg or sum; with 1d, 2d or 3d, one size serves all axes")
       ->type_name("OP")
       ->required();
   AddRepeated(app, "--size", "SIZE", flags.sizes,
@@ -96,6 +98,16 @@ void AddSpecFlags(CLI::App& app, SpecFlags& flags) {
          [&flags](int64_t count) { flags.count_padding = count > 0; },
          "Whether avg counts the padding: PyTorch does, ONNX and Keras do not")
       ->group(fixed);
+  AddText(app, "--dilation", "SIZE", flags.dilation, "The step inside a window [default: 1]")
+      ->group(fixed);
+  app.add_flag("--ceil-mode", flags.ceil_mode, "Keep a last window that overhangs the input")
+      ->group(fixed);
+
+  const char* left_out = "Cells to leave out";
+  AddText(app, "--mask", "FILE", flags.mask, "Those where this bool or integer tensor is 0")
+      ->group(left_out);
+  AddText(app, "--ignore", "NUMBER", flags.ignore, "Those equal to this, such as -9999 or nan")
+      ->group(left_out);
 
   const char* items = "Lengths and regions";
   AddText(app, "--lengths", "FILE", flags.lengths,

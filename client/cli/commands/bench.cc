@@ -48,7 +48,7 @@ absl::StatusOr<BenchJob> BenchJobFromFlags(const BenchFlags& flags) {
     return absl::InvalidArgumentError(message);
   }
   job.input.dtype = *dtype;
-  ADAPTPOOL_RETURN_IF_ERROR(LoadLengthsAndRegions(flags.spec, job.specs));
+  ADAPTPOOL_RETURN_IF_ERROR(LoadSpecFiles(flags.spec, job.specs));
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<Plan> plans, PlanFlags(job.input, job.specs));
   ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(job.input));
   ADAPTPOOL_RETURN_IF_ERROR(CheckFitsInMemory(

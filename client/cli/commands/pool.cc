@@ -33,6 +33,7 @@ absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
       (flags.inputs.size() > 1 || std::filesystem::is_directory(flags.inputs.front(), ignored))) {
     return absl::InvalidArgumentError("--lengths and --regions take one input file");
   }
+  if (flags.spec.mask) also_read.push_back(*flags.spec.mask);
   ADAPTPOOL_ASSIGN_OR_RETURN(pool.backend, BackendFromFlags(flags.server, flags.threads));
   ADAPTPOOL_ASSIGN_OR_RETURN(pool.files,
                              DiscoverFiles(flags.inputs, also_read, flags.output, pool.settings));
@@ -44,7 +45,7 @@ absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
 ExitStatus RunPool(const PoolFlags& flags) {
   absl::StatusOr<PreparedPool> pool = PreparePool(flags);
   if (!pool.ok()) return Fail(kExitUsage, pool.status());
-  const absl::Status loaded = LoadLengthsAndRegions(flags.spec, pool->settings.specs);
+  const absl::Status loaded = LoadSpecFiles(flags.spec, pool->settings.specs);
   if (!loaded.ok()) return Fail(kExitFailed, loaded);
   const absl::Status judged = JudgeOldOutputs(pool->settings, pool->files);
   if (!judged.ok()) return Fail(kExitUsage, judged);

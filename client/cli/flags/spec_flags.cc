@@ -1,6 +1,7 @@
 #include "client/cli/flags/spec_flags.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -23,15 +24,17 @@ struct Operator {
 
 absl::StatusOr<Operator> ParseOperator(const std::string& text) {
   const std::string name = absl::AsciiStrToLower(text);
-  for (const auto& [prefix, reduction] :
-       {std::pair{"max", Reduction::kMax}, {"min", Reduction::kMin}, {"avg", Reduction::kAvg}}) {
+  for (const auto& [prefix, reduction] : {std::pair{"max", Reduction::kMax},
+                                          {"min", Reduction::kMin},
+                                          {"avg", Reduction::kAvg},
+                                          {"sum", Reduction::kSum}}) {
     if (name == prefix) return Operator{reduction, 0};
     for (size_t axes = 1; axes <= kMaxPooledAxes; ++axes) {
       if (name == absl::StrCat(prefix, axes, "d")) return Operator{reduction, axes};
     }
   }
   return absl::InvalidArgumentError(absl::StrCat(
-      "--op is '", text, "', but must be max, min or avg, with or without 1d, 2d or 3d"));
+      "--op is '", text, "', but must be max, min, avg or sum, with or without 1d, 2d or 3d"));
 }
 
 // Lets one number stand for all of `axes`, unless that is 0.
@@ -52,6 +55,7 @@ absl::Status CheckFlagsAgree(const SpecFlags& flags) {
       {!flags.sizes.empty() && fixed, "--size and --kernel are two kinds of window; give one"},
       {(flags.stride || flags.padding || flags.count_padding) && !fixed,
        "--stride, --padding and --[no-]count-padding need --kernel"},
+      {(flags.dilation || flags.ceil_mode) && !fixed, "--dilation and --ceil-mode need --kernel"},
       {(flags.lengths || flags.regions) && fixed,
        "--lengths and --regions need --size, not --kernel"},
       {flags.lengths && flags.regions, "--lengths and --regions are two kinds of window; give one"},
@@ -77,22 +81,33 @@ absl::Status SetFixedWindows(const SpecFlags& flags, size_t axes, Spec& spec) {
   if (flags.padding) {
     ADAPTPOOL_ASSIGN_OR_RETURN(spec.padding, parse("--padding", *flags.padding));
   }
+  if (flags.dilation) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(spec.dilation, parse("--dilation", *flags.dilation));
+  }
+  spec.ceil_mode = flags.ceil_mode;
   return absl::OkStatus();
 }
 
 // Has the engine judge `spec` on the most accommodating input: one item, just long enough.
 absl::Status CheckWithoutInput(const SpecFlags& flags, Spec spec) {
   TensorInfo input{.shape = {1, 0}};
-  for (const int64_t kernel : spec.kernel) input.shape.push_back(std::max<int64_t>(kernel, 1));
+  for (size_t i = 0; i < spec.kernel.size(); ++i) {
+    const int64_t dilation = spec.dilation.empty() ? 1 : spec.dilation[i];
+    int64_t reach = 0;
+    if (__builtin_mul_overflow(spec.kernel[i] - 1, dilation, &reach)) reach = 0;
+    input.shape.push_back(std::clamp<int64_t>(reach, 0, INT64_MAX - 1) + 1);
+  }
   input.shape.insert(input.shape.end(), spec.output_size.size(), 1);
   if (flags.lengths) spec.lengths = std::vector<int64_t>{1};
   if (flags.regions) spec.regions = std::vector<Region>(1);
   return PlanFlags(input, {&spec, 1}).status();
 }
 
-// Lengths and boxes are held whole, and a server gets them in one message.
-absl::StatusOr<Tensor> LoadSmallTensor(const std::string& path) {
-  constexpr int64_t kMostBytes = int64_t{64} << 20;
+// These are held whole, and a server gets them in one message.
+constexpr int64_t kMostListMebibytes = 64;
+constexpr int64_t kMostMaskMebibytes = 1024;
+
+absl::StatusOr<Tensor> LoadWholeTensor(const std::string& path, int64_t most_mebibytes) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file, File::OpenForReading(path));
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<TensorFile> contents,
                              OpenTensorFile(*file, nullptr));
@@ -105,9 +120,9 @@ absl::StatusOr<Tensor> LoadSmallTensor(const std::string& path) {
     return absl::InvalidArgumentError(absl::StrCat(
         "this is ", member.opaque ? "of an opaque type" : member.kind, ", but must be numbers"));
   }
-  if (member.data->size() > kMostBytes) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("it holds ", member.data->size(), " bytes, above the limit of 64 MiB"));
+  if (member.data->size() > most_mebibytes << 20) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "it holds ", member.data->size(), " bytes, above the limit of ", most_mebibytes, " MiB"));
   }
   ADAPTPOOL_ASSIGN_OR_RETURN(
       const std::unique_ptr<ByteSource> elements,
@@ -124,7 +139,7 @@ absl::Status LoadIntoSpecs(const char* flag, const std::optional<std::string>& p
                            absl::StatusOr<std::vector<Item>> (*convert)(const TensorView&),
                            std::optional<std::vector<Item>> Spec::* field, std::span<Spec> specs) {
   if (!path) return absl::OkStatus();
-  const absl::StatusOr<Tensor> tensor = LoadSmallTensor(*path);
+  const absl::StatusOr<Tensor> tensor = LoadWholeTensor(*path, kMostListMebibytes);
   const absl::StatusOr<std::vector<Item>> items =
       tensor.ok() ? convert(tensor->view()) : tensor.status();
   if (!items.ok()) return InContext(absl::StrCat(flag, " ", *path), items.status());
@@ -135,13 +150,15 @@ absl::Status LoadIntoSpecs(const char* flag, const std::optional<std::string>& p
 // The engine's message starts with the field at fault, and may name others.
 absl::Status InTermsOfFlags(const absl::Status& error) {
   std::string message(error.message());
-  for (const char* field : {"axis", "kernel", "stride", "padding", "lengths", "regions"}) {
+  for (const char* field : {"axis", "kernel", "stride", "padding", "dilation", "lengths", "regions",
+                            "mask", "ignore"}) {
     if (message.starts_with(field)) message.insert(0, "--");
   }
   return {error.code(), absl::StrReplaceAll(message, {{"output_size", "--size"},
                                                       {"reduction", "--op"},
                                                       {"return_indices", "--indices"},
                                                       {"index_dtype", "--index-dtype"},
+                                                      {"ceil_mode", "--ceil-mode"},
                                                       {"count_padding=true", "--count-padding"},
                                                       {"count_padding=false", "--no-count-padding"},
                                                       {"spatial_scale", "--spatial-scale"}})};
@@ -169,12 +186,21 @@ absl::StatusOr<std::vector<Spec>> SpecsFromFlags(const SpecFlags& flags) {
   for (Spec& spec : specs) {
     ADAPTPOOL_RETURN_IF_ERROR(CheckWithoutInput(flags, spec));
     const auto axes = static_cast<int>(spec.output_size.size() + spec.kernel.size());
+    if (flags.ignore) {
+      ADAPTPOOL_ASSIGN_OR_RETURN(spec.ignore, ParseExactNumber("--ignore", *flags.ignore));
+    }
     spec.axis = flags.channels_last ? -(axes + 1) : flags.axis;
   }
   return specs;
 }
 
-absl::Status LoadLengthsAndRegions(const SpecFlags& flags, std::span<Spec> specs) {
+absl::Status LoadSpecFiles(const SpecFlags& flags, std::span<Spec> specs) {
+  if (flags.mask) {
+    absl::StatusOr<Tensor> tensor = LoadWholeTensor(*flags.mask, kMostMaskMebibytes);
+    if (!tensor.ok()) return InContext("--mask " + *flags.mask, tensor.status());
+    const auto owner = std::make_shared<const Tensor>(*std::move(tensor));
+    for (Spec& spec : specs) spec.mask = Mask{owner->view(), owner};
+  }
   ADAPTPOOL_RETURN_IF_ERROR(
       LoadIntoSpecs("--lengths", flags.lengths, LengthsFromTensor, &Spec::lengths, specs));
   return LoadIntoSpecs("--regions", flags.regions, RegionsFromTensor, &Spec::regions, specs);

@@ -22,6 +22,8 @@ struct SpecFlags {
   std::optional<std::string> stride;
   std::optional<std::string> padding;
   std::optional<bool> count_padding;
+  std::optional<std::string> dilation;
+  bool ceil_mode = false;
   bool indices = false;
   std::optional<std::string> index_dtype;
   std::optional<int> axis;
@@ -29,14 +31,16 @@ struct SpecFlags {
   std::optional<std::string> lengths;
   std::optional<std::string> regions;
   std::optional<double> spatial_scale;
+  std::optional<std::string> mask;
+  std::optional<std::string> ignore;
 };
 
-// One spec per --size, or one for --kernel, as yet without lengths and regions. An error is wrong
+// One spec per --size, or one for --kernel, as yet without what files hold. An error is wrong
 // usage: no input could make these flags right.
 absl::StatusOr<std::vector<Spec>> SpecsFromFlags(const SpecFlags& flags);
 
-// Reads the files of --lengths and --regions into each spec.
-absl::Status LoadLengthsAndRegions(const SpecFlags& flags, std::span<Spec> specs);
+// Reads the files of --lengths, --regions and --mask into each spec.
+absl::Status LoadSpecFiles(const SpecFlags& flags, std::span<Spec> specs);
 
 // As CreatePlans, but an error names the flag at fault instead of the spec's field.
 absl::StatusOr<std::vector<Plan>> PlanFlags(const TensorInfo& input, std::span<const Spec> specs);

@@ -1,11 +1,14 @@
 #include "client/cli/flags/value_parsing.h"
 
+#include <algorithm>
+#include <cmath>
 #include <optional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
@@ -66,6 +69,21 @@ absl::StatusOr<std::chrono::milliseconds> ParseDuration(const char* flag, const 
     return BadValue(flag, text, "a time of up to a year, such as 500ms, 10s or 2m");
   }
   return absl::ToChronoMilliseconds(absl::Ceil(duration, absl::Milliseconds(1)));
+}
+
+absl::StatusOr<double> ParseExactNumber(const char* flag, const std::string& text) {
+  double number = 0;
+  const std::string digits = text.substr(std::min(text.find_first_not_of(" +-0"), text.size()));
+  // A number that is too large parses as inf.
+  if (!absl::SimpleAtod(text, &number) ||
+      (std::isinf(number) && !absl::StartsWithIgnoreCase(digits, "inf"))) {
+    return BadValue(flag, text, "a number, nan or inf");
+  }
+  if (number != 0 && std::ranges::all_of(digits, absl::ascii_isdigit) &&
+      digits != absl::StrFormat("%.0f", std::abs(number))) {
+    return BadValue(flag, text, "a number that a double holds exactly");
+  }
+  return number;
 }
 
 }  // namespace adaptpool::cli

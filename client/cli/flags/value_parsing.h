@@ -21,6 +21,9 @@ absl::StatusOr<std::vector<int64_t>> ParseSizes(const char* flag, const std::str
 // 500ms, 10s, 2m, 1h30m, or a number of seconds.
 absl::StatusOr<std::chrono::milliseconds> ParseDuration(const char* flag, const std::string& text);
 
+// A number, nan or inf. A whole number that a double would round is an error.
+absl::StatusOr<double> ParseExactNumber(const char* flag, const std::string& text);
+
 }  // namespace adaptpool::cli
 
 #endif  // ADAPTPOOL_CLIENT_CLI_FLAGS_VALUE_PARSING_H_

@@ -186,6 +186,13 @@ def test_skip_existing_redoes_the_result_of_other_flags(pool):
         (8, "--op avg2d --size 2 --channels-last"),
         (8, "--op avg2d --size 2 --lengths n.npy"),
         (5, "--op avg2d --size 2 --lengths n.npy"),
+        (1, "--op avg1d --size 2 --axis 0 --mask n.npy"),
+        (0, "--op avg1d --size 2 --axis 0 --mask n.npy"),
+        (5, "--op sum2d --kernel 2"),
+        (5, "--op sum2d --kernel 2 --ceil-mode"),
+        (5, "--op sum2d --kernel 2 --dilation 2"),
+        (5, "--op sum2d --kernel 2 --ignore 0"),
+        (5, "--op sum2d --kernel 2 --ignore nan"),
         (5, "--op avg2d --size 4 --tensor a"),
         (5, "--op avg2d --size 4 --tensor b"),
     ]:
@@ -310,11 +317,12 @@ def test_an_output_is_no_more_readable_than_its_input(pool, given, expected, rep
     assert mode_of(f"out/{RECORD}") & ~expected == 0
 
 
-def test_private_lengths_make_the_output_private(pool):
+@pytest.mark.parametrize(("flag", "content"), [("lengths", [8, 3]), ("mask", np.ones((8, 9), int))])
+def test_a_private_side_input_makes_the_output_private(pool, flag, content):
     put("x.npy")
-    np.save("n.npy", [8, 3])
+    np.save("n.npy", content)
     os.chmod("n.npy", 0o600)
-    pool(f"{MAX} --lengths n.npy x.npy -o y.npy", umask=0o022)
+    pool(f"{MAX} --{flag} n.npy x.npy -o y.npy", umask=0o022)
     assert mode_of("y.npy") == 0o600
 
 

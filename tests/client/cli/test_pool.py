@@ -102,17 +102,58 @@ def test_each_region_gets_its_own_grid(pool_anywhere, x, dtype):
 @pytest.mark.parametrize(
     ("flag", "content", "cause"),
     [
-        ("--lengths", [8, 0], "--lengths[1]"),
+        ("--lengths", [8, -1], "--lengths[1]"),
         ("--lengths", [8, 8, 8], "--lengths"),
         ("--lengths", [8, 1.5], "--lengths f.npy"),
         ("--lengths", ["a", "b"], "strings"),
+        ("--mask", [1, 0, 1], "--mask"),
+        ("--mask", np.ones((8, 9)), "float64"),
+        ("--mask", ["a"], "--mask f.npy"),
         ("--regions", [[0, 1, 2, 3]], "--regions f.npy"),
         ("--regions", [[5, 0, 0, 3, 3]], "--regions[0]"),
     ],
 )
-def test_bad_lengths_and_boxes_are_named(pool, x, flag, content, cause):
+def test_bad_lengths_masks_and_boxes_are_named(pool, x, flag, content, cause):
     np.save("f.npy", content)
     assert cause in pool.refusal(f"--op max2d --size 2 {flag} f.npy x.npy -o y.npy")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cells", "expected"),
+    [
+        ("--op avg --size 1 --mask m.npy", np.float32([np.nan, 9, 2, 4]), np.float32([3])),
+        ("--op max --size 2 --mask m.npy", np.float32([8, 9, 2, 4]), np.float32([0, 4])),
+        ("--op avg --size 2 --ignore -9999", np.int16([10, *[-9999] * 3]), np.float32([10, -9999])),
+        ("--op avg --size 1 --ignore NaN", np.float32([np.nan, 1, 2]), np.float32([1.5])),
+        ("--op min --size 1 --ignore -inf", np.float32([-np.inf, 1]), np.float32([1])),
+        ("--op max --size 1 --ignore 9.96921e36", np.float32([9.96921e36, 1]), np.float32([1])),
+        ("--op min --size 1 --ignore -9223372036854775808", np.int64([-(2**63), 7]), np.int64([7])),
+        ("--op min --size 1 --ignore 0", np.uint8([0, 7]), np.uint8([7])),
+        ("--op avg --kernel 2 --ceil-mode", np.float32([1, 2, 3, 4, 5]), np.float32([1.5, 3.5, 5])),
+        (
+            "--op sum --kernel 2 --dilation 3 --stride 1",
+            np.int8([99, 2, 3, 99, 5]),
+            np.int64([198, 7]),
+        ),
+    ],
+)
+def test_cells_left_out_and_the_other_fixed_pools(pool_anywhere, flags, cells, expected):
+    np.save("x.npy", cells)
+    np.save("m.npy", [False, False, True, True])
+    pool_anywhere(f"{flags} x.npy -o y.npy")
+    assert_same(np.load("y.npy"), expected)
+
+
+def test_one_mask_serves_a_folder_of_small_and_streamed_files(pool_anywhere):
+    mask = np.asfortranarray(random(300, 400, dtype=">i2", seed=1) % 2)
+    np.save("m.npy", mask)
+    os.mkdir("in")
+    arrays = {f"{n}.npy": random(n, 300, 400) for n in (1, 9)}
+    for name, array in arrays.items():
+        np.save(f"in/{name}", np.where(mask, array, np.nan))
+    pool_anywhere("--op avg2d --size 1 --mask m.npy in -o out")
+    for name, array in arrays.items():
+        assert_mean(np.load(f"out/{name}")[:, 0, 0], array[:, mask != 0].mean(1, np.float64))
 
 
 def test_a_repeated_size_gives_numbered_files(pool_anywhere, x):
@@ -178,6 +219,15 @@ def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
         ("--op avg --size 2 --indices", "--indices"),
         ("--op max --size 2 --kernel 2", "two kinds"),
         ("--op max --size 2 --stride 2", "--kernel"),
+        ("--op max --size 2 --ceil-mode", "need --kernel"),
+        ("--op max --size 2 --dilation 2", "need --kernel"),
+        ("--op max --kernel 2 --dilation 0", "--dilation"),
+        ("--op max --kernel 9 --dilation 9223372036854775807", "dilation"),
+        ("--op sum --size 2 --indices", "--indices"),
+        ("--op max --size 2 --ignore none", "--ignore is 'none'"),
+        ("--op max --size 2 --ignore ''", "--ignore is ''"),
+        ("--op max --size 2 --ignore 1e999", "--ignore is '1e999'"),
+        ("--op max --size 2 --ignore -9223372036854775806", "holds exactly"),
         ("--op max --kernel 0", "--kernel"),
         ("--op max --kernel 2 --stride 0", "--stride"),
         ("--op max --kernel 2 --padding 2", "--padding"),

@@ -191,6 +191,7 @@ def test_the_examples_run(adaptpool, server, source):
     np.savez("x.npz", features=random(2, 3, 8, 9), labels=[1, 2])
     np.save("tokens.npy", random(2, 5, 4))
     np.save("n.npy", [5, 2])
+    np.save("mask.npy", np.ones((2, 5), bool))
     np.save("boxes.npy", [[0, 0, 0, 64, 64]])
     examples = re.findall(r"^(?:  |\$ )?adaptpool (\w+ .*)", text, re.M)
     assert examples
