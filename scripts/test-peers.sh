@@ -1,4 +1,4 @@
-# Compares results with PyTorch, torchvision and Paddle.
+# Compares results with PyTorch, torchvision, NumPy, ONNX, sentence-transformers and Paddle.
 source "$(dirname "$0")/lib/prelude.sh"
 
 peers_pytorch() {
@@ -8,7 +8,7 @@ peers_pytorch() {
 
 # The small seeded cases of every pool, dtype and reduction, which CI runs.
 peers_sample() {
-  use_environment peers
+  use_environment pytorch
   python -m pytest tests/peers/test_pytorch.py -k "not several_blocks"
 }
 

@@ -33,7 +33,8 @@ def operator_for(spec, count):
         window = (spec.kernel, spec.stride or spec.kernel, spec.padding or 0)
         if spec.reduction == "avg":
             avg = getattr(F, f"avg_pool{count}d")
-            return lambda x: (avg(x, *window, count_include_pad=spec.count_padding),)
+            return lambda x: (avg(x, *window, spec.ceil_mode, spec.count_padding),)
+        window += (spec.dilation or 1, spec.ceil_mode)
         # On channels-last strides, max_pool3d gives a window of -inf an index outside it.
         return lambda x: getattr(F, f"max_pool{count}d")(
             x.clone(memory_format=torch.contiguous_format), *window, return_indices=True

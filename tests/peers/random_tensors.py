@@ -61,6 +61,6 @@ def values(rng, shape, dtype, finite=False):
 
 def index_options(rng, reduction):
     """The keywords of a Spec that ask for indices, or do not."""
-    if reduction == "avg" or rng.random() < 0.3:
+    if reduction in ("avg", "sum") or rng.random() < 0.3:
         return {}
     return {"return_indices": True, "index_dtype": pick(rng, ["int64", "int32"])}

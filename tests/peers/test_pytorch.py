@@ -105,6 +105,30 @@ def test_fixed_pools_equal_pytorch(client, dtype, reduction, count):
 
 
 @every_operator
+def test_ceil_mode_and_dilation_equal_pytorch(client, dtype, reduction, count):
+    rng = seeded("ceil_mode", dtype.name, reduction, count)
+    for _ in range(12):
+        (outer, inner), pooled = kept_axes(rng), pooled_axes(rng, count)
+        # PyTorch has no dilated avg. A step longer than the axis could miss all of its cells.
+        dilated = reduction != "avg" and rng.random() < 0.7
+        dilation = [length(rng, min(n, 6)) if dilated else 1 for n in pooled]
+        most = [math.ceil(n / step) for n, step in zip(pooled, dilation, strict=True)]
+        kernel = [min(k, pick(rng, [2, 3, length(rng, k)])) for k in most]
+        spec = Spec(
+            reduction,
+            kernel=kernel,
+            stride=pick(rng, [(), [2] * count, [length(rng, k + 2) for k in kernel]]),
+            padding=[int(rng.integers(k // 2, endpoint=True)) for k in kernel],
+            count_padding=reduction == "avg" and pick(rng, [False, True]),
+            ceil_mode=not dilated or pick(rng, [False, True]),
+            dilation=dilation,
+            **axis_options(rng, outer, count, inner),
+            **index_options(rng, reduction),
+        )
+        check(client, values(rng, outer + pooled + inner, dtype), spec)
+
+
+@every_operator
 def test_lengths_equal_pytorch_on_each_cut_item(client, dtype, reduction, count):
     rng = seeded("lengths", dtype.name, reduction, count)
     for _ in range(12):
@@ -144,3 +168,11 @@ def test_a_window_of_minus_inf_keeps_its_index_where_channels_last_pytorch_loses
     spec = Spec("max", kernel=(2, 2, 2), channels_last=True, return_indices=True)
     assert client.pool(x, spec)[0].indices.flatten().tolist() == [0, 8]
     assert F.max_pool3d(x.movedim(-1, 1), 2, return_indices=True)[1].flatten().tolist() == [0, 0]
+
+
+def test_a_dilated_window_that_misses_every_cell_is_empty_where_pytorch_gives_minus_inf(client):
+    x = torch.ones(1, 1)
+    (result,) = client.pool(x, Spec("max", kernel=2, padding=1, dilation=2, return_indices=True))
+    assert (result.output.item(), result.indices.item()) == (0, -1)
+    values, indices = F.max_pool1d(x, 2, padding=1, dilation=2, return_indices=True)
+    assert (values.item(), indices.item()) == (-math.inf, 1)
