@@ -10,7 +10,6 @@
 #include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/limits_cache.h"
 #include "client/cpp/transport/rpc.h"
-#include "proto/codec/explanation.h"
 #include "proto/codec/message_io.h"
 
 namespace adaptpool {

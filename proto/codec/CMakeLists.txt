@@ -1,7 +1,6 @@
 # Between the messages and the engine's types.
 adaptpool_layer(
   adaptpool_proto
-  explanation.cc
   fragments.cc
   message_io.cc
   parser.cc
@@ -9,8 +8,7 @@ adaptpool_layer(
   reader.cc
   request_decoder.cc
   request_encoder.cc
-  response_decoder.cc
-  response_encoder.cc
+  response.cc
   status.cc
   utf8.cc
   writer.cc)

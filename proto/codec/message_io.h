@@ -1,4 +1,4 @@
-// Moves a generated message with no tensor, such as GetInfoResponse, in and out of a raw call.
+// Moves the messages that have no tensor in and out of a raw call.
 
 #ifndef ADAPTPOOL_PROTO_CODEC_MESSAGE_IO_H_
 #define ADAPTPOOL_PROTO_CODEC_MESSAGE_IO_H_
@@ -6,7 +6,12 @@
 #include <google/protobuf/message.h>
 #include <grpcpp/support/byte_buffer.h>
 
-#include "absl/status/status.h"
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "adaptpool/explain.h"
 #include "proto/codec/fragments.h"
 
 namespace adaptpool::wire {
@@ -18,6 +23,12 @@ absl::Status Parse(const Fragments& bytes, google::protobuf::MessageLite& messag
 
 // Refuses unknown fields, and a message above a limit of limits.h.
 absl::Status ParseRequest(const Fragments& bytes, google::protobuf::Message& message);
+
+grpc::ByteBuffer EncodeExplainRequest(std::span<const int64_t> input_size,
+                                      std::span<const int64_t> output_size);
+
+grpc::ByteBuffer EncodeExplainResponse(std::span<const AxisExplanation> axes);
+absl::StatusOr<std::vector<AxisExplanation>> DecodeExplainResponse(const Fragments& message);
 
 // The client's side of grpc.health.v1.Health/Check, for the server as a whole.
 grpc::ByteBuffer EncodeHealthRequest();

@@ -65,7 +65,7 @@ class WorkQueues::Queue {
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) {
     const int64_t run = std::max<int64_t>(count / (kRunsPerThread * turns_), 1);
     // Shared, since a thread may get to it only after the loop has ended.
-    const std::shared_ptr<Loop> loop(new Loop{task, count, run});
+    const auto loop = std::make_shared<Loop>(task, count, run);
     const Task join_in = [this, loop] {
       while (!contended_ && RunNext(*loop)) continue;
     };

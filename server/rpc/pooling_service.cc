@@ -7,7 +7,6 @@
 #include "adaptpool/status_macros.h"
 #include "adaptpool/v1/pooling.grpc.pb.h"
 #include "adaptpool/version.h"
-#include "proto/codec/explanation.h"
 #include "proto/codec/message_io.h"
 #include "proto/codec/status.h"
 #include "proto/codec/types.h"
