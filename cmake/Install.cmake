@@ -3,10 +3,11 @@
 include(CMakePackageConfigHelpers)
 
 set(libraries adaptpool_base adaptpool_system adaptpool_plan adaptpool_kernels adaptpool_tiles
+              adaptpool_passes
               adaptpool_core)
 set(headers core/include/)
 if(ADAPTPOOL_BUILD_SERVICE)
-  list(APPEND libraries adaptpool_messages adaptpool_proto adaptpool_client_headers
+  list(APPEND libraries adaptpool_messages adaptpool_wire adaptpool_proto adaptpool_client_headers
        adaptpool_client_transport adaptpool_client_jobs adaptpool_client)
   list(APPEND headers client/cpp/include/)
   install(FILES proto/adaptpool/v1/pooling.proto

@@ -32,4 +32,5 @@ target_compile_options(adaptpool_messages PRIVATE -w)
 target_include_directories(adaptpool_messages SYSTEM PUBLIC $<BUILD_INTERFACE:${generated_dir}>)
 target_link_libraries(adaptpool_messages PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
+add_subdirectory(wire)
 add_subdirectory(codec)

@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/out_of_memory.h"
-#include "core/cpu/tiles/tile_writer.h"
+#include "core/cpu/passes/tile_writer.h"
 #include "core/system/float_environment.h"
 
 namespace adaptpool::internal {

@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "adaptpool/plan.h"
 #include "adaptpool/pool.h"
-#include "core/cpu/tiles/partial_results.h"
+#include "core/cpu/passes/partial_results.h"
 #include "core/cpu/tiles/tiling.h"
 
 namespace adaptpool::internal {

@@ -12,7 +12,7 @@
 
 #include "absl/status/statusor.h"
 #include "adaptpool/explain.h"
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::wire {
 

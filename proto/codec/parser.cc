@@ -7,7 +7,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "proto/codec/utf8.h"
+#include "proto/wire/utf8.h"
 
 namespace adaptpool::wire {
 namespace {

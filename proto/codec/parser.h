@@ -10,10 +10,10 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "proto/codec/fragments.h"
 #include "proto/codec/limits.h"
-#include "proto/codec/reader.h"
-#include "proto/codec/writer.h"
+#include "proto/wire/fragments.h"
+#include "proto/wire/reader.h"
+#include "proto/wire/writer.h"
 
 namespace adaptpool::wire {
 

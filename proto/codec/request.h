@@ -21,7 +21,7 @@
 #include "adaptpool/buffer.h"
 #include "adaptpool/spec.h"
 #include "adaptpool/tensor.h"
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::wire {
 

@@ -5,8 +5,8 @@
 #include "proto/codec/limits.h"
 #include "proto/codec/request.h"
 #include "proto/codec/types.h"
-#include "proto/codec/utf8.h"
-#include "proto/codec/writer.h"
+#include "proto/wire/utf8.h"
+#include "proto/wire/writer.h"
 
 namespace adaptpool::wire {
 namespace {

@@ -7,7 +7,7 @@
 #include "proto/codec/parser.h"
 #include "proto/codec/status.h"
 #include "proto/codec/types.h"
-#include "proto/codec/writer.h"
+#include "proto/wire/writer.h"
 
 namespace adaptpool::wire {
 namespace {

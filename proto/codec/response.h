@@ -18,7 +18,7 @@
 #include "adaptpool/plan.h"
 #include "adaptpool/pool.h"
 #include "adaptpool/tensor.h"
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::wire {
 

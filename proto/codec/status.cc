@@ -1,7 +1,7 @@
 #include "proto/codec/status.h"
 
 #include "absl/strings/cord.h"
-#include "proto/codec/utf8.h"
+#include "proto/wire/utf8.h"
 
 namespace adaptpool::wire {
 namespace {

@@ -11,7 +11,7 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 #include "server/admission/stall_timer.h"
 #include "server/admission/watchdog.h"
 #include "server/jobs/call.h"

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 #include "server/jobs/job.h"
 
 namespace adaptpool::server {

@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "adaptpool/pool.h"
 #include "client/cpp/jobs/job_split.h"
-#include "proto/codec/fragments.h"
 #include "proto/codec/response.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::client {
 

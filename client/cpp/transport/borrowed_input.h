@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::client {
 

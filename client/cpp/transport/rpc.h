@@ -17,7 +17,7 @@
 #include "absl/status/statusor.h"
 #include "client/cpp/transport/bounds.h"
 #include "client/cpp/transport/channel_set.h"
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::client {
 

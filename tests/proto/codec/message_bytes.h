@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::test {
 

@@ -1,13 +1,13 @@
-#ifndef ADAPTPOOL_CORE_CPU_TILES_TILE_WRITER_H_
-#define ADAPTPOOL_CORE_CPU_TILES_TILE_WRITER_H_
+#ifndef ADAPTPOOL_CORE_CPU_PASSES_TILE_WRITER_H_
+#define ADAPTPOOL_CORE_CPU_PASSES_TILE_WRITER_H_
 
 #include <cstddef>
 #include <cstdint>
 
 #include "adaptpool/pool.h"
-#include "core/cpu/tiles/mean_divisors.h"
+#include "core/cpu/passes/mean_divisors.h"
+#include "core/cpu/passes/tile_reducer.h"
 #include "core/cpu/tiles/scratch.h"
-#include "core/cpu/tiles/tile_reducer.h"
 
 namespace adaptpool::internal {
 
@@ -63,4 +63,4 @@ void Replicate(std::byte* bytes, int64_t filled, int64_t total);
 
 }  // namespace adaptpool::internal
 
-#endif  // ADAPTPOOL_CORE_CPU_TILES_TILE_WRITER_H_
+#endif  // ADAPTPOOL_CORE_CPU_PASSES_TILE_WRITER_H_

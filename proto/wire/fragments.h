@@ -1,7 +1,7 @@
 // The bytes of a message, left where the transport or the sender put them.
 
-#ifndef ADAPTPOOL_PROTO_CODEC_FRAGMENTS_H_
-#define ADAPTPOOL_PROTO_CODEC_FRAGMENTS_H_
+#ifndef ADAPTPOOL_PROTO_WIRE_FRAGMENTS_H_
+#define ADAPTPOOL_PROTO_WIRE_FRAGMENTS_H_
 
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/slice.h>
@@ -78,4 +78,4 @@ class Message {
 
 }  // namespace adaptpool::wire
 
-#endif  // ADAPTPOOL_PROTO_CODEC_FRAGMENTS_H_
+#endif  // ADAPTPOOL_PROTO_WIRE_FRAGMENTS_H_

@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_PROTO_CODEC_WRITER_H_
-#define ADAPTPOOL_PROTO_CODEC_WRITER_H_
+#ifndef ADAPTPOOL_PROTO_WIRE_WRITER_H_
+#define ADAPTPOOL_PROTO_WIRE_WRITER_H_
 
 #include <google/protobuf/message_lite.h>
 #include <grpcpp/support/byte_buffer.h>
@@ -10,7 +10,7 @@
 #include <tuple>
 #include <vector>
 
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::wire {
 
@@ -70,4 +70,4 @@ class Writer {
 
 }  // namespace adaptpool::wire
 
-#endif  // ADAPTPOOL_PROTO_CODEC_WRITER_H_
+#endif  // ADAPTPOOL_PROTO_WIRE_WRITER_H_

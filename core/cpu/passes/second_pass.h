@@ -1,9 +1,9 @@
-#ifndef ADAPTPOOL_CORE_CPU_TILES_SECOND_PASS_H_
-#define ADAPTPOOL_CORE_CPU_TILES_SECOND_PASS_H_
+#ifndef ADAPTPOOL_CORE_CPU_PASSES_SECOND_PASS_H_
+#define ADAPTPOOL_CORE_CPU_PASSES_SECOND_PASS_H_
 
 #include <cstdint>
 
-#include "core/cpu/tiles/first_pass.h"
+#include "core/cpu/passes/first_pass.h"
 #include "core/cpu/tiles/kernel_choice.h"
 
 namespace adaptpool::internal {
@@ -35,4 +35,4 @@ struct SecondPass {
 
 }  // namespace adaptpool::internal
 
-#endif  // ADAPTPOOL_CORE_CPU_TILES_SECOND_PASS_H_
+#endif  // ADAPTPOOL_CORE_CPU_PASSES_SECOND_PASS_H_

@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CORE_CPU_TILES_FIRST_PASS_H_
-#define ADAPTPOOL_CORE_CPU_TILES_FIRST_PASS_H_
+#ifndef ADAPTPOOL_CORE_CPU_PASSES_FIRST_PASS_H_
+#define ADAPTPOOL_CORE_CPU_PASSES_FIRST_PASS_H_
 
 #include <array>
 #include <cstdint>
@@ -74,4 +74,4 @@ class FirstPass {
 
 }  // namespace adaptpool::internal
 
-#endif  // ADAPTPOOL_CORE_CPU_TILES_FIRST_PASS_H_
+#endif  // ADAPTPOOL_CORE_CPU_PASSES_FIRST_PASS_H_

@@ -1,4 +1,4 @@
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 #include <cstring>
 

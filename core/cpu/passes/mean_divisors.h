@@ -1,5 +1,5 @@
-#ifndef ADAPTPOOL_CORE_CPU_TILES_MEAN_DIVISORS_H_
-#define ADAPTPOOL_CORE_CPU_TILES_MEAN_DIVISORS_H_
+#ifndef ADAPTPOOL_CORE_CPU_PASSES_MEAN_DIVISORS_H_
+#define ADAPTPOOL_CORE_CPU_PASSES_MEAN_DIVISORS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -53,4 +53,4 @@ class MeanDivisors {
 
 }  // namespace adaptpool::internal
 
-#endif  // ADAPTPOOL_CORE_CPU_TILES_MEAN_DIVISORS_H_
+#endif  // ADAPTPOOL_CORE_CPU_PASSES_MEAN_DIVISORS_H_

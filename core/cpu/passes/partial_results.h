@@ -1,12 +1,12 @@
-#ifndef ADAPTPOOL_CORE_CPU_TILES_PARTIAL_RESULTS_H_
-#define ADAPTPOOL_CORE_CPU_TILES_PARTIAL_RESULTS_H_
+#ifndef ADAPTPOOL_CORE_CPU_PASSES_PARTIAL_RESULTS_H_
+#define ADAPTPOOL_CORE_CPU_PASSES_PARTIAL_RESULTS_H_
 
 #include <cstdint>
 
-#include "core/cpu/tiles/overflowed_sums.h"
+#include "core/cpu/passes/overflowed_sums.h"
+#include "core/cpu/passes/tile_reducer.h"
+#include "core/cpu/passes/tile_writer.h"
 #include "core/cpu/tiles/scratch.h"
-#include "core/cpu/tiles/tile_reducer.h"
-#include "core/cpu/tiles/tile_writer.h"
 
 namespace adaptpool::internal {
 
@@ -41,4 +41,4 @@ class PartialResults {
 
 }  // namespace adaptpool::internal
 
-#endif  // ADAPTPOOL_CORE_CPU_TILES_PARTIAL_RESULTS_H_
+#endif  // ADAPTPOOL_CORE_CPU_PASSES_PARTIAL_RESULTS_H_

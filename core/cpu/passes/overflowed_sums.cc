@@ -1,4 +1,4 @@
-#include "core/cpu/tiles/overflowed_sums.h"
+#include "core/cpu/passes/overflowed_sums.h"
 
 #include <algorithm>
 #include <bit>

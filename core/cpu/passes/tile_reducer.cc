@@ -1,10 +1,10 @@
-#include "core/cpu/tiles/tile_reducer.h"
+#include "core/cpu/passes/tile_reducer.h"
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
-#include "core/cpu/tiles/second_pass.h"
+#include "core/cpu/passes/second_pass.h"
 
 namespace adaptpool::internal {
 

@@ -1,4 +1,4 @@
-#include "proto/codec/reader.h"
+#include "proto/wire/reader.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "core/cpu/tiles/second_pass.h"
+#include "core/cpu/passes/second_pass.h"
 
 #include <cstdint>
 

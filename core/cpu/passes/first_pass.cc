@@ -1,4 +1,4 @@
-#include "core/cpu/tiles/first_pass.h"
+#include "core/cpu/passes/first_pass.h"
 
 #include <algorithm>
 #include <cstdint>

@@ -1,4 +1,4 @@
-#include "core/cpu/tiles/mean_divisors.h"
+#include "core/cpu/passes/mean_divisors.h"
 
 #include <algorithm>
 #include <cstddef>

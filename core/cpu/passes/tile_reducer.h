@@ -1,11 +1,11 @@
-#ifndef ADAPTPOOL_CORE_CPU_TILES_TILE_REDUCER_H_
-#define ADAPTPOOL_CORE_CPU_TILES_TILE_REDUCER_H_
+#ifndef ADAPTPOOL_CORE_CPU_PASSES_TILE_REDUCER_H_
+#define ADAPTPOOL_CORE_CPU_PASSES_TILE_REDUCER_H_
 
 #include <cstddef>
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "core/cpu/tiles/first_pass.h"
+#include "core/cpu/passes/first_pass.h"
 #include "core/cpu/tiles/kernel_choice.h"
 #include "core/cpu/tiles/scratch.h"
 #include "core/cpu/tiles/tile_ref.h"
@@ -56,4 +56,4 @@ class TileReducer {
 
 }  // namespace adaptpool::internal
 
-#endif  // ADAPTPOOL_CORE_CPU_TILES_TILE_REDUCER_H_
+#endif  // ADAPTPOOL_CORE_CPU_PASSES_TILE_REDUCER_H_

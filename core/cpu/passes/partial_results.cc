@@ -1,4 +1,4 @@
-#include "core/cpu/tiles/partial_results.h"
+#include "core/cpu/passes/partial_results.h"
 
 #include <cstddef>
 #include <cstdint>

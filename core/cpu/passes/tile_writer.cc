@@ -1,4 +1,4 @@
-#include "core/cpu/tiles/tile_writer.h"
+#include "core/cpu/passes/tile_writer.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -7,7 +7,7 @@
 #include <tuple>
 #include <utility>
 
-#include "core/cpu/tiles/overflowed_sums.h"
+#include "core/cpu/passes/overflowed_sums.h"
 
 namespace adaptpool::internal {
 namespace {

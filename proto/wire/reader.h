@@ -1,10 +1,10 @@
-#ifndef ADAPTPOOL_PROTO_CODEC_READER_H_
-#define ADAPTPOOL_PROTO_CODEC_READER_H_
+#ifndef ADAPTPOOL_PROTO_WIRE_READER_H_
+#define ADAPTPOOL_PROTO_WIRE_READER_H_
 
 #include <cstddef>
 #include <cstdint>
 
-#include "proto/codec/fragments.h"
+#include "proto/wire/fragments.h"
 
 namespace adaptpool::wire {
 
@@ -51,4 +51,4 @@ struct Field {
 
 }  // namespace adaptpool::wire
 
-#endif  // ADAPTPOOL_PROTO_CODEC_READER_H_
+#endif  // ADAPTPOOL_PROTO_WIRE_READER_H_

@@ -1,4 +1,4 @@
-#include "proto/codec/utf8.h"
+#include "proto/wire/utf8.h"
 
 #include <bit>
 #include <cstdint>

@@ -1,4 +1,4 @@
-#include "proto/codec/writer.h"
+#include "proto/wire/writer.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <grpcpp/support/slice.h>
@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
-#include "proto/codec/reader.h"
+#include "proto/wire/reader.h"
 
 namespace adaptpool::wire {
 namespace {

@@ -1,15 +1,15 @@
 // The mean of finite cells is finite, but their sum may not be. The kernels take no care of that.
 // The CPU's overflow flag tells, at no cost, when they should have, and those sums are redone here.
 
-#ifndef ADAPTPOOL_CORE_CPU_TILES_OVERFLOWED_SUMS_H_
-#define ADAPTPOOL_CORE_CPU_TILES_OVERFLOWED_SUMS_H_
+#ifndef ADAPTPOOL_CORE_CPU_PASSES_OVERFLOWED_SUMS_H_
+#define ADAPTPOOL_CORE_CPU_PASSES_OVERFLOWED_SUMS_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "core/cpu/tiles/tile_reducer.h"
+#include "core/cpu/passes/tile_reducer.h"
 
 namespace adaptpool::internal {
 
@@ -52,4 +52,4 @@ class OverflowedSums {
 
 }  // namespace adaptpool::internal
 
-#endif  // ADAPTPOOL_CORE_CPU_TILES_OVERFLOWED_SUMS_H_
+#endif  // ADAPTPOOL_CORE_CPU_PASSES_OVERFLOWED_SUMS_H_

@@ -1,7 +1,7 @@
 // Protobuf's strings must be UTF-8, and its own check is not public in every version.
 
-#ifndef ADAPTPOOL_PROTO_CODEC_UTF8_H_
-#define ADAPTPOOL_PROTO_CODEC_UTF8_H_
+#ifndef ADAPTPOOL_PROTO_WIRE_UTF8_H_
+#define ADAPTPOOL_PROTO_WIRE_UTF8_H_
 
 #include <cstddef>
 #include <string>
@@ -16,4 +16,4 @@ std::string ToUtf8(std::string_view text, size_t max_bytes);
 
 }  // namespace adaptpool::wire
 
-#endif  // ADAPTPOOL_PROTO_CODEC_UTF8_H_
+#endif  // ADAPTPOOL_PROTO_WIRE_UTF8_H_

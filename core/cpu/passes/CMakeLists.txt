@@ -1,0 +1,11 @@
+# Takes one tile through the kernels, and writes its results.
+adaptpool_layer(
+  adaptpool_passes
+  first_pass.cc
+  mean_divisors.cc
+  overflowed_sums.cc
+  partial_results.cc
+  second_pass.cc
+  tile_reducer.cc
+  tile_writer.cc)
+target_link_libraries(adaptpool_passes PUBLIC adaptpool_tiles)
