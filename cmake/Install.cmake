@@ -3,8 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 set(libraries adaptpool_base adaptpool_system adaptpool_plan adaptpool_kernels adaptpool_tiles
-              adaptpool_passes
-              adaptpool_core)
+              adaptpool_passes adaptpool_gradient adaptpool_core)
 set(headers core/include/)
 if(ADAPTPOOL_BUILD_SERVICE)
   list(APPEND libraries adaptpool_messages adaptpool_wire adaptpool_proto adaptpool_client_headers

@@ -4,4 +4,4 @@ set_target_properties(adaptpool_core PROPERTIES EXPORT_NAME core)
 target_link_libraries(
   adaptpool_core
   PUBLIC adaptpool_plan
-  PRIVATE absl::strings adaptpool_passes)
+  PRIVATE absl::strings adaptpool_gradient adaptpool_passes)

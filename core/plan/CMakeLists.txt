@@ -1,4 +1,5 @@
-# All of the public interface but what pools: Pool, Run, a Stream's methods and SimdTarget.
+# All of the public interface but what computes: Pool, Run, a Stream's methods, gradient.h and
+# SimdTarget.
 adaptpool_layer(
   adaptpool_plan
   cell_filter.cc

@@ -24,6 +24,16 @@ void ItemGroup::DeduplicateUpsampling(bool wide_channels) {
   }
 }
 
+double ItemGroup::CountedPadding(const PerAxis<int64_t>& cell) const {
+  double divisor = 1;
+  double size = 1;
+  for (int axis = 0; axis < kChannels; ++axis) {
+    divisor *= windows[axis].Divisor(cell[axis]);
+    size *= static_cast<double>(windows[axis].Size(cell[axis]));
+  }
+  return divisor - size;
+}
+
 ItemGroups ItemGroups::Uniform(const Layout& layout) {
   ItemGroups groups;
   groups.layout_ = layout;

@@ -15,6 +15,9 @@ struct ItemGroup {
   // that a copy of one position is not tiny.
   void DeduplicateUpsampling(bool wide_channels);
 
+  // How much of a window's divisor is padding.
+  double CountedPadding(const PerAxis<int64_t>& cell) const;
+
   Range items;
   int64_t first_output_item = 0;
   PerAxis<Windows> windows;

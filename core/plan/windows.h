@@ -70,6 +70,8 @@ class Windows {
   int64_t length() const { return length_ * scale_; }
   int64_t cells() const { return cells_; }
   int64_t outputs() const { return outputs_; }
+  // These two are those of a fixed pool.
+  int64_t stride() const { return stride_; }
   int64_t dilation() const { return dilation_; }
   // Whether a fixed pool's first or last window reaches outside the axis.
   bool overhangs() const { return kind_ == Kind::kFixed && !AreWhole({0, cells_}); }

@@ -150,15 +150,11 @@ void OverflowedSums::ForEachOutput(const TileRef& ref, const ResultRows& totals,
                    [&](int64_t result, int64_t /*item*/, PerAxis<int64_t> cell) {
                      if (ref.plan.geometry.reduction == Reduction::kSum)
                        return visit(result, sums_[result].Total());
-                     double divisor = 1;
                      double cells = 1;
-                     for (int axis = 0; axis < kChannels; ++axis) {
-                       divisor *= ref.group.windows[axis].Divisor(cell[axis]);
+                     for (int axis = 0; axis < kChannels; ++axis)
                        cells *= static_cast<double>(ref.group.windows[axis].Size(cell[axis]));
-                     }
-                     if (totals.counts != nullptr)
-                       divisor = divisor - cells + LaneAt(ref, totals.counts, result);
-                     visit(result, sums_[result].Mean(divisor));
+                     if (totals.counts != nullptr) cells = LaneAt(ref, totals.counts, result);
+                     visit(result, sums_[result].Mean(cells + ref.group.CountedPadding(cell)));
                    });
 }
 
