@@ -4,10 +4,7 @@ import argparse
 import json
 import os
 import platform
-import random
-import statistics
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,39 +19,11 @@ from tests.bench import engine_peers, engine_report
 from tests.bench.engine_calls import BUILD, READINGS, Engine, Spec, simd_target
 from tests.bench.engine_peers import Call, check_equal, check_mean, engine_for, random_input
 from tests.bench.engine_report import Row
+from tests.bench.timing import measure
 from tests.bench.workloads import Workload, load_workloads
 
 LISTS = ("workloads", "other_workloads", "special")
 THREADS = (1, 2)
-ROUNDS = 15
-RUNS_PER_ROUND = 2
-WARM_UP_SECONDS = 0.01
-ROUND_SECONDS = 0.008
-
-
-def measure(calls: Mapping[str, Call | None]) -> dict[str, float]:
-    """Median seconds of each call. They take turns, and each turn starts with a warm-up.
-
-    The turns are short and shuffled, so that a shared machine's slow spells fall on all alike.
-    """
-    contenders = [(name, call) for name, call in calls.items() if call is not None]
-    times: dict[str, list[float]] = {name: [] for name, _ in contenders}
-    order = random.Random(0)
-    for _ in range(ROUNDS):
-        order.shuffle(contenders)
-        for name, call in contenders:
-            end = time.perf_counter() + WARM_UP_SECONDS
-            call()
-            while time.perf_counter() < end:
-                call()
-            turn: list[float] = []
-            end = time.perf_counter() + ROUND_SECONDS
-            while len(turn) < RUNS_PER_ROUND or time.perf_counter() < end:
-                start = time.perf_counter()
-                call()
-                turn.append(time.perf_counter() - start)
-            times[name].extend(turn)
-    return {name: statistics.median(runs) for name, runs in times.items()}
 
 
 def each_thread_count() -> Iterator[int]:

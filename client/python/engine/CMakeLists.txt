@@ -20,7 +20,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_engine NB_SUPPRESS_WARNINGS buffer_stream.cc errors.cc module.cc specs.cc
-                    threads.cc worker_pool.cc)
+                    threads.cc torch_calls.cc worker_pool.cc)
 target_link_libraries(_engine PRIVATE adaptpool::core absl::strings)
 target_link_options(_engine PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Libraries from outside the system's folders, such as a conda environment's, stay findable.

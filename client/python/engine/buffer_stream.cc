@@ -1,12 +1,11 @@
 #include "buffer_stream.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <future>
 
 #include "errors.h"
+#include "gil.h"
 #include "threads.h"
 
 namespace adaptpool::python {
@@ -18,32 +17,6 @@ namespace nb = nanobind;
 // They take milliseconds at least, beside which starting a thread is nothing.
 constexpr double kWatchedWork = 1 << 26;
 constexpr std::chrono::milliseconds kSignalInterval(20);
-
-class GilRelease {
- public:
-  GilRelease() : state_(PyEval_SaveThread()) {}
-  GilRelease(const GilRelease&) = delete;
-  GilRelease& operator=(const GilRelease&) = delete;
-
-  // Before 3.14, an exiting Python ends a daemon thread here by unwinding it, which aborts the
-  // process if it passes through C++. The thread waits for the exit instead, as later Pythons do.
-  ~GilRelease() {
-    try {
-      PyEval_RestoreThread(state_);
-    } catch (...) {
-      while (true) pause();
-    }
-  }
-
- private:
-  PyThreadState* state_;
-};
-
-template <typename Function>
-auto WithoutGil(const Function& function) {
-  const GilRelease released;
-  return function();
-}
 
 CancellationToken::Clock::time_point DeadlineAfter(std::optional<double> seconds) {
   using Clock = CancellationToken::Clock;

@@ -15,6 +15,7 @@
 #include "errors.h"
 #include "specs.h"
 #include "threads.h"
+#include "torch_calls.h"
 
 namespace adaptpool::python {
 namespace {
@@ -76,6 +77,7 @@ void Bind(nb::module_& module) {
       .def("finish", &BufferStream::Finish);
   module.def("create_plans", &PlanSpecs);
   module.def("explain", &ExplainAxes);
+  BindTorchCalls(module);
   module.def("set_num_threads", &SetThreadCount);
   module.def("get_num_threads", [] { return SharedExecutor()->concurrency(); });
 }

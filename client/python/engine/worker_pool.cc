@@ -19,6 +19,16 @@ void SpinUntil(absl::FunctionRef<bool()> done) {
 
 }  // namespace
 
+void TakeTasks(std::atomic<int64_t>& next, int64_t count, int threads,
+               absl::FunctionRef<void(int64_t)> task) {
+  // Long runs first, for the data that neighbours share; then short ones, to finish together.
+  for (int64_t begin = next; begin < count; begin = next) {
+    const int64_t end = begin + std::max<int64_t>((count - begin) / threads / 2, 1);
+    if (!next.compare_exchange_weak(begin, end)) continue;
+    for (int64_t i = begin; i < end; ++i) task(i);
+  }
+}
+
 struct WorkerPool::Loop {
   int64_t count;
   absl::FunctionRef<void(int64_t)> task;
@@ -70,12 +80,7 @@ void WorkerPool::Serve(const std::stop_token& stop) {
 void WorkerPool::RunTasks(Loop& loop) {
   std::exception_ptr failure;
   try {
-    // Long runs first, for the data that neighbours share; then short ones, to finish together.
-    for (int64_t begin = loop.next; begin < loop.count; begin = loop.next) {
-      const int64_t end = begin + std::max<int64_t>((loop.count - begin) / threads_ / 2, 1);
-      if (!loop.next.compare_exchange_weak(begin, end)) continue;
-      for (int64_t i = begin; i < end; ++i) loop.task(i);
-    }
+    TakeTasks(loop.next, loop.count, threads_, loop.task);
   } catch (...) {
     failure = std::current_exception();
     loop.next = loop.count;

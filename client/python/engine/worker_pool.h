@@ -13,6 +13,10 @@
 
 namespace adaptpool::python {
 
+// One thread's part in a loop that `threads` share. It returns once every task has been taken.
+void TakeTasks(std::atomic<int64_t>& next, int64_t count, int threads,
+               absl::FunctionRef<void(int64_t)> task);
+
 // An executor for a process that belongs to someone else. oneTBB cannot be used again after a fork,
 // and throws, on any of its threads, if it cannot start another. This one has no global state, and
 // makes do with the threads that it gets. It starts them on first use.

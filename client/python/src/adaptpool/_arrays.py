@@ -37,11 +37,12 @@ def _check_tensor(tensor: Any, field: str) -> None:
     if torch.jit.is_tracing() or (proxies and proxies.get_innermost_proxy_mode()):
         raise InvalidArgumentError(
             f"{field} is being traced, and the trace would hold this result as a constant: "
-            "use PyTorch's own layer there"
+            "use adaptpool.torch there"
         )
     if tensor.requires_grad or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise InvalidArgumentError(
-            f"{field} requires gradients, which cannot flow through this call: pass tensor.detach()"
+            f"{field} requires gradients, which cannot flow through this call: "
+            "use adaptpool.torch, or pass tensor.detach()"
         )
     if not tensor.is_cpu:
         raise InvalidArgumentError(f"{field} is on {tensor.device}: pass tensor.cpu()")

@@ -1,6 +1,7 @@
 """PyTorch's six adaptive pooling layers, computed in this process or by a server.
 
-They are plain callables with no parameters and no gradients, and need no PyTorch.
+They are plain callables with no parameters and no gradients, and need no PyTorch. Those of
+`adaptpool.torch` go inside a model.
 """
 
 from __future__ import annotations

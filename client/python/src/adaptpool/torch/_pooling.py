@@ -1,0 +1,155 @@
+"""PyTorch's pooling functions for any number of axes: who runs a call, and in what form."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from adaptpool.torch import _export, _operators
+from adaptpool.torch._native import DTYPES, Pooling
+
+
+def _pytorchs(name: str, axes: int) -> Any:
+    return getattr(torch.nn.functional, f"{name}{axes}d")
+
+
+def _is_plain(input: Any, axes: int) -> bool:
+    """What is not goes to PyTorch, which pools it or says what is wrong with it."""
+    return (
+        isinstance(input, Tensor)
+        and input.dtype in DTYPES
+        and input.layout == torch.strided
+        and not input.is_nested
+        and input.ndim - axes in (1, 2)
+    )
+
+
+def _is_for_engine(input: Any, axes: int) -> bool:
+    if not _is_plain(input, axes) or not input.is_cpu or torch.onnx.is_in_onnx_export():
+        return False
+    # TorchScript is loaded where there is no Python.
+    if torch.jit.is_tracing():
+        return False
+    # A compiled graph has only the operators, through which torch.func cannot differentiate.
+    if torch.compiler.is_compiling() and _is_transformed():
+        return False
+    return bool(input.numel() > 0)
+
+
+def _is_transformed() -> bool:
+    forward_mode = torch.autograd.forward_ad._current_level >= 0
+    return bool(forward_mode or torch._C._are_functorch_transforms_active())
+
+
+def _each(value: Any, axes: int) -> list[Any]:
+    sizes = list(value) if isinstance(value, (list, tuple)) else [value]
+    if len(sizes) not in (1, axes):
+        raise ValueError(f"{value} has {len(sizes)} entries, but {axes} axes are pooled")
+    return sizes * axes if len(sizes) == 1 else sizes
+
+
+def _is_channels_last(input: Tensor, axes: int) -> bool:
+    return bool(input.ndim == axes + 2 and input.stride(1) == 1 and not input.is_contiguous())
+
+
+def _autocast(input: Tensor) -> Tensor:
+    """For the pools that PyTorch's autocast runs in float32."""
+    return input.float() if torch.is_autocast_enabled("cpu") and input.itemsize == 2 else input
+
+
+def _pool(input: Tensor, pooling: Pooling, return_indices: bool = False) -> Any:
+    axes, is_max = pooling.axes, pooling.reduction == "max"
+    fixed_max = is_max and not pooling.output_size
+    if axes == 3 and not (fixed_max and return_indices):
+        input = _autocast(input)
+    differentiates = (input.requires_grad and torch.is_grad_enabled()) or _is_transformed()
+    with_indices = is_max and (return_indices or differentiates)
+    output, indices = _operators.pool(
+        input, with_indices, *pooling[:-1], _is_channels_last(input, axes)
+    )
+    # PyTorch's results are contiguous here whatever the input, and a `view` may count on that.
+    if (axes == 3 and not fixed_max) or (axes == 1 and fixed_max and not with_indices):
+        output, indices = output.contiguous(), indices.contiguous()
+    return (output, indices) if return_indices else output
+
+
+def adaptive_pool(
+    reduction: str, axes: int, input: Tensor, output_size: Any, *return_indices: bool
+) -> Any:
+    """Only a max takes `return_indices`."""
+    sizes = _each(output_size, axes)
+    if torch.onnx.is_in_onnx_export() and _is_plain(input, axes):
+        output, indices = _export.adaptive_pool(input, reduction, sizes, any(return_indices))
+        return output if indices is None else (output, indices)
+    if not _is_for_engine(input, axes) or any(size is not None and size < 1 for size in sizes):
+        return _pytorchs(f"adaptive_{reduction}_pool", axes)(input, output_size, *return_indices)
+    sizes = [input.shape[i - axes] if size is None else size for i, size in enumerate(sizes)]
+    return _pool(input, Pooling(reduction, sizes), *return_indices)
+
+
+def _windows(axes: int, kernel: Any, stride: Any, *rest: Any) -> list[Sequence[int]]:
+    no_stride = stride is None or (isinstance(stride, (list, tuple)) and not stride)
+    return [_each(value, axes) for value in (kernel, kernel if no_stride else stride, *rest)]
+
+
+def max_pool(
+    axes: int,
+    input: Tensor,
+    kernel: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: bool,
+    return_indices: bool,
+) -> Any:
+    windows = _windows(axes, kernel, stride, padding, dilation)
+    # A window that steps over the whole input is -inf in PyTorch, and 0 in the engine.
+    if not _is_for_engine(input, axes) or any(
+        d > 1 and d > input.shape[i - axes] for i, d in enumerate(windows[3])
+    ):
+        return _pytorchs("max_pool", axes)(
+            input, *windows, ceil_mode=ceil_mode, return_indices=return_indices
+        )
+    return _pool(input, Pooling("max", [], *windows, ceil_mode), return_indices)  # type: ignore[call-arg, arg-type]
+
+
+def avg_pool(
+    axes: int,
+    input: Tensor,
+    kernel: Any,
+    stride: Any,
+    padding: Any,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    *divisor: int | None,
+) -> Any:
+    """Only 2 or 3 axes take a `divisor`."""
+    kernel, stride, padding, dilation = _windows(axes, kernel, stride, padding, 1)
+    if not _is_for_engine(input, axes) or 0 in divisor:
+        return _pytorchs("avg_pool", axes)(
+            input, kernel, stride, padding, ceil_mode, count_include_pad, *divisor
+        )
+    pooling = Pooling("avg", [], kernel, stride, padding, dilation, ceil_mode, count_include_pad)
+    if not divisor or divisor[0] is None:
+        return _pool(input, pooling)
+    input = _autocast(input) if axes == 3 else input
+    wide = input.to(torch.promote_types(input.dtype, torch.float32))
+    return (_pool(wide, Pooling("sum", *pooling[1:])) / divisor[0]).to(input.dtype)
+
+
+def max_unpool(
+    axes: int,
+    input: Tensor,
+    indices: Tensor,
+    kernel: Any,
+    stride: Any,
+    padding: Any,
+    output_size: Any,
+) -> Any:
+    windows = _windows(axes, kernel, stride, padding)
+    if not _is_for_engine(input, axes):
+        return _pytorchs("max_unpool", axes)(input, indices, *windows, output_size)
+    size = torch.nn.functional._unpool_output_size(input, *windows, output_size)
+    channels_last = axes == 2 and _is_channels_last(input, axes)
+    return _operators.unpool(_autocast(input), indices, list(size), channels_last)

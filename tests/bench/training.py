@@ -1,0 +1,91 @@
+"""`adaptpool.torch` against PyTorch's own layers, with PyTorch's default threads."""
+
+import argparse
+import copy
+import statistics
+from functools import partial
+
+# First, so that nothing has yet told its idle threads to sleep.
+import torch
+import torch.nn.functional as F
+import torchvision
+from torch import nn
+
+import adaptpool.torch as apt
+from tests.bench.engine_peers import random_input
+from tests.bench.timing import measure
+from tests.bench.workloads import load_workloads
+
+
+def forward_and_backward(functions, work, x, weights):
+    pool = getattr(functions, f"adaptive_{work.op}_pool{len(work.size)}d")
+    return torch.autograd.grad(pool(x, work.output_size), x, weights)[0]
+
+
+def compare_pool(work):
+    x = random_input(work)
+    x = (x.movedim(-1, 1) if work.channels_last else x).requires_grad_()
+    weights = torch.rand(*x.shape[:2], *work.output_size).to(x.dtype)
+    if work.channels_last:
+        weights = weights.movedim(1, -1).contiguous().movedim(-1, 1)
+    ours, theirs = (partial(forward_and_backward, f, work, x, weights) for f in (apt.functional, F))
+    torch.testing.assert_close(ours(), theirs(), rtol=0.02, atol=1e-6)
+    return report(work.name, ours, theirs)
+
+
+class PyramidHead(nn.Module):
+    """As in PSPNet, at a quarter of its width."""
+
+    def __init__(self):
+        super().__init__()
+        self.convolution = nn.Conv2d(128, 512, 1)
+        self.levels = nn.ModuleList(nn.AdaptiveAvgPool2d(size) for size in (1, 2, 3, 6))
+
+    def forward(self, x):
+        features = self.convolution(x).relu_()
+        return torch.cat([level(features).flatten(1) for level in self.levels], 1)
+
+
+def compare_model(name, theirs, x):
+    ours = apt.convert(copy.deepcopy(theirs.eval()))
+    with torch.no_grad():
+        torch.testing.assert_close(ours(x), theirs(x))
+        report(f"{name}, inference", partial(ours, x), partial(theirs, x))
+    steps = (
+        lambda model=model: model(x).sum().backward() for model in (ours.train(), theirs.train())
+    )
+    report(f"{name}, training", *steps)
+
+
+def report(name, ours, theirs):
+    seconds = measure({"ours": ours, "theirs": theirs})
+    speed = seconds["theirs"] / seconds["ours"]
+    print(
+        f"| {name} | {seconds['ours'] * 1e3:.2f} | {seconds['theirs'] * 1e3:.2f} | {speed:.2f} |",
+        flush=True,
+    )
+    return speed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="run only these jobs, or `models`")
+    names = parser.parse_args().names
+    torch.manual_seed(0)
+
+    print(f"| on {torch.get_num_threads()} threads | adaptpool ms | PyTorch ms | speed |")
+    print("| --- | --- | --- | --- |")
+    if not names or "models" in names:
+        compare_model("ResNet-18", torchvision.models.resnet18(), torch.randn(2, 3, 224, 224))
+        compare_model("pyramid head", PyramidHead(), torch.randn(2, 128, 60, 60))
+    floats = [work for work in load_workloads() if "float" in work.dtype]
+    speeds = [compare_pool(work) for work in floats if not names or work.name in names]
+    if speeds:
+        mean = statistics.geometric_mean(speeds)
+        print(
+            f"\nForward and backward, geometric mean of {len(speeds)} jobs: {mean:.2f} times"
+        )
+
+
+if __name__ == "__main__":
+    main()
