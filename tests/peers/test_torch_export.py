@@ -93,7 +93,9 @@ def test_ties_nan_and_inf_are_right_at_every_size(layer):
 def test_override_exports_functional_calls():
     class Pyramid(nn.Module):
         def forward(self, x):
-            return torch.cat([F.adaptive_max_pool2d(x, n).flatten(1) for n in (2, 3)], 1)
+            levels = [F.adaptive_max_pool2d(x, n) for n in (2, 3)]
+            levels += [F.interpolate(x, 3, mode="area"), F.interpolate(x, None, 0.5, "area")]
+            return torch.cat([level.flatten(1) for level in levels], 1)
 
     with apt.override():
         run = runner(export(Pyramid(), (1, 2, 6, 6), 2))

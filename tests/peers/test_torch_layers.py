@@ -11,6 +11,7 @@ from torch import nn
 from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils.checkpoint import checkpoint
 
 import adaptpool.torch as apt
 
@@ -88,7 +89,14 @@ def test_the_engine_runs_both_ways(name):
 
 @every_layer
 @pytest.mark.parametrize(
-    "layout", [torch.clone, channels_last, lambda x: channels_last(x)[:, :, 1:], lambda x: x[0]]
+    "layout",
+    [
+        torch.clone,
+        channels_last,
+        lambda x: channels_last(x)[:, :, 1:],
+        lambda x: x[0],
+        lambda x: x.transpose(1, -1).contiguous().transpose(1, -1),
+    ],
 )
 def test_results_have_pytorchs_values_and_memory_formats(name, layout):
     ours, theirs, x = case(name)
@@ -170,6 +178,12 @@ TRANSFORMS = {
     "vmap": lambda layer, x: torch.vmap(layer, 1)(torch.stack([x, -x, 2 * x], 1)),
     "per_sample": lambda layer, x: torch.vmap(torch.func.grad(loss(layer)))(x),
     "hessian": lambda layer, x: torch.func.hessian(loss(layer))(x[0]),
+    "forward_twice": lambda layer, x: torch.func.jacfwd(
+        torch.func.jacfwd(loss(lambda x: layer(x * x)))
+    )(x[0]),
+    "vectorized": lambda layer, x: torch.autograd.functional.hessian(
+        loss(layer), x[0], vectorize=True
+    ),
     "trace": lambda layer, x: with_gradient(torch.jit.trace(layer, -x), x),
 }
 
@@ -257,6 +271,8 @@ def test_convert_keeps_the_state_and_the_hooks_and_survives_copies():
         lambda x: F.max_pool2d_with_indices(x, 2),
         lambda x: F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2),
         nn.AvgPool1d(2),
+        nn.Upsample(scale_factor=0.7, mode="area"),
+        lambda x: F.adaptive_avg_pool2d(x, torch.tensor([2, 3])),
     ],
 )
 def test_override_catches_functional_calls(call):
@@ -318,3 +334,14 @@ def test_what_cannot_work_raises_and_fx_gets_pytorchs_operator():
     with pytest.raises((RuntimeError, torch.jit.frontend.FrontendError)):
         torch.jit.script(ours)
     assert_close(torch.fx.symbolic_trace(nn.Sequential(ours))(x), theirs(x))
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_under_override_has_the_right_gradient(reentrant):
+    def block(x):
+        return F.avg_pool2d(x, (1, 3), 1, (0, 1)).square()
+
+    x = torch.tensor([[[1.0, 2.0, 6.0]]], requires_grad=True)
+    with apt.override():
+        checkpoint(block, x, use_reentrant=reentrant).sum().backward()
+    assert_close(x.grad, torch.autograd.grad(block(x).sum(), x)[0])

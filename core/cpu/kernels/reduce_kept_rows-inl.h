@@ -18,8 +18,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// With kMasksElements each element has an entry in the mask.
-template <class Element, template <typename> class Reduction, bool kMasksElements>
+// What decides on each element of a term that is kept.
+enum class ElementTest : uint8_t { kNone, kValue, kValueAndMask };
+
+template <class Element, template <typename> class Reduction, ElementTest kTest>
 class KeptRowReducer {
  public:
   static HWY_NOINLINE void Reduce(const RowArgs& args, const KeptArgs& kept) {
@@ -65,7 +67,12 @@ class KeptRowReducer {
         kept_(kept),
         position_bytes_(args.position_bytes) {}
 
-  HWY_INLINE void Sweep(bool first, int64_t columns, Partials out, std::byte* counts) const {
+  HWY_INLINE void Sweep(bool first, int64_t columns, Partials out, std::byte* counts) {
+    // As in reduce_rows, what follows rows that lie close together is prefetched in order.
+    const int32_t last = terms_[count_ > 0 ? count_ - 1 : 0];
+    const bool close =
+        (last - terms_[0]) * position_bytes_ <= 2 * count_ * columns * Element::kSize;
+    sweep_end_ = close && count_ > 0 ? source_.values + last * position_bytes_ : nullptr;
     int64_t column = 0;
     for (; column + kGroupVectors * kLanes<T> <= columns; column += kGroupVectors * kLanes<T>) {
       ReduceGroup<kGroupVectors>(first, column, out, counts);
@@ -86,24 +93,29 @@ class KeptRowReducer {
     for (int64_t i = 0; i < kVectors; ++i) {
       partials[i] = first || R::kSums ? R::Start(SetIndex<T>(kNoPosition))
                                       : LoadPartial<R::kIndexed, T>(out + i * kVectorBytes<T>);
-      taken[i] = hn::Zero(di);
+      taken[i] = SetIndex<T>(kTest == ElementTest::kNone ? count_ : 0);
     }
     for (int64_t t = 0; t < count_; ++t) {
       const std::byte* row = source_.values + terms_[t] * position_bytes_ + column * Element::kSize;
-      Prefetch<kVectors * kLanes<T> * Element::kSize>(row, source_.prefetch_distance);
+      constexpr int64_t kRead = kVectors * kLanes<T> * Element::kSize;
+      const int64_t swept =
+          sweep_end_ != nullptr ? column * Element::kSize * count_ + t * kRead : 0;
+      Prefetch<kRead>(sweep_end_ != nullptr ? sweep_end_ : row, source_.prefetch_distance + swept);
       if constexpr (kVectors == 1) row = source_.tail->Redirect(row);
       const auto position = SetIndex<T>(terms_[t]);
       ADAPTPOOL_UNROLL
       for (int64_t i = 0; i < kVectors; ++i, row += kLanes<T> * Element::kSize) {
-        auto keeps = hn::Gt(hn::Add(hn::And(Bits::Load(row), tested_), bias_), limit_);
-        if constexpr (kMasksElements) {
+        auto keeps = kTest == ElementTest::kNone
+                         ? hn::FirstN(di, kLanes<T>)
+                         : hn::Gt(hn::Add(hn::And(Bits::Load(row), tested_), bias_), limit_);
+        if constexpr (kTest == ElementTest::kValueAndMask) {
           const std::byte* entries =
               kept_.mask + terms_[t] * kept_.mask_position_bytes + column + i * kLanes<T>;
           if constexpr (kVectors == 1) entries = kept_.mask_tail->Redirect(entries);
           keeps = hn::And(keeps, hn::Gt(Extended<uint8_t, I>::Load(entries), hn::Zero(di)));
         }
         partials[i] = Take(partials[i], keeps, Element::Load(row), position);
-        taken[i] = hn::Sub(taken[i], hn::VecFromMask(di, keeps));
+        if (kTest != ElementTest::kNone) taken[i] = hn::Sub(taken[i], hn::VecFromMask(di, keeps));
       }
     }
     ADAPTPOOL_UNROLL
@@ -121,8 +133,9 @@ class KeptRowReducer {
   HWY_INLINE Partial<T> Take(Partial<T> partial, hn::Mask<Tag<I>> keeps, Vec<T> value,
                              Vec<I> position) const {
     if constexpr (R::kSums) {
-      return feeder_.Feed(partial, hn::IfThenElseZero(hn::RebindMask(Tag<T>(), keeps), value),
-                          position);
+      if (kTest != ElementTest::kNone)
+        value = hn::IfThenElseZero(hn::RebindMask(Tag<T>(), keeps), value);
+      return feeder_.Feed(partial, value, position);
     } else {
       Partial<T> fed = feeder_.Feed(partial, value, position);
       // The first cell that is kept stands, even if it only equals the least value.
@@ -130,7 +143,7 @@ class KeptRowReducer {
         fed.index =
             hn::IfThenElse(hn::Eq(fed.index, SetIndex<T>(kNoPosition)), position, fed.index);
       }
-      return Select(keeps, fed, partial);
+      return kTest == ElementTest::kNone ? fed : Select(keeps, fed, partial);
     }
   }
 
@@ -150,13 +163,18 @@ class KeptRowReducer {
   int64_t position_bytes_;
   int32_t terms_[kSweepTerms] = {};  // Of a sweep.
   int64_t count_ = 0;
+  const std::byte* sweep_end_ = nullptr;
 };
 
 template <class Element, template <typename> class Reduction>
 void ReduceKeptRows(const RowArgs& args, const KeptArgs& kept) {
-  if (kept.mask != nullptr && !kept.masks_terms)
-    return KeptRowReducer<Element, Reduction, true>::Reduce(args, kept);
-  KeptRowReducer<Element, Reduction, false>::Reduce(args, kept);
+  if (kept.mask != nullptr && !kept.masks_terms) {
+    KeptRowReducer<Element, Reduction, ElementTest::kValueAndMask>::Reduce(args, kept);
+  } else if (kept.ignored != BitRange()) {
+    KeptRowReducer<Element, Reduction, ElementTest::kValue>::Reduce(args, kept);
+  } else {
+    KeptRowReducer<Element, Reduction, ElementTest::kNone>::Reduce(args, kept);
+  }
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

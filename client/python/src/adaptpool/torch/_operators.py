@@ -27,9 +27,10 @@ def _below_autograd(operator: Callable[..., Any], *arguments: Any) -> Any:
 
 def _take(cells: Tensor, indices: Tensor, axes: int) -> Tensor:
     """The cell at each index."""
-    return (
-        cells.flatten(-axes).gather(-1, indices.flatten(-axes)).unflatten(-1, indices.shape[-axes:])
-    )
+    rows = *indices.shape[:-axes], -1
+    # Forward mode is off inside a `jvp`, where it would drop the tangent of an outer one.
+    with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
+        return cells.reshape(rows).gather(-1, indices.reshape(rows)).view(indices.shape)
 
 
 def _pool_linearly(cells: Tensor, indices: Tensor | None, fields: Sequence[Any]) -> Tensor:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,15 +43,30 @@ def _is_transformed() -> bool:
     return bool(forward_mode or torch._C._are_functorch_transforms_active())
 
 
-def _each(value: Any, axes: int) -> list[Any]:
-    sizes = list(value) if isinstance(value, (list, tuple)) else [value]
+def per_axis(value: Any, axes: int) -> list[Any]:
+    is_array = isinstance(value, (np.ndarray, Tensor)) and value.ndim > 0
+    sizes = (
+        value.tolist()
+        if is_array
+        else list(value)
+        if isinstance(value, (list, tuple, range))
+        else [value]
+    )
     if len(sizes) not in (1, axes):
         raise ValueError(f"{value} has {len(sizes)} entries, but {axes} axes are pooled")
     return sizes * axes if len(sizes) == 1 else sizes
 
 
 def _is_channels_last(input: Tensor, axes: int) -> bool:
-    return bool(input.ndim == axes + 2 and input.stride(1) == 1 and not input.is_contiguous())
+    """As PyTorch decides it: the strides rise from the channels, through the axes, to the batch."""
+    if input.ndim != axes + 2 or input.is_contiguous() or input.stride(1) == 0:
+        return False
+    least = 0
+    for axis in (1, *range(axes + 1, 1, -1), 0):
+        if input.stride(axis) < least:
+            return False
+        least = input.stride(axis) * input.shape[axis]
+    return True
 
 
 def _autocast(input: Tensor) -> Tensor:
@@ -78,7 +94,7 @@ def adaptive_pool(
     reduction: str, axes: int, input: Tensor, output_size: Any, *return_indices: bool
 ) -> Any:
     """Only a max takes `return_indices`."""
-    sizes = _each(output_size, axes)
+    sizes = per_axis(output_size, axes)
     if torch.onnx.is_in_onnx_export() and _is_plain(input, axes):
         output, indices = _export.adaptive_pool(input, reduction, sizes, any(return_indices))
         return output if indices is None else (output, indices)
@@ -90,7 +106,7 @@ def adaptive_pool(
 
 def _windows(axes: int, kernel: Any, stride: Any, *rest: Any) -> list[Sequence[int]]:
     no_stride = stride is None or (isinstance(stride, (list, tuple)) and not stride)
-    return [_each(value, axes) for value in (kernel, kernel if no_stride else stride, *rest)]
+    return [per_axis(value, axes) for value in (kernel, kernel if no_stride else stride, *rest)]
 
 
 def max_pool(
