@@ -1,11 +1,13 @@
 // The bindings, whose only caller is _in_process.py.
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -30,6 +32,13 @@ nb::list DescribeOutputs(const Plan& plan) {
   add(plan.output());
   if (const std::optional<TensorInfo>& indices = plan.indices()) add(*indices);
   return outputs;
+}
+
+nb::ndarray<nb::numpy, uint8_t> AllocateBytes(int64_t size) {
+  auto buffer = std::make_unique<Buffer>(ValueOrRaise(Buffer::Allocate(size)));
+  const nb::capsule owner(buffer.get(),
+                          [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  return {buffer.release()->data(), {static_cast<size_t>(size)}, owner};
 }
 
 // As the dataclasses of _reports.py.
@@ -77,6 +86,7 @@ void Bind(nb::module_& module) {
       .def("finish", &BufferStream::Finish);
   module.def("create_plans", &PlanSpecs);
   module.def("explain", &ExplainAxes);
+  module.def("allocate", &AllocateBytes);
   BindTorchCalls(module);
   module.def("set_num_threads", &SetThreadCount);
   module.def("get_num_threads", [] { return SharedExecutor()->concurrency(); });

@@ -1,6 +1,5 @@
 #include "torch_calls.h"
 
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -88,20 +87,12 @@ void UnpoolTensor(std::string_view dtype, const std::vector<int64_t>& shape, int
   });
 }
 
-nb::ndarray<nb::numpy, uint8_t> AllocateBytes(int64_t size) {
-  auto buffer = std::make_unique<Buffer>(ValueOrRaise(Buffer::Allocate(size)));
-  const nb::capsule owner(buffer.get(),
-                          [](void* held) noexcept { delete static_cast<Buffer*>(held); });
-  return {buffer.release()->data(), {static_cast<size_t>(size)}, owner};
-}
-
 }  // namespace
 
 void BindTorchCalls(nb::module_& module) {
   module.def("pool_tensor", &PoolTensor);
   module.def("gradient", &GradientOfTensor);
   module.def("unpool", &UnpoolTensor);
-  module.def("allocate", &AllocateBytes);
 }
 
 }  // namespace adaptpool::python

@@ -6,6 +6,7 @@ import copy
 import functools
 import importlib.util
 import itertools
+import math
 import operator
 import os
 import sys
@@ -25,6 +26,9 @@ from adaptpool._spec import ConstantSpec, Fields, Size, Spec, check_explained_si
 # Of an input that has to be gathered or converted.
 _CHUNK_BYTES = 4 << 20
 _MOST_THREADS = 1024
+# From this size on a result lies in the engine's memory. That is aligned to a cache line and reused,
+# where fresh pages would take longer to touch than the engine takes to fill them.
+REUSED_BYTES = 1 << 20
 
 
 @functools.cache
@@ -46,6 +50,11 @@ def _engine() -> Any:
     elif limit.isdecimal() and 0 < int(limit) < threads:
         engine.set_num_threads(int(limit))
     return engine
+
+
+def _empty(shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
+    size = math.prod(shape) * dtype.itemsize
+    return np.ndarray(shape, dtype, _engine().allocate(size) if size >= REUSED_BYTES else None)
 
 
 class _Job:
@@ -74,7 +83,7 @@ class _Job:
     def run(self, input: Array, timeout: float | None) -> list[Result[Any]]:
         if self._order:
             input.bits = input.bits.transpose(self._order)
-        arrays = [np.empty(shape, STORAGE[dtype]) for dtype, shape in self._outputs]
+        arrays = [_empty(shape, STORAGE[dtype]) for dtype, shape in self._outputs]
         stream = _engine().Stream(self._plans, arrays, check_timeout(timeout))
         if input.bits.flags.c_contiguous and input.bits.dtype == STORAGE[input.dtype]:
             stream.append(input.bits)

@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from adaptpool._in_process import _engine
+from adaptpool._in_process import REUSED_BYTES, _engine
 
 DTYPES = {getattr(torch, name): name for name in ("float16", "bfloat16", "float32", "float64")}
-# From this size on, PyTorch's allocator tends to give fresh pages, which take longer to touch than
-# the engine takes to fill them.
-_REUSED_BYTES = 1 << 20
 _NO_MEMORY = (0, 0)
 
 
@@ -61,7 +58,7 @@ def strides(shape: Sequence[int], axes: int, channels_last: bool) -> list[int]:
 def _empty(shape: Sequence[int], dtype: torch.dtype, axes: int, channels_last: bool) -> Tensor:
     steps = strides(shape, axes, channels_last)
     size = torch.Size(shape).numel() * dtype.itemsize
-    if size < _REUSED_BYTES:
+    if size < REUSED_BYTES:
         return torch.empty_strided(shape, steps, dtype=dtype, device="cpu")
     storage = torch.from_numpy(_engine().allocate(size)).untyped_storage()
     return torch.empty(0, dtype=dtype, device="cpu").set_(storage, 0, shape, steps)
