@@ -134,6 +134,8 @@ def test_unpooling_passes_gradcheck_and_refuses_a_bad_index():
     )
     with pytest.raises(ValueError, match="but the pooled axes have 24 cells"):
         unpool(y, indices + 24)
+    with pytest.raises(RuntimeError):
+        unpool(y, indices.to("meta"))
 
 
 @pytest.mark.parametrize("last", [False, True])
@@ -334,6 +336,9 @@ def test_what_cannot_work_raises_and_fx_gets_pytorchs_operator():
     with pytest.raises((RuntimeError, torch.jit.frontend.FrontendError)):
         torch.jit.script(ours)
     assert_close(torch.fx.symbolic_trace(nn.Sequential(ours))(x), theirs(x))
+    with apt.override():
+        traced = torch.fx.symbolic_trace(lambda x: F.avg_pool2d(x, x.shape[2:]))
+    assert_close(traced(x), x.mean((2, 3), keepdim=True))
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -81,3 +81,8 @@ def test_any_dtype_may_be_masked(dtype):
     x = np.ma.array(np.ones(2, dtype), mask=[True, False])
     y = adaptpool.adaptive_max_pool1d(x, 2)
     assert (y.mask.tolist(), y.data.tolist()) == ([True, False], [0, 1])
+
+
+def test_a_chosen_fill_value_survives_a_change_of_dtype():
+    x = np.ma.array([5, 7], np.int16, mask=[True, False], fill_value=-9999)
+    assert adaptpool.adaptive_avg_pool1d(x, 2).filled().tolist() == [-9999, 7]

@@ -26,7 +26,7 @@ from adaptpool._spec import ConstantSpec, Fields, Size, Spec, check_explained_si
 # Of an input that has to be gathered or converted.
 _CHUNK_BYTES = 4 << 20
 _MOST_THREADS = 1024
-# From this size on a result lies in the engine's memory. That is aligned to a cache line and reused,
+# From this size on a result lies in the engine's memory. That is aligned and reused,
 # where fresh pages would take longer to touch than the engine takes to fill them.
 REUSED_BYTES = 1 << 20
 

@@ -18,7 +18,11 @@ class MaskedJob:
     """
 
     def __init__(self, input: Array, specs: list[Fields]) -> None:
-        self._fill_value: Any = np.asarray(input.masked.fill_value)
+        # NumPy's default fill value has a dtype of its own, which the array's may not hold.
+        fill = input.masked.fill_value
+        self._fill_value = (
+            None if fill == np.ma.MaskedArray(np.empty(0, input.masked.dtype)).fill_value else fill
+        )
         self._wants_indices = [spec.get("return_indices", False) for spec in specs]
         for i, spec in enumerate(specs):
             if "mask" in spec:
@@ -37,9 +41,7 @@ class MaskedJob:
         masked = []
         for result, wants_indices in zip(results, self._wants_indices, strict=False):
             indices: Any = next(added).indices if result.indices is None else result.indices
-            # NumPy's default fill value has a dtype of its own, which the array's may not hold.
-            fill_value = self._fill_value if self._fill_value.dtype == result.output.dtype else None
-            output = np.ma.MaskedArray(result.output, indices < 0, fill_value=fill_value)
+            output = np.ma.MaskedArray(result.output, indices < 0, fill_value=self._fill_value)
             masked_indices = np.ma.MaskedArray(indices, indices < 0) if wants_indices else None
             masked.append(Result(output, masked_indices))
         return masked

@@ -44,6 +44,8 @@ def _is_transformed() -> bool:
 
 
 def per_axis(value: Any, axes: int) -> list[Any]:
+    if isinstance(value, torch.fx.Proxy):
+        return value  # type: ignore[no-any-return]  # Only PyTorch gets it.
     is_array = isinstance(value, (np.ndarray, Tensor)) and value.ndim > 0
     sizes = (
         value.tolist()
@@ -164,7 +166,7 @@ def max_unpool(
     output_size: Any,
 ) -> Any:
     windows = _windows(axes, kernel, stride, padding)
-    if not _is_for_engine(input, axes):
+    if not _is_for_engine(input, axes) or not indices.is_cpu:
         return _pytorchs("max_unpool", axes)(input, indices, *windows, output_size)
     size = torch.nn.functional._unpool_output_size(input, *windows, output_size)
     channels_last = axes == 2 and _is_channels_last(input, axes)
