@@ -26,12 +26,11 @@ void FinishStreaming() { hwy::FlushStream(); }
 
 HWY_EXPORT(Target);
 
+const char* TargetName() { return hwy::TargetName(HWY_DYNAMIC_DISPATCH(Target)()); }
+
 }  // namespace internal
 
-const char* SimdTarget() {
-  using namespace internal;
-  return hwy::TargetName(HWY_DYNAMIC_DISPATCH(Target)());
-}
+const char* SimdTarget() { return internal::TargetName(); }
 
 }  // namespace adaptpool
 #endif
