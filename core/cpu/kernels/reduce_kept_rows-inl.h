@@ -133,8 +133,9 @@ class KeptRowReducer {
   HWY_INLINE Partial<T> Take(Partial<T> partial, hn::Mask<Tag<I>> keeps, Vec<T> value,
                              Vec<I> position) const {
     if constexpr (R::kSums) {
-      if (kTest != ElementTest::kNone)
-        value = hn::IfThenElseZero(hn::RebindMask(Tag<T>(), keeps), value);
+      // With IfThenElseZero, GCC 12 crashes on AVX-512's masked widening of bytes.
+      const auto kept_bits = hn::BitCast(Tag<T>(), hn::VecFromMask(Tag<I>(), keeps));
+      if (kTest != ElementTest::kNone) value = hn::And(value, kept_bits);
       return feeder_.Feed(partial, value, position);
     } else {
       Partial<T> fed = feeder_.Feed(partial, value, position);
