@@ -111,6 +111,10 @@ class PageCache {
   size_t limit_ = size_t{128} << 20;
 };
 
+// Made as the program loads: the child of a fork that came in the middle of that would wait for
+// ever.
+[[maybe_unused]] const PageCache& kLoadedCache = PageCache::Get();
+
 }  // namespace
 
 absl::StatusOr<Buffer> Buffer::Allocate(int64_t size) {
