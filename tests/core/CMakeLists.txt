@@ -12,6 +12,9 @@ adaptpool_test(
   core_test
   LABEL core
   SOURCES base/dtype_test.cc system/system_test.cc plan/explain_test.cc plan/plan_test.cc
-          plan/windows_test.cc cpu/host_test.cc cpu/pool_test.cc cpu/property_test.cc
+          plan/windows_test.cc cpu/pool_test.cc cpu/property_test.cc
           gradient/gradient_test.cc
-  LIBRARIES adaptpool_core_testing hwy::hwy TBB::tbb)
+  LIBRARIES adaptpool_core_testing hwy::hwy)
+
+# It replaces operator new, which ThreadSanitizer does not allow.
+adaptpool_test(host_test SOURCES cpu/host_test.cc LIBRARIES adaptpool_core_testing TBB::tbb)
