@@ -82,9 +82,7 @@ def main():
     speeds = [compare_pool(work) for work in floats if not names or work.name in names]
     if speeds:
         mean = statistics.geometric_mean(speeds)
-        print(
-            f"\nForward and backward, geometric mean of {len(speeds)} jobs: {mean:.2f} times"
-        )
+        print(f"\nForward and backward, geometric mean of {len(speeds)} jobs: {mean:.2f} times")
 
 
 if __name__ == "__main__":
