@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <numeric>
 #include <span>
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 #include "core/gradient/scatter.h"
 #include "core/gradient/spread.h"
+#include "core/plan/layout.h"
 #include "core/plan/validation.h"
 
 namespace adaptpool {
@@ -27,15 +26,12 @@ absl::Status CheckElements(const char* field, const TensorInfo& info,
 // `values` and `indices` have one shape, which differs from `result` only on `axes`.
 internal::Scatter MakeScatter(const TensorInfo& values, const TensorInfo& result,
                               internal::PooledAxes axes) {
-  const auto product = [](std::span<const int64_t> lengths) {
-    return std::reduce(lengths.begin(), lengths.end(), int64_t{1}, std::multiplies());
-  };
   const std::span<const int64_t> shape = values.shape;
   return {.dtype = values.dtype,
-          .items = product(shape.first(axes.first)),
-          .outputs = product(shape.subspan(axes.first, axes.count)),
-          .positions = product(std::span(result.shape).subspan(axes.first, axes.count)),
-          .channels = product(shape.subspan(axes.first + axes.count))};
+          .items = internal::Product(shape.first(axes.first)),
+          .outputs = internal::Product(shape.subspan(axes.first, axes.count)),
+          .positions = internal::Product(std::span(result.shape).subspan(axes.first, axes.count)),
+          .channels = internal::Product(shape.subspan(axes.first + axes.count))};
 }
 
 absl::Status CheckHasGradient(const internal::PlanState& plan) {

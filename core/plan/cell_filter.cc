@@ -4,9 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <numeric>
 #include <optional>
 #include <span>
 #include <vector>
@@ -15,6 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "adaptpool/status_macros.h"
+#include "core/plan/layout.h"
 #include "core/system/float_environment.h"
 
 namespace adaptpool::internal {
@@ -96,8 +95,7 @@ absl::StatusOr<CellFilter> CellFilter::Create(const TensorInfo& input, const Spe
   }
 
   const auto product = [&](int first, size_t last) {
-    return std::reduce(input.shape.begin() + first, input.shape.begin() + last, int64_t{1},
-                       std::multiplies());
+    return Product(std::span(input.shape).subspan(first, last - first));
   };
   const size_t rank = input.shape.size();
   const int end = axes.first + axes.count;

@@ -20,6 +20,12 @@ template <typename T>
 using PerAxis = std::array<T, kAxes>;
 using Box = PerAxis<Range>;
 
+inline int64_t Product(std::span<const int64_t> lengths) {
+  int64_t product = 1;
+  for (const int64_t length : lengths) product *= length;
+  return product;
+}
+
 // The product of the sizes of axes [first, last).
 inline int64_t Volume(const Box& box, int first = 0, int last = kAxes) {
   int64_t volume = 1;

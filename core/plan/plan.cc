@@ -20,12 +20,6 @@ namespace adaptpool {
 namespace internal {
 namespace {
 
-int64_t Product(std::span<const int64_t> lengths) {
-  int64_t product = 1;
-  for (const int64_t length : lengths) product *= length;
-  return product;
-}
-
 DType OutputDType(DType input, Reduction reduction) {
   if (!Adds(reduction) || IsFloat(input)) return input;
   if (reduction == Reduction::kSum) return IsUnsigned(input) ? DType::kUInt64 : DType::kInt64;

@@ -6,14 +6,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
+#include "core/base/arithmetic.h"
 
 namespace adaptpool::server {
 namespace {
 
-int64_t AddSaturating(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
-}
+using internal::SaturatingAdd;
 
 // A plan makes a copy, of a byte an entry, of a mask with a wider dtype.
 int64_t BytesHeld(const Mask& mask) {
@@ -34,13 +32,13 @@ absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Piec
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Plan> plans, CreatePlans(input, specs));
   Cost cost = TotalCost(plans);
   if (copied_bytes != nullptr) {
-    cost.output_bytes = AddSaturating(cost.output_bytes, copied_bytes(plans));
+    cost.output_bytes = SaturatingAdd(cost.output_bytes, copied_bytes(plans));
   }
   ADAPTPOOL_RETURN_IF_ERROR(CheckCost(cost, "the job"));
   const int64_t working_bytes = Stream::WorkingBytes(plans);
   ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckWorkingBytes(working_bytes, cost));
 
-  cost_ = {cost_.output_bytes + cost.output_bytes, AddSaturating(cost_.work, cost.work)};
+  cost_ = {cost_.output_bytes + cost.output_bytes, SaturatingAdd(cost_.work, cost.work)};
   largest_item_work_ = std::max(largest_item_work_, cost.work);
   largest_working_bytes_ = std::max(largest_working_bytes_, working_bytes);
   for (const Spec& spec : specs) mask_bytes_ += spec.mask ? BytesHeld(*spec.mask) : 0;
@@ -105,7 +103,7 @@ absl::Status Job::FinishStream() {
 int64_t Job::work() const {
   // Starting a plan and encoding its result take about as long as this many elements.
   constexpr int64_t kWorkPerPlan = 1024;
-  return AddSaturating(cost_.work, kWorkPerPlan * std::ssize(plans_));
+  return SaturatingAdd(cost_.work, kWorkPerPlan * std::ssize(plans_));
 }
 
 int64_t Job::WorkOfStep(int64_t chunk_bytes) const {
