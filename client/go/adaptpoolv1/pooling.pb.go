@@ -1340,8 +1340,10 @@ type GetInfoResponse struct {
 	// The server's release, such as "0.1.0".
 	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The instruction set of its kernels, such as "AVX2".
-	SimdTarget    string  `protobuf:"bytes,2,opt,name=simd_target,json=simdTarget,proto3" json:"simd_target,omitempty"`
-	Limits        *Limits `protobuf:"bytes,3,opt,name=limits,proto3" json:"limits,omitempty"`
+	SimdTarget string  `protobuf:"bytes,2,opt,name=simd_target,json=simdTarget,proto3" json:"simd_target,omitempty"`
+	Limits     *Limits `protobuf:"bytes,3,opt,name=limits,proto3" json:"limits,omitempty"`
+	// Whether each of its `unix:PATH` addresses has a socket `PATH.memory`, for MemoryRequest.
+	SharedMemory  bool `protobuf:"varint,4,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1397,6 +1399,13 @@ func (x *GetInfoResponse) GetLimits() *Limits {
 	return nil
 }
 
+func (x *GetInfoResponse) GetSharedMemory() bool {
+	if x != nil {
+		return x.SharedMemory
+	}
+	return false
+}
+
 // Each limit has the name of the server's flag that sets it.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1409,9 +1418,12 @@ type Limits struct {
 	// Calls in progress at once.
 	MaxCalls int32 `protobuf:"varint,4,opt,name=max_calls,json=maxCalls,proto3" json:"max_calls,omitempty"`
 	// Elements that one job may read and write.
-	MaxWork       int64 `protobuf:"varint,5,opt,name=max_work,json=maxWork,proto3" json:"max_work,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MaxWork int64 `protobuf:"varint,5,opt,name=max_work,json=maxWork,proto3" json:"max_work,omitempty"`
+	// Shared regions that all clients together may have attached, and their bytes.
+	MaxSharedRegions int32 `protobuf:"varint,6,opt,name=max_shared_regions,json=maxSharedRegions,proto3" json:"max_shared_regions,omitempty"`
+	MaxSharedMemory  int64 `protobuf:"varint,7,opt,name=max_shared_memory,json=maxSharedMemory,proto3" json:"max_shared_memory,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Limits) Reset() {
@@ -1477,6 +1489,241 @@ func (x *Limits) GetMaxWork() int64 {
 		return x.MaxWork
 	}
 	return 0
+}
+
+func (x *Limits) GetMaxSharedRegions() int32 {
+	if x != nil {
+		return x.MaxSharedRegions
+	}
+	return 0
+}
+
+func (x *Limits) GetMaxSharedMemory() int64 {
+	if x != nil {
+		return x.MaxSharedMemory
+	}
+	return 0
+}
+
+// What a client sends on `PATH.memory`, which docs/shared-memory.md describes. No method takes it.
+// It has `attach` alone; or `header`, `outputs` and `input`; or, to go on with a job, `input` alone.
+type MemoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Maps the memfd that comes with this message, until this connection closes.
+	Attach bool `protobuf:"varint,1,opt,name=attach,proto3" json:"attach,omitempty"`
+	// Starts a job. Its input has a dtype and a shape but no elements.
+	Header *PoolRequest `protobuf:"bytes,2,opt,name=header,proto3" json:"header,omitempty"`
+	// With `header`: room for the outputs. Unset is no room.
+	Outputs *SharedBytes `protobuf:"bytes,3,opt,name=outputs,proto3" json:"outputs,omitempty"`
+	// The input's next bytes, which may be all of them, or end inside an element. Unset is none. They
+	// must not overlap `outputs`.
+	Input         *SharedBytes `protobuf:"bytes,4,opt,name=input,proto3" json:"input,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemoryRequest) Reset() {
+	*x = MemoryRequest{}
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemoryRequest) ProtoMessage() {}
+
+func (x *MemoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemoryRequest.ProtoReflect.Descriptor instead.
+func (*MemoryRequest) Descriptor() ([]byte, []int) {
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *MemoryRequest) GetAttach() bool {
+	if x != nil {
+		return x.Attach
+	}
+	return false
+}
+
+func (x *MemoryRequest) GetHeader() *PoolRequest {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+func (x *MemoryRequest) GetOutputs() *SharedBytes {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *MemoryRequest) GetInput() *SharedBytes {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+// A range of a shared region.
+type SharedBytes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What `attach` gave.
+	Token         []byte `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Offset        int64  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Size          int64  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SharedBytes) Reset() {
+	*x = SharedBytes{}
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SharedBytes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SharedBytes) ProtoMessage() {}
+
+func (x *SharedBytes) ProtoReflect() protoreflect.Message {
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SharedBytes.ProtoReflect.Descriptor instead.
+func (*SharedBytes) Descriptor() ([]byte, []int) {
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *SharedBytes) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *SharedBytes) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *SharedBytes) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+// The answer to one MemoryRequest. It is empty if the job waits for more input; any other ends it.
+type MemoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A gRPC status code: those of the service, or NOT_FOUND (5) for a token that the server does not
+	// know, or FAILED_PRECONDITION (9) for `input` with no job.
+	Code int32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
+	// Why the request failed.
+	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	// Answers `attach`: 16 random bytes. Whoever knows them can read and write the region.
+	Token []byte `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
+	// The job did not start, since `outputs` is smaller than this.
+	NeededOutputBytes int64 `protobuf:"varint,4,opt,name=needed_output_bytes,json=neededOutputBytes,proto3" json:"needed_output_bytes,omitempty"`
+	// The job is done. These tensors have dtypes and shapes, and their elements are in `outputs`: each
+	// result's output, then its indices, each padded to a multiple of 64 bytes.
+	Response      *PoolResponse `protobuf:"bytes,5,opt,name=response,proto3" json:"response,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemoryResponse) Reset() {
+	*x = MemoryResponse{}
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemoryResponse) ProtoMessage() {}
+
+func (x *MemoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemoryResponse.ProtoReflect.Descriptor instead.
+func (*MemoryResponse) Descriptor() ([]byte, []int) {
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *MemoryResponse) GetCode() int32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *MemoryResponse) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *MemoryResponse) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *MemoryResponse) GetNeededOutputBytes() int64 {
+	if x != nil {
+		return x.NeededOutputBytes
+	}
+	return 0
+}
+
+func (x *MemoryResponse) GetResponse() *PoolResponse {
+	if x != nil {
+		return x.Response
+	}
+	return nil
 }
 
 var File_adaptpool_v1_pooling_proto protoreflect.FileDescriptor
@@ -1569,18 +1816,36 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\vfirst_wrong\x18\x04 \x01(\x03H\x00R\n" +
 	"firstWrong\x88\x01\x01B\x0e\n" +
 	"\f_first_wrong\"\x10\n" +
-	"\x0eGetInfoRequest\"z\n" +
+	"\x0eGetInfoRequest\"\x9f\x01\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
 	"\vsimd_target\x18\x02 \x01(\tR\n" +
 	"simdTarget\x12,\n" +
-	"\x06limits\x18\x03 \x01(\v2\x14.adaptpool.v1.LimitsR\x06limits\"\xa9\x01\n" +
+	"\x06limits\x18\x03 \x01(\v2\x14.adaptpool.v1.LimitsR\x06limits\x12#\n" +
+	"\rshared_memory\x18\x04 \x01(\bR\fsharedMemory\"\x83\x02\n" +
 	"\x06Limits\x12\x18\n" +
 	"\athreads\x18\x01 \x01(\x05R\athreads\x12#\n" +
 	"\rmemory_budget\x18\x02 \x01(\x03R\fmemoryBudget\x12(\n" +
 	"\x10max_message_size\x18\x03 \x01(\x03R\x0emaxMessageSize\x12\x1b\n" +
 	"\tmax_calls\x18\x04 \x01(\x05R\bmaxCalls\x12\x19\n" +
-	"\bmax_work\x18\x05 \x01(\x03R\amaxWork*\xf5\x01\n" +
+	"\bmax_work\x18\x05 \x01(\x03R\amaxWork\x12,\n" +
+	"\x12max_shared_regions\x18\x06 \x01(\x05R\x10maxSharedRegions\x12*\n" +
+	"\x11max_shared_memory\x18\a \x01(\x03R\x0fmaxSharedMemory\"\xc0\x01\n" +
+	"\rMemoryRequest\x12\x16\n" +
+	"\x06attach\x18\x01 \x01(\bR\x06attach\x121\n" +
+	"\x06header\x18\x02 \x01(\v2\x19.adaptpool.v1.PoolRequestR\x06header\x123\n" +
+	"\aoutputs\x18\x03 \x01(\v2\x19.adaptpool.v1.SharedBytesR\aoutputs\x12/\n" +
+	"\x05input\x18\x04 \x01(\v2\x19.adaptpool.v1.SharedBytesR\x05input\"O\n" +
+	"\vSharedBytes\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\fR\x05token\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04size\"\xbc\x01\n" +
+	"\x0eMemoryResponse\x12\x12\n" +
+	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\fR\x05token\x12.\n" +
+	"\x13needed_output_bytes\x18\x04 \x01(\x03R\x11neededOutputBytes\x126\n" +
+	"\bresponse\x18\x05 \x01(\v2\x1a.adaptpool.v1.PoolResponseR\bresponse*\xf5\x01\n" +
 	"\x05Dtype\x12\x15\n" +
 	"\x11DTYPE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rDTYPE_FLOAT32\x10\x01\x12\x11\n" +
@@ -1624,7 +1889,7 @@ func file_adaptpool_v1_pooling_proto_rawDescGZIP() []byte {
 }
 
 var file_adaptpool_v1_pooling_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_adaptpool_v1_pooling_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_adaptpool_v1_pooling_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_adaptpool_v1_pooling_proto_goTypes = []any{
 	(Dtype)(0),                 // 0: adaptpool.v1.Dtype
 	(Reduction)(0),             // 1: adaptpool.v1.Reduction
@@ -1647,6 +1912,9 @@ var file_adaptpool_v1_pooling_proto_goTypes = []any{
 	(*GetInfoRequest)(nil),     // 18: adaptpool.v1.GetInfoRequest
 	(*GetInfoResponse)(nil),    // 19: adaptpool.v1.GetInfoResponse
 	(*Limits)(nil),             // 20: adaptpool.v1.Limits
+	(*MemoryRequest)(nil),      // 21: adaptpool.v1.MemoryRequest
+	(*SharedBytes)(nil),        // 22: adaptpool.v1.SharedBytes
+	(*MemoryResponse)(nil),     // 23: adaptpool.v1.MemoryResponse
 }
 var file_adaptpool_v1_pooling_proto_depIdxs = []int32{
 	0,  // 0: adaptpool.v1.Tensor.dtype:type_name -> adaptpool.v1.Dtype
@@ -1669,21 +1937,25 @@ var file_adaptpool_v1_pooling_proto_depIdxs = []int32{
 	16, // 17: adaptpool.v1.AxisExplanation.fixed:type_name -> adaptpool.v1.FixedPool
 	17, // 18: adaptpool.v1.AxisExplanation.recipe:type_name -> adaptpool.v1.Recipe
 	20, // 19: adaptpool.v1.GetInfoResponse.limits:type_name -> adaptpool.v1.Limits
-	5,  // 20: adaptpool.v1.PoolingService.Pool:input_type -> adaptpool.v1.PoolRequest
-	7,  // 21: adaptpool.v1.PoolingService.PoolBatch:input_type -> adaptpool.v1.PoolBatchRequest
-	10, // 22: adaptpool.v1.PoolingService.PoolStream:input_type -> adaptpool.v1.PoolStreamRequest
-	12, // 23: adaptpool.v1.PoolingService.Explain:input_type -> adaptpool.v1.ExplainRequest
-	18, // 24: adaptpool.v1.PoolingService.GetInfo:input_type -> adaptpool.v1.GetInfoRequest
-	6,  // 25: adaptpool.v1.PoolingService.Pool:output_type -> adaptpool.v1.PoolResponse
-	8,  // 26: adaptpool.v1.PoolingService.PoolBatch:output_type -> adaptpool.v1.PoolBatchResponse
-	11, // 27: adaptpool.v1.PoolingService.PoolStream:output_type -> adaptpool.v1.PoolStreamResponse
-	13, // 28: adaptpool.v1.PoolingService.Explain:output_type -> adaptpool.v1.ExplainResponse
-	19, // 29: adaptpool.v1.PoolingService.GetInfo:output_type -> adaptpool.v1.GetInfoResponse
-	25, // [25:30] is the sub-list for method output_type
-	20, // [20:25] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	5,  // 20: adaptpool.v1.MemoryRequest.header:type_name -> adaptpool.v1.PoolRequest
+	22, // 21: adaptpool.v1.MemoryRequest.outputs:type_name -> adaptpool.v1.SharedBytes
+	22, // 22: adaptpool.v1.MemoryRequest.input:type_name -> adaptpool.v1.SharedBytes
+	6,  // 23: adaptpool.v1.MemoryResponse.response:type_name -> adaptpool.v1.PoolResponse
+	5,  // 24: adaptpool.v1.PoolingService.Pool:input_type -> adaptpool.v1.PoolRequest
+	7,  // 25: adaptpool.v1.PoolingService.PoolBatch:input_type -> adaptpool.v1.PoolBatchRequest
+	10, // 26: adaptpool.v1.PoolingService.PoolStream:input_type -> adaptpool.v1.PoolStreamRequest
+	12, // 27: adaptpool.v1.PoolingService.Explain:input_type -> adaptpool.v1.ExplainRequest
+	18, // 28: adaptpool.v1.PoolingService.GetInfo:input_type -> adaptpool.v1.GetInfoRequest
+	6,  // 29: adaptpool.v1.PoolingService.Pool:output_type -> adaptpool.v1.PoolResponse
+	8,  // 30: adaptpool.v1.PoolingService.PoolBatch:output_type -> adaptpool.v1.PoolBatchResponse
+	11, // 31: adaptpool.v1.PoolingService.PoolStream:output_type -> adaptpool.v1.PoolStreamResponse
+	13, // 32: adaptpool.v1.PoolingService.Explain:output_type -> adaptpool.v1.ExplainResponse
+	19, // 33: adaptpool.v1.PoolingService.GetInfo:output_type -> adaptpool.v1.GetInfoResponse
+	29, // [29:34] is the sub-list for method output_type
+	24, // [24:29] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_adaptpool_v1_pooling_proto_init() }
@@ -1707,7 +1979,7 @@ func file_adaptpool_v1_pooling_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_adaptpool_v1_pooling_proto_rawDesc), len(file_adaptpool_v1_pooling_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

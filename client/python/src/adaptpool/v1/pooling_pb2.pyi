@@ -79,28 +79,60 @@ class GetInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ["limits", "simd_target", "version"]
+    __slots__ = ["limits", "shared_memory", "simd_target", "version"]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
+    SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SIMD_TARGET_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     limits: Limits
+    shared_memory: bool
     simd_target: str
     version: str
-    def __init__(self, version: _Optional[str] = ..., simd_target: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., simd_target: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., shared_memory: bool = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ["max_calls", "max_message_size", "max_work", "memory_budget", "threads"]
+    __slots__ = ["max_calls", "max_message_size", "max_shared_memory", "max_shared_regions", "max_work", "memory_budget", "threads"]
     MAX_CALLS_FIELD_NUMBER: _ClassVar[int]
     MAX_MESSAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    MAX_SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    MAX_SHARED_REGIONS_FIELD_NUMBER: _ClassVar[int]
     MAX_WORK_FIELD_NUMBER: _ClassVar[int]
     MEMORY_BUDGET_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
     max_calls: int
     max_message_size: int
+    max_shared_memory: int
+    max_shared_regions: int
     max_work: int
     memory_budget: int
     threads: int
-    def __init__(self, threads: _Optional[int] = ..., memory_budget: _Optional[int] = ..., max_message_size: _Optional[int] = ..., max_calls: _Optional[int] = ..., max_work: _Optional[int] = ...) -> None: ...
+    def __init__(self, threads: _Optional[int] = ..., memory_budget: _Optional[int] = ..., max_message_size: _Optional[int] = ..., max_calls: _Optional[int] = ..., max_work: _Optional[int] = ..., max_shared_regions: _Optional[int] = ..., max_shared_memory: _Optional[int] = ...) -> None: ...
+
+class MemoryRequest(_message.Message):
+    __slots__ = ["attach", "header", "input", "outputs"]
+    ATTACH_FIELD_NUMBER: _ClassVar[int]
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    attach: bool
+    header: PoolRequest
+    input: SharedBytes
+    outputs: SharedBytes
+    def __init__(self, attach: bool = ..., header: _Optional[_Union[PoolRequest, _Mapping]] = ..., outputs: _Optional[_Union[SharedBytes, _Mapping]] = ..., input: _Optional[_Union[SharedBytes, _Mapping]] = ...) -> None: ...
+
+class MemoryResponse(_message.Message):
+    __slots__ = ["code", "message", "needed_output_bytes", "response", "token"]
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    NEEDED_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    needed_output_bytes: int
+    response: PoolResponse
+    token: bytes
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., token: _Optional[bytes] = ..., needed_output_bytes: _Optional[int] = ..., response: _Optional[_Union[PoolResponse, _Mapping]] = ...) -> None: ...
 
 class PoolBatchRequest(_message.Message):
     __slots__ = ["requests"]
@@ -167,6 +199,16 @@ class Result(_message.Message):
     indices: Tensor
     output: Tensor
     def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., indices: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class SharedBytes(_message.Message):
+    __slots__ = ["offset", "size", "token"]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    offset: int
+    size: int
+    token: bytes
+    def __init__(self, token: _Optional[bytes] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
 
 class Spec(_message.Message):
     __slots__ = ["axis", "ceil_mode", "count_padding", "dilation", "ignore", "index_dtype", "kernel", "lengths", "mask", "output_size", "padding", "reduction", "regions", "return_indices", "spatial_scale", "stride"]

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file adaptpool/v1/pooling.proto.
  */
 export const file_adaptpool_v1_pooling: GenFile = /*@__PURE__*/
-  fileDesc("ChphZGFwdHBvb2wvdjEvcG9vbGluZy5wcm90bxIMYWRhcHRwb29sLnYxIlkKBlRlbnNvchIiCgVkdHlwZRgBIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRINCgVzaGFwZRgCIAMoAxIMCgRkYXRhGAMgASgMEg4KBnZhbHVlcxgEIAMoASLTAwoEU3BlYxIqCglyZWR1Y3Rpb24YASABKA4yFy5hZGFwdHBvb2wudjEuUmVkdWN0aW9uEhMKC291dHB1dF9zaXplGAIgAygDEhEKBGF4aXMYAyABKAVIAIgBARIWCg5yZXR1cm5faW5kaWNlcxgEIAEoCBIoCgtpbmRleF9kdHlwZRgFIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIOCgZrZXJuZWwYBiADKAMSDgoGc3RyaWRlGAcgAygDEg8KB3BhZGRpbmcYCCADKAMSGgoNY291bnRfcGFkZGluZxgJIAEoCEgBiAEBEg8KB2xlbmd0aHMYCiADKAMSJQoHcmVnaW9ucxgLIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISGgoNc3BhdGlhbF9zY2FsZRgMIAEoAUgCiAEBEiIKBG1hc2sYDSABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEhMKBmlnbm9yZRgOIAEoAUgDiAEBEhEKCWNlaWxfbW9kZRgPIAEoCBIQCghkaWxhdGlvbhgQIAMoA0IHCgVfYXhpc0IQCg5fY291bnRfcGFkZGluZ0IQCg5fc3BhdGlhbF9zY2FsZUIJCgdfaWdub3JlIlUKBlJlc3VsdBIkCgZvdXRwdXQYASABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEiUKB2luZGljZXMYAiABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yImMKC1Bvb2xSZXF1ZXN0EiMKBWlucHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIhCgVzcGVjcxgCIAMoCzISLmFkYXB0cG9vbC52MS5TcGVjEgwKBG5hbWUYAyABKAkiQwoMUG9vbFJlc3BvbnNlEiUKB3Jlc3VsdHMYASADKAsyFC5hZGFwdHBvb2wudjEuUmVzdWx0EgwKBG5hbWUYAiABKAkiPwoQUG9vbEJhdGNoUmVxdWVzdBIrCghyZXF1ZXN0cxgBIAMoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdCI7ChFQb29sQmF0Y2hSZXNwb25zZRImCgVpdGVtcxgBIAMoCzIXLmFkYXB0cG9vbC52MS5CYXRjaEl0ZW0iWAoJQmF0Y2hJdGVtEgwKBGNvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRIsCghyZXNwb25zZRgDIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2UiWQoRUG9vbFN0cmVhbVJlcXVlc3QSKwoGaGVhZGVyGAEgASgLMhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0SAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IlsKElBvb2xTdHJlYW1SZXNwb25zZRIsCgZoZWFkZXIYASABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlSAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IjkKDkV4cGxhaW5SZXF1ZXN0EhIKCmlucHV0X3NpemUYASADKAMSEwoLb3V0cHV0X3NpemUYAiADKAMiPgoPRXhwbGFpblJlc3BvbnNlEisKBGF4ZXMYASADKAsyHS5hZGFwdHBvb2wudjEuQXhpc0V4cGxhbmF0aW9uIsIBCg9BeGlzRXhwbGFuYXRpb24SEgoKaW5wdXRfc2l6ZRgBIAEoAxITCgtvdXRwdXRfc2l6ZRgCIAEoAxIlCgd3aW5kb3dzGAMgAygLMhQuYWRhcHRwb29sLnYxLldpbmRvdxIRCgl0cnVuY2F0ZWQYBCABKAgSJgoFZml4ZWQYBSABKAsyFy5hZGFwdHBvb2wudjEuRml4ZWRQb29sEiQKBnJlY2lwZRgGIAEoCzIULmFkYXB0cG9vbC52MS5SZWNpcGUiJAoGV2luZG93Eg0KBXN0YXJ0GAEgASgDEgsKA2VuZBgCIAEoAyI8CglGaXhlZFBvb2wSDgoGa2VybmVsGAEgASgDEg4KBnN0cmlkZRgCIAEoAxIPCgdwYWRkaW5nGAMgASgDImEKBlJlY2lwZRIOCgZrZXJuZWwYASABKAMSDgoGc3RyaWRlGAIgASgDEg0KBWV4YWN0GAMgASgIEhgKC2ZpcnN0X3dyb25nGAQgASgDSACIAQFCDgoMX2ZpcnN0X3dyb25nIhAKDkdldEluZm9SZXF1ZXN0Il0KD0dldEluZm9SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEhMKC3NpbWRfdGFyZ2V0GAIgASgJEiQKBmxpbWl0cxgDIAEoCzIULmFkYXB0cG9vbC52MS5MaW1pdHMibwoGTGltaXRzEg8KB3RocmVhZHMYASABKAUSFQoNbWVtb3J5X2J1ZGdldBgCIAEoAxIYChBtYXhfbWVzc2FnZV9zaXplGAMgASgDEhEKCW1heF9jYWxscxgEIAEoBRIQCghtYXhfd29yaxgFIAEoAyr1AQoFRHR5cGUSFQoRRFRZUEVfVU5TUEVDSUZJRUQQABIRCg1EVFlQRV9GTE9BVDMyEAESEQoNRFRZUEVfRkxPQVQ2NBACEhEKDURUWVBFX0ZMT0FUMTYQAxISCg5EVFlQRV9CRkxPQVQxNhAEEg4KCkRUWVBFX0lOVDgQBRIPCgtEVFlQRV9JTlQxNhAGEg8KC0RUWVBFX0lOVDMyEAcSDwoLRFRZUEVfSU5UNjQQCBIPCgtEVFlQRV9VSU5UOBAJEhAKDERUWVBFX1VJTlQxNhAKEhAKDERUWVBFX1VJTlQzMhALEhAKDERUWVBFX1VJTlQ2NBAMKnIKCVJlZHVjdGlvbhIZChVSRURVQ1RJT05fVU5TUEVDSUZJRUQQABIRCg1SRURVQ1RJT05fTUFYEAESEQoNUkVEVUNUSU9OX01JThACEhEKDVJFRFVDVElPTl9BVkcQAxIRCg1SRURVQ1RJT05fU1VNEAQyggMKDlBvb2xpbmdTZXJ2aWNlEj0KBFBvb2wSGS5hZGFwdHBvb2wudjEuUG9vbFJlcXVlc3QaGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlEkwKCVBvb2xCYXRjaBIeLmFkYXB0cG9vbC52MS5Qb29sQmF0Y2hSZXF1ZXN0Gh8uYWRhcHRwb29sLnYxLlBvb2xCYXRjaFJlc3BvbnNlElMKClBvb2xTdHJlYW0SHy5hZGFwdHBvb2wudjEuUG9vbFN0cmVhbVJlcXVlc3QaIC5hZGFwdHBvb2wudjEuUG9vbFN0cmVhbVJlc3BvbnNlKAEwARJGCgdFeHBsYWluEhwuYWRhcHRwb29sLnYxLkV4cGxhaW5SZXF1ZXN0Gh0uYWRhcHRwb29sLnYxLkV4cGxhaW5SZXNwb25zZRJGCgdHZXRJbmZvEhwuYWRhcHRwb29sLnYxLkdldEluZm9SZXF1ZXN0Gh0uYWRhcHRwb29sLnYxLkdldEluZm9SZXNwb25zZUIjUAFaH2FkYXB0cG9vbC9jbGllbnQvZ28vYWRhcHRwb29sdjFiBnByb3RvMw");
+  fileDesc("ChphZGFwdHBvb2wvdjEvcG9vbGluZy5wcm90bxIMYWRhcHRwb29sLnYxIlkKBlRlbnNvchIiCgVkdHlwZRgBIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRINCgVzaGFwZRgCIAMoAxIMCgRkYXRhGAMgASgMEg4KBnZhbHVlcxgEIAMoASLTAwoEU3BlYxIqCglyZWR1Y3Rpb24YASABKA4yFy5hZGFwdHBvb2wudjEuUmVkdWN0aW9uEhMKC291dHB1dF9zaXplGAIgAygDEhEKBGF4aXMYAyABKAVIAIgBARIWCg5yZXR1cm5faW5kaWNlcxgEIAEoCBIoCgtpbmRleF9kdHlwZRgFIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIOCgZrZXJuZWwYBiADKAMSDgoGc3RyaWRlGAcgAygDEg8KB3BhZGRpbmcYCCADKAMSGgoNY291bnRfcGFkZGluZxgJIAEoCEgBiAEBEg8KB2xlbmd0aHMYCiADKAMSJQoHcmVnaW9ucxgLIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISGgoNc3BhdGlhbF9zY2FsZRgMIAEoAUgCiAEBEiIKBG1hc2sYDSABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEhMKBmlnbm9yZRgOIAEoAUgDiAEBEhEKCWNlaWxfbW9kZRgPIAEoCBIQCghkaWxhdGlvbhgQIAMoA0IHCgVfYXhpc0IQCg5fY291bnRfcGFkZGluZ0IQCg5fc3BhdGlhbF9zY2FsZUIJCgdfaWdub3JlIlUKBlJlc3VsdBIkCgZvdXRwdXQYASABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEiUKB2luZGljZXMYAiABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yImMKC1Bvb2xSZXF1ZXN0EiMKBWlucHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIhCgVzcGVjcxgCIAMoCzISLmFkYXB0cG9vbC52MS5TcGVjEgwKBG5hbWUYAyABKAkiQwoMUG9vbFJlc3BvbnNlEiUKB3Jlc3VsdHMYASADKAsyFC5hZGFwdHBvb2wudjEuUmVzdWx0EgwKBG5hbWUYAiABKAkiPwoQUG9vbEJhdGNoUmVxdWVzdBIrCghyZXF1ZXN0cxgBIAMoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdCI7ChFQb29sQmF0Y2hSZXNwb25zZRImCgVpdGVtcxgBIAMoCzIXLmFkYXB0cG9vbC52MS5CYXRjaEl0ZW0iWAoJQmF0Y2hJdGVtEgwKBGNvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRIsCghyZXNwb25zZRgDIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2UiWQoRUG9vbFN0cmVhbVJlcXVlc3QSKwoGaGVhZGVyGAEgASgLMhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0SAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IlsKElBvb2xTdHJlYW1SZXNwb25zZRIsCgZoZWFkZXIYASABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlSAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IjkKDkV4cGxhaW5SZXF1ZXN0EhIKCmlucHV0X3NpemUYASADKAMSEwoLb3V0cHV0X3NpemUYAiADKAMiPgoPRXhwbGFpblJlc3BvbnNlEisKBGF4ZXMYASADKAsyHS5hZGFwdHBvb2wudjEuQXhpc0V4cGxhbmF0aW9uIsIBCg9BeGlzRXhwbGFuYXRpb24SEgoKaW5wdXRfc2l6ZRgBIAEoAxITCgtvdXRwdXRfc2l6ZRgCIAEoAxIlCgd3aW5kb3dzGAMgAygLMhQuYWRhcHRwb29sLnYxLldpbmRvdxIRCgl0cnVuY2F0ZWQYBCABKAgSJgoFZml4ZWQYBSABKAsyFy5hZGFwdHBvb2wudjEuRml4ZWRQb29sEiQKBnJlY2lwZRgGIAEoCzIULmFkYXB0cG9vbC52MS5SZWNpcGUiJAoGV2luZG93Eg0KBXN0YXJ0GAEgASgDEgsKA2VuZBgCIAEoAyI8CglGaXhlZFBvb2wSDgoGa2VybmVsGAEgASgDEg4KBnN0cmlkZRgCIAEoAxIPCgdwYWRkaW5nGAMgASgDImEKBlJlY2lwZRIOCgZrZXJuZWwYASABKAMSDgoGc3RyaWRlGAIgASgDEg0KBWV4YWN0GAMgASgIEhgKC2ZpcnN0X3dyb25nGAQgASgDSACIAQFCDgoMX2ZpcnN0X3dyb25nIhAKDkdldEluZm9SZXF1ZXN0InQKD0dldEluZm9SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEhMKC3NpbWRfdGFyZ2V0GAIgASgJEiQKBmxpbWl0cxgDIAEoCzIULmFkYXB0cG9vbC52MS5MaW1pdHMSFQoNc2hhcmVkX21lbW9yeRgEIAEoCCKmAQoGTGltaXRzEg8KB3RocmVhZHMYASABKAUSFQoNbWVtb3J5X2J1ZGdldBgCIAEoAxIYChBtYXhfbWVzc2FnZV9zaXplGAMgASgDEhEKCW1heF9jYWxscxgEIAEoBRIQCghtYXhfd29yaxgFIAEoAxIaChJtYXhfc2hhcmVkX3JlZ2lvbnMYBiABKAUSGQoRbWF4X3NoYXJlZF9tZW1vcnkYByABKAMioAEKDU1lbW9yeVJlcXVlc3QSDgoGYXR0YWNoGAEgASgIEikKBmhlYWRlchgCIAEoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdBIqCgdvdXRwdXRzGAMgASgLMhkuYWRhcHRwb29sLnYxLlNoYXJlZEJ5dGVzEigKBWlucHV0GAQgASgLMhkuYWRhcHRwb29sLnYxLlNoYXJlZEJ5dGVzIjoKC1NoYXJlZEJ5dGVzEg0KBXRva2VuGAEgASgMEg4KBm9mZnNldBgCIAEoAxIMCgRzaXplGAMgASgDIokBCg5NZW1vcnlSZXNwb25zZRIMCgRjb2RlGAEgASgFEg8KB21lc3NhZ2UYAiABKAkSDQoFdG9rZW4YAyABKAwSGwoTbmVlZGVkX291dHB1dF9ieXRlcxgEIAEoAxIsCghyZXNwb25zZRgFIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2Uq9QEKBUR0eXBlEhUKEURUWVBFX1VOU1BFQ0lGSUVEEAASEQoNRFRZUEVfRkxPQVQzMhABEhEKDURUWVBFX0ZMT0FUNjQQAhIRCg1EVFlQRV9GTE9BVDE2EAMSEgoORFRZUEVfQkZMT0FUMTYQBBIOCgpEVFlQRV9JTlQ4EAUSDwoLRFRZUEVfSU5UMTYQBhIPCgtEVFlQRV9JTlQzMhAHEg8KC0RUWVBFX0lOVDY0EAgSDwoLRFRZUEVfVUlOVDgQCRIQCgxEVFlQRV9VSU5UMTYQChIQCgxEVFlQRV9VSU5UMzIQCxIQCgxEVFlQRV9VSU5UNjQQDCpyCglSZWR1Y3Rpb24SGQoVUkVEVUNUSU9OX1VOU1BFQ0lGSUVEEAASEQoNUkVEVUNUSU9OX01BWBABEhEKDVJFRFVDVElPTl9NSU4QAhIRCg1SRURVQ1RJT05fQVZHEAMSEQoNUkVEVUNUSU9OX1NVTRAEMoIDCg5Qb29saW5nU2VydmljZRI9CgRQb29sEhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0GhouYWRhcHRwb29sLnYxLlBvb2xSZXNwb25zZRJMCglQb29sQmF0Y2gSHi5hZGFwdHBvb2wudjEuUG9vbEJhdGNoUmVxdWVzdBofLmFkYXB0cG9vbC52MS5Qb29sQmF0Y2hSZXNwb25zZRJTCgpQb29sU3RyZWFtEh8uYWRhcHRwb29sLnYxLlBvb2xTdHJlYW1SZXF1ZXN0GiAuYWRhcHRwb29sLnYxLlBvb2xTdHJlYW1SZXNwb25zZSgBMAESRgoHRXhwbGFpbhIcLmFkYXB0cG9vbC52MS5FeHBsYWluUmVxdWVzdBodLmFkYXB0cG9vbC52MS5FeHBsYWluUmVzcG9uc2USRgoHR2V0SW5mbxIcLmFkYXB0cG9vbC52MS5HZXRJbmZvUmVxdWVzdBodLmFkYXB0cG9vbC52MS5HZXRJbmZvUmVzcG9uc2VCI1ABWh9hZGFwdHBvb2wvY2xpZW50L2dvL2FkYXB0cG9vbHYxYgZwcm90bzM");
 
 /**
  * A dense, row-major tensor. Its elements are in `data` or in `values`, never both.
@@ -640,6 +640,13 @@ export type GetInfoResponse = Message<"adaptpool.v1.GetInfoResponse"> & {
    * @generated from field: adaptpool.v1.Limits limits = 3;
    */
   limits?: Limits | undefined;
+
+  /**
+   * Whether each of its `unix:PATH` addresses has a socket `PATH.memory`, for MemoryRequest.
+   *
+   * @generated from field: bool shared_memory = 4;
+   */
+  sharedMemory: boolean;
 };
 
 /**
@@ -689,6 +696,18 @@ export type Limits = Message<"adaptpool.v1.Limits"> & {
    * @generated from field: int64 max_work = 5;
    */
   maxWork: bigint;
+
+  /**
+   * Shared regions that all clients together may have attached, and their bytes.
+   *
+   * @generated from field: int32 max_shared_regions = 6;
+   */
+  maxSharedRegions: number;
+
+  /**
+   * @generated from field: int64 max_shared_memory = 7;
+   */
+  maxSharedMemory: bigint;
 };
 
 /**
@@ -697,6 +716,132 @@ export type Limits = Message<"adaptpool.v1.Limits"> & {
  */
 export const LimitsSchema: GenMessage<Limits> = /*@__PURE__*/
   messageDesc(file_adaptpool_v1_pooling, 18);
+
+/**
+ * What a client sends on `PATH.memory`, which docs/shared-memory.md describes. No method takes it.
+ * It has `attach` alone; or `header`, `outputs` and `input`; or, to go on with a job, `input` alone.
+ *
+ * @generated from message adaptpool.v1.MemoryRequest
+ */
+export type MemoryRequest = Message<"adaptpool.v1.MemoryRequest"> & {
+  /**
+   * Maps the memfd that comes with this message, until this connection closes.
+   *
+   * @generated from field: bool attach = 1;
+   */
+  attach: boolean;
+
+  /**
+   * Starts a job. Its input has a dtype and a shape but no elements.
+   *
+   * @generated from field: adaptpool.v1.PoolRequest header = 2;
+   */
+  header?: PoolRequest | undefined;
+
+  /**
+   * With `header`: room for the outputs. Unset is no room.
+   *
+   * @generated from field: adaptpool.v1.SharedBytes outputs = 3;
+   */
+  outputs?: SharedBytes | undefined;
+
+  /**
+   * The input's next bytes, which may be all of them, or end inside an element. Unset is none. They
+   * must not overlap `outputs`.
+   *
+   * @generated from field: adaptpool.v1.SharedBytes input = 4;
+   */
+  input?: SharedBytes | undefined;
+};
+
+/**
+ * Describes the message adaptpool.v1.MemoryRequest.
+ * Use `create(MemoryRequestSchema)` to create a new message.
+ */
+export const MemoryRequestSchema: GenMessage<MemoryRequest> = /*@__PURE__*/
+  messageDesc(file_adaptpool_v1_pooling, 19);
+
+/**
+ * A range of a shared region.
+ *
+ * @generated from message adaptpool.v1.SharedBytes
+ */
+export type SharedBytes = Message<"adaptpool.v1.SharedBytes"> & {
+  /**
+   * What `attach` gave.
+   *
+   * @generated from field: bytes token = 1;
+   */
+  token: Uint8Array;
+
+  /**
+   * @generated from field: int64 offset = 2;
+   */
+  offset: bigint;
+
+  /**
+   * @generated from field: int64 size = 3;
+   */
+  size: bigint;
+};
+
+/**
+ * Describes the message adaptpool.v1.SharedBytes.
+ * Use `create(SharedBytesSchema)` to create a new message.
+ */
+export const SharedBytesSchema: GenMessage<SharedBytes> = /*@__PURE__*/
+  messageDesc(file_adaptpool_v1_pooling, 20);
+
+/**
+ * The answer to one MemoryRequest. It is empty if the job waits for more input; any other ends it.
+ *
+ * @generated from message adaptpool.v1.MemoryResponse
+ */
+export type MemoryResponse = Message<"adaptpool.v1.MemoryResponse"> & {
+  /**
+   * A gRPC status code: those of the service, or NOT_FOUND (5) for a token that the server does not
+   * know, or FAILED_PRECONDITION (9) for `input` with no job.
+   *
+   * @generated from field: int32 code = 1;
+   */
+  code: number;
+
+  /**
+   * Why the request failed.
+   *
+   * @generated from field: string message = 2;
+   */
+  message: string;
+
+  /**
+   * Answers `attach`: 16 random bytes. Whoever knows them can read and write the region.
+   *
+   * @generated from field: bytes token = 3;
+   */
+  token: Uint8Array;
+
+  /**
+   * The job did not start, since `outputs` is smaller than this.
+   *
+   * @generated from field: int64 needed_output_bytes = 4;
+   */
+  neededOutputBytes: bigint;
+
+  /**
+   * The job is done. These tensors have dtypes and shapes, and their elements are in `outputs`: each
+   * result's output, then its indices, each padded to a multiple of 64 bytes.
+   *
+   * @generated from field: adaptpool.v1.PoolResponse response = 5;
+   */
+  response?: PoolResponse | undefined;
+};
+
+/**
+ * Describes the message adaptpool.v1.MemoryResponse.
+ * Use `create(MemoryResponseSchema)` to create a new message.
+ */
+export const MemoryResponseSchema: GenMessage<MemoryResponse> = /*@__PURE__*/
+  messageDesc(file_adaptpool_v1_pooling, 21);
 
 /**
  * The type of a tensor's elements. Send booleans as DTYPE_UINT8.
