@@ -14,6 +14,7 @@ dependencies:
   - gmock
   - gtest
   - libabseil
+  - libboost-headers
   - libgrpc>=1.83
   - libhwy
   - libprotobuf

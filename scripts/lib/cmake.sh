@@ -2,9 +2,9 @@
 
 BUILD_PACKAGES=(
   ccache cmake g++ ninja-build pkg-config
-  libabsl-dev libcli11-dev libgmock-dev libgrpc++-dev libgtest-dev libhwy-dev libprotobuf-dev
-  libspdlog-dev libssl-dev libtbb-dev libxxhash-dev libzip-dev nlohmann-json3-dev prometheus-cpp-dev
-  protobuf-compiler protobuf-compiler-grpc zlib1g-dev
+  libabsl-dev libboost-dev libcli11-dev libgmock-dev libgrpc++-dev libgtest-dev libhwy-dev
+  libprotobuf-dev libspdlog-dev libssl-dev libtbb-dev libxxhash-dev libzip-dev nlohmann-json3-dev
+  prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
   # The CMake files of libzip fail without these.
   zipcmp zipmerge ziptool
 )

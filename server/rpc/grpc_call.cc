@@ -6,6 +6,7 @@
 #include "proto/codec/limits.h"
 #include "proto/codec/status.h"
 #include "server/config/units.h"
+#include "server/rpc/caller.h"
 
 namespace adaptpool::server {
 namespace {
@@ -104,7 +105,7 @@ void GrpcCall::OnDone() {
   {
     const std::scoped_lock lock(mutex());
     done_ = true;
-    if (record().peer.empty() && WillLog(record())) record().peer = context_.peer();
+    IdentifyCaller(context_, record());
   }
   shared_.watchdog.Forget(this);
 }

@@ -10,6 +10,7 @@
 #include "proto/codec/message_io.h"
 #include "proto/codec/status.h"
 #include "proto/codec/types.h"
+#include "server/rpc/caller.h"
 #include "server/rpc/grpc_call.h"
 
 namespace adaptpool::server {
@@ -92,7 +93,7 @@ class PoolingService final : public PoolingMethods, public grpc::CallbackGeneric
     record.status = answered.status();
     if (answered.ok()) reply.Swap(&*answered);
     record.sent_bytes = static_cast<int64_t>(reply.Length());
-    if (WillLog(record)) record.peer = context.peer();
+    IdentifyCaller(context, record);
     shared_.backend.metrics.Count(record);
     LogCall(record);
     grpc::ServerUnaryReactor* reactor = context.DefaultReactor();

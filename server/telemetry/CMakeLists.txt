@@ -1,5 +1,6 @@
 # The log and the metrics.
-adaptpool_layer(adaptpool_server_telemetry call_record.cc log.cc metrics.cc)
+adaptpool_layer(adaptpool_server_telemetry call_record.cc log.cc metrics.cc process_metrics.cc
+                trace_context.cc)
 target_link_libraries(
   adaptpool_server_telemetry
   PUBLIC adaptpool_server_config

@@ -44,6 +44,7 @@ void LogCall(const CallRecord& call) {
   if (only_items_failed) fields.push_back({"failed_items", call.failed_items});
   if (!name.empty()) fields.push_back({"name", name});
   if (!status.ok()) fields.push_back({"error", error});
+  if (!call.trace_id.empty()) fields.push_back({"trace_id", call.trace_id});
   fields.insert(fields.end(), {{"peer", call.peer},
                                {"received_bytes", call.received_bytes},
                                {"sent_bytes", call.sent_bytes},

@@ -26,6 +26,7 @@ struct CallRecord {
   // The request's name; for a batch, that of its first failed item.
   std::string name;
   std::string peer;
+  std::string trace_id;  // Empty without a valid traceparent.
 
   int64_t failed_items = 0;
   absl::Status first_item_status;
@@ -37,7 +38,7 @@ struct CallRecord {
   Clock::duration compute_time = {};
 };
 
-// Whether LogCall writes a line, and so needs the peer.
+// Whether LogCall writes a line, and so needs the peer and the trace id.
 bool WillLog(const CallRecord& call);
 
 // Writes one line: a warning if the call or one of its items failed, else at the debug level.

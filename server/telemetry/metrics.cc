@@ -18,6 +18,7 @@
 
 #include "adaptpool/status_macros.h"
 #include "adaptpool/version.h"
+#include "server/telemetry/process_metrics.h"
 
 namespace adaptpool::server {
 namespace {
@@ -82,6 +83,7 @@ class Metrics::State {
                                               "request_timeout_ms", "5000"});
     exposer_->RegisterCollectable(registry_);
     exposer_->RegisterCollectable(usage_);
+    exposer_->RegisterCollectable(process_);
   }
 
   void Count(const CallRecord& call) {
@@ -157,6 +159,7 @@ class Metrics::State {
 
   const std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
   const std::shared_ptr<UsageCollector> usage_;
+  const std::shared_ptr<ProcessMetrics> process_ = std::make_shared<ProcessMetrics>();
   prometheus::Counter* failed_items_ = nullptr;
   std::array<Series, kMethodCount> methods_;
   std::optional<prometheus::Exposer> exposer_;

@@ -27,6 +27,8 @@ endfunction()
 adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/codec/request_oracle.cc
                  LIBRARIES adaptpool::proto)
 adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc LIBRARIES adaptpool_server_rpc)
+adaptpool_fuzzer(traceparent_fuzzer SOURCES traceparent_fuzzer.cc
+                 LIBRARIES adaptpool_server_telemetry)
 foreach(format numpy safetensors)
   adaptpool_fuzzer(
     ${format}_fuzzer

@@ -1,6 +1,10 @@
 import json
+import os
+import resource
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +13,8 @@ from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.refusals import fails_with
 from tests.support.observe import (
     WITH_METRICS,
+    memory_mib,
+    open_descriptors,
     scrape,
     wait_for_metric,
     wait_until,
@@ -18,6 +24,8 @@ from tests.support.plain_client import OpenStream, connect, max_header, max_requ
 
 SECRET = np.frombuffer(b"do not log this!", np.float32)
 UNRULY_NAME = 'a"\n\x1b[2J\u2028\x85{}%n' + "é" * 1000
+TRACE_ID = "0123456789abcdef" * 2
+TRACEPARENT = f"00-{TRACE_ID}-00000000000000a1-01"
 
 
 def fail_once(stub, name):
@@ -44,6 +52,31 @@ def test_metrics_count_calls_bytes_and_time(start_server):
     for part in ("call", "queue", "compute"):
         assert metrics[f'adaptpool_{part}_seconds_count{{method="Pool"}}'] == 3
         assert metrics[f'adaptpool_{part}_seconds_sum{{method="Pool"}}'] > 0
+
+
+def test_the_process_metrics_agree_with_the_kernel(start_server):
+    before_start = time.time()
+    server = start_server(*WITH_METRICS)
+    pid = server.process.pid
+
+    def cpu_seconds():
+        user, system = Path(f"/proc/{pid}/stat").read_text().split()[13:15]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    stub = connect(server.address)
+    while (least_cpu := cpu_seconds()) < 0.1:
+        stub.Pool(max_request(np.zeros(4_000_000, np.float32), 10))
+    scrape(server)  # The first one starts what later ones reuse.
+    metrics = scrape(server)
+
+    # The kernel rounds each of the two times down to a tick.
+    assert least_cpu <= metrics["process_cpu_seconds_total"] <= cpu_seconds() + 0.03
+    for name, field in [("resident", "VmRSS"), ("virtual", "VmSize")]:
+        mib = metrics[f"process_{name}_memory_bytes"] / 2**20
+        assert mib == pytest.approx(memory_mib(server, field), rel=0.2)
+    assert metrics["process_open_fds"] == pytest.approx(open_descriptors(server), abs=3)
+    assert metrics["process_max_fds"] == resource.prlimit(pid, resource.RLIMIT_NOFILE)[0]
+    assert before_start <= metrics["process_start_time_seconds"] <= time.time()
 
 
 def test_no_request_adds_a_series(start_server):
@@ -131,6 +164,43 @@ def test_the_debug_level_logs_every_call(start_server):
     pool_tiny(connect(server.address), name="fine")
     (line,) = lines_with(server, "call done")
     assert 'method="Pool" code="OK" name="fine"' in line
+
+
+def test_each_method_logs_the_trace_id_of_its_traceparent(start_server):
+    server = start_server("--log-level", "debug")
+    stub, metadata = connect(server.address), [("traceparent", TRACEPARENT)]
+    stub.GetInfo(pb.GetInfoRequest(), metadata=metadata)
+    stub.Pool(max_request(SECRET, 1), metadata=metadata)
+    stub.PoolBatch(pb.PoolBatchRequest(requests=[pb.PoolRequest()]), metadata=metadata)
+    with fails_with("INVALID_ARGUMENT"):
+        list(stub.PoolStream(iter([]), metadata=metadata))
+    for method in ("GetInfo", "Pool", "PoolBatch", "PoolStream"):
+        (line,) = lines_with(server, f'method="{method}"')
+        assert f'trace_id="{TRACE_ID}"' in line
+
+
+def test_a_malformed_traceparent_is_ignored(start_server):
+    server = start_server("--log-level", "debug", "--log-format", "json")
+    stub = connect(server.address)
+    later_version = "c1" + TRACEPARENT[2:]
+    valid = [TRACEPARENT, later_version, later_version + "-more"]
+    invalid = [
+        "",
+        TRACEPARENT[:-1],
+        TRACEPARENT + "-more",
+        later_version + "0",
+        "ff" + TRACEPARENT[2:],
+        TRACEPARENT.upper(),
+        TRACEPARENT.replace("-", "_"),
+        TRACEPARENT.replace(TRACE_ID, "0" * 32),
+        TRACEPARENT.replace(TRACE_ID, '"' * 32),
+        f"00-{TRACE_ID}-{'0' * 16}-01",
+    ]
+    for number, value in enumerate(valid + invalid):
+        request = max_request(SECRET, 1, name=f"call {number}.")
+        stub.Pool(request, metadata=[("traceparent", value)])
+        (line,) = map(json.loads, lines_with(server, request.name))
+        assert line.get("trace_id") == (TRACE_ID if value in valid else None), value
 
 
 def test_the_error_level_leaves_only_the_address(start_server):
