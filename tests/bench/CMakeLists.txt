@@ -18,8 +18,8 @@ if(ADAPTPOOL_BUILD_SERVICE)
 endif()
 
 # The engine benchmark loads this into the process that holds its peers.
-add_library(engine_calls MODULE engine_calls.cc)
-target_link_libraries(engine_calls PRIVATE adaptpool::core)
-target_link_options(engine_calls PRIVATE LINKER:--exclude-libs,ALL)
-set_target_properties(engine_calls PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
-adaptpool_warnings(engine_calls)
+add_library(memory_floor MODULE memory_floor.cc)
+target_link_libraries(memory_floor PRIVATE adaptpool::core)
+target_link_options(memory_floor PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(memory_floor PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+adaptpool_warnings(memory_floor)

@@ -1,12 +1,14 @@
-"""The engine against PyTorch, ONNX Runtime and the memory floor. See docs/speed.md."""
+"""`import adaptpool` against its peers and the memory floor, in one process. See docs/speed.md."""
 
 import argparse
+import itertools
 import json
 import os
 import platform
 from collections.abc import Iterator
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 # Idle OpenMP threads would otherwise spin through the next contender's turn. A millisecond keeps
@@ -15,119 +17,101 @@ os.environ.setdefault("KMP_BLOCKTIME", "1")
 
 import torch
 
-from tests.bench import engine_peers, engine_report
-from tests.bench.engine_calls import BUILD, READINGS, Engine, Spec, simd_target
-from tests.bench.engine_peers import Call, check_equal, check_mean, engine_for, random_input
+import adaptpool
+from tests.bench import engine_peers, engine_report, memory_floor
+from tests.bench.engine_peers import PEERS, Bind, Call, ours, random_input
 from tests.bench.engine_report import Row
+from tests.bench.memory_floor import BUILD, READINGS
+from tests.bench.special_jobs import SPECIAL_JOBS
 from tests.bench.timing import measure
 from tests.bench.workloads import Workload, load_workloads
 
 LISTS = ("workloads", "other_workloads", "special")
 THREADS = (1, 2)
+COLD_CACHES = 4
+HEAT_ROUNDS = 2
+# A contender goes on to the final if it took no more than this times the best of its kind.
+FINAL_MARGIN = 1.3
 
 
 def each_thread_count() -> Iterator[int]:
     for threads in THREADS:
         torch.set_num_threads(threads)
+        adaptpool.set_num_threads(threads)
         yield threads
+
+
+def in_rotation(binds: dict[str, Bind], inputs: list[torch.Tensor]) -> dict[str, Call]:
+    """Each call takes the input that no contender has read for the longest."""
+    places = itertools.cycle(range(len(inputs)))
+
+    def rotate(calls: list[Call]) -> Call:
+        return lambda: calls[next(places)]()
+
+    return {name: rotate(list(map(bind, inputs))) for name, bind in binds.items()}
+
+
+def race(calls: dict[str, Call]) -> dict[str, float]:
+    """A short heat finds the fastest peers and readings, which are then timed beside adaptpool."""
+    seconds = measure(calls, HEAT_ROUNDS)
+    finalists = ["adaptpool"]
+    for kind in (READINGS, [name for name in PEERS if name in calls]):
+        best = min(seconds[name] for name in kind)
+        finalists += [name for name in kind if seconds[name] <= FINAL_MARGIN * best]
+    final = measure({name: calls[name] for name in finalists})
+    # The others keep the ratio to adaptpool that they had in the heat.
+    scale = final["adaptpool"] / seconds["adaptpool"]
+    seconds = {name: time * scale for name, time in seconds.items()} | final
+    return {"floor": min(seconds.pop(reading) for reading in READINGS)} | seconds
+
+
+def scratch_bytes(call: Call) -> int:
+    """The heap that a new thread holds after doing the whole job by itself."""
+
+    def grow() -> int:
+        before = memory_floor.heap_bytes()
+        call()
+        return memory_floor.heap_bytes() - before
+
+    adaptpool.set_num_threads(1)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(grow).result()
 
 
 def run_workload(work: Workload) -> Iterator[Row]:
     x = random_input(work)
+    results = engine_peers.check(work, x)
+    output_bytes = sum(result.nbytes for result in results)
+    scratch = scratch_bytes(ours(work, x))
+    copies = COLD_CACHES * memory_floor.last_cache_bytes() // x.nbytes
+    cold_inputs = [x, *(x.clone() for _ in range(copies))]
     for threads in each_thread_count():
-        engine = engine_for(work, x, threads)
-        engine_peers.check(work, x, engine)
-        calls = {
-            "adaptpool": engine.pool,
-            **{reading: partial(engine.floor, i) for i, reading in enumerate(READINGS)},
-            "PyTorch": engine_peers.pytorch(work, x),
-            "PyTorch reduction": engine_peers.pytorch_reduction(work, x),
-            "ONNX Runtime": engine_peers.onnx_runtime(work, x, threads),
-        }
-        seconds = measure(calls)
-        seconds["floor"] = min(seconds.pop(reading) for reading in READINGS)
-        yield Row(work.name, threads, seconds, engine.scratch_bytes())
+        binds = {"adaptpool": partial(ours, work)}
+        binds |= {way: partial(memory_floor.floor, way, threads, output_bytes) for way in READINGS}
+        for name, peer in PEERS.items():
+            if bind := peer(work, threads):
+                binds[name] = bind
+                # PyTorch's adaptive pool defines the windows, though it may sum in bfloat16.
+                if name != "PyTorch":
+                    engine_peers.check_peer(bind(x), results[0], f"{work.name} by {name}")
+        for cold, inputs in ((False, [x]), (True, cold_inputs)):
+            yield Row(work.name, threads, race(in_rotation(binds, inputs)), cold, scratch)
 
 
-def stem_pool(threads: int) -> dict[str, Call]:
-    x = torch.randn(32, 64, 112, 112)
-    engine = Engine(x, [Spec("max", (3, 3), 2, stride=(2, 2), padding=(1, 1))], threads)
-    exact = torch.max_pool2d(x, 3, 2, 1)
-    check_equal(engine.result(exact.shape, x.dtype), exact, "stem")
-    return {"adaptpool": lambda: engine.pool(), "peer": lambda: torch.max_pool2d(x, 3, 2, 1)}
-
-
-def regions(threads: int) -> dict[str, Call]:
-    import torchvision  # noqa: F401 - registers the operator
-
-    x = torch.randn(1, 256, 50, 76)
-    corners = (torch.rand(1000, 2, 2) * torch.tensor([75, 49])).sort(dim=1).values
-    boxes = torch.cat([torch.zeros(1000, 1), corners.flatten(1)], dim=1)
-    engine = Engine(x, [Spec("max", (7, 7), 2, indices=True, regions=boxes)], threads)
-
-    def peer() -> tuple[torch.Tensor, torch.Tensor]:
-        return torch.ops.torchvision.roi_pool(x, boxes, 1.0, 7, 7)
-
-    values, indices = peer()
-    check_equal(engine.result(values.shape, x.dtype), values, "regions")
-    check_equal(engine.result(values.shape, torch.int64, indices=True), indices, "regions")
-    return {"adaptpool": lambda: engine.pool(), "peer": peer}
-
-
-def masked_mean(threads: int) -> dict[str, Call]:
-    x = torch.randn(64, 256, 384)
-    lengths = torch.randint(1, 257, (64,))
-    mask = (torch.arange(256) < lengths[:, None]).unsqueeze(-1).float()
-    engine = Engine(x, [Spec("avg", (1,), 1, lengths=lengths)], threads)
-
-    def peer(values: torch.Tensor = x) -> torch.Tensor:
-        return (values * mask).sum(1) / mask.sum(1)
-
-    check_mean(engine.result((64, 384), x.dtype), peer(x.double()), peer(x.abs().double()), "mask")
-    return {"adaptpool": lambda: engine.pool(), "peer": peer}
-
-
-def pyramid(threads: int) -> dict[str, Call]:
-    x = torch.rand(2, 2048, 60, 60)
-    levels = (1, 2, 3, 6)
-    engine = Engine(x, [Spec("avg", (size, size), 2) for size in levels], threads)
-    for i, size in enumerate(levels):
-        exact = torch.nn.functional.adaptive_avg_pool2d(x.double(), size)
-        check_mean(engine.result(exact.shape, x.dtype, spec=i), exact, exact, "pyramid")
-    level = Engine(x, [Spec("avg", (6, 6), 2)], threads)
-    return {"adaptpool": lambda: engine.pool(), "peer": lambda: level.pool()}
-
-
-def tiny(threads: int) -> dict[str, Call]:
-    work = Workload("tiny", "max", "float32", False, (1, 3, 32), (16,), indices=True)
-    x = random_input(work)
-    engine = engine_for(work, x, threads)
-    engine_peers.check(work, x, engine)
-    return {"adaptpool": lambda: engine.pool(), "peer": engine_peers.pytorch(work, x)}
-
-
-def tenfold(threads: int) -> dict[str, Call]:
-    small = Workload("tenfold", "max", "float32", False, (1, 1, 32_000_000), (2000,), True)
-    x = random_input(small)
-    engines = [engine_for(small, signal, threads) for signal in (x, x.repeat(1, 1, 10))]
-    engine_peers.check(small, x, engines[0])
-    # Each tenth of the large signal is the small one, in windows ten times as wide.
-    exact = engine_peers.pytorch(replace(small, size=(200,), indices=False), x)().repeat(1, 1, 10)
-    check_equal(engines[1].result(exact.shape, x.dtype), exact, "tenfold")
-    return {"adaptpool": lambda: engines[1].pool(), "peer": lambda: engines[0].pool()}
-
-
-SPECIAL_JOBS = (stem_pool, regions, masked_mean, pyramid, tiny, tenfold)
+def run_special(job) -> Iterator[Row]:
+    calls = dict(zip(("adaptpool", "peer"), job(), strict=True))
+    for threads in each_thread_count():
+        yield Row(job.__doc__, threads, measure(calls))
 
 
 def describe_machine() -> str:
-    import onnxruntime
-
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     models = (line.split(":")[1].strip() for line in lines if line.startswith("model name"))
+    peers = ", ".join(f"{name} {version(name)}" for name in ("torch", "onnxruntime", "openvino"))
     return (
-        f"{next(models, platform.machine())}, {os.cpu_count()} CPUs, {simd_target()} kernels; "
-        f"PyTorch {torch.__version__}, ONNX Runtime {onnxruntime.__version__}"
+        f"{next(models, platform.machine())}, {os.cpu_count()} CPUs, "
+        f"{memory_floor.last_cache_bytes() >> 20} MiB of cache, "
+        f"{memory_floor.simd_target()} kernels; {peers}"
     )
 
 
@@ -147,12 +131,8 @@ def main() -> None:
         for group in ("workloads", "other_workloads"):
             jobs = [work for work in load_workloads(f"{group}.tsv") if wanted(group, work.name)]
             results[group] = [row for work in jobs for row in run_workload(work)]
-        results["special"] = [
-            Row(job.__name__, threads, measure(job(threads)))
-            for job in SPECIAL_JOBS
-            if wanted("special", job.__name__)
-            for threads in each_thread_count()
-        ]
+        specials = [job for job in SPECIAL_JOBS if wanted("special", job.__name__)]
+        results["special"] = [row for job in specials for row in run_special(job)]
 
     machine = describe_machine()
     print(machine, engine_report.markdown(results), sep="\n\n")

@@ -5,21 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-SPECIAL_JOBS = {
-    "stem_pool": "ResNet's stem pool, against PyTorch",
-    "regions": "1,000 boxes with indices, against torchvision",
-    "masked_mean": "masked mean, against PyTorch's mask, sum and divide",
-    "tiny": "`[1,3,32]` to 16 with indices, against PyTorch",
-    "pyramid": "the 1, 2, 3, 6 pyramid, against its 6x6 level",
-    "tenfold": "a 1.28 GB signal, against one of 128 MB",
-}
-
 
 @dataclass(frozen=True)
 class Row:
     name: str
     threads: int
     seconds: dict[str, float]
+    cold: bool = False
     scratch_bytes: int = 0
 
     def lead(self, peer: str) -> float:
@@ -78,7 +70,7 @@ def _summary_lines(rows: Sequence[Row]) -> Iterator[list[str]]:
 def _special_lines(rows: Sequence[Row]) -> Iterator[list[str]]:
     for name, job in _by_job(rows).items():
         times = _each(job, lambda row: row.seconds["adaptpool"] * 1e3)
-        yield [SPECIAL_JOBS[name], times, _each(job, lambda row: row.lead("peer"))]
+        yield [name, times, _each(job, lambda row: row.lead("peer"))]
 
 
 def markdown(results: Mapping[str, Sequence[Row]]) -> str:
@@ -86,13 +78,15 @@ def markdown(results: Mapping[str, Sequence[Row]]) -> str:
     for group, rows in results.items():
         if not rows:
             continue
-        parts.append(f"## {group}")
         if group == "special":
+            parts.append("## special")
             parts.append(_table(["job", "ms", "times its speed"], _special_lines(rows)))
             continue
         header = ["job", "ms", "times PyTorch", "times a faster peer", "over the floor"]
-        parts.append(_table(header, _job_lines(rows)))
-        parts.append(_table(["what", "result"], _summary_lines(rows)))
+        for cold, mode in enumerate(("hot", "cold")):
+            own = [row for row in rows if row.cold == cold]
+            parts += [f"## {group}, {mode}", _table(header, _job_lines(own))]
+            parts.append(_table(["what", "result"], _summary_lines(own)))
     return "\n\n".join(parts)
 
 
@@ -100,7 +94,8 @@ def draw_chart(rows: Sequence[Row], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    jobs = sorted((row for row in rows if row.threads == 2), key=lambda row: row.least_lead)
+    jobs = [row for row in rows if row.threads == 2 and not row.cold]
+    jobs.sort(key=lambda row: row.least_lead)
     figure = Figure(figsize=(8, 1.2 + 0.26 * len(jobs)), layout="constrained")
     axes = figure.subplots()
     for offset, label, color, lead in (
@@ -113,7 +108,7 @@ def draw_chart(rows: Sequence[Row], path: Path) -> None:
     axes.set_xscale("log")
     axes.set_xticks([1, 2, 5, 10, 20, 50], ["1", "2", "5", "10", "20", "50"])
     axes.set_yticks(range(len(jobs)), [job.name for job in jobs])
-    axes.set_xlabel("the engine's speed as a multiple of its peer's, on 2 threads")
+    axes.set_xlabel("adaptpool's speed as a multiple of its peer's, on 2 threads")
     axes.margins(y=0.01)
     axes.grid(axis="x", alpha=0.3)
     axes.legend(loc="lower right")

@@ -133,8 +133,7 @@ COLUMNS = ("job", "ms", "fastest peer", "its ms", "speed", "time over nothing le
 def compare(job: Job) -> list[float]:
     """Prints a row, and returns the fastest peer's time over ours at each thread count."""
     columns, speeds = [], []
-    for threads in each_thread_count():
-        adaptpool.set_num_threads(threads)
+    for _ in each_thread_count():
         seconds = measure({"ours": job.ours, "whole": job.nothing_left_out, **job.peers})
         ours, peer = seconds["ours"], min(job.peers, key=seconds.__getitem__)
         speeds.append(seconds[peer] / ours)

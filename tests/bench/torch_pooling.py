@@ -18,20 +18,25 @@ def to_numpy(tensor):
     return tensor.numpy()
 
 
-def pooling_call(x, op, size, indices, channels_last):
+def adaptive_operator(op, size, lengths):
+    operator = getattr(torch.nn.functional, f"adaptive_{op}_pool{len(size)}d")
+    return functools.partial(operator, output_size=size)
+
+
+def pooling_call(x, op, size, indices, channels_last, make_operator=adaptive_operator):
     """A function of no arguments that pools `x`. Its results are channels-first views."""
     view = x.movedim(-1, 1) if channels_last else x
     if channels_last and len(size) == 1:
         # Only the 2-D operators have a channels-last path.
         view, size = x.unsqueeze(1).movedim(-1, 1), (1, *size)
-    operator = getattr(torch.nn.functional, f"adaptive_{op}_pool{len(size)}d")
+    operator = make_operator(op, size, view.shape[-len(size) :])
     if indices:
         operator = functools.partial(operator, return_indices=True)
     if x.is_floating_point():
-        return functools.partial(operator, view, size)
+        return functools.partial(operator, view)
 
     def on_integers():
-        results = operator(view.float(), size)
+        results = operator(view.float())
         if indices:
             return results[0].to(x.dtype), results[1]
         return results.to(x.dtype) if op == "max" else results
