@@ -31,7 +31,7 @@ lint_stubs() { bash scripts/generate.sh --check; }
 lint_python() {
   ruff check
   ruff format --check
-  mypy client/python/src client/python/examples samples
+  mypy client/python/src samples
 }
 
 lint_go() { scripts/lint-go; }

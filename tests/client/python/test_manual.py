@@ -1,12 +1,15 @@
 import sys
 
+import pytest
+
 from tests.client.languages.manuals import assert_prints_what_the_page_shows, blocks, write_example
 from tests.support.python_programs import run_python
 
 
-def test_the_examples_print_what_the_manual_shows(server, tmp_path):
-    example = write_example("python.md", "python", server, tmp_path / "example.py")
-    assert_prints_what_the_page_shows("python.md", server, sys.executable, example)
+@pytest.mark.parametrize("page", ["python.md", "rasters.md"])
+def test_the_examples_print_what_the_manual_shows(page, server, tmp_path):
+    example = write_example(page, "python", server, tmp_path / "example.py")
+    assert_prints_what_the_page_shows(page, server, sys.executable, example)
 
 
 def test_the_readmes_example_prints_what_its_comment_shows():

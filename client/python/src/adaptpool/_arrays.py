@@ -26,6 +26,10 @@ def _is_tensor(source: Any) -> bool:
     return "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor)
 
 
+def is_dask(source: Any) -> bool:
+    return isinstance(source, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def _is_bfloat16(array: NDArray[Any]) -> bool:
     return array.dtype.type.__name__ == "bfloat16"
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import grpc
 
 from adaptpool import _errors, _operators
+from adaptpool._arrays import is_dask
 from adaptpool._calls import Attempt, Call, Outcome, Pause, Session, Steps, Unary
 from adaptpool._replicas import FilePath, Replicas, TlsFiles
 from adaptpool._reports import AxisExplanation, ServerInfo
@@ -102,6 +103,11 @@ class Client(_BaseClient):
         timeout: float | None = None,
     ) -> list[Result[ArrayT]]:
         """Returns one result per spec. The input may have any size, and is sent once."""
+        if is_dask(input):
+            from adaptpool import _dask
+
+            pooler = functools.partial(self.pool, name=name, timeout=timeout)
+            return _dask.pool(pooler, input, specs)
         return self._run(self._call(timeout).pool(Request(input, specs, name)))
 
     def pool_batch(

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from adaptpool import _errors
-from adaptpool._arrays import STORAGE, Array
+from adaptpool._arrays import STORAGE, Array, is_dask
 from adaptpool._axis_order import memory_order, transpose_spec
 from adaptpool._masked_arrays import MaskedJob
 from adaptpool._reports import AxisExplanation
@@ -122,6 +122,10 @@ def pool(
     timeout: float | None = None,
 ) -> list[Result[ArrayT]]:
     """Returns one result per spec, and reads the input once. `name` is for a server's log alone."""
+    if is_dask(input):
+        from adaptpool import _dask
+
+        return _dask.pool(functools.partial(pool, timeout=timeout), input, specs)
     masked = None
     try:
         array = Array(input, "input")

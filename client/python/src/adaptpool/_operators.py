@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, overload
 
 from adaptpool import _in_process
+from adaptpool._arrays import is_dask
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._request import ArrayT, Request
 from adaptpool._spec import ConstantSpec, Size, Spec, entries
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _DOC = """As `torch.nn.functional.{name}`, for a CPU array of any library and dtype.
+
+A Dask array gives a lazy one, except on an `AsyncClient`.
 
 Args:
     output_size: One size for each of the {axes} pooled axes, or one for all. None keeps an axis.
@@ -162,6 +166,9 @@ def method(reduction: Literal["max", "avg"], axes: int) -> Any:
         **options: Any,
     ) -> Any:
         spec = _spec_for(reduction, axes, output_size, return_indices, options)
+        if is_dask(input) and not inspect.iscoroutinefunction(self.pool):
+            (result,) = self.pool(input, spec, name=name, timeout=timeout)
+            return (result.output, result.indices) if return_indices else result.output
 
         def steps() -> Any:
             (result,) = yield from self._call(timeout).pool(Request(input, spec, name))
