@@ -3,5 +3,5 @@ source "$(dirname "$0")/lib/prelude.sh"
 
 configure "$BUILD"
 build "$BUILD" all
-use_environment peers
+use_wheel peers
 python -m pytest tests/load "$@"
