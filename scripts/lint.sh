@@ -21,7 +21,7 @@ lint_cpp() {
 }
 
 lint_proto() {
-  buf lint proto --exclude-path proto/grpc # Its names are not ours to choose.
+  buf lint proto --exclude-path proto/grpc,proto/inference # Their names are not ours to choose.
   buf format --diff --exit-code proto
   buf breaking proto --against proto/released.binpb
 }

@@ -1,9 +1,10 @@
-# Compares results with PyTorch, torchvision, NumPy, ONNX, sentence-transformers and Paddle.
+# Compares results with PyTorch, torchvision, NumPy, ONNX, sentence-transformers and Paddle, and
+# has Triton's client call the server.
 source "$(dirname "$0")/lib/prelude.sh"
 
 peers_pytorch() {
   use_wheel peers
-  python -m pytest tests/peers --ignore=tests/peers/test_paddle.py
+  python -m pytest tests/peers --ignore=tests/peers/test_{paddle,triton}.py
 }
 
 # The small seeded cases of every pool, dtype and reduction, which CI runs.
@@ -17,6 +18,11 @@ peers_paddle() {
   python -m pytest tests/peers/test_paddle.py
 }
 
+peers_triton() {
+  use_environment triton
+  python -m pytest tests/peers/test_triton.py
+}
+
 build_programs
-(($#)) || set -- pytorch paddle
-run_parts peers "pytorch paddle sample" "$@"
+(($#)) || set -- pytorch paddle triton
+run_parts peers "pytorch paddle triton sample" "$@"

@@ -4,9 +4,11 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(absl CONFIG REQUIRED)
+find_package(Boost CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS SSL)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(Threads REQUIRED)
@@ -18,11 +20,13 @@ add_subdirectory(admission)
 add_subdirectory(jobs)
 add_subdirectory(transport)
 add_subdirectory(rpc)
+add_subdirectory(http)
+add_subdirectory(inference)
 
 adaptpool_layer(adaptpool_server process.cc server.cc)
 target_link_libraries(
   adaptpool_server
-  PUBLIC adaptpool_server_rpc
+  PUBLIC adaptpool_server_inference adaptpool_server_rpc
   PRIVATE absl::strings absl::synchronization gRPC::grpc++_reflection)
 
 add_executable(adaptpool-server main.cc)

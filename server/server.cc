@@ -11,6 +11,7 @@
 #include <chrono>
 #include <climits>
 #include <cstdlib>
+#include <functional>
 #include <future>
 #include <optional>
 #include <thread>
@@ -22,6 +23,9 @@
 #include "adaptpool/status_macros.h"
 #include "adaptpool/version.h"
 #include "grpc/health/v1/health.pb.h"
+#include "server/http/http_server.h"
+#include "server/inference/grpc_service.h"
+#include "server/inference/http_service.h"
 #include "server/jobs/call.h"
 #include "server/process.h"
 #include "server/rpc/pooling_service.h"
@@ -74,6 +78,11 @@ class Server {
     if (settings_.tls.cert) ADAPTPOOL_RETURN_IF_ERROR(credentials_.emplace(settings_.tls).Start());
     for (Address& address : settings_.listen) ADAPTPOOL_RETURN_IF_ERROR(Open(address));
     if (settings_.health_listen) ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.health_listen));
+    if (settings_.http_listen) {
+      ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.http_listen));
+      http_listener_ = std::move(listeners_.back());
+      listeners_.pop_back();
+    }
     if (settings_.metrics_listen) {
       // The web server would not say why it cannot listen.
       ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.metrics_listen));
@@ -87,6 +96,14 @@ class Server {
     ADAPTPOOL_RETURN_IF_ERROR(ServeCalls());
     // Last, so that a probe never passes before calls are served.
     return settings_.health_listen ? ServeProbes() : absl::OkStatus();
+  }
+
+  // Its threads are never joined, so nothing may fail after this. Connections wait until then.
+  void ServeHttp() {
+    if (!http_listener_) return;
+    http_.emplace(settings_, backend_.admission, credentials_ ? &*credentials_ : nullptr,
+                  [this](HttpExchange& exchange) { AnswerHttp(backend_, exchange); });
+    Accept(*http_listener_, [this](int /*listener_fd*/, int fd) { http_->Serve(fd); });
   }
 
   void AnnounceReady() const {
@@ -108,7 +125,9 @@ class Server {
     for (const std::string& name : settings_.unknown_variables) {
       Log(LogLevel::kWarning, name + " is not a setting, and has no effect; see --help");
     }
-    for (const Address& address : settings_.listen) {
+    std::vector<Address> served = settings_.listen;
+    if (settings_.http_listen) served.push_back(*settings_.http_listen);
+    for (const Address& address : served) {
       if (settings_.tls.cert || IsLocal(address)) continue;
       Log(LogLevel::kWarning,
           absl::StrCat("serving plaintext at ", address.ToString(),
@@ -116,6 +135,7 @@ class Server {
     }
     if (settings_.metrics_listen) Announce("metrics on " + settings_.metrics_listen->ToString());
     if (settings_.health_listen) Announce("health on " + settings_.health_listen->ToString());
+    if (settings_.http_listen) Announce("HTTP on " + settings_.http_listen->ToString());
     for (const Address& address : settings_.listen) Announce("listening on " + address.ToString());
   }
 
@@ -140,12 +160,16 @@ class Server {
     }
 
     listeners_.clear();
+    http_listener_.reset();
     const auto hang_up = std::chrono::system_clock::now() + kLinger;
     // gRPC waits past its deadline for a write to a client that has frozen.
     shutdown_ = std::async(std::launch::async, [this, hang_up] {
       for (const auto& server : servers_) server->Shutdown(hang_up);
     });
     shutdown_.wait_for(3 * kLinger);
+    while (http_ && http_->busy() && std::chrono::system_clock::now() < hang_up) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
     Log(LogLevel::kInfo, "stopped");
   }
 
@@ -178,7 +202,8 @@ class Server {
       builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                  AsChannelArgument(settings_.max_connection_age.count()));
     }
-    pooling_ = AddPoolingService(backend_, message_quota_, settings_.stall_timeout, builder);
+    builder.RegisterService(pooling_.get()).RegisterService(inference_.get());
+    builder.RegisterCallbackGenericService(&router_);
     return Serve(builder, credentials_ ? credentials_->get() : grpc::InsecureServerCredentials(),
                  std::span(listeners_).first(settings_.listen.size()));
   }
@@ -201,19 +226,24 @@ class Server {
     std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
     if (!server) return absl::InternalError("gRPC did not start; --log-level debug says why");
     server->GetHealthCheckService()->SetServingStatus("adaptpool.v1.PoolingService", true);
+    server->GetHealthCheckService()->SetServingStatus("inference.GRPCInferenceService", true);
     servers_.push_back(std::move(server));
     for (const auto& listener : listeners) {
-      listener->Start({.max_connections = settings_.max_connections,
-                       .tcp_timeout = std::chrono::milliseconds(PatienceOf(settings_)),
-                       .unix_timeout = settings_.stall_timeout,
-                       .serve = [acceptor](int listener_fd, int fd) {
-                         Acceptor::NewConnectionParameters connection;
-                         connection.listener_fd = listener_fd;
-                         connection.fd = fd;
-                         acceptor->HandleNewConnection(&connection);
-                       }});
+      Accept(*listener, [acceptor](int listener_fd, int fd) {
+        Acceptor::NewConnectionParameters connection;
+        connection.listener_fd = listener_fd;
+        connection.fd = fd;
+        acceptor->HandleNewConnection(&connection);
+      });
     }
     return absl::OkStatus();
+  }
+
+  void Accept(Listener& listener, std::function<void(int listener_fd, int fd)> serve) const {
+    listener.Start({.max_connections = settings_.max_connections,
+                    .tcp_timeout = std::chrono::milliseconds(PatienceOf(settings_)),
+                    .unix_timeout = settings_.stall_timeout,
+                    .serve = std::move(serve)});
   }
 
   void LogCallsLeft(LogLevel level, const char* message) const {
@@ -224,8 +254,12 @@ class Server {
   Settings settings_;
   MessageQuota message_quota_;
   Backend backend_;
-  std::unique_ptr<grpc::Service> pooling_;
+  CallRouter router_{backend_, message_quota_, settings_.stall_timeout};
+  const std::unique_ptr<grpc::Service> pooling_ = MakePoolingService(router_);
+  const std::unique_ptr<grpc::Service> inference_ = MakeInferenceService(router_);
   std::optional<TlsCredentials> credentials_;
+  std::optional<HttpServer> http_;
+  std::unique_ptr<Listener> http_listener_;
   std::vector<std::unique_ptr<grpc::Server>> servers_;  // That of the calls, then the probes'.
   std::vector<std::unique_ptr<Listener>> listeners_;    // Those of --listen, then the probes'.
   std::future<void> shutdown_;  // Last, so that destruction waits for it first.
@@ -237,6 +271,7 @@ absl::Status RunServer(const Settings& settings) {
   CaptureLibraryLogs();
   Server server(settings);
   ADAPTPOOL_RETURN_IF_ERROR(server.Listen());
+  server.ServeHttp();
   ShowLibraryErrors();
   server.AnnounceReady();
   AwaitStopSignal();

@@ -159,7 +159,7 @@ absl::Status Parser::CheckUnknown(const Field& field, const Path& path) const {
   if (unknown_fields_ == UnknownFields::kSkip) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(
       path.ToString(), " has an unknown field: number ", field.number, ", wire type ",
-      static_cast<int>(field.type), "; the client's pooling.proto may be newer than the server's"));
+      static_cast<int>(field.type), "; the client's .proto may be newer than the server's"));
 }
 
 }  // namespace adaptpool::wire

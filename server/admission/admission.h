@@ -77,6 +77,7 @@ class Admission {
 
   // Refuses all further calls. Once usage().calls is then 0, no admitted call is left.
   void Drain() { draining_ = true; }
+  bool draining() const { return draining_; }
 
   const Usage& usage() const { return *usage_; }
 

@@ -121,6 +121,8 @@ std::vector<Flag> FlagsOf(Settings& settings) {
       {"--listen", "ADDR", "HOST:PORT or unix:PATH; may repeat; port 0 is any [127.0.0.1:50051]",
        SetAddress([&](Address address) { settings.listen.push_back(std::move(address)); }, true),
        true},
+      {"--http-listen", "ADDR", "Serve the Open Inference Protocol over HTTP here, under /v2",
+       SetAddress([&](Address address) { settings.http_listen = std::move(address); }, true)},
       {"--threads", "N", "Threads that pool [the CPUs that the cgroup allows]",
        SetCount(limits.threads, 1024)},
       {"--memory-budget", "SIZE", "Bytes that all jobs may hold [half the memory]",
@@ -134,7 +136,7 @@ std::vector<Flag> FlagsOf(Settings& settings) {
        SetCount(limits.max_calls, 1'000'000)},
       {"--max-work", "N", "Elements that one call may read and write [100000000000]",
        SetCount(limits.max_work, kUnbounded)},
-      {"--max-connections", "N", "Open connections for each --listen [1024]",
+      {"--max-connections", "N", "Open connections for each address [1024]",
        SetCount(settings.max_connections, 1'000'000)},
       {"--max-connection-age", "TIME", "When a client is asked to reconnect; 0 is never [5m]",
        SetDuration(settings.max_connection_age, true)},
@@ -168,7 +170,7 @@ std::vector<Flag> FlagsOf(Settings& settings) {
 
 // Fills in each flag's `given`. False if there is nothing more to do.
 absl::StatusOr<bool> ReadCommandLine(int argc, const char* const* argv, std::vector<Flag>& flags) {
-  CLI::App app("Serves adaptive pooling over gRPC.", "adaptpool-server");
+  CLI::App app("Serves adaptive pooling over gRPC and HTTP.", "adaptpool-server");
   app.set_version_flag("--version", absl::StrCat("adaptpool-server ", Version()));
   app.get_formatter()->column_width(32);
   for (const Flag& flag : flags) {

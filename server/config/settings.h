@@ -32,6 +32,7 @@ struct TlsFiles {
 // Each has the name of its flag. docs/server.md describes them.
 struct Settings {
   std::vector<Address> listen;
+  std::optional<Address> http_listen;
   std::optional<Address> metrics_listen;
   std::optional<Address> health_listen;
   TlsFiles tls;

@@ -50,6 +50,11 @@ class Call : public std::enable_shared_from_this<Call> {
   void End(const absl::Status& status);
   // The client has gone, or its deadline has passed.
   void Cancel();
+  // The same, for a reason that the front end knows.
+  void Cancel(const absl::Status& reason) {
+    End(reason);
+    Cancel();
+  }
 
   // Guards the record's status and times, and the two methods below.
   std::mutex& mutex() { return mutex_; }

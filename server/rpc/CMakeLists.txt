@@ -1,7 +1,9 @@
-# The front end of adaptpool.v1, which only translates.
+# Calls over gRPC, and the front end of adaptpool.v1, which only translates.
 adaptpool_layer(
   adaptpool_server_rpc
+  call_router.cc
   grpc_call.cc
+  pool_call.cc
   pooling_service.cc
   stream_call.cc
   stream_protocol.cc

@@ -83,8 +83,8 @@ class GrpcCall : public grpc::ServerGenericBidiReactor, public Call, public Watc
 };
 
 // Each starts a call that frees itself.
-GrpcCall* StartUnaryCall(Method method, GrpcCall::Shared& shared,
-                         grpc::CallbackServerContext& context);
+GrpcCall* StartPoolCall(Method method, GrpcCall::Shared& shared,
+                        grpc::CallbackServerContext& context);
 GrpcCall* StartStreamCall(GrpcCall::Shared& shared, grpc::CallbackServerContext& context);
 
 }  // namespace adaptpool::server

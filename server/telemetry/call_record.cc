@@ -23,8 +23,9 @@ LogLevel LevelOf(const CallRecord& call) {
 }  // namespace
 
 const char* MethodName(Method method) {
-  constexpr const char* kNames[kMethodCount] = {"Pool", "PoolBatch", "PoolStream", "Explain",
-                                                "GetInfo"};
+  constexpr const char* kNames[kMethodCount] = {"Pool",       "PoolBatch",      "PoolStream",
+                                                "ModelInfer", "HttpInfer",      "Explain",
+                                                "GetInfo",    "InferenceQuery", "HttpQuery"};
   return kNames[static_cast<size_t>(method)];
 }
 

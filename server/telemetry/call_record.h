@@ -10,9 +10,19 @@
 
 namespace adaptpool::server {
 
-// The methods of PoolingService.
-enum class Method : uint8_t { kPool, kPoolBatch, kPoolStream, kExplain, kGetInfo };
-inline constexpr size_t kMethodCount = 5;
+// What a call asked for. Those before kExplain pool.
+enum class Method : uint8_t {
+  kPool,
+  kPoolBatch,
+  kPoolStream,
+  kModelInfer,
+  kHttpInfer,
+  kExplain,
+  kGetInfo,
+  kInferenceQuery,  // The other methods of GRPCInferenceService.
+  kHttpQuery,       // Any other HTTP request.
+};
+inline constexpr size_t kMethodCount = static_cast<size_t>(Method::kHttpQuery) + 1;
 
 const char* MethodName(Method method);
 

@@ -127,7 +127,7 @@ class Metrics::State {
         &AddCounter("adaptpool_sent_bytes_total", "Bytes of reply messages.", labels);
     series.duration =
         &AddHistogram("adaptpool_call_seconds", "Time from a call's start to its end.", labels);
-    if (method != Method::kExplain && method != Method::kGetInfo) {
+    if (method < Method::kExplain) {
       series.queue_time =
           &AddHistogram("adaptpool_queue_seconds", "Time that a call waited for threads.", labels);
       series.compute_time =

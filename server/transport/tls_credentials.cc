@@ -39,17 +39,22 @@ absl::Status TlsCredentials::Start() {
   return absl::OkStatus();
 }
 
+TlsCredentials::Material TlsCredentials::Reload() {
+  const std::scoped_lock lock(mutex_);
+  const absl::StatusOr<bool> changed = Load();
+  if (std::exchange(last_reload_, changed.status()) != changed.status() && !changed.ok()) {
+    Log(LogLevel::kWarning, absl::StrCat("keeping the old TLS files: ", last_reload_.message()));
+  }
+  if (changed.value_or(false)) Log(LogLevel::kInfo, "reloaded the TLS files");
+  return material_;
+}
+
 grpc_ssl_certificate_config_reload_status TlsCredentials::Fetch(
     grpc_ssl_server_certificate_config** config) {
+  Reload();
   const std::scoped_lock lock(mutex_);
-  if (std::exchange(fetched_, true)) {
-    const absl::StatusOr<bool> changed = Load();
-    if (std::exchange(last_reload_, changed.status()) != changed.status() && !changed.ok()) {
-      Log(LogLevel::kWarning, absl::StrCat("keeping the old TLS files: ", last_reload_.message()));
-    }
-    if (!changed.value_or(false)) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
-    Log(LogLevel::kInfo, "reloaded the TLS files");
-  }
+  if (fetched_ == material_) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
+  fetched_ = material_;
   const grpc_ssl_pem_key_cert_pair pair = {material_.key.c_str(), material_.cert.c_str()};
   // gRPC 1.51 asserts that there are roots, even if it asks clients for no certificate.
   const std::string& roots = files_.client_ca ? material_.client_ca : material_.cert;

@@ -19,14 +19,6 @@ namespace adaptpool::server {
 // refuses nobody; gRPC's own file watcher does not promise that.
 class TlsCredentials {
  public:
-  explicit TlsCredentials(TlsFiles files) : files_(std::move(files)) {}
-
-  // Reads the files for the first time. An error names the flag or variable, and the file.
-  absl::Status Start();
-
-  const std::shared_ptr<grpc::ServerCredentials>& get() const { return credentials_; }
-
- private:
   // The contents of the files at one moment, in PEM.
   struct Material {
     bool operator==(const Material&) const = default;
@@ -36,6 +28,17 @@ class TlsCredentials {
     std::string client_ca;  // Empty without mutual TLS.
   };
 
+  explicit TlsCredentials(TlsFiles files) : files_(std::move(files)) {}
+
+  // Reads the files for the first time. An error names the flag or variable, and the file.
+  absl::Status Start();
+
+  const std::shared_ptr<grpc::ServerCredentials>& get() const { return credentials_; }
+
+  // Reads the files again, and gives the last valid set. Safe across threads.
+  Material Reload();
+
+ private:
   grpc_ssl_certificate_config_reload_status Fetch(grpc_ssl_server_certificate_config** config);
 
   // Takes up the files if each holds what it should, and the key is the certificate's. True if
@@ -47,7 +50,7 @@ class TlsCredentials {
 
   std::mutex mutex_;
   Material material_;
-  bool fetched_ = false;
+  Material fetched_;  // What gRPC has.
   absl::Status last_reload_;
 };
 

@@ -13,8 +13,8 @@ endfunction()
 if(ADAPTPOOL_BUILD_SERVICE)
   adaptpool_bench(wire_baselines SOURCES wire_baselines.cc bare_socket.cc
                   LIBRARIES adaptpool::core adaptpool::proto)
-  adaptpool_bench(wire_calls SOURCES wire_calls.cc bare_socket.cc LIBRARIES adaptpool::client
-                                                                            adaptpool::proto)
+  adaptpool_bench(wire_calls SOURCES wire_calls.cc bare_socket.cc
+                  LIBRARIES adaptpool::client adaptpool::proto adaptpool_inference_messages)
 endif()
 
 # The engine benchmark loads this into the process that holds its peers.

@@ -76,12 +76,31 @@ SocketSender::~SocketSender() { close(socket_); }
 void SocketSender::Send(std::span<const std::byte> message) const {
   const uint64_t size = message.size();
   Checked(write(socket_, &size, sizeof(size)));
-  while (!message.empty()) {
-    message = message.subspan(
-        Checked(write(socket_, message.data(), std::min(message.size(), kWriteBytes))));
-  }
+  Write(message);
   char reply = 0;
   Checked(read(socket_, &reply, 1) - 1);
+}
+
+std::string SocketSender::Post(const std::string& start, std::span<const std::byte> body) const {
+  Write(std::as_bytes(std::span(start)));
+  Write(body);
+  std::string head(1024, '\0');
+  while (head.find("\r\n\r\n") == std::string::npos) {
+    Checked(recv(socket_, head.data(), head.size(), MSG_PEEK) - 1);
+  }
+  head.resize(head.find("\r\n\r\n") + 4);
+  Checked(recv(socket_, head.data(), head.size(), MSG_WAITALL));
+  const std::string length = "\nContent-Length:";
+  std::string reply(std::stoull(head.substr(head.find(length) + length.size())), '\0');
+  Checked(recv(socket_, reply.data(), reply.size(), MSG_WAITALL));
+  return reply;
+}
+
+void SocketSender::Write(std::span<const std::byte> bytes) const {
+  while (!bytes.empty()) {
+    bytes =
+        bytes.subspan(Checked(write(socket_, bytes.data(), std::min(bytes.size(), kWriteBytes))));
+  }
 }
 
 }  // namespace adaptpool::bench

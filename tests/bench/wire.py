@@ -122,6 +122,14 @@ def unary(bench):
     yield speedup(what, ours, plain)
 
 
+def inference(bench):
+    http_port = bench.server.http_address.rpartition(":")[2]
+    seconds = time_calls("inference", bench.server.address, http_port, bench.socket_port)
+    yield speedup("32 MiB by ModelInfer, against Pool", seconds["infer"], seconds["pool"])
+    what = "32 MiB by HTTP's binary extension, against a bare socket"
+    yield speedup(what, seconds["http"], seconds["socket"])
+
+
 def tiny(bench):
     seconds = time_calls("tiny", bench.server.address, bench.plain_service)
     for baseline, name in [("same_server", "the same server"), ("plain", "a synchronous service")]:
@@ -171,7 +179,7 @@ def huge(_):
     yield Figure("resident memory for a 5 GiB file", measured)
 
 
-PARTS = {part.__name__: part for part in (tensors, unary, tiny, batch, huge)}
+PARTS = {part.__name__: part for part in (tensors, unary, inference, tiny, batch, huge)}
 
 
 def print_rows(rows):
@@ -198,7 +206,10 @@ def main():
     options = parser.parse_args()
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with ServerProcess() as server, subprocess.Popen(PROGRAMS / "wire_baselines", **pipes) as peers:
+    with (
+        ServerProcess("--http-listen", "127.0.0.1:0") as server,
+        subprocess.Popen(PROGRAMS / "wire_baselines", **pipes) as peers,
+    ):
         socket_port, plain_service = peers.stdout.readline().split()
         jobs = [workloads[name] for name in options.job]
         bench = Bench(server, socket_port, plain_service, jobs, rows=[])

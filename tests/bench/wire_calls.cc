@@ -3,6 +3,7 @@
 //
 //   wire_calls tensor SERVER SOCKET_PORT DTYPE SHAPE max|avg SIZE first|last yes|no
 //   wire_calls unary|tiny|batch SERVER PLAIN_SERVICE
+//   wire_calls inference SERVER HTTP_PORT SOCKET_PORT
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
@@ -16,9 +17,11 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "adaptpool/client.h"
 #include "adaptpool/v1/pooling.grpc.pb.h"
+#include "inference/inference.grpc.pb.h"
 #include "tests/bench/bare_socket.h"
 
 namespace adaptpool::bench {
@@ -116,32 +119,86 @@ void TimeTensor(const Arguments& args) {
         {"socket", [&] { socket.Send(input.data.span()); }}});
 }
 
-void TimeUnary(const Arguments& args) {
-  const Tensor input = RandomTensor({DType::kFloat32, {8, 256, 64, 64}});  // 32 MiB.
-  const Result embedded =
-      ValueOf(Pool(input.view(), Spec{.reduction = Reduction::kAvg, .output_size = {7, 7}}));
-  v1::PoolRequest request;
-  request.mutable_input()->set_dtype(v1::DTYPE_FLOAT32);
-  for (const int64_t length : input.info.shape) request.mutable_input()->add_shape(length);
-  request.mutable_input()->set_data(input.data.data(), input.data.size());
-  v1::Spec& spec = *request.add_specs();
-  spec.set_reduction(v1::REDUCTION_AVG);
-  spec.add_output_size(7);
-  spec.add_output_size(7);
+// 32 MiB for an adaptive avg to 7x7, as a generated client sends it.
+struct LargeJob {
+  LargeJob() {
+    request.mutable_input()->set_dtype(v1::DTYPE_FLOAT32);
+    for (const int64_t length : input.info.shape) request.mutable_input()->add_shape(length);
+    request.mutable_input()->set_data(input.data.data(), input.data.size());
+    v1::Spec& spec = *request.add_specs();
+    spec.set_reduction(v1::REDUCTION_AVG);
+    spec.add_output_size(7);
+    spec.add_output_size(7);
+  }
 
-  const auto call = [&](v1::PoolingService::Stub& stub) {
+  std::string CallPool(v1::PoolingService::Stub& stub) const {
     grpc::ClientContext context;
     v1::PoolResponse response;
     RequireOk(stub.Pool(&context, request, &response));
-    return response;
-  };
+    return std::move(*response.mutable_results(0)->mutable_output()->mutable_data());
+  }
+
+  void RequireEndsWithOutput(const std::string& reply) const {
+    const size_t size = std::min(reply.size(), embedded.output.data.size());
+    RequireSame(std::as_bytes(std::span(reply)).last(size), embedded.output);
+  }
+
+  const Tensor input = RandomTensor({DType::kFloat32, {8, 256, 64, 64}});
+  const Result embedded =
+      ValueOf(Pool(input.view(), Spec{.reduction = Reduction::kAvg, .output_size = {7, 7}}));
+  v1::PoolRequest request;
+};
+
+void TimeUnary(const Arguments& args) {
+  const LargeJob job;
   const auto server = GeneratedStub(args.at(0));
   const auto plain = GeneratedStub(args.at(1));
-  for (v1::PoolingService::Stub* stub : {server.get(), plain.get()}) {
-    const v1::PoolResponse response = call(*stub);
-    RequireSame(std::as_bytes(std::span(response.results(0).output().data())), embedded.output);
-  }
-  Race(21, 1, {{"adaptpool", [&] { call(*server); }}, {"plain", [&] { call(*plain); }}});
+  job.RequireEndsWithOutput(job.CallPool(*server));
+  job.RequireEndsWithOutput(job.CallPool(*plain));
+  Race(21, 1,
+       {{"adaptpool", [&] { job.CallPool(*server); }}, {"plain", [&] { job.CallPool(*plain); }}});
+}
+
+void TimeInference(const Arguments& args) {
+  const LargeJob job;
+  const std::span<const std::byte> bytes = job.input.data.span();
+  const auto channel = grpc::CreateChannel(args.at(0), grpc::InsecureChannelCredentials());
+  v1::PoolingService::Stub own(channel);
+  inference::GRPCInferenceService::Stub open(channel);
+  inference::ModelInferRequest request;
+  request.set_model_name("adaptive_avg_pool2d");
+  (*request.mutable_parameters())["output_size"].set_int64_param(7);
+  auto& tensor = *request.add_inputs();
+  tensor.set_name("input");
+  tensor.set_datatype("FP32");
+  *tensor.mutable_shape() = job.request.input().shape();
+  request.add_raw_input_contents(job.request.input().data());
+  const auto infer = [&] {
+    grpc::ClientContext context;
+    inference::ModelInferResponse response;
+    RequireOk(open.ModelInfer(&context, request, &response));
+    return std::move(*response.mutable_raw_output_contents(0));
+  };
+
+  const std::string json = absl::StrCat(
+      R"({"inputs":[{"name":"input","datatype":"FP32","shape":)", FormatShape(job.input.info.shape),
+      R"(,"parameters":{"binary_data_size":)", bytes.size(),
+      R"(}}],"parameters":{"output_size":7,"binary_data_output":true}})");
+  const std::string start = absl::StrCat(
+      "POST /v2/models/adaptive_avg_pool2d/infer HTTP/1.1\r\nHost: localhost\r\nContent-Length: ",
+      json.size() + bytes.size(), "\r\nInference-Header-Content-Length: ", json.size(), "\r\n\r\n",
+      json);
+  const SocketSender http(std::stoi(args.at(1)));
+  const SocketSender socket(std::stoi(args.at(2)));
+
+  job.RequireEndsWithOutput(job.CallPool(own));
+  job.RequireEndsWithOutput(infer());
+  job.RequireEndsWithOutput(http.Post(start, bytes));
+  Race(21, 3,
+       {{"pool", [&] { job.CallPool(own); }},
+        {"infer", infer},
+        {"http", [&] { http.Post(start, bytes); }},
+        {"socket", [&] { socket.Send(bytes); }}});
 }
 
 void TimeTiny(const Arguments& args, bool batched) {
@@ -181,10 +238,12 @@ void RunPart(const std::string& part, const Arguments& args) {
     TimeTensor(args);
   } else if (part == "unary") {
     TimeUnary(args);
+  } else if (part == "inference") {
+    TimeInference(args);
   } else if (part == "tiny" || part == "batch") {
     TimeTiny(args, part == "batch");
   } else {
-    throw std::invalid_argument("expected tensor, unary, tiny or batch");
+    throw std::invalid_argument("expected tensor, unary, inference, tiny or batch");
   }
 }
 

@@ -6,6 +6,7 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang")
 endif()
 
 find_package(absl CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 
 add_custom_target(fuzzers)
 
@@ -29,6 +30,9 @@ adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/codec/request
 adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc LIBRARIES adaptpool_server_rpc)
 adaptpool_fuzzer(traceparent_fuzzer SOURCES traceparent_fuzzer.cc
                  LIBRARIES adaptpool_server_telemetry)
+adaptpool_fuzzer(http_fuzzer SOURCES http_fuzzer.cc LIBRARIES adaptpool_server_http)
+adaptpool_fuzzer(inference_fuzzer SOURCES inference_fuzzer.cc
+                 LIBRARIES adaptpool_inference_codec nlohmann_json::nlohmann_json)
 foreach(format numpy safetensors)
   adaptpool_fuzzer(
     ${format}_fuzzer

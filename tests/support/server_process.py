@@ -44,6 +44,7 @@ class ServerProcess:
             self.stop(signal.SIGKILL)
             raise
         self.address = self.addresses[0]
+        self.http_address = next(iter(self._announced("HTTP")), None)
         self.metrics_address = next(iter(self._announced("metrics")), None)
         self.health_address = next(iter(self._announced("health")), None)
 

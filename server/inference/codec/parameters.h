@@ -1,0 +1,42 @@
+#ifndef ADAPTPOOL_SERVER_INFERENCE_CODEC_PARAMETERS_H_
+#define ADAPTPOOL_SERVER_INFERENCE_CODEC_PARAMETERS_H_
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "adaptpool/spec.h"
+#include "server/inference/codec/models.h"
+
+namespace adaptpool::server {
+
+// Each value as text, whatever its type in the message: 7 and "7" are the same.
+using Parameters = std::map<std::string, std::string>;
+
+struct RequestOptions {
+  Spec spec;
+  // From the call's start.
+  std::optional<std::chrono::microseconds> timeout;
+};
+
+inline absl::Status TimeoutError() {
+  return absl::DeadlineExceededError("the call took longer than its parameter timeout allows");
+}
+
+// Reads a request's own parameters. An unknown one might have changed the result, so it is an
+// error.
+absl::StatusOr<RequestOptions> ReadOptions(const Model& model, const Parameters& parameters);
+
+// A tensor may have only those of the binary extension.
+absl::Status CheckTensorParameters(const std::string& tensor, const Parameters& parameters);
+
+// `otherwise`, if the parameter is absent.
+absl::StatusOr<bool> ReadFlag(const Parameters& parameters, const std::string& name,
+                              bool otherwise);
+
+}  // namespace adaptpool::server
+
+#endif  // ADAPTPOOL_SERVER_INFERENCE_CODEC_PARAMETERS_H_

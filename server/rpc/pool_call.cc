@@ -1,0 +1,69 @@
+#include <memory>
+#include <vector>
+
+#include "adaptpool/status_macros.h"
+#include "proto/codec/request.h"
+#include "proto/codec/response.h"
+#include "server/rpc/unary_call.h"
+
+namespace adaptpool::server {
+namespace {
+
+// Pool and PoolBatch. A Pool is a batch of one, whose item's error is the call's.
+class PoolCall final : public UnaryCall {
+ public:
+  using UnaryCall::UnaryCall;
+
+ private:
+  bool is_batch() { return record().method == Method::kPoolBatch; }
+
+  absl::StatusOr<int64_t> Decode(const wire::Fragments& message, Job& job) override {
+    if (is_batch()) {
+      ADAPTPOOL_ASSIGN_OR_RETURN(requests_, wire::DecodeBatchRequest(message));
+    } else {
+      record().name = requests_.emplace_back(wire::DecodeRequest(message)).name;
+    }
+    int64_t converted_bytes = 0;
+    for (wire::Request& request : requests_) {
+      const wire::RequestTensor& input = request.input;
+      converted_bytes += std::ssize(input.converted);
+      if (request.status.ok()) {
+        request.status = job.Add(input.info, request.specs, input.data.spans(),
+                                 input.uses_values ? wire::ValuesBytes : nullptr);
+      }
+      if (request.status.ok()) continue;
+      if (!is_batch()) return request.status;
+      if (record().failed_items++ == 0) {
+        record().name = request.name;
+        record().first_item_status = request.status;
+      }
+    }
+    return converted_bytes;
+  }
+
+  grpc::ByteBuffer Encode(const Job& job) override {
+    const std::vector<wire::Request> requests = std::move(requests_);
+    std::vector<wire::BatchItemView> items;
+    items.reserve(requests.size());
+    for (size_t added = 0; const wire::Request& request : requests) {
+      items.push_back(
+          {request.status, {.name = request.name, .use_values = request.input.uses_values}});
+      if (!request.status.ok()) continue;
+      items.back().response.plans = job.plans(added);
+      items.back().response.outputs = job.outputs(added++);
+    }
+    return is_batch() ? wire::EncodeBatchResponse(items, job.outputs_owner())
+                      : wire::EncodeResponse(items.front().response, job.outputs_owner());
+  }
+
+  std::vector<wire::Request> requests_;
+};
+
+}  // namespace
+
+GrpcCall* StartPoolCall(Method method, GrpcCall::Shared& shared,
+                        grpc::CallbackServerContext& context) {
+  return GrpcCall::Start(std::make_shared<PoolCall>(method, shared, context));
+}
+
+}  // namespace adaptpool::server
