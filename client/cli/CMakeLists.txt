@@ -11,6 +11,8 @@ adaptpool_layer(
   backend.cc
   batch/file_discovery.cc
   batch/file_task.cc
+  batch/input_search.cc
+  batch/joined_output.cc
   batch/member_selection.cc
   batch/old_outputs.cc
   batch/output_group.cc

@@ -29,6 +29,9 @@ constexpr const char* kPoolExamples = R"(Examples:
   adaptpool pool --op max2d --size 5,7 --indices x.npy -o y.npy
   adaptpool pool --op avg2d --size 7 --skip-existing features/ -o pooled/
   adaptpool pool --op avg2d --size 7 --server 127.0.0.1:50051 features/ -o pooled/
+  adaptpool pool --op avg2d --size 1 --stack --exclude labels.npy features/ -o all.npy
+  adaptpool pool --op avg1d --size 1 --channels-last --tensor last_hidden_state \
+    --mask-tensor attention_mask --concatenate shards/ -o sentences.npy
   adaptpool pool --op max2d --kernel 3 --stride 2 --padding 1 x.npy -o y.npy
   adaptpool pool --op avg2d --size 1 --size 2 --size 3 --size 6 x.npy -o y.npy
   adaptpool pool --op avg1d --size 1 --channels-last --lengths n.npy tokens.npy -o y.npy
@@ -47,6 +50,9 @@ constexpr const char* kProbeAddress =
     "The server [default: $ADAPTPOOL_SERVER, or else 127.0.0.1:50051]";
 constexpr const char* kWorkAddress =
     "A server to pool on, or A,B for replicas [default: this process]";
+
+constexpr const char* kLeftOutGroup = "Cells to leave out";
+constexpr const char* kItemsGroup = "Lengths and regions";
 
 // From version 2.5 on, CLI11 wraps a footer, and an example that is broken in two cannot be pasted.
 class VerbatimFooter final : public CLI::Formatter {
@@ -103,21 +109,19 @@ void AddSpecFlags(CLI::App& app, SpecFlags& flags) {
   app.add_flag("--ceil-mode", flags.ceil_mode, "Keep a last window that overhangs the input")
       ->group(fixed);
 
-  const char* left_out = "Cells to leave out";
   AddText(app, "--mask", "FILE", flags.mask, "Those where this bool or integer tensor is 0")
-      ->group(left_out);
+      ->group(kLeftOutGroup);
   AddText(app, "--ignore", "NUMBER", flags.ignore, "Those equal to this, such as -9999 or nan")
-      ->group(left_out);
+      ->group(kLeftOutGroup);
 
-  const char* items = "Lengths and regions";
   AddText(app, "--lengths", "FILE", flags.lengths,
           "The valid length of each item of a padded batch")
-      ->group(items);
+      ->group(kItemsGroup);
   AddText(app, "--regions", "FILE", flags.regions, "Boxes to pool: rows of (batch, x1, y1, x2, y2)")
-      ->group(items);
+      ->group(kItemsGroup);
   app.add_option("--spatial-scale", flags.spatial_scale, "Multiplies the corners [default: 1]")
       ->type_name("S")
-      ->group(items);
+      ->group(kItemsGroup);
 }
 
 void AddServerFlags(CLI::App& app, ServerFlags& flags, const char* address_help) {
@@ -144,10 +148,23 @@ void AddThreads(CLI::App& app, std::optional<int>& threads) {
 CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
   CLI::App& app = *parent.add_subcommand("pool", "Pool .npy, .npz and .safetensors files");
   app.add_option("INPUT", flags.inputs, "Files, and folders to search")->type_name("")->required();
-  app.add_option("-o,--output", flags.output, "A file for one input file, or else a folder")
+  app.add_option("-o,--output", flags.output,
+                 "A file for one input or a joined array, or else a folder")
       ->type_name("OUT")
       ->required();
   AddSpecFlags(app, flags.spec);
+  AddText(app, "--mask-tensor", "NAME", flags.spec.mask_tensor,
+          "As --mask, from this member of each archive")
+      ->group(kLeftOutGroup);
+  AddText(app, "--lengths-tensor", "NAME", flags.spec.lengths_tensor,
+          "As --lengths, from this member of each archive")
+      ->group(kItemsGroup);
+  app.add_flag("--stack", flags.stack,
+               "Write one array with a row for each input, and their names to a .names.txt");
+  app.add_flag("--concatenate", flags.concatenate,
+               "As --stack, but join the results along their own axis 0, as shards are");
+  AddRepeated(app, "--exclude", "GLOB", flags.excluded,
+              "Pass over files and folders with such a name or path. May be repeated");
   AddRepeated(app, "--tensor", "NAME", flags.tensors,
               "Pool this member of each archive, and copy the rest. May be repeated");
   AddText(app, "--dtype", "TYPE", flags.dtype, "What NumPy's opaque 2-byte type holds")

@@ -5,6 +5,7 @@ docs/speed.md has the method. Run it as `./run bench files [--part NAME]`.
 
 import argparse
 import json
+import multiprocessing
 import os
 import shutil
 import statistics
@@ -23,6 +24,7 @@ from tests.support.server_process import ADAPTPOOL_BIN, BUILD_DIR, ServerProcess
 
 FILES = 2000
 AVG = ["pool", "--op", "avg2d", "--size", "7"]
+STACK = ["pool", "--op", "avg2d", "--size", "1", "--stack"]
 
 # A child's peak memory starts at its parent's, so a process without PyTorch starts the command.
 LAUNCHER = """
@@ -69,6 +71,17 @@ def make_features(folder):
     return folder
 
 
+def make_many_features(work):
+    """Ten hard links to each of the features."""
+    many = work / "many"
+    if not many.exists():
+        many.mkdir()
+        for path in make_features(work / "features").iterdir():
+            for copy in range(10):
+                os.link(path, many / f"{copy}-{path.name}")
+    return many
+
+
 def check_outputs(inputs, outputs):
     names = sorted(os.listdir(inputs))
     assert sorted(path.name for path in outputs.glob("*.npy")) == names
@@ -78,14 +91,14 @@ def check_outputs(inputs, outputs):
         np.testing.assert_allclose(np.load(outputs / name), expected, rtol=32 * 2.0**-23)
 
 
-def take_turns(contenders, outputs, rounds):
+def take_turns(contenders, outputs, rounds, check=check_outputs):
     """Each contender's median seconds and greatest MiB. A contender is (inputs, function)."""
     runs = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, (inputs, run) in contenders.items():
             os.sync()
             runs[name].append(run())
-            check_outputs(inputs, outputs)
+            check(inputs, outputs)
             shutil.rmtree(outputs)
     return {
         name: (statistics.median(s for s, _ in results), max(mib or 0 for _, mib in results))
@@ -123,11 +136,7 @@ def batch_part(work):
 
 
 def scale_part(work):
-    few, many, out = make_features(work / "features"), work / "many", work / "out"
-    many.mkdir()
-    for path in few.iterdir():
-        for copy in range(10):
-            os.link(path, many / f"{copy}-{path.name}")
+    few, many, out = make_features(work / "features"), make_many_features(work), work / "out"
     contenders = {
         inputs: (inputs, partial(run_command, *AVG, inputs, "-o", out)) for inputs in (few, many)
     }
@@ -146,6 +155,64 @@ def scale_part(work):
         f"{again[0]:.2f} s, {again[1]:.0f} MiB",
         f"pooled: {first[0]:.2f} s",
         f"{again[0] / first[0]:.2f} of the time",
+    )
+
+
+def global_means(paths):
+    with torch.inference_mode():
+        inputs = (torch.from_numpy(np.load(path)) for path in paths)
+        return np.stack([torch.nn.functional.adaptive_avg_pool2d(x, 1).numpy() for x in inputs])
+
+
+def run_stack_loop(processes, count, inputs, outputs):
+    """Each of `count` processes, already running with PyTorch loaded, takes an equal share."""
+    start = time.perf_counter()
+    os.mkdir(outputs)
+    paths = [f"{inputs}/{name}" for name in sorted(os.listdir(inputs))]
+    shares = [paths[i * len(paths) // count : (i + 1) * len(paths) // count] for i in range(count)]
+    np.save(outputs / "all.npy", np.concatenate(processes.map(global_means, shares)))
+    (outputs / "all.names.txt").write_text("".join(f"{path}\n" for path in paths))
+    os.sync()
+    return time.perf_counter() - start, None
+
+
+def check_stack(inputs, outputs):
+    paths, rows = (outputs / "all.names.txt").read_text().splitlines(), np.load(outputs / "all.npy")
+    assert paths == sorted(map(str, inputs.iterdir()))
+    assert rows.shape == (len(paths), 512, 1, 1)
+    for i in range(0, len(paths), len(paths) // 20):
+        expected = np.load(paths[i]).mean((1, 2), np.float64, keepdims=True)
+        np.testing.assert_allclose(rows[i], expected, rtol=32 * 2.0**-23)
+
+
+def stack_part(work):
+    few, many, out = make_features(work / "features"), make_many_features(work), work / "out"
+    cores = len(os.sched_getaffinity(0))
+    stack = partial(run_command, *STACK, "-o", out / "all.npy")
+    spawn = multiprocessing.get_context("spawn")
+    with ServerProcess() as server, spawn.Pool(cores, torch.set_num_threads, [1]) as processes:
+        contenders = {
+            "loop": (few, partial(run_stack_loop, processes, cores, few, out)),
+            "in process": (few, partial(stack, few)),
+            "through a loopback server": (few, partial(stack, few, "--server", server.address)),
+            "many": (many, partial(stack, many)),
+        }
+        take_turns(contenders, out, 1, check_stack)  # The processes finish their imports.
+        results = take_turns(contenders, out, 7, check_stack)
+    (loop, _), (many_seconds, many_mib) = results.pop("loop"), results.pop("many")
+    for place, (seconds, _) in results.items():
+        yield Row(
+            f"2,000 files stacked, {place}",
+            f"{seconds:.3f} s",
+            f"the loop in {cores} processes: {loop:.3f} s",
+            f"{loop / seconds:.1f} times its speed",
+        )
+    seconds, mib = results["in process"]
+    yield Row(
+        "20,000 files stacked, in process",
+        f"{many_seconds:.2f} s, {many_mib:.0f} MiB",
+        f"2,000 files: {seconds:.3f} s, {mib:.0f} MiB",
+        f"{many_seconds / seconds:.1f} times the time",
     )
 
 
@@ -190,7 +257,13 @@ def large_part(work):
     yield measure("a 1 GiB file in Fortran order, resident", make_peaks(work / "f.npy", 4, True), 4)
 
 
-PARTS = {"batch": batch_part, "scale": scale_part, "start": start_part, "large": large_part}
+PARTS = {
+    "batch": batch_part,
+    "scale": scale_part,
+    "stack": stack_part,
+    "start": start_part,
+    "large": large_part,
+}
 
 
 def main():

@@ -22,14 +22,23 @@ struct OutputPath {
   std::optional<PathStatus> found;  // What lay there before the run.
 };
 
-struct FileJob {
-  std::string input;
-  PathStatus input_status;
+// All that is kept for each input of a joined batch, which may have millions.
+struct InputFile {
+  std::string path;
+  int64_t size = 0;
   const Format* format = nullptr;
+};
 
-  // The path that the outputs are named after.
+// The outputs of one input, or those of a whole joined batch.
+struct FileJob {
+  // Text that changes whenever an input does.
+  std::string input_identity;
+
+  // The path that the outputs are named after, and its format.
   std::string output;
+  const Format* format = nullptr;
   // An archive has one. Otherwise each spec's values, and then each spec's indices if asked for.
+  // The names of a joined batch come last.
   std::vector<OutputPath> outputs;
   Readers readers;
   // Whether only what was `found` may be replaced.
@@ -45,18 +54,23 @@ struct FileJob {
 };
 
 struct BatchFiles {
+  const FileJob& JobOf(size_t input) const { return jobs[joined ? 0 : input]; }
+
+  std::vector<InputFile> inputs;
+  // One for each input, or if `joined` one for all.
   std::vector<FileJob> jobs;
+  bool joined = false;
   // Inputs that cannot be read. Each message starts with the path.
   std::vector<absl::Status> failures;
   std::vector<std::string> notes;
-  // Entries of input folders that are no tensor files.
+  // Entries of input folders that are no tensor files, or are excluded.
   int64_t passed_over = 0;
   bool into_folder = false;
   // Whether the outputs go into an OutputRecord.
   bool recorded = false;
   // The files that the batch reads or replaces.
   std::set<FileId> files_in_use;
-  // The folders that outputs go to. Empty if the output is one file.
+  // The folders that outputs go to. Empty if one input goes to one file.
   std::set<std::string> output_folders;
   // Why nothing at all can be written, which is better said once than for each file.
   absl::Status writable;

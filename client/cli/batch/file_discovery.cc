@@ -9,10 +9,10 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "client/cli/console.h"
+#include "client/cli/batch/input_search.h"
+#include "client/cli/disk/digest.h"
 #include "client/cli/disk/output_record.h"
 
 namespace adaptpool::cli {
@@ -23,15 +23,11 @@ bool IsOpenAs(int descriptor, FileId id) {
   return status && status->id == id;
 }
 
-// The folders that hold `folder`, up to the root.
-std::vector<FileId> FoldersAbove(std::string folder) {
-  std::vector<FileId> above;
-  while (true) {
-    folder += "/..";
-    const std::optional<PathStatus> parent = StatPath(folder);
-    if (!parent || (!above.empty() && parent->id == above.back())) return above;
-    above.push_back(parent->id);
-  }
+// Files of one size and mtime are common, as in an unpacked archive, and no tool can set a ctime.
+// The device is left out, since NFS has another number at each mount.
+std::string IdentityOf(const PathStatus& input) {
+  return absl::StrCat(input.id.second, " ", input.size, " ", input.modified.first, ".",
+                      input.modified.second, " ", input.changed.first, ".", input.changed.second);
 }
 
 // A folder that is not there yet is judged by the nearest one above it that is.
@@ -68,29 +64,62 @@ class FileDiscovery {
         must_be_folder || output_.ends_with('/') || (output_status_ && output_status_->folder());
     if (must_be_folder && output_status_ && !output_status_->folder()) {
       return absl::InvalidArgumentError(absl::StrCat(
-          "-o ", output_, " is a file, but a folder or several inputs need a folder to go to"));
+          "-o ", output_, " is a file, but a folder or several inputs need a folder to go to, ",
+          "or else --stack or --concatenate"));
     }
     if (must_be_folder && !output_status_ && FormatOfName(output_) != nullptr) {
       return absl::InvalidArgumentError(absl::StrCat(
           "-o ", output_, " names a file, but a folder or several inputs need a folder to go to; ",
+          "to join the results in one array, pass --stack or --concatenate; ",
           "for a folder of that name, end it with a slash"));
     }
     // One output file gets no hidden file beside it, unless a later run is to rely on that.
     files_.recorded = files_.into_folder || settings_.skip_existing;
     files_.writable = CheckWritable(files_.into_folder ? output_ : FolderOf(output_));
-    for (const std::string& input : inputs) {
-      const std::optional<PathStatus> status = StatPath(input);
-      if (!status) {
-        Refuse(input, SystemError("open it", errno));
-      } else if (status->folder()) {
-        root_ = input;
-        AddFolder(input, status->id);
-      } else {
-        root_ = FolderOf(input);
-        AddFile(input, *status, files_.into_folder ? JoinPath(output_, BaseName(input)) : output_);
-      }
-    }
+    SearchInputs(inputs, settings_.excluded, output_, files_,
+                 [this](const FoundFile& file) { AddFile(file); });
     return files_.into_folder || files_.jobs.empty() ? absl::OkStatus() : CheckOutputFormat();
+  }
+
+  absl::Status AddJoinedInputs(std::span<const std::string> inputs) {
+    const Format* format = FormatOfName(output_);
+    if (format == nullptr) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("-o is ", output_, ", but --stack and --concatenate write one file, ",
+                       "whose name ends in .npy, .npz or .safetensors"));
+    }
+    files_.joined = true;
+    files_.writable = CheckWritable(FolderOf(output_));
+    files_.output_folders.insert(FolderOf(output_));
+    FileJob& job = AddJob(output_, format);
+    job.outputs.push_back({.path = WithSuffix(output_, kNamesSuffix), .suffix = kNamesSuffix});
+    std::set<FileId> replaced;
+    for (const OutputPath& output : job.outputs) {
+      if (const std::optional<PathStatus> old = StatPath(output.path)) replaced.insert(old->id);
+    }
+
+    SearchInputs(inputs, settings_.excluded, output_, files_, [&](const FoundFile& file) {
+      if (replaced.contains(file.status.id)) inputs_.emplace(file.status.id, file.path);
+      if (inputs.size() > 1 &&
+          !added_.emplace(file.status.id, JoinPath(file.root, file.below_root)).second) {
+        return;  // The same file, named twice.
+      }
+      if (!AddInput(file)) return;
+      job.readers.Narrow(file.status);
+      job.input_identity =
+          DigestOfText(absl::StrCat(job.input_identity, IdentityOf(file.status), " ", file.path));
+    });
+    // The record keeps a later search of an input folder from taking an output in it for an input.
+    const std::string output_folder = JoinPath(RealFolder(FolderOf(output_)), "");
+    const auto holder = std::ranges::find_if(inputs, [&](const std::string& input) {
+      return output_folder.starts_with(JoinPath(RealPath(input), ""));
+    });
+    files_.recorded = holder != inputs.end() || settings_.skip_existing;
+    job.input_from_output =
+        FromFolderOf(output_, holder != inputs.end() ? JoinPath(RealPath(*holder), ".")
+                                                     : RealPath(inputs.front()));
+    std::ranges::sort(files_.inputs, {}, &InputFile::path);
+    return absl::OkStatus();
   }
 
   void Protect(const std::string& path) {
@@ -101,9 +130,9 @@ class FileDiscovery {
   }
 
   absl::StatusOr<BatchFiles> Finish() && {
-    for (FileJob& job : files_.jobs) {
-      for (OutputPath& output : job.outputs) {
-        ADAPTPOOL_RETURN_IF_ERROR(Claim(output.path, job));
+    for (size_t i = 0; i < files_.jobs.size(); ++i) {
+      for (OutputPath& output : files_.jobs[i].outputs) {
+        ADAPTPOOL_RETURN_IF_ERROR(Claim(output.path, i));
         output.found = StatLink(output.path);
         if (output.found) files_.files_in_use.insert(output.found->id);
       }
@@ -113,87 +142,32 @@ class FileDiscovery {
   }
 
  private:
-  void Refuse(const std::string& path, const absl::Status& why) {
-    files_.failures.push_back(InContext(path, why));
-  }
-
-  void AddFolder(const std::string& folder, FileId id) {
-    const int64_t before = seen_;
-    const size_t failures_before = files_.failures.size();
-    open_folders_ = FoldersAbove(folder);
-    earlier_outputs_.clear();
-    Walk(folder, id, output_);
-    if (!earlier_outputs_.empty()) {
-      files_.passed_over += std::ssize(earlier_outputs_);
-      files_.notes.push_back(
-          absl::StrCat(folder, ": passed over ", Counted(std::ssize(earlier_outputs_), "output"),
-                       " made from its own files, such as ", earlier_outputs_.front()));
-    }
-    if (seen_ == before && files_.failures.size() == failures_before) {
-      Refuse(folder, absl::NotFoundError("it holds no .npy, .npz or .safetensors files to pool"));
-    }
-  }
-
-  void Walk(const std::string& folder, FileId id, const std::string& output_folder) {
-    const absl::StatusOr<std::vector<std::string>> names = ListFolder(folder);
-    if (!names.ok()) return Refuse(folder, names.status());
-    open_folders_.push_back(id);
-    std::vector<OutputRecord> records;  // Every user's.
-    for (const std::string& name : *names) {
-      if (name.starts_with(OutputRecord::NamePrefix())) records.emplace_back(folder, name);
-    }
-    for (const std::string& name : *names) {
-      if (std::ranges::any_of(records, [&](OutputRecord& record) {
-            return record.IsMadeFromFileIn(name, RealFolder(root_));
-          })) {
-        earlier_outputs_.push_back(JoinPath(folder, name));
-      } else if (!name.starts_with(kOwnFilePrefix)) {
-        Visit(name, JoinPath(folder, name), JoinPath(output_folder, name));
-      }
-    }
-    open_folders_.pop_back();
-  }
-
-  void Visit(const std::string& name, const std::string& path, const std::string& output) {
-    if (name.starts_with('.')) {
-      ++files_.passed_over;
-      return;
-    }
-    const bool wanted = FormatOfName(name) != nullptr &&
-                        !absl::EndsWithIgnoreCase(name, absl::StrCat(kIndicesSuffix, ".npy"));
-    const std::optional<PathStatus> status = StatPath(path);
-    if (status && status->folder()) {
-      if (std::ranges::count(open_folders_, status->id) > 0) {
-        files_.notes.push_back(path + ": passed over, as it links to a folder that holds it");
-        ++files_.passed_over;
-      } else if (output_status_ && status->id == output_status_->id) {
-        files_.notes.push_back(path + ": not read, as it is the output folder");
-      } else {
-        Walk(path, status->id, output);
-      }
-    } else if (!status && (wanted || (errno != ENOENT && errno != ELOOP))) {
-      Refuse(path, SystemError("open it", errno));
-    } else if (wanted) {
-      AddFile(path, *status, output);
+  bool AddInput(const FoundFile& file) {
+    const absl::StatusOr<const Format*> format = FormatOfFile(file.path);
+    if (format.ok()) {
+      files_.inputs.push_back({file.path, file.status.size, *format});
     } else {
-      ++files_.passed_over;
+      files_.failures.push_back(InContext(file.path, format.status()));
     }
+    return format.ok();
   }
 
-  void AddFile(const std::string& input, const PathStatus& status, const std::string& output) {
-    ++seen_;
-    inputs_.emplace(status.id, input);
-    if (!added_.emplace(status.id, output).second) return;  // The same file, named twice.
-    const absl::StatusOr<const Format*> format = FormatOfFile(input);
-    if (!format.ok()) return Refuse(input, format.status());
+  void AddFile(const FoundFile& file) {
+    const std::string output = files_.into_folder ? JoinPath(output_, file.below_root) : output_;
+    inputs_.emplace(file.status.id, file.path);
+    if (!added_.emplace(file.status.id, output).second) return;  // The same file, named twice.
+    if (!AddInput(file)) return;
+    FileJob& job = AddJob(output, files_.inputs.back().format);
+    job.input_identity = IdentityOf(file.status);
+    job.readers.Narrow(file.status);
+    job.guarded = files_.into_folder && !settings_.overwrite;
+    // Links below the root stay as they are, since what they lead to counts as the root's own.
+    job.input_from_output = FromFolderOf(output, JoinPath(file.root, file.below_root));
+    if (files_.into_folder) files_.output_folders.insert(FolderOf(output));
+  }
 
-    FileJob job{.input = input,
-                .input_status = status,
-                .format = *format,
-                .output = output,
-                .guarded = files_.into_folder && !settings_.overwrite,
-                .input_from_output = InputFromOutput(input, output)};
-    job.readers.Narrow(status);
+  FileJob& AddJob(const std::string& output, const Format* format) {
+    FileJob& job = files_.jobs.emplace_back(FileJob{.output = output, .format = format});
     const auto add = [&](const std::string& suffix) {
       job.outputs.push_back({.path = WithSuffix(output, suffix), .suffix = suffix});
     };
@@ -206,17 +180,16 @@ class FileDiscovery {
         add(settings_.LevelSuffix(level) + kIndicesSuffix);
       }
     }
-    if (files_.into_folder) files_.output_folders.insert(FolderOf(output));
-    files_.jobs.push_back(std::move(job));
+    return job;
   }
 
   absl::Status CheckOutputFormat() const {
     const FileJob& job = files_.jobs.front();
     const Format* named = FormatOfName(output_);
     if (named == nullptr || named == job.format) return absl::OkStatus();
-    return absl::InvalidArgumentError(absl::StrCat("-o ", output_, " must end in ",
-                                                   job.format->extension, ": the output has the ",
-                                                   "format of the input, ", job.input));
+    return absl::InvalidArgumentError(
+        absl::StrCat("-o ", output_, " must end in ", job.format->extension,
+                     ": the output has the ", "format of the input, ", files_.inputs.front().path));
   }
 
   const std::string& RealFolder(const std::string& folder) {
@@ -225,20 +198,15 @@ class FileDiscovery {
     return entry->second;
   }
 
-  // Links below the root stay as they are, since what they lead to counts as the root's own.
-  std::string InputFromOutput(const std::string& input, const std::string& output) {
-    using Path = std::filesystem::path;
-    const std::string below =
-        input.starts_with(JoinPath(root_, "")) ? input.substr(root_.size()) : input;
-    return Path(RealFolder(root_) + "/" + below)
-        .lexically_normal()
-        .lexically_relative(RealFolder(FolderOf(output)));
+  std::string FromFolderOf(const std::string& output, const std::string& path) {
+    return std::filesystem::path(path).lexically_relative(RealFolder(FolderOf(output)));
   }
 
-  absl::Status Claim(const std::string& path, const FileJob& job) {
+  absl::Status Claim(const std::string& path, size_t job) {
     const std::string place = JoinPath(RealFolder(FolderOf(path)), BaseName(path));
-    if (const auto [owner, is_new] = claims_.emplace(place, &job); !is_new) {
-      return absl::InvalidArgumentError(absl::StrCat(owner->second->input, " and ", job.input,
+    if (const auto [owner, is_new] = claims_.emplace(place, job); !is_new) {
+      return absl::InvalidArgumentError(absl::StrCat(files_.inputs[owner->second].path, " and ",
+                                                     files_.inputs[job].path,
                                                      " would both be written to ", path));
     }
     const std::optional<PathStatus> status = StatPath(place);
@@ -265,14 +233,10 @@ class FileDiscovery {
   const PoolSettings& settings_;
   BatchFiles files_;
 
-  int64_t seen_ = 0;
-  std::string root_;  // The argument at hand, or its folder if it is a file.
-  std::vector<std::string> earlier_outputs_;
-  std::vector<FileId> open_folders_;
   std::map<FileId, std::string> inputs_;
   std::set<std::pair<FileId, std::string>> added_;
   std::map<std::string, std::string> real_folders_;
-  std::map<std::string, const FileJob*> claims_;
+  std::map<std::string, size_t> claims_;
 };
 
 }  // namespace
@@ -281,7 +245,8 @@ absl::StatusOr<BatchFiles> DiscoverFiles(std::span<const std::string> inputs,
                                          std::span<const std::string> also_read,
                                          const std::string& output, const PoolSettings& settings) {
   FileDiscovery discovery(output, settings);
-  ADAPTPOOL_RETURN_IF_ERROR(discovery.AddInputs(inputs));
+  ADAPTPOOL_RETURN_IF_ERROR(settings.joins() ? discovery.AddJoinedInputs(inputs)
+                                             : discovery.AddInputs(inputs));
   for (const std::string& path : also_read) discovery.Protect(path);
   return std::move(discovery).Finish();
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
 #include "client/cli/batch/member_selection.h"
@@ -15,26 +16,41 @@
 
 namespace adaptpool::cli {
 
-absl::StatusOr<FileTask> FileTask::Open(const FileJob& job, const PoolSettings& settings) {
-  FileTask task(job, settings);
-  ADAPTPOOL_ASSIGN_OR_RETURN(task.file_, File::OpenForReading(job.input));
-  ADAPTPOOL_ASSIGN_OR_RETURN(task.contents_, OpenTensorFile(*task.file_, job.format));
+absl::StatusOr<FileTask> FileTask::Open(const BatchFiles& files, size_t index,
+                                        const PoolSettings& settings) {
+  FileTask task(files, index, settings);
+  const InputFile& input = task.input();
+  ADAPTPOOL_ASSIGN_OR_RETURN(task.file_, File::OpenForReading(input.path));
+  ADAPTPOOL_ASSIGN_OR_RETURN(task.contents_, OpenTensorFile(*task.file_, input.format));
   ADAPTPOOL_ASSIGN_OR_RETURN(Selection selection,
-                             SelectMembers(*task.contents_, job.format->archive, settings));
+                             SelectMembers(*task.contents_, input.format->archive, settings));
   task.notes_ = std::move(selection.notes);
+  int64_t side_bytes = 0;
+  for (const auto& [member, load] :
+       {std::pair{selection.mask, &LoadMask}, {selection.lengths, &LoadLengths}}) {
+    if (member == nullptr) continue;
+    ADAPTPOOL_RETURN_IF_ERROR(
+        InContext("member " + Quoted(member->name), load(*member, task.specs_)));
+    side_bytes += member->data->size();
+  }
   double output_bytes = 0;
-  for (const size_t index : selection.pooled) {
-    ADAPTPOOL_RETURN_IF_ERROR(task.AddTensor(task.contents_->members()[index]));
+  for (const size_t position : selection.pooled) {
+    ADAPTPOOL_RETURN_IF_ERROR(task.AddTensor(task.contents_->members()[position], side_bytes));
     output_bytes += static_cast<double>(task.tensors_.back().output_bytes);
   }
   ADAPTPOOL_RETURN_IF_ERROR(CheckFitsInMemory("its outputs", output_bytes));
   return task;
 }
 
-absl::Status FileTask::AddTensor(const Member& member) {
-  TensorTask& tensor = tensors_.emplace_back(TensorTask{.member = &member});
-  const absl::StatusOr<std::vector<Plan>> plans = PlanFlags(tensor.info(), settings_->specs);
-  if (!plans.ok()) return About(tensor, plans.status());
+absl::Status FileTask::AddTensor(const Member& member, int64_t side_bytes) {
+  TensorTask& tensor =
+      tensors_.emplace_back(TensorTask{.member = &member, .side_bytes = side_bytes});
+  const absl::StatusOr<std::vector<Plan>> plans = PlanFlags(tensor.info(), specs_);
+  if (!plans.ok()) return About(tensor, InTermsOfMembers(plans.status()));
+  for (const Plan& plan : *plans) {
+    tensor.result_infos.push_back(plan.output());
+    if (plan.indices()) tensor.result_infos.push_back(*plan.indices());
+  }
   tensor.output_bytes = TotalCost(*plans).output_bytes;
   tensor.working_bytes = Stream::WorkingBytes(*plans) + kChunkBytes;
   if (member.fortran_order) {
@@ -43,13 +59,25 @@ absl::Status FileTask::AddTensor(const Member& member) {
   return absl::OkStatus();
 }
 
+// PlanFlags blames --mask or --lengths, wherever those came from.
+absl::Status FileTask::InTermsOfMembers(const absl::Status& error) const {
+  absl::string_view rest = error.message();
+  for (const auto& [flag, member] :
+       {std::pair{"--mask", settings_->mask_tensor}, {"--lengths", settings_->lengths_tensor}}) {
+    if (member && absl::ConsumePrefix(&rest, flag)) {
+      return {error.code(), absl::StrCat(flag, "-tensor ", Quoted(*member), rest)};
+    }
+  }
+  return error;
+}
+
 absl::StatusOr<std::unique_ptr<ByteSource>> FileTask::Elements(const TensorTask& tensor) const {
   // Beside the output, since /tmp may be memory, small or read-only.
   return RowMajorBytes(*tensor.member, [this] { return OutputFile::CreateScratch(job_->output); });
 }
 
 absl::Status FileTask::About(const TensorTask& tensor, const absl::Status& status) const {
-  if (!job_->format->archive) return status;
+  if (!input_->format->archive) return status;
   return InContext("member " + Quoted(tensor.member->name), status);
 }
 
@@ -82,7 +110,7 @@ absl::Status FileTask::WriteOutput(size_t index, ByteStore& to) {
 }
 
 std::string FileTask::Describe() const {
-  std::string line = job_->input;
+  std::string line = input_->path;
   for (const OutputPath& output : job_->outputs) {
     absl::StrAppend(&line, &output == &job_->outputs.front() ? " -> " : ", ", output.path);
   }

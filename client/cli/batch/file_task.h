@@ -22,7 +22,11 @@ struct TensorTask {
   TensorInfo info() const { return {*member->dtype, member->shape}; }
 
   const Member* member = nullptr;
+  // For each spec its output's, and then its indices' if asked for.
+  std::vector<TensorInfo> result_infos;
   int64_t output_bytes = 0;
+  // Those of the file's own mask and lengths, which go with the member to a server.
+  int64_t side_bytes = 0;
   // The memory that it takes to stream the member, apart from its outputs.
   int64_t working_bytes = 0;
   // One per spec, once it is pooled.
@@ -32,11 +36,17 @@ struct TensorTask {
 // One input file, from opening it to publishing its outputs. The caller does the pooling between.
 class FileTask {
  public:
-  // Reads the headers and checks the specs against them. Both arguments must outlive the task.
-  static absl::StatusOr<FileTask> Open(const FileJob& job, const PoolSettings& settings);
+  // Reads an input's headers, and its own mask and lengths, and checks the specs against them.
+  // `files` and `settings` must outlive the task.
+  static absl::StatusOr<FileTask> Open(const BatchFiles& files, size_t index,
+                                       const PoolSettings& settings);
 
+  size_t index() const { return index_; }
+  const InputFile& input() const { return *input_; }
   const FileJob& job() const { return *job_; }
+  const std::vector<Spec>& specs() const { return specs_; }
   std::span<TensorTask> tensors() { return tensors_; }
+  std::span<const TensorTask> tensors() const { return tensors_; }
   const std::vector<std::string>& notes() const { return notes_; }
 
   // The elements as the engine takes them.
@@ -51,13 +61,22 @@ class FileTask {
   std::string Describe() const;
 
  private:
-  FileTask(const FileJob& job, const PoolSettings& settings) : job_(&job), settings_(&settings) {}
+  FileTask(const BatchFiles& files, size_t index, const PoolSettings& settings)
+      : index_(index),
+        input_(&files.inputs[index]),
+        job_(&files.JobOf(index)),
+        settings_(&settings),
+        specs_(settings.specs) {}
 
-  absl::Status AddTensor(const Member& member);
+  absl::Status AddTensor(const Member& member, int64_t side_bytes);
+  absl::Status InTermsOfMembers(const absl::Status& error) const;
   std::vector<OutputMember> ArchiveMembers() const;
 
+  size_t index_;
+  const InputFile* input_;
   const FileJob* job_;
   const PoolSettings* settings_;
+  std::vector<Spec> specs_;
   std::unique_ptr<File> file_;
   std::unique_ptr<TensorFile> contents_;
   std::vector<TensorTask> tensors_;

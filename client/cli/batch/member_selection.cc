@@ -12,16 +12,6 @@
 namespace adaptpool::cli {
 namespace {
 
-// The first few items, for a message.
-std::string ListSome(std::vector<std::string> items) {
-  constexpr size_t kShown = 8;
-  if (items.size() > kShown) {
-    items[kShown] = absl::StrCat("and ", items.size() - kShown, " more");
-    items.resize(kShown + 1);
-  }
-  return items.empty() ? "no members" : absl::StrJoin(items, ", ");
-}
-
 size_t MostPooledAxes(const PoolSettings& settings) {
   size_t axes = 0;
   for (const Spec& spec : settings.specs) {
@@ -77,13 +67,26 @@ absl::Status CheckPoolable(const Member& member, const std::string& subject,
   return absl::OkStatus();
 }
 
-absl::Status CheckNamedTensorsExist(std::span<const Member> members, const PoolSettings& settings) {
-  std::set<std::string> names;
-  for (const Member& member : members) names.insert(member.name);
-  for (const std::string& name : settings.tensors) {
-    if (names.contains(name)) continue;
+// Checks that the members which flags name are there, and sets the mask and the lengths.
+absl::Status FindNamedMembers(std::span<const Member> members, const PoolSettings& settings,
+                              Selection& selection) {
+  std::map<std::string, const Member*> by_name;
+  for (const Member& member : members) by_name.emplace(member.name, &member);
+  const auto find = [&](const char* flag,
+                        const std::string& name) -> absl::StatusOr<const Member*> {
+    if (const auto found = by_name.find(name); found != by_name.end()) return found->second;
     return absl::InvalidArgumentError(
-        absl::StrCat("--tensor ", Quoted(name), " is not in it; it has ", ListMembers(members)));
+        absl::StrCat(flag, " ", Quoted(name), " is not in it; it has ", ListMembers(members)));
+  };
+  for (const std::string& name : settings.tensors) {
+    ADAPTPOOL_RETURN_IF_ERROR(find("--tensor", name).status());
+  }
+  if (settings.mask_tensor) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(selection.mask, find("--mask-tensor", *settings.mask_tensor));
+  }
+  if (settings.lengths_tensor) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(selection.lengths,
+                               find("--lengths-tensor", *settings.lengths_tensor));
   }
   return absl::OkStatus();
 }
@@ -93,9 +96,10 @@ absl::Status CheckNamesDistinct(std::span<const Member> members, std::span<const
   std::map<std::string, const Member*> origins;
   for (size_t i = 0; i < members.size(); ++i) {
     const Member& member = members[i];
-    for (const std::string& name : std::ranges::binary_search(pooled, i)
-                                       ? ResultNames(member.name, settings)
-                                       : std::vector{member.name}) {
+    const bool is_pooled = std::ranges::binary_search(pooled, i);
+    if (!is_pooled && settings.joins()) continue;
+    for (const std::string& name :
+         is_pooled ? ResultNames(member.name, settings) : std::vector{member.name}) {
       if (const auto [other, is_new] = origins.emplace(name, &member); !is_new) {
         return absl::InvalidArgumentError(
             absl::StrCat("the members ", Quoted(other->second->name), " and ", Quoted(member.name),
@@ -115,16 +119,17 @@ std::set<std::string> IndicesNames(std::span<const Member> members) {
 
 absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
                                             const PoolSettings& settings) {
-  ADAPTPOOL_RETURN_IF_ERROR(CheckNamedTensorsExist(members, settings));
-  const size_t axes = MostPooledAxes(settings);
   Selection selection;
+  ADAPTPOOL_RETURN_IF_ERROR(FindNamedMembers(members, settings, selection));
+  const size_t axes = MostPooledAxes(settings);
   const std::set<std::string> indices_names = IndicesNames(members);
   std::vector<std::string> copied;
   std::vector<std::string> old_indices;
   for (size_t i = 0; i < members.size(); ++i) {
     const Member& member = members[i];
     const bool is_indices = indices_names.contains(member.name);
-    if (settings.tensors.empty() ? member.shape.size() > axes && !is_indices
+    const bool is_side_input = &member == selection.mask || &member == selection.lengths;
+    if (settings.tensors.empty() ? member.shape.size() > axes && !is_indices && !is_side_input
                                  : settings.tensors.contains(member.name)) {
       selection.pooled.push_back(i);
     } else {
@@ -145,6 +150,7 @@ absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
         CheckPoolable(members[i], "member " + Quoted(members[i].name), settings));
   }
   ADAPTPOOL_RETURN_IF_ERROR(CheckNamesDistinct(members, selection.pooled, settings));
+  if (settings.joins()) return selection;  // Nothing is copied.
   if (!copied.empty()) selection.notes.push_back("copied, not pooled: " + ListSome(copied));
   if (!old_indices.empty()) {
     selection.notes.push_back("indices from before, which are not about this run's results: " +
@@ -161,6 +167,10 @@ absl::StatusOr<Selection> SelectMembers(const TensorFile& file, bool archive,
   Selection selection{.pooled = {0}};
   if (archive) {
     ADAPTPOOL_ASSIGN_OR_RETURN(selection, SelectFromArchive(members, settings));
+  } else if (const auto& name =
+                 settings.mask_tensor ? settings.mask_tensor : settings.lengths_tensor) {
+    return absl::InvalidArgumentError(absl::StrCat("a .npy file has no member ", Quoted(*name),
+                                                   "; if it is no input, pass --exclude"));
   } else {
     ADAPTPOOL_RETURN_IF_ERROR(CheckPoolable(members.front(), "this", settings));
   }
@@ -180,6 +190,15 @@ std::vector<std::string> ResultNames(const std::string& member, const PoolSettin
     if (settings.indices()) names.push_back(names.back() + kIndicesSuffix);
   }
   return names;
+}
+
+std::string ListSome(std::vector<std::string> items) {
+  constexpr size_t kShown = 8;
+  if (items.size() > kShown) {
+    items[kShown] = absl::StrCat("and ", items.size() - kShown, " more");
+    items.resize(kShown + 1);
+  }
+  return items.empty() ? "no members" : absl::StrJoin(items, ", ");
 }
 
 }  // namespace adaptpool::cli

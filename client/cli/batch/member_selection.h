@@ -16,6 +16,9 @@ namespace adaptpool::cli {
 struct Selection {
   // Positions among the file's members, rising. There is at least one, and each has a dtype.
   std::vector<size_t> pooled;
+  // Those of --mask-tensor and --lengths-tensor, or null.
+  const Member* mask = nullptr;
+  const Member* lengths = nullptr;
   // What the user should know, such as which members are only copied.
   std::vector<std::string> notes;
 };
@@ -26,6 +29,9 @@ absl::StatusOr<Selection> SelectMembers(const TensorFile& file, bool archive,
 
 // The names that a pooled member gives way to: for each spec its output's, then its indices'.
 std::vector<std::string> ResultNames(const std::string& member, const PoolSettings& settings);
+
+// The first few items, for a message.
+std::string ListSome(std::vector<std::string> items);
 
 }  // namespace adaptpool::cli
 

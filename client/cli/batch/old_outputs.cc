@@ -25,17 +25,14 @@ std::string DigestOfSettings(const PoolSettings& settings) {
   std::string text = settings.bfloat16 ? "bfloat16" : "";
   for (const std::string& name : settings.tensors)
     absl::StrAppend(&text, "\t", absl::CEscape(name));
+  if (settings.mask_tensor) absl::StrAppend(&text, "\rmask ", absl::CEscape(*settings.mask_tensor));
+  if (settings.lengths_tensor) {
+    absl::StrAppend(&text, "\rlengths ", absl::CEscape(*settings.lengths_tensor));
+  }
+  if (settings.joins()) text += settings.joining == Joining::kStack ? "\rstack" : "\rconcatenate";
   text += '\n';
   for (const grpc::Slice& slice : slices) text.append(slice.begin(), slice.end());
   return DigestOfText(text);
-}
-
-// Files of one size and mtime are common, as in an unpacked archive, and no tool can set a ctime.
-// The device is left out, since NFS has another number at each mount.
-std::string OriginOf(const PathStatus& input, const std::string& settings_digest) {
-  return DigestOfText(absl::StrCat(settings_digest, " ", input.id.second, " ", input.size, " ",
-                                   input.modified.first, ".", input.modified.second, " ",
-                                   input.changed.first, ".", input.changed.second));
 }
 
 // Root may write to anything, but means the same by chmod.
@@ -51,7 +48,7 @@ class OldOutputs {
   absl::Status Judge() {
     const std::string settings_digest = DigestOfSettings(settings_);
     for (FileJob& job : files_.jobs) {
-      job.origin = OriginOf(job.input_status, settings_digest);
+      job.origin = DigestOfText(absl::StrCat(settings_digest, " ", job.input_identity));
       const std::string folder = FolderOf(job.output);
       OutputRecord& record = records_.try_emplace(folder, folder).first->second;
       if (files_.into_folder) FindOutdated(job, record);

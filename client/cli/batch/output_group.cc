@@ -32,10 +32,18 @@ absl::Status CheckAsFound(std::span<const OutputPath> outputs) {
 
 }  // namespace
 
+absl::StatusOr<RecordEntry> RecordEntryOf(const FileJob& job, const OutputPath& output,
+                                          ByteSource& content) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::string digest, DigestOfContent(content));
+  return RecordEntry{std::move(digest), job.origin, job.input_from_output, BaseName(job.output),
+                     output.suffix};
+}
+
 void OutputGroup::Add(FileTask& task) {
-  WrittenJob written{.job = &task.job(), .line = task.Describe(), .notes = task.notes()};
+  WrittenJob written{
+      .input = &task.input(), .job = &task.job(), .line = task.Describe(), .notes = task.notes()};
   if (const absl::Status status = Write(task, written); !status.ok()) {
-    return report_.Failed(task.job(), status);
+    return report_.Failed(task.input(), status);
   }
   if (jobs_.empty()) due_ = Clock::now() + kLongestWait;
   open_files_ += written.files.size();
@@ -53,9 +61,8 @@ absl::Status OutputGroup::Write(FileTask& task, WrittenJob& written) const {
     ADAPTPOOL_RETURN_IF_ERROR(task.WriteOutput(i, file));
     if (sync_) file.StartSync();
     if (!recorded_) continue;
-    ADAPTPOOL_ASSIGN_OR_RETURN(std::string content, DigestOfContent(file));
-    written.entries.push_back({std::move(content), job.origin, job.input_from_output,
-                               BaseName(job.output), job.outputs[i].suffix});
+    ADAPTPOOL_ASSIGN_OR_RETURN(written.entries.emplace_back(),
+                               RecordEntryOf(job, job.outputs[i], file));
   }
   return absl::OkStatus();
 }
@@ -71,9 +78,9 @@ void OutputGroup::Publish() {
   for (const auto& [folder, jobs] : by_folder) PublishIn(folder, jobs);
   for (const WrittenJob& written : jobs_) {
     if (written.status.ok()) {
-      report_.Pooled(*written.job, written.line, written.notes);
+      report_.Pooled(*written.input, written.line, written.notes);
     } else {
-      report_.Failed(*written.job, written.status);
+      report_.Failed(*written.input, written.status);
     }
   }
   jobs_.clear();

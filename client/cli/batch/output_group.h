@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/file_task.h"
 #include "client/cli/batch/report.h"
@@ -14,6 +15,10 @@
 #include "client/cli/disk/output_record.h"
 
 namespace adaptpool::cli {
+
+// The record's line for one of the job's outputs, which has been written to `content`.
+absl::StatusOr<RecordEntry> RecordEntryOf(const FileJob& job, const OutputPath& output,
+                                          ByteSource& content);
 
 // Outputs that are written, and wait for their names so that one wait for the disk serves them all.
 // For one thread.
@@ -32,6 +37,7 @@ class OutputGroup {
   using Clock = std::chrono::steady_clock;
 
   struct WrittenJob {
+    const InputFile* input;
     const FileJob* job;
     std::string line;
     std::vector<std::string> notes;

@@ -32,42 +32,44 @@ std::string FormatTimeLeft(double seconds) {
 Report::Report(const BatchFiles& files)
     : on_terminal_(isatty(STDERR_FILENO) != 0),
       // Thousands of lines would push failures off the screen.
-      lists_files_(!on_terminal_ || isatty(STDOUT_FILENO) == 0 || files.jobs.size() <= 20),
-      total_files_(std::ssize(files.jobs) + std::ssize(files.failures)),
+      lists_files_(!files.joined &&
+                   (!on_terminal_ || isatty(STDOUT_FILENO) == 0 || files.inputs.size() <= 20)),
+      total_files_(std::ssize(files.inputs) + std::ssize(files.failures)),
       passed_over_(files.passed_over),
-      failed_(std::ssize(files.failures)) {
-  for (const FileJob& job : files.jobs) total_bytes_ += job.input_status.size;
+      failed_(std::ssize(files.failures)),
+      unjoined_(files.joined && !files.jobs.front().done) {
+  for (const InputFile& input : files.inputs) total_bytes_ += input.size;
   for (const std::string& note : files.notes) PrintMessage("note: " + note);
   for (const absl::Status& failure : files.failures) Fail(kExitFailed, failure);
 }
 
-void Report::Pooled(const FileJob& job, const std::string& line,
+void Report::Pooled(const InputFile& input, const std::string& line,
                     const std::vector<std::string>& notes) {
   const std::scoped_lock lock(mutex_);
   ++pooled_;
-  pooled_bytes_ += job.input_status.size;
+  pooled_bytes_ += input.size;
   for (const std::string& note : notes) {
     // The files of a batch tend to be alike, and a terminal is told each thing once.
     if (on_terminal_ && !notes_shown_.insert(note).second) continue;
     EraseProgress();
-    PrintMessage(absl::StrCat("note: ", job.input, ": ", note));
+    PrintMessage(absl::StrCat("note: ", input.path, ": ", note));
   }
   if (!lists_files_) return;
   if (progress_drawn_ && isatty(STDOUT_FILENO) != 0) EraseProgress();
   PrintResult(line);
 }
 
-void Report::Skipped(const FileJob& job) {
+void Report::Skipped(const InputFile& input) {
   const std::scoped_lock lock(mutex_);
   ++skipped_;
-  total_bytes_ -= job.input_status.size;
+  total_bytes_ -= input.size;
 }
 
-void Report::Failed(const FileJob& job, const absl::Status& error) {
+void Report::Failed(const InputFile& input, const absl::Status& error) {
   const std::scoped_lock lock(mutex_);
   ++failed_;
   EraseProgress();
-  Fail(kExitFailed, InContext(job.input, error));
+  Fail(kExitFailed, InContext(input.path, error));
 }
 
 void Report::Stopped(const std::string& reason) {
@@ -75,6 +77,22 @@ void Report::Stopped(const std::string& reason) {
   if (std::exchange(stopped_, true)) return;
   EraseProgress();
   PrintMessage(reason);
+}
+
+bool Report::AllIsWell() {
+  const std::scoped_lock lock(mutex_);
+  return failed_ == 0 && !stopped_;
+}
+
+void Report::Joined(const absl::StatusOr<std::string>& line) {
+  const std::scoped_lock lock(mutex_);
+  EraseProgress();
+  unjoined_ = !line.ok();
+  if (line.ok()) {
+    PrintResult(*line);
+  } else {
+    Fail(kExitFailed, line.status());
+  }
 }
 
 void Report::DrawProgress() {
@@ -100,6 +118,7 @@ void Report::DrawProgress() {
 bool Report::Summarize() {
   const std::scoped_lock lock(mutex_);
   EraseProgress();
+  if (unjoined_) return false;  // What was pooled is gone, and cannot be resumed.
   // One file's failure has been said, and a summary would only bury it.
   if (total_files_ == 1 && failed_ == 1) return false;
   const double seconds = ElapsedSeconds();

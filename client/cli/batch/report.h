@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "client/cli/batch/batch_files.h"
 
 namespace adaptpool::cli {
@@ -24,11 +25,18 @@ class Report {
   // Counts input bytes as dealt with.
   void Advance(int64_t bytes) { done_bytes_ += bytes; }
 
-  void Pooled(const FileJob& job, const std::string& line, const std::vector<std::string>& notes);
-  void Skipped(const FileJob& job);
-  void Failed(const FileJob& job, const absl::Status& error);
+  // An input of a joined batch has no line of its own.
+  void Pooled(const InputFile& input, const std::string& line,
+              const std::vector<std::string>& notes);
+  void Skipped(const InputFile& input);
+  void Failed(const InputFile& input, const absl::Status& error);
   // Says why the batch ends early. Only the first reason is printed.
   void Stopped(const std::string& reason);
+
+  // Whether no input has failed, and the batch has not been stopped.
+  bool AllIsWell();
+  // Ends a joined batch, with the line of its outputs or why there are none.
+  void Joined(const absl::StatusOr<std::string>& line);
 
   void DrawProgress();
 
@@ -53,6 +61,7 @@ class Report {
   int64_t skipped_ = 0;
   int64_t failed_ = 0;
   bool stopped_ = false;
+  bool unjoined_;  // Whether a joined batch's outputs are still to come.
   bool progress_drawn_ = false;
   std::set<std::string> notes_shown_;
 };

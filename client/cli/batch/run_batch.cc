@@ -8,10 +8,13 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <functional>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include "adaptpool/buffer.h"
+#include "client/cli/batch/joined_output.h"
 #include "client/cli/batch/report.h"
 #include "client/cli/batch/worker.h"
 #include "client/cli/disk/file.h"
@@ -63,6 +66,26 @@ void CatchSignals() {
   std::_Exit(128 + signal_number);
 }
 
+// This thread stays free for the progress bar and for signals.
+void RunOnThreads(size_t count, Report& report, const std::function<void()>& work) {
+  std::vector<std::jthread> workers(count);
+  for (std::jthread& worker : workers) {
+    worker = std::jthread([&work] {
+      work();
+      PostEvent(kWorkerEnded);
+    });
+  }
+  for (size_t running = count; running > 0;) {
+    report.DrawProgress();
+    const int event = AwaitEvent(100);
+    if (event == kWorkerEnded) {
+      --running;
+    } else if (event != kNoEvent) {
+      EndBySignal(event, report);
+    }
+  }
+}
+
 }  // namespace
 
 ExitStatus RunBatch(const BatchFiles& files, const PoolSettings& settings, Backend& backend) {
@@ -78,22 +101,16 @@ ExitStatus RunBatch(const BatchFiles& files, const PoolSettings& settings, Backe
 
   Report report(files);
   for (const std::string& folder : files.output_folders) OutputFile::RemoveAbandoned(folder);
-  Batch batch{files, settings, backend, report};
-  std::vector<std::jthread> workers(std::min<size_t>(backend.workers(), files.jobs.size()));
-  for (std::jthread& worker : workers) {
-    worker = std::jthread([&batch] {
-      WorkOn(batch);
-      PostEvent(kWorkerEnded);
+  std::optional<JoinedOutput> joined;
+  if (files.joined && !files.jobs.front().done) joined.emplace(files, settings);
+  Batch batch{files, settings, backend, report, joined ? &*joined : nullptr};
+  RunOnThreads(std::min<size_t>(backend.workers(), files.inputs.size()), report,
+               [&] { WorkOn(batch); });
+  if (joined) {
+    RunOnThreads(1, report, [&] {
+      report.Joined(report.AllIsWell() ? joined->Publish()
+                                       : absl::AbortedError("nothing was written"));
     });
-  }
-  for (size_t running = workers.size(); running > 0;) {
-    report.DrawProgress();
-    const int event = AwaitEvent(100);
-    if (event == kWorkerEnded) {
-      --running;
-    } else if (event != kNoEvent) {
-      EndBySignal(event, report);
-    }
   }
   return report.Summarize() ? kExitDone : kExitFailed;
 }

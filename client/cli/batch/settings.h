@@ -1,6 +1,7 @@
 #ifndef ADAPTPOOL_CLIENT_CLI_BATCH_SETTINGS_H_
 #define ADAPTPOOL_CLIENT_CLI_BATCH_SETTINGS_H_
 
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -9,9 +10,13 @@
 
 namespace adaptpool::cli {
 
+// Whether all results go into one array, and along which axis: a new one, or their own axis 0.
+enum class Joining { kNone, kStack, kConcatenate };
+
 // What `adaptpool pool` does to each of its inputs.
 struct PoolSettings {
   bool indices() const { return specs.front().return_indices; }
+  bool joins() const { return joining != Joining::kNone; }
 
   // What follows a file's stem or a member's name, for each spec: "", or ".0", ".1" and so on.
   std::string LevelSuffix(size_t level) const {
@@ -21,6 +26,12 @@ struct PoolSettings {
   std::vector<Spec> specs;
   // The members of an archive to pool. If empty, all that can be, provided they are alike.
   std::set<std::string> tensors;
+  // The members that are an archive's own mask and lengths.
+  std::optional<std::string> mask_tensor;
+  std::optional<std::string> lengths_tensor;
+  // Globs of the files and folders that are no inputs.
+  std::vector<std::string> excluded;
+  Joining joining = Joining::kNone;
   // Whether NumPy's nameless 2-byte type is bfloat16.
   bool bfloat16 = false;
   bool skip_existing = false;

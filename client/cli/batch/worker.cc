@@ -23,7 +23,7 @@ constexpr size_t kMostQueuedTensors = 1024;
 constexpr int64_t kLongJobBytes = int64_t{64} << 20;
 
 int64_t BytesInAndOut(const TensorTask& tensor) {
-  return tensor.member->data->size() + tensor.output_bytes;
+  return tensor.member->data->size() + tensor.side_bytes + tensor.output_bytes;
 }
 
 class Worker {
@@ -32,10 +32,10 @@ class Worker {
       : batch_(batch), written_(batch.files.recorded, batch.settings.sync, batch.report) {}
 
   void Run() {
-    while (!batch_.server_gone) {
-      const size_t index = batch_.next_job++;
-      if (index >= batch_.files.jobs.size()) break;
-      Take(batch_.files.jobs[index]);
+    while (!batch_.stopped) {
+      const size_t index = batch_.next_input++;
+      if (index >= batch_.files.inputs.size()) break;
+      Take(index);
     }
     FinishWaitingFiles();
     written_.Publish();
@@ -55,12 +55,15 @@ class Worker {
     Buffer elements;
   };
 
-  void Take(const FileJob& job) {
-    if (job.done) return batch_.report.Skipped(job);
-    absl::StatusOr<FileTask> task = FileTask::Open(job, batch_.settings);
-    if (!task.ok()) {
-      batch_.report.Advance(job.input_status.size);
-      return batch_.report.Failed(job, task.status());
+  void Take(size_t index) {
+    const InputFile& input = batch_.files.inputs[index];
+    if (batch_.files.JobOf(index).done) return batch_.report.Skipped(input);
+    absl::StatusOr<FileTask> task = FileTask::Open(batch_.files, index, batch_.settings);
+    const absl::Status status = batch_.joined ? batch_.joined->Place(index, task) : task.status();
+    if (!status.ok()) batch_.report.Failed(input, status);
+    // After a failure nothing is joined, and headers are read only to name all that are at fault.
+    if (!status.ok() || (batch_.joined && !batch_.report.AllIsWell())) {
+      return batch_.report.Advance(input.size);
     }
 
     int64_t bytes = 0;
@@ -74,7 +77,7 @@ class Worker {
     std::optional<MemoryBudget::Reservation> reservation;
     if (bytes > kSmallTensorBytes) {
       FinishWaitingFiles();
-      if (job.input_status.size > kLongJobBytes) written_.Publish();
+      if (input.size > kLongJobBytes) written_.Publish();
       reservation.emplace(batch_.budget, output_bytes + working_bytes);
     }
     Start(waiting_.emplace_back(OpenFile{*std::move(task)}));
@@ -110,7 +113,7 @@ class Worker {
       ReportProgress(file, std::ssize(out));
       return elements->Read(offset, out);
     };
-    return batch_.backend.PoolFrom({tensor.info(), read}, batch_.settings.specs, LogName(file));
+    return batch_.backend.PoolFrom({tensor.info(), read}, file.task.specs(), LogName(file));
   }
 
   absl::Status Queue(OpenFile& file, TensorTask& tensor) {
@@ -128,10 +131,10 @@ class Worker {
     std::vector<BatchJob> jobs;
     jobs.reserve(queue_.size());
     for (const auto& [file, tensor, elements] : queue_) {
-      jobs.push_back({{tensor->info(), elements.span()}, batch_.settings.specs, LogName(*file)});
+      jobs.push_back({{tensor->info(), elements.span()}, file->task.specs(), LogName(*file)});
     }
     absl::StatusOr<std::vector<BatchOutcome>> outcomes =
-        batch_.server_gone ? absl::UnavailableError("") : batch_.backend.PoolBatch(jobs);
+        batch_.stopped ? absl::UnavailableError("") : batch_.backend.PoolBatch(jobs);
     for (size_t i = 0; i < queue_.size(); ++i) {
       Settle(*queue_[i].file, *queue_[i].tensor,
              outcomes.ok() ? std::move((*outcomes)[i]) : outcomes.status());
@@ -144,11 +147,13 @@ class Worker {
       tensor.results = *std::move(outcome);
       return;
     }
-    if (absl::IsUnavailable(outcome.status())) {
-      batch_.report.Stopped(std::string(outcome.status().message()));
-      batch_.server_gone = true;
-    }
+    if (absl::IsUnavailable(outcome.status())) Stop(outcome.status());
     file.status.Update(file.task.About(tensor, outcome.status()));
+  }
+
+  void Stop(const absl::Status& why) {
+    batch_.report.Stopped(std::string(why.message()));
+    batch_.stopped = true;
   }
 
   void FinishWaitingFiles() {
@@ -156,12 +161,16 @@ class Worker {
     for (OpenFile& file : waiting_) {
       // The file is not at fault, and the server has been reported once for all of them.
       if (absl::IsUnavailable(file.status)) continue;
-      const FileJob& job = file.task.job();
-      ReportProgress(file, job.input_status.size);
-      if (file.status.ok()) {
+      const InputFile& input = file.task.input();
+      ReportProgress(file, input.size);
+      if (!file.status.ok()) {
+        batch_.report.Failed(input, file.status);
+      } else if (!batch_.joined) {
         written_.Add(file.task);
+      } else if (const absl::Status status = batch_.joined->Write(file.task); status.ok()) {
+        batch_.report.Pooled(input, "", file.task.notes());
       } else {
-        batch_.report.Failed(job, file.status);
+        Stop(status);
       }
     }
     waiting_.clear();
@@ -170,13 +179,13 @@ class Worker {
 
   // Retries and compressed members read more than the file has.
   void ReportProgress(OpenFile& file, int64_t bytes) {
-    bytes = std::min(bytes, file.task.job().input_status.size - file.reported_bytes);
+    bytes = std::min(bytes, file.task.input().size - file.reported_bytes);
     file.reported_bytes += bytes;
     batch_.report.Advance(bytes);
   }
 
   // A request's name must be UTF-8, which a path need not be.
-  static std::string LogName(const OpenFile& file) { return Printable(file.task.job().input); }
+  static std::string LogName(const OpenFile& file) { return Printable(file.task.input().path); }
 
   Batch& batch_;
   OutputGroup written_;

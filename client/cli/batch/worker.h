@@ -6,6 +6,7 @@
 
 #include "client/cli/backend.h"
 #include "client/cli/batch/batch_files.h"
+#include "client/cli/batch/joined_output.h"
 #include "client/cli/batch/memory_budget.h"
 #include "client/cli/batch/report.h"
 #include "client/cli/batch/settings.h"
@@ -18,9 +19,11 @@ struct Batch {
   const PoolSettings& settings;
   Backend& backend;
   Report& report;
+  JoinedOutput* joined;  // Null if each input has outputs of its own.
 
-  std::atomic<size_t> next_job = 0;
-  std::atomic<bool> server_gone = false;
+  std::atomic<size_t> next_input = 0;
+  // Whether the server is gone, or the joined output cannot be written.
+  std::atomic<bool> stopped = false;
   MemoryBudget budget = {};
 };
 

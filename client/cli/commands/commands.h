@@ -19,8 +19,11 @@ struct PoolFlags {
   std::vector<std::string> inputs;
   std::string output;
   std::vector<std::string> tensors;
+  std::vector<std::string> excluded;
   std::optional<std::string> dtype;
   std::optional<int> threads;
+  bool stack = false;
+  bool concatenate = false;
   bool skip_existing = false;
   bool overwrite = false;
   bool no_sync = false;

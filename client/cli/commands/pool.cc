@@ -18,12 +18,25 @@ struct PreparedPool {
 
 absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
   PreparedPool pool{.settings = {.tensors = {flags.tensors.begin(), flags.tensors.end()},
+                                 .mask_tensor = flags.spec.mask_tensor,
+                                 .lengths_tensor = flags.spec.lengths_tensor,
+                                 .excluded = flags.excluded,
                                  .bfloat16 = flags.dtype.has_value(),
                                  .skip_existing = flags.skip_existing,
                                  .overwrite = flags.overwrite,
                                  .sync = !flags.no_sync}};
   ADAPTPOOL_ASSIGN_OR_RETURN(pool.settings.specs, SpecsFromFlags(flags.spec));
   if (flags.output.empty()) return absl::InvalidArgumentError("-o is empty");
+  if (flags.stack && flags.concatenate) {
+    return absl::InvalidArgumentError("--stack and --concatenate are two ways to join; give one");
+  }
+  if (flags.stack) pool.settings.joining = Joining::kStack;
+  if (flags.concatenate) pool.settings.joining = Joining::kConcatenate;
+  for (const std::string& name : flags.tensors) {
+    if (name != flags.spec.mask_tensor && name != flags.spec.lengths_tensor) continue;
+    return absl::InvalidArgumentError("--tensor " + Quoted(name) +
+                                      " is the mask or the lengths, which are not pooled");
+  }
 
   std::vector<std::string> also_read;
   if (flags.spec.lengths) also_read.push_back(*flags.spec.lengths);
@@ -31,7 +44,8 @@ absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
   std::error_code ignored;
   if (!also_read.empty() &&
       (flags.inputs.size() > 1 || std::filesystem::is_directory(flags.inputs.front(), ignored))) {
-    return absl::InvalidArgumentError("--lengths and --regions take one input file");
+    return absl::InvalidArgumentError(
+        "--lengths and --regions take one input file; --lengths-tensor takes each archive's own");
   }
   if (flags.spec.mask) also_read.push_back(*flags.spec.mask);
   ADAPTPOOL_ASSIGN_OR_RETURN(pool.backend, BackendFromFlags(flags.server, flags.threads));

@@ -172,12 +172,16 @@ int OutputFile::TakeName() {
   return 0;
 }
 
-absl::Status OutputFile::Publish(std::span<const std::unique_ptr<OutputFile>> files) {
+absl::Status OutputFile::Publish(std::span<const std::unique_ptr<OutputFile>> files,
+                                 bool last_describes_rest) {
   const auto permit = TemporaryNames::Get().Permit();
   for (const std::unique_ptr<OutputFile>& file : files) {
     if (const int error = file->PrepareName(); error != 0) {
       return SystemError("write " + file->path_, error);
     }
+  }
+  if (last_describes_rest) {
+    ADAPTPOOL_RETURN_IF_ERROR(RemoveFile(files.back()->path_));
   }
   for (size_t i = 0; i < files.size(); ++i) {
     if (const int error = files[i]->TakeName(); error != 0) {

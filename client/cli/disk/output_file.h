@@ -42,8 +42,10 @@ class OutputFile {
   static absl::StatusOr<std::unique_ptr<ByteStore>> CreateScratch(const std::string& path);
 
   // Gives the files their names in order. Each replaces what is there in one step. After a failure,
-  // none of the files stays.
-  static absl::Status Publish(std::span<const std::unique_ptr<OutputFile>> files);
+  // none of the files stays. If the last describes the rest, its old file goes before any is named,
+  // so that not even a kill leaves it beside files that it is not about.
+  static absl::Status Publish(std::span<const std::unique_ptr<OutputFile>> files,
+                              bool last_describes_rest = false);
 
   // For a process that is about to end: lets calls of Publish finish, removes all temporary names,
   // and blocks for ever whoever would make or publish another file.

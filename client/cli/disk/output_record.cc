@@ -39,6 +39,7 @@ std::string RecordLines(std::span<const RecordEntry> entries) {
 }
 
 bool IsOutputSuffix(absl::string_view suffix) {
+  if (suffix == kNamesSuffix) return true;
   absl::ConsumeSuffix(&suffix, kIndicesSuffix);
   unsigned level = 0;
   return suffix.empty() || (absl::ConsumePrefix(&suffix, ".") && absl::SimpleAtoi(suffix, &level));
@@ -63,6 +64,7 @@ absl::StatusOr<std::unique_ptr<File>> LockRecord(const std::string& path, mode_t
 
 std::string WithSuffix(const std::string& path, const std::string& suffix) {
   if (suffix.empty()) return path;
+  if (suffix == kNamesSuffix) return path.substr(0, path.rfind('.')) + suffix;
   const std::string extension = ".npy";
   if (!absl::EndsWithIgnoreCase(path, extension)) return absl::StrCat(path, suffix, extension);
   return std::string(path).insert(path.size() - extension.size(), suffix);

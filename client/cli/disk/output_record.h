@@ -21,8 +21,9 @@
 namespace adaptpool::cli {
 
 inline constexpr const char* kIndicesSuffix = ".indices";
+inline constexpr const char* kNamesSuffix = ".names.txt";
 
-// "y.npy" with the suffix ".0" is "y.0.npy".
+// "y.npy" with the suffix ".0" is "y.0.npy". kNamesSuffix takes the extension's place.
 std::string WithSuffix(const std::string& path, const std::string& suffix);
 
 struct RecordEntry {

@@ -12,7 +12,6 @@
 #include "client/cli/disk/file.h"
 #include "client/cli/flags/value_parsing.h"
 #include "client/cli/formats/row_major.h"
-#include "client/cli/formats/tensor_file.h"
 
 namespace adaptpool::cli {
 namespace {
@@ -59,6 +58,10 @@ absl::Status CheckFlagsAgree(const SpecFlags& flags) {
       {(flags.lengths || flags.regions) && fixed,
        "--lengths and --regions need --size, not --kernel"},
       {flags.lengths && flags.regions, "--lengths and --regions are two kinds of window; give one"},
+      {flags.lengths_tensor && fixed, "--lengths-tensor needs --size, not --kernel"},
+      {flags.lengths_tensor && (flags.lengths || flags.regions),
+       "--lengths-tensor goes with neither --lengths nor --regions"},
+      {flags.mask_tensor && flags.mask, "--mask and --mask-tensor are two masks; give one"},
       {flags.spatial_scale && !flags.regions, "--spatial-scale needs --regions"},
       {flags.index_dtype && !flags.indices, "--index-dtype needs --indices"},
       {flags.axis && flags.channels_last, "--axis and --channels-last both pick axes; give one"},
@@ -98,7 +101,7 @@ absl::Status CheckWithoutInput(const SpecFlags& flags, Spec spec) {
     input.shape.push_back(std::clamp<int64_t>(reach, 0, INT64_MAX - 1) + 1);
   }
   input.shape.insert(input.shape.end(), spec.output_size.size(), 1);
-  if (flags.lengths) spec.lengths = std::vector<int64_t>{1};
+  if (flags.lengths || flags.lengths_tensor) spec.lengths = std::vector<int64_t>{1};
   if (flags.regions) spec.regions = std::vector<Region>(1);
   return PlanFlags(input, {&spec, 1}).status();
 }
@@ -107,15 +110,7 @@ absl::Status CheckWithoutInput(const SpecFlags& flags, Spec spec) {
 constexpr int64_t kMostListMebibytes = 64;
 constexpr int64_t kMostMaskMebibytes = 1024;
 
-absl::StatusOr<Tensor> LoadWholeTensor(const std::string& path, int64_t most_mebibytes) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file, File::OpenForReading(path));
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<TensorFile> contents,
-                             OpenTensorFile(*file, nullptr));
-  if (contents->members().size() != 1) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "it holds ", Counted(std::ssize(contents->members()), "member"), ", but must hold one"));
-  }
-  const Member& member = contents->members().front();
+absl::StatusOr<Tensor> LoadWholeTensor(const Member& member, int64_t most_mebibytes) {
   if (!member.dtype || member.opaque) {
     return absl::InvalidArgumentError(absl::StrCat(
         "this is ", member.opaque ? "of an opaque type" : member.kind, ", but must be numbers"));
@@ -134,17 +129,24 @@ absl::StatusOr<Tensor> LoadWholeTensor(const std::string& path, int64_t most_meb
   return tensor;
 }
 
-template <typename Item>
-absl::Status LoadIntoSpecs(const char* flag, const std::optional<std::string>& path,
-                           absl::StatusOr<std::vector<Item>> (*convert)(const TensorView&),
-                           std::optional<std::vector<Item>> Spec::* field, std::span<Spec> specs) {
-  if (!path) return absl::OkStatus();
-  const absl::StatusOr<Tensor> tensor = LoadWholeTensor(*path, kMostListMebibytes);
-  const absl::StatusOr<std::vector<Item>> items =
-      tensor.ok() ? convert(tensor->view()) : tensor.status();
-  if (!items.ok()) return InContext(absl::StrCat(flag, " ", *path), items.status());
-  for (Spec& spec : specs) spec.*field = *items;
+absl::Status LoadRegions(const Member& member, std::span<Spec> specs) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const Tensor tensor, LoadWholeTensor(member, kMostListMebibytes));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<Region> regions, RegionsFromTensor(tensor.view()));
+  for (Spec& spec : specs) spec.regions = regions;
   return absl::OkStatus();
+}
+
+using LoadMember = absl::Status (*)(const Member&, std::span<Spec>);
+
+absl::Status LoadOnlyMember(const std::string& path, LoadMember load, std::span<Spec> specs) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file, File::OpenForReading(path));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<TensorFile> contents,
+                             OpenTensorFile(*file, nullptr));
+  if (contents->members().size() != 1) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "it holds ", Counted(std::ssize(contents->members()), "member"), ", but must hold one"));
+  }
+  return load(contents->members().front(), specs);
 }
 
 // The engine's message starts with the field at fault, and may name others.
@@ -195,15 +197,27 @@ absl::StatusOr<std::vector<Spec>> SpecsFromFlags(const SpecFlags& flags) {
 }
 
 absl::Status LoadSpecFiles(const SpecFlags& flags, std::span<Spec> specs) {
-  if (flags.mask) {
-    absl::StatusOr<Tensor> tensor = LoadWholeTensor(*flags.mask, kMostMaskMebibytes);
-    if (!tensor.ok()) return InContext("--mask " + *flags.mask, tensor.status());
-    const auto owner = std::make_shared<const Tensor>(*std::move(tensor));
-    for (Spec& spec : specs) spec.mask = Mask{owner->view(), owner};
-  }
-  ADAPTPOOL_RETURN_IF_ERROR(
-      LoadIntoSpecs("--lengths", flags.lengths, LengthsFromTensor, &Spec::lengths, specs));
-  return LoadIntoSpecs("--regions", flags.regions, RegionsFromTensor, &Spec::regions, specs);
+  const auto load = [&](const char* flag, const std::optional<std::string>& path, LoadMember how) {
+    return path ? InContext(absl::StrCat(flag, " ", *path), LoadOnlyMember(*path, how, specs))
+                : absl::OkStatus();
+  };
+  ADAPTPOOL_RETURN_IF_ERROR(load("--mask", flags.mask, LoadMask));
+  ADAPTPOOL_RETURN_IF_ERROR(load("--lengths", flags.lengths, LoadLengths));
+  return load("--regions", flags.regions, LoadRegions);
+}
+
+absl::Status LoadMask(const Member& member, std::span<Spec> specs) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(Tensor tensor, LoadWholeTensor(member, kMostMaskMebibytes));
+  const auto owner = std::make_shared<const Tensor>(std::move(tensor));
+  for (Spec& spec : specs) spec.mask = Mask{owner->view(), owner};
+  return absl::OkStatus();
+}
+
+absl::Status LoadLengths(const Member& member, std::span<Spec> specs) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const Tensor tensor, LoadWholeTensor(member, kMostListMebibytes));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths, LengthsFromTensor(tensor.view()));
+  for (Spec& spec : specs) spec.lengths = lengths;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Plan>> PlanFlags(const TensorInfo& input, std::span<const Spec> specs) {

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "adaptpool/plan.h"
 #include "adaptpool/spec.h"
+#include "client/cli/formats/tensor_file.h"
 
 namespace adaptpool::cli {
 
@@ -33,6 +34,9 @@ struct SpecFlags {
   std::optional<double> spatial_scale;
   std::optional<std::string> mask;
   std::optional<std::string> ignore;
+  // Only `pool` has these.
+  std::optional<std::string> mask_tensor;
+  std::optional<std::string> lengths_tensor;
 };
 
 // One spec per --size, or one for --kernel, as yet without what files hold. An error is wrong
@@ -41,6 +45,10 @@ absl::StatusOr<std::vector<Spec>> SpecsFromFlags(const SpecFlags& flags);
 
 // Reads the files of --lengths, --regions and --mask into each spec.
 absl::Status LoadSpecFiles(const SpecFlags& flags, std::span<Spec> specs);
+
+// Read one member of a file into each spec.
+absl::Status LoadMask(const Member& member, std::span<Spec> specs);
+absl::Status LoadLengths(const Member& member, std::span<Spec> specs);
 
 // As CreatePlans, but an error names the flag at fault instead of the spec's field.
 absl::StatusOr<std::vector<Plan>> PlanFlags(const TensorInfo& input, std::span<const Spec> specs);

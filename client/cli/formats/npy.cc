@@ -182,7 +182,7 @@ absl::StatusOr<std::unique_ptr<TensorFile>> OpenNpy(ByteSource& source) {
 
 }  // namespace
 
-const Format kNpyFormat = {".npy", false, IsNpy, OpenNpy};
+const Format kNpyFormat = {".npy", false, IsNpy, OpenNpy, nullptr};
 
 absl::StatusOr<Member> ReadNpyArray(ByteSource& source) {
   constexpr int64_t kVersionAt = kNpyMagic.size();
@@ -236,6 +236,9 @@ std::string NpyPreamble(const TensorInfo& info) {
       absl::StrCat("{'descr': '", SizeOf(info.dtype) == 1 ? "|" : "<", NpyTypeCode(info.dtype),
                    "', 'fortran_order': False, 'shape': (", absl::StrJoin(info.shape, ", "),
                    info.shape.size() == 1 ? ",), }" : "), }");
+  // NumPy leaves this room too.
+  constexpr size_t kDigitsOfAxis0 = 21;
+  if (!info.shape.empty()) header.append(kDigitsOfAxis0 - absl::StrCat(info.shape[0]).size(), ' ');
   // The magic, the version, the length, the header and its newline end at a multiple of 64.
   header.append(63 - (kNpyMagic.size() + 4 + header.size()) % 64, ' ');
   header += '\n';

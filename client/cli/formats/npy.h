@@ -17,7 +17,8 @@ extern const Format kNpyFormat;
 // Reads the header with rising offsets. The member's data is all the rest of `source`.
 absl::StatusOr<Member> ReadNpyArray(ByteSource& source);
 
-// All that precedes the elements of a row-major tensor.
+// All that precedes the elements of a row-major tensor. Its size is the same for any length of axis
+// 0.
 std::string NpyPreamble(const TensorInfo& info);
 
 }  // namespace adaptpool::cli

@@ -97,8 +97,17 @@ absl::StatusOr<std::unique_ptr<TensorFile>> OpenNpz(ByteSource& source) {
   return std::make_unique<NpzFile>(std::move(entries), std::move(members));
 }
 
+absl::Status PackNpz(std::span<const NamedNpy> arrays, ByteStore& to) {
+  std::vector<ZipEntry> entries;
+  for (const auto& [name, content] : arrays) {
+    entries.push_back(
+        {name + ".npy", false, std::make_unique<Slice>(*content, 0, content->size())});
+  }
+  return WriteZip(entries, to);
+}
+
 }  // namespace
 
-const Format kNpzFormat = {".npz", true, IsNpz, OpenNpz};
+const Format kNpzFormat = {".npz", true, IsNpz, OpenNpz, PackNpz};
 
 }  // namespace adaptpool::cli

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "adaptpool/status_macros.h"
+#include "client/cli/formats/npy.h"
 #include "nlohmann/json.hpp"
 
 namespace adaptpool::cli {
@@ -270,8 +271,22 @@ absl::StatusOr<std::unique_ptr<TensorFile>> OpenSafetensors(ByteSource& source) 
   return std::make_unique<SafetensorsFile>(std::move(header), std::move(members));
 }
 
+absl::Status PackSafetensors(std::span<const NamedNpy> arrays, ByteStore& to) {
+  SafetensorsHeader header;
+  std::vector<Member> members;
+  std::vector<OutputMember> outputs;
+  for (const auto& [name, content] : arrays) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(Member array, ReadNpyArray(*content));
+    header.tensors.push_back({name, SafetensorsTypeName(*array.dtype), array.shape});
+    outputs.push_back({name, nullptr, members.size()});
+    members.push_back(std::move(array));
+  }
+  return SafetensorsFile(std::move(header), std::move(members)).WriteLike(outputs, to);
+}
+
 }  // namespace
 
-const Format kSafetensorsFormat = {".safetensors", true, IsSafetensors, OpenSafetensors};
+const Format kSafetensorsFormat = {".safetensors", true, IsSafetensors, OpenSafetensors,
+                                   PackSafetensors};
 
 }  // namespace adaptpool::cli

@@ -58,6 +58,12 @@ class TensorFile {
   virtual absl::Status WriteLike(std::span<const OutputMember> outputs, ByteStore& to) = 0;
 };
 
+// The bytes of a row-major .npy file, and the name that its array is to have in an archive.
+struct NamedNpy {
+  std::string name;
+  ByteSource* content;
+};
+
 struct Format {
   const char* extension;  // With its dot.
   bool archive;
@@ -65,6 +71,8 @@ struct Format {
   bool (*recognizes)(const std::string& start);
   // `source` must outlive the result.
   absl::StatusOr<std::unique_ptr<TensorFile>> (*open)(ByteSource& source);
+  // Writes a new archive to an empty store. Null for a format that is no archive.
+  absl::Status (*pack)(std::span<const NamedNpy> arrays, ByteStore& to);
 };
 
 // The format whose extension ends `name` in any case, or null.

@@ -193,7 +193,9 @@ def test_the_examples_run(adaptpool, server, source):
     np.save("n.npy", [5, 2])
     np.save("mask.npy", np.ones((2, 5), bool))
     np.save("boxes.npy", [[0, 0, 0, 64, 64]])
-    examples = re.findall(r"^(?:  |\$ )?adaptpool (\w+ .*)", text, re.M)
+    os.mkdir("shards")
+    np.savez("shards/0.npz", last_hidden_state=random(2, 5, 4), attention_mask=np.load("mask.npy"))
+    examples = re.findall(r"^(?:  |\$ )?adaptpool (\w+ .*)", text.replace("\\\n", ""), re.M)
     assert examples
     for example in examples:
         adaptpool(example.replace("127.0.0.1:50051", server.address))
