@@ -102,6 +102,7 @@ class RequestReader::State {
 
   // Takes the parser one step on, or else receives what it lacks for that.
   absl::Status Parse() {
+    if (framing_bytes_ == kMaxHeadBytes) return HeadTooLongError();
     if (unparsed_.empty()) return Receive();
     boost::beast::error_code error;
     // What the parser has already kept of the head counts towards its limit.

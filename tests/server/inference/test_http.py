@@ -77,6 +77,15 @@ def test_pipelined_requests_are_answered_in_order(server):
     assert replies.endswith(b'{"live":true}')
 
 
+def test_chunks_with_extensions_and_trailers_a_byte_at_a_time(server):
+    chunks = b"".join(b"%x;a=b\r\n%s\r\n" % (len(part), part) for part in (TINY[:17], TINY[17:]))
+    with RawConnection(server) as connection:
+        connection.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in post_head(None, CHUNKED) + chunks + b"0\r\nTrailer: 1\r\n\r\n":
+            connection.socket.sendall(bytes([byte]))
+        assert connection.reply().json["outputs"][0]["data"] == [5, 5, 4]
+
+
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_large_body_and_a_large_reply(server, chunked):
     body, headers = binary_body(LARGE, output_size=LARGE.size // 2)
@@ -94,6 +103,9 @@ BAD_HEADS = [
     (post_head(None, {"Transfer-Encoding": "gzip"}), 400, "may only be chunked"),
     (post_head(None, CHUNKED) + b"zz\r\n", 400, "not valid HTTP"),
     (post_head(None, CHUNKED) + b"1;" + b"x" * 20_000, 431, "16384 bytes"),
+    (post_head(None, CHUNKED) + b"1;".ljust(16382, b"x") + b"\r\n{", 431, "16384 bytes"),
+    (post_head(None, CHUNKED) + b"f" * 17 + b"\r\n", 400, "not valid HTTP"),
+    (post_head(0, {"Folded": "x\r\n y" * 3000}), 431, "16384 bytes"),
     (post_head(0, {"Cookie": "x" * 20_000}), 431, "16384 bytes"),
     (post_head(0, {f"x{i}": i for i in range(5000)}), 431, "16384 bytes"),
     (post_head(2**63, EXPECT), 413, "--max-message-size"),
