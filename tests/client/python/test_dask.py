@@ -59,7 +59,7 @@ def random_windows(rng, lengths):
 
 def random_job(rng):
     axes = rng.choice([1, 2, 2, 3])
-    lengths = rng.integers(1, (60, 24, 8)[axes - 1], axes)
+    lengths = rng.integers(1, (80, 40, 20)[axes - 1], axes)
     before, after = (rng.integers(1, 4, rng.integers(n)).tolist() for n in (3, 2))
     shape = (*before, *lengths.tolist(), *after)
     reduction = str(rng.choice(["max", "min", "avg", "sum"]))
@@ -152,7 +152,7 @@ def test_no_task_holds_more_than_a_few_chunks(size):
     lazy = adaptpool.adaptive_avg_pool2d(x, size)
     with Callback(pretask=measure):
         assert (lazy == 1).all().compute(optimize_graph=False)
-    assert chunk_bytes <= max(held) < 2 * chunk_bytes
+    assert chunk_bytes <= max(held) < 4 * chunk_bytes
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])

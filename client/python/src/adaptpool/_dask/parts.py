@@ -89,6 +89,14 @@ def finish(job: Job, outputs: list[range], *parts: Arrays) -> Arrays:
     return [np.where(counts > 0, values, job.empty_value)]
 
 
+def counts_padding(job: Job, outputs: list[range]) -> bool:
+    """Whether padding may be in the divisor of these windows, which only `finish` allows for."""
+    if job.spec.reduction != "avg" or not job.spec.count_padding:
+        return False
+    pairs = zip(job.windows, outputs, strict=True)
+    return not all(windows.even_starts(own, range(windows.length)) for windows, own in pairs)
+
+
 def _padding(job: Job, outputs: list[range], rank: int) -> Any:
     """How many cells of padding each window counts."""
     if not job.spec.count_padding:

@@ -5,7 +5,6 @@ side by side, are a plain fixed pool. An adaptive pool has at most two sizes alo
 """
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -68,14 +67,15 @@ class Piece:
 class _Group:
     """Windows of one size along one axis, as a fixed pool of the cells that `taken` selects."""
 
-    outputs: NDArray[Any]
-    taken: slice | NDArray[Any]
+    outputs: NDArray[Any] | range
+    taken: NDArray[Any] | slice
     kernel: int
     stride: int
     dilation: int
 
     def take(self, array: NDArray[Any], axis: int) -> NDArray[Any]:
-        if isinstance(self.taken, slice):
+        # `take` is the quicker for single cells, but it first copies the whole of a strided array.
+        if isinstance(self.taken, slice) or not array.flags.c_contiguous:
             return array[(slice(None),) * axis + (self.taken,)]
         return array.take(self.taken, axis)
 
@@ -85,42 +85,63 @@ class _Group:
         return positions + taken.start if isinstance(taken, slice) else taken[positions]
 
 
+def _even_group(outputs: Any, starts: Any, stride: int, size: int, dilation: int) -> _Group:
+    taken = slice(starts[0], starts[-1] + (size - 1) * dilation + 1)
+    return _Group(outputs, taken, size, stride, dilation)
+
+
 def _groups(windows: Windows, outputs: range, cells: range) -> Iterator[_Group]:
+    dilation = windows.dilation
+    if even := windows.even_starts(outputs, cells):
+        size = (windows.span // windows.scale - 1) // dilation + 1
+        yield _even_group(range(len(outputs)), even, even.step, size, dilation)
+        return
     all_starts, sizes = windows.clip(outputs, cells)
     for size in np.unique(sizes[sizes > 0]).tolist():
         members = np.flatnonzero(sizes == size)
-        starts, step = all_starts[members], windows.dilation
-        strides = np.diff(starts) if len(starts) > 1 else [1]
-        if strides[0] > 0 and np.all(strides == strides[0]):
-            taken = slice(starts[0], starts[-1] + (size - 1) * step + 1)
-            yield _Group(members, taken, size, strides[0], step)
+        starts = all_starts[members]
+        stride = starts[1] - starts[0] if len(starts) > 1 else 1
+        if stride > 0 and (np.diff(starts) == stride).all():
+            yield _even_group(members, starts, stride, size, dilation)
         else:
-            yield _Group(
-                members, np.add.outer(starts, np.arange(size) * step).ravel(), size, size, 1
-            )
+            taken = np.add.outer(starts, np.arange(size) * dilation).ravel()
+            yield _Group(members, taken, size, size, 1)
+
+
+def _take(
+    choices: list[list[_Group]], arrays: Arrays, axis: int
+) -> Iterator[tuple[list[_Group], Arrays]]:
+    """Each choice of a group for every axis from `axis` on, and the cells that it takes."""
+    if not choices:
+        yield [], arrays
+        return
+    for group in choices[0]:
+        for rest, taken in _take(choices[1:], [group.take(a, axis) for a in arrays], axis + 1):
+            yield [group, *rest], taken
 
 
 def pool_piece(job: Job, piece: Piece, arrays: Arrays) -> Arrays:
     """Reduces what the piece holds of each window. Padding never counts; indices are global."""
+    choices = list(map(list, map(_groups, job.windows, piece.outputs, piece.cells)))
+    sizes = list(map(len, piece.outputs))
+    pooled = (
+        (groups, _pool_groups(job, piece, groups, taken))
+        for groups, taken in _take(choices, arrays, job.axes.start)
+    )
+    if all(own and len(own[0].outputs) == n for own, n in zip(choices, sizes, strict=True)):
+        return next(pooled)[1]
     before, after = arrays[0].shape[: job.axes.start], arrays[0].shape[job.axes.stop :]
-    shape = (*before, *map(len, piece.outputs), *after)
-    results = [np.full(shape, job.empty_value)]
+    results = [np.full((*before, *sizes, *after), job.empty_value)]
     if job.spec.return_indices:
-        results.append(np.full(shape, -1, job.spec.index_dtype))
-    for groups in itertools.product(*map(_groups, job.windows, piece.outputs, piece.cells)):
-        places: Any = [group.outputs for group in groups]
-        if all(p[-1] - p[0] == len(p) - 1 for p in places):
-            places = [slice(p[0], p[-1] + 1) for p in places]
-        else:
-            places = np.ix_(*places)
-        for result, part in zip(results, _pool_groups(job, piece, groups, arrays), strict=True):
-            result[(*[slice(None)] * len(before), *places)] = part
+        results.append(np.full(results[0].shape, -1, job.spec.index_dtype))
+    for groups, parts in pooled:
+        places: Any = (slice(None),) * len(before) + np.ix_(*(group.outputs for group in groups))
+        for result, part in zip(results, parts, strict=True):
+            result[places] = part
     return results
 
 
 def _pool_groups(job: Job, piece: Piece, groups: Sequence[_Group], arrays: Arrays) -> Arrays:
-    for axis, group in zip(job.axes, groups, strict=True):
-        arrays = [group.take(array, axis) for array in arrays]
     spec = Spec(
         job.spec.reduction,
         axis=job.axes.start,
@@ -135,9 +156,8 @@ def _pool_groups(job: Job, piece: Piece, groups: Sequence[_Group], arrays: Array
         local = results[1]
         positions = np.unravel_index(local.clip(0).ravel(), [arrays[0].shape[a] for a in job.axes])
         indices: Any = 0
-        for windows, cells, group, at in zip(
-            job.windows, piece.cells, groups, positions, strict=True
-        ):
-            indices = indices * windows.length + cells.start + group.source(at)
+        for i, at in enumerate(positions):
+            indices = indices * job.windows[i].length + piece.cells[i].start + groups[i].source(at)
         results[1] = np.where(local < 0, -1, indices.reshape(local.shape))
+        results[1] = results[1].astype(job.spec.index_dtype, copy=False)
     return results

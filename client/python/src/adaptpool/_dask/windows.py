@@ -31,6 +31,15 @@ class Windows:
         stop = -(-(outputs[-1] * self.stride + self.span) // self.scale) - self.padding
         return range(max(start, 0), min(stop, self.length))
 
+    def even_starts(self, outputs: range, cells: range) -> range | None:
+        """As `clip`'s starts, if the windows are evenly spaced and `cells` holds them whole."""
+        stride, uneven = divmod(self.stride, self.scale)
+        first = outputs.start * stride - self.padding - cells.start
+        starts = range(first, first + len(outputs) * stride, stride or 1)
+        if uneven or first < 0 or starts[-1] + self.span // self.scale > len(cells):
+            return None
+        return starts
+
     def clip(self, outputs: range, cells: range) -> tuple[NDArray[Any], NDArray[Any]]:
         """Each window's first cell within `cells`, counted from their start, and its size there."""
         steps = np.arange(len(outputs))
@@ -79,7 +88,7 @@ def runs(windows: Windows, chunks: Sequence[int]) -> Iterator[Run]:
     """Divides the windows into those within a chunk and those across each border."""
     borders = list(itertools.accumulate(chunks, initial=0))
     # Up to this size, it is quicker to join a window's cells than to merge its parts.
-    widest_joined = max(chunks) // 2
+    widest_joined = max(chunks) // 4
 
     def touched(output: int) -> tuple[int, int]:
         cells = windows.cells(range(output, output + 1))
