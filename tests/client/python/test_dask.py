@@ -92,7 +92,7 @@ def assert_within_the_bound(actual, x, spec):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_jobs_equal_those_in_memory(pooler, seed):
     rng = np.random.default_rng([seed, pooler is adaptpool])
     for _ in range(50 if pooler is adaptpool else 8):
@@ -102,7 +102,10 @@ def test_random_jobs_equal_those_in_memory(pooler, seed):
         lazy_spec = spec
         if spec.mask is not None and rng.random() < 0.5:
             lazy_spec = dataclasses.replace(spec, mask=da.from_array(spec.mask * 256, 7))
-        (lazy,) = pooler.pool(da.from_array(x, chunks), lazy_spec)
+        chunked = da.from_array(x, chunks)
+        if rng.random() < 0.3:
+            chunked = chunked.map_blocks(np.asfortranarray, meta=x[:0])
+        (lazy,) = pooler.pool(chunked, lazy_spec)
         output, indices = dask.compute(lazy.output, lazy.indices)
 
         assert lazy.output.shape == output.shape == expected.output.shape

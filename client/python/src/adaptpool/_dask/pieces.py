@@ -5,12 +5,14 @@ side by side, are a plain fixed pool. An adaptive pool has at most two sizes alo
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from adaptpool._dask.windows import Windows
@@ -65,78 +67,68 @@ class Piece:
 
 @dataclass(frozen=True)
 class _Group:
-    """Windows of one size along one axis, as a fixed pool of the cells that `taken` selects."""
+    """Windows of one size along one axis, as a fixed pool of slices that are laid side by side."""
 
     outputs: NDArray[Any] | range
-    taken: NDArray[Any] | slice
+    starts: NDArray[Any]  # Of the slices. Evenly spaced windows need only one.
+    width: int  # Of each slice.
     kernel: int
     stride: int
     dilation: int
 
-    def take(self, array: NDArray[Any], axis: int) -> NDArray[Any]:
-        # `take` is the quicker for single cells, but it first copies the whole of a strided array.
-        if isinstance(self.taken, slice) or not array.flags.c_contiguous:
-            return array[(slice(None),) * axis + (self.taken,)]
-        return array.take(self.taken, axis)
-
-    def source(self, positions: NDArray[Any]) -> Any:
-        """Where cells were before they were taken."""
-        taken = self.taken
-        return positions + taken.start if isinstance(taken, slice) else taken[positions]
-
-
-def _even_group(outputs: Any, starts: Any, stride: int, size: int, dilation: int) -> _Group:
-    taken = slice(starts[0], starts[-1] + (size - 1) * dilation + 1)
-    return _Group(outputs, taken, size, stride, dilation)
+    def cells(self) -> NDArray[Any]:
+        return np.add.outer(self.starts, np.arange(self.width)).ravel()
 
 
 def _groups(windows: Windows, outputs: range, cells: range) -> Iterator[_Group]:
     dilation = windows.dilation
     if even := windows.even_starts(outputs, cells):
-        size = (windows.span // windows.scale - 1) // dilation + 1
-        yield _even_group(range(len(outputs)), even, even.step, size, dilation)
+        span = windows.span // windows.scale
+        size, width = (span - 1) // dilation + 1, even[-1] - even[0] + span
+        yield _Group(range(len(outputs)), np.array(even[:1]), width, size, even.step, dilation)
         return
-    all_starts, sizes = windows.clip(outputs, cells)
+    starts, sizes = windows.clip(outputs, cells)
     for size in np.unique(sizes[sizes > 0]).tolist():
-        members = np.flatnonzero(sizes == size)
-        starts = all_starts[members]
-        stride = starts[1] - starts[0] if len(starts) > 1 else 1
-        if stride > 0 and (np.diff(starts) == stride).all():
-            yield _even_group(members, starts, stride, size, dilation)
+        members, span = np.flatnonzero(sizes == size), (size - 1) * dilation + 1
+        own = starts[members]
+        stride = own[1] - own[0] if len(own) > 1 else 1
+        if stride > 0 and (np.diff(own) == stride).all():
+            yield _Group(members, own[:1], own[-1] - own[0] + span, size, stride, dilation)
         else:
-            taken = np.add.outer(starts, np.arange(size) * dilation).ravel()
-            yield _Group(members, taken, size, size, 1)
+            yield _Group(members, own, span, size, span, dilation)
 
 
-def _take(
-    choices: list[list[_Group]], arrays: Arrays, axis: int
-) -> Iterator[tuple[list[_Group], Arrays]]:
-    """Each choice of a group for every axis from `axis` on, and the cells that it takes."""
-    if not choices:
-        yield [], arrays
-        return
-    for group in choices[0]:
-        for rest, taken in _take(choices[1:], [group.take(a, axis) for a in arrays], axis + 1):
-            yield [group, *rest], taken
+def _take(array: NDArray[Any], axes: range, groups: Sequence[_Group]) -> NDArray[Any]:
+    """The groups' slices side by side. That is a view if each group has one."""
+    before, after = array.shape[: axes.start], array.shape[axes.stop :]
+    if all(len(group.starts) == 1 for group in groups):
+        slices = (slice(group.starts[0], group.starts[0] + group.width) for group in groups)
+        return array[(*[slice(None)] * len(before), *slices)]
+    # A slice of the last pooled axis is copied as a single element, which is several times as fast.
+    *leading, last = groups
+    rows, inner = array.reshape(*array.shape[: axes[-1]], -1), math.prod(after)
+    if rows.strides[-1] != rows.itemsize:
+        rows = rows.copy()
+    elements = sliding_window_view(rows, last.width * inner, -1)
+    elements = elements.view(f"V{last.width * inner * rows.itemsize}")[..., 0]
+    index = np.ix_(*map(np.arange, before), *(g.cells() for g in leading), last.starts * inner)
+    taken = elements[index].view(array.dtype)
+    return taken.reshape(*taken.shape[:-1], -1, *after)
 
 
 def pool_piece(job: Job, piece: Piece, arrays: Arrays) -> Arrays:
     """Reduces what the piece holds of each window. Padding never counts; indices are global."""
-    choices = list(map(list, map(_groups, job.windows, piece.outputs, piece.cells)))
+    boxes = list(itertools.product(*map(_groups, job.windows, piece.outputs, piece.cells)))
     sizes = list(map(len, piece.outputs))
-    pooled = (
-        (groups, _pool_groups(job, piece, groups, taken))
-        for groups, taken in _take(choices, arrays, job.axes.start)
-    )
-    if all(own and len(own[0].outputs) == n for own, n in zip(choices, sizes, strict=True)):
-        return next(pooled)[1]
+    if boxes and [len(group.outputs) for group in boxes[0]] == sizes:
+        return _pool_groups(job, piece, boxes[0], arrays)
     before, after = arrays[0].shape[: job.axes.start], arrays[0].shape[job.axes.stop :]
     results = [np.full((*before, *sizes, *after), job.empty_value)]
     if job.spec.return_indices:
         results.append(np.full(results[0].shape, -1, job.spec.index_dtype))
-    for groups, parts in pooled:
+    for groups in boxes:
         places: Any = (slice(None),) * len(before) + np.ix_(*(group.outputs for group in groups))
-        for result, part in zip(results, parts, strict=True):
+        for result, part in zip(results, _pool_groups(job, piece, groups, arrays), strict=True):
             result[places] = part
     return results
 
@@ -151,13 +143,13 @@ def _pool_groups(job: Job, piece: Piece, groups: Sequence[_Group], arrays: Array
         return_indices=job.spec.return_indices,
         ignore=job.spec.ignore,
     )
-    results = job.call(spec, *arrays)
+    results = job.call(spec, *(_take(array, job.axes, groups) for array in arrays))
     if job.spec.return_indices:
-        local = results[1]
-        positions = np.unravel_index(local.clip(0).ravel(), [arrays[0].shape[a] for a in job.axes])
+        local, sources = results[1], [group.cells() for group in groups]
+        positions = np.unravel_index(local.clip(0).ravel(), list(map(len, sources)))
         indices: Any = 0
         for i, at in enumerate(positions):
-            indices = indices * job.windows[i].length + piece.cells[i].start + groups[i].source(at)
-        results[1] = np.where(local < 0, -1, indices.reshape(local.shape))
-        results[1] = results[1].astype(job.spec.index_dtype, copy=False)
+            indices = indices * job.windows[i].length + piece.cells[i].start + sources[i][at]
+        indices = np.where(local < 0, -1, indices.reshape(local.shape))
+        results[1] = indices.astype(job.spec.index_dtype, copy=False)
     return results
