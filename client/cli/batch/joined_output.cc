@@ -48,13 +48,17 @@ absl::StatusOr<JoinedOutput::Shapes> JoinedOutput::ShapesOf(const FileTask& task
   return shapes;
 }
 
-absl::Status JoinedOutput::Place(size_t index, const absl::StatusOr<FileTask>& task) {
-  const absl::StatusOr<Shapes> shapes = task.ok() ? ShapesOf(*task) : task.status();
-  std::unique_lock lock(mutex_);
-  placed_.wait(lock, [&] { return row_starts_.size() == index + 1; });
-  row_starts_.push_back(row_starts_.back());
+void JoinedOutput::Place(size_t index, const absl::StatusOr<FileTask>& task) {
+  absl::StatusOr<Shapes> shapes = task.ok() ? ShapesOf(*task) : task.status();
+  const std::scoped_lock lock(mutex_);
+  unplaced_.emplace(index, std::move(shapes));
+  while (const auto next = unplaced_.extract(row_starts_.size() - 1)) {
+    row_starts_.push_back(row_starts_.back());
+    const absl::Status status =
+        next.mapped().ok() ? PlaceNext(*next.mapped()) : next.mapped().status();
+    if (!status.ok()) report_.Failed(files_.inputs[next.key()], status);
+  }
   placed_.notify_all();
-  return shapes.ok() ? PlaceNext(*shapes) : shapes.status();
 }
 
 absl::Status JoinedOutput::PlaceNext(const Shapes& shapes) {
@@ -99,7 +103,9 @@ std::string JoinedOutput::Describe(const Shapes& shapes) const {
 }
 
 absl::Status JoinedOutput::Write(const FileTask& task) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  placed_.wait(lock, [&] { return row_starts_.size() > task.index() + 1; });
+  if (!report_.AllIsWell()) return absl::OkStatus();
   for (const TensorTask& tensor : task.tensors()) {
     const std::vector<std::string> names = ArrayNames(tensor);
     auto name = names.begin();

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/file_task.h"
+#include "client/cli/batch/report.h"
 #include "client/cli/batch/settings.h"
 #include "client/cli/disk/output_file.h"
 
@@ -25,15 +26,17 @@ namespace adaptpool::cli {
 // places on disk, in any order, and none waits in memory for a slower one.
 class JoinedOutput {
  public:
-  // Both must outlive it.
-  JoinedOutput(const BatchFiles& files, const PoolSettings& settings)
-      : files_(files), job_(files.jobs.front()), settings_(settings) {}
+  // The arguments must outlive it.
+  JoinedOutput(const BatchFiles& files, const PoolSettings& settings, Report& report)
+      : files_(files), job_(files.jobs.front()), settings_(settings), report_(report) {}
 
-  // To be called for each input, even one that did not open: it waits for the calls for all earlier
-  // ones. An error is the input's: the task's own, or that its results are unlike the first's.
-  absl::Status Place(size_t index, const absl::StatusOr<FileTask>& task);
+  // To be called for each input, even one that did not open. It gets its rows as soon as all
+  // earlier ones have theirs, or is reported: for the task's error, or for results unlike the
+  // first's.
+  void Place(size_t index, const absl::StatusOr<FileTask>& task);
 
-  // Writes the results of a task that has its place. An error is the output's.
+  // Waits until the task has its rows, and writes its results unless the batch has failed. An error
+  // is the output's.
   absl::Status Write(const FileTask& task);
 
   // Once all are written: completes the files, and gives them their names. Returns a line such as
@@ -61,9 +64,12 @@ class JoinedOutput {
   const BatchFiles& files_;
   const FileJob& job_;
   const PoolSettings& settings_;
+  Report& report_;
 
   std::mutex mutex_;
   std::condition_variable placed_;
+  // The inputs that were opened before an earlier one.
+  std::map<size_t, absl::StatusOr<Shapes>> unplaced_;
   // Where the rows of each placed input begin, and then where the last one's end.
   std::vector<int64_t> row_starts_ = {0};
   // The first input that was placed, and its results. All others are held to them.

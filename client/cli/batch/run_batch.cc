@@ -102,7 +102,7 @@ ExitStatus RunBatch(const BatchFiles& files, const PoolSettings& settings, Backe
   Report report(files);
   for (const std::string& folder : files.output_folders) OutputFile::RemoveAbandoned(folder);
   std::optional<JoinedOutput> joined;
-  if (files.joined && !files.jobs.front().done) joined.emplace(files, settings);
+  if (files.joined && !files.jobs.front().done) joined.emplace(files, settings, report);
   Batch batch{files, settings, backend, report, joined ? &*joined : nullptr};
   RunOnThreads(std::min<size_t>(backend.workers(), files.inputs.size()), report,
                [&] { WorkOn(batch); });

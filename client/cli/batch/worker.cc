@@ -59,10 +59,13 @@ class Worker {
     const InputFile& input = batch_.files.inputs[index];
     if (batch_.files.JobOf(index).done) return batch_.report.Skipped(input);
     absl::StatusOr<FileTask> task = FileTask::Open(batch_.files, index, batch_.settings);
-    const absl::Status status = batch_.joined ? batch_.joined->Place(index, task) : task.status();
-    if (!status.ok()) batch_.report.Failed(input, status);
+    if (batch_.joined) {
+      batch_.joined->Place(index, task);
+    } else if (!task.ok()) {
+      batch_.report.Failed(input, task.status());
+    }
     // After a failure nothing is joined, and headers are read only to name all that are at fault.
-    if (!status.ok() || (batch_.joined && !batch_.report.AllIsWell())) {
+    if (!task.ok() || (batch_.joined && !batch_.report.AllIsWell())) {
       return batch_.report.Advance(input.size);
     }
 
