@@ -193,6 +193,15 @@ def test_masked_chunks_give_a_masked_result(pooler):
         pooler.adaptive_avg_pool1d(disguised, 4).compute()
 
 
+def test_chunks_of_another_dtype_than_declared_are_converted_or_refused():
+    x = da.arange(10, dtype="i2", chunks=4)
+    halves = x.map_blocks(lambda chunk: chunk / 2, dtype="i2")
+    with pytest.raises(InvalidArgumentError, match="chunk is float64, but its Dask array is int16"):
+        adaptpool.adaptive_max_pool1d(halves, 6).compute()
+    sums = adaptpool.pool(x.map_blocks(lambda chunk: chunk, dtype="f4"), Spec("sum", 5))[0].output
+    np.testing.assert_array_equal(sums.compute(), np.float32([1, 5, 9, 13, 17]), strict=True)
+
+
 def test_an_empty_batch_or_size_gives_an_empty_result():
     assert adaptpool.adaptive_avg_pool1d(da.ones((0, 8), chunks=4), 3).compute().shape == (0, 3)
     assert adaptpool.adaptive_avg_pool1d(da.ones((2, 8), chunks=4), 0).compute().shape == (2, 0)

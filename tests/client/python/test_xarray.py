@@ -70,11 +70,30 @@ def test_a_client_pools_on_its_server(pool, start_server):
         (np.array([np.nan, -9, np.nan, 4, -9, 3], "f4"), -9, [-9, 4, 3]),
         (np.array([np.nan, np.nan, np.nan, 4, 2, 4]), np.nan, [np.nan, 4, 3]),
         (np.array([9.96921e36, 1, 2, 4, 3, 3], "f4"), 9.96921e36, [1, 3, 3]),
+        (np.array([9, 9, 9, 4, 2, 4], "f4"), np.array([9], "f4"), [9, 4, 3]),
+        (np.array([255, 255, 0, 4, 2, 4], "u1"), -1, [255, 2, 3]),
+        (np.array([1, 1, 0, 4, 2, 4], "i2"), 1.5, [1, 2, 3]),
+        (np.array([np.nan, np.nan, np.inf, 4, 2, 4], "f2"), 1e20, [np.nan, np.inf, 3]),
     ],
 )
 def test_the_fill_value_and_nan_are_skipped(pool, cells, fill, expected):
     array = xr.DataArray(cells, dims="x", attrs={"_FillValue": fill})
     np.testing.assert_array_equal(pool(array, "avg", {"x": 3}), expected)
+
+
+@pytest.mark.parametrize("fill", [np.int64(2 - 2**63), np.uint64(2**64 - 2)])
+def test_netcdfs_fill_values_for_64_bits_are_told_from_their_neighbours(pool, fill):
+    cells = np.array([[fill, fill, fill, 4, fill, fill + 1]], fill.dtype).T
+    array = xr.DataArray(cells[..., None], dims=("x", "band", "y"), attrs={"_FillValue": fill})
+    for reduction in ("max", "min", "sum", "avg"):
+        expected = np.array([fill, 4, fill + 1], "f8" if reduction == "avg" else fill.dtype)
+        actual = pool(array, reduction, {"x": 3, "y": 1}).values.ravel()
+        np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_a_coordinate_has_its_own_fill_value(pool):
+    lat = ("x", [-999, 10, 20, 30], {"_FillValue": -999})
+    assert pool(xr.DataArray(np.ones(4), {"lat": lat}, "x"), "avg", {"x": 2}).lat[0] == 10
 
 
 def days(*numbers):
@@ -95,7 +114,8 @@ def days(*numbers):
     ],
 )
 def test_a_pooled_coordinate_is_its_windows_mean(pool, coordinate, means):
-    array = xr.DataArray(np.ones(3), {"t": coordinate, "label": ("t", list("abc"))}, "t")
+    dropped = {"label": ("t", list("abc")), "seen": ("t", [*days(1), None, None])}
+    array = xr.DataArray(np.ones(3), {"t": coordinate, **dropped}, "t")
     xr.testing.assert_identical(pool(array, "sum", {"t": 2}), xr.DataArray([2.0, 2], {"t": means}))
 
 
@@ -103,9 +123,27 @@ def test_a_dimension_that_keeps_its_length_keeps_its_labels(pool):
     assert pool(cube(), "max", {"band": None, "x": 1}).band.values.tolist() == ["red", "green"]
 
 
-def test_errors_name_the_cause():
-    with pytest.raises(InvalidArgumentError, match=r"names 'lon', but the dimensions are \('time'"):
-        adaptpool.xarray.pool(cube(), "avg", {"lon": 2})
+X = da.arange(8, chunks=3)
+
+
+@pytest.mark.parametrize(
+    ("array", "sizes", "message"),
+    [
+        (cube(), {"lon": 2}, r"names 'lon', but the dimensions are \('time'"),
+        (cube(), 2, "sizes is 2, but must map 1 to 3 dimensions"),
+        (cube(), dict.fromkeys(cube().dims, 1), "must map 1 to 3 dimensions"),
+        (cube(), {"x": 2.5}, r"sizes\['x'\] is 2.5"),
+        (cube()[:0], {"time": 1}, "names 'time', but that dimension is empty"),
+        (xr.DataArray(X[X > 2], dims="x"), {"x": 1}, "chunks of unknown size along 'x'"),
+        (cube().assign_attrs(_FillValue="none"), {"x": 1}, "_FillValue is 'none'"),
+    ],
+)
+def test_errors_name_the_cause(array, sizes, message):
+    with pytest.raises(InvalidArgumentError, match=message):
+        adaptpool.xarray.pool(array, "avg", sizes)
+
+
+def test_a_dataset_is_pooled_by_its_map():
     with pytest.raises(InvalidArgumentError, match="array is a Dataset"):
         adaptpool.xarray.pool(cube().to_dataset(), "avg", {"x": 2})
     pooled = cube().to_dataset().map(adaptpool.xarray.pool, args=("avg", {"x": 2}))

@@ -1,7 +1,7 @@
 """Pooling the named dimensions of an xarray `DataArray`, in memory or chunked."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ import xarray
 
 from adaptpool import _in_process
 from adaptpool._errors import InvalidArgumentError
-from adaptpool._spec import Spec
+from adaptpool._spec import Spec, entries
 
 if TYPE_CHECKING:
     from adaptpool._client import Client
@@ -41,16 +41,9 @@ def pool(
             f"array is a {type(array).__name__}, but must be a DataArray; for a Dataset, "
             "use dataset.map(adaptpool.xarray.pool, args=(reduction, sizes))"
         )
-    for dim in sizes.keys() - set(array.dims):
-        raise InvalidArgumentError(f"sizes names {dim!r}, but the dimensions are {array.dims}")
+    _check_sizes(array, sizes)
     pooler = _in_process.pool if client is None else client.pool
-    cells, ignore = array.variable, array.attrs.get("_FillValue")
-    if ignore is None:
-        ignore = math.nan
-    elif cells.dtype.kind == "f" and not np.isnan(ignore):
-        # A spec ignores only one value.
-        cells = cells.fillna(cells.dtype.type(ignore))  # type: ignore[no-untyped-call]
-    pooled = _pool(pooler, cells, reduction, sizes, ignore=ignore)
+    pooled = _pool_known(pooler, array.variable, reduction, sizes)
 
     changed = {dim: n for dim, n in pooled.sizes.items() if n != array.sizes[dim]}
     coords = array.coords.to_dataset()
@@ -64,15 +57,71 @@ def pool(
     return result.assign_coords(means)
 
 
+def _check_sizes(array: xarray.DataArray, sizes: _Sizes) -> None:
+    """A spec's own errors would speak of axes, and of transposed ones."""
+    if not (isinstance(sizes, Mapping) and 1 <= len(sizes) <= 3):
+        raise InvalidArgumentError(f"sizes is {sizes!r}, but must map 1 to 3 dimensions to lengths")
+    for dim, size in sizes.items():
+        if dim not in array.dims:
+            raise InvalidArgumentError(f"sizes names {dim!r}, but the dimensions are {array.dims}")
+        if array.sizes[dim] == 0:
+            raise InvalidArgumentError(f"sizes names {dim!r}, but that dimension is empty")
+        entries(size, f"sizes[{dim!r}]")
+    for dim, length in array.sizes.items():
+        if math.isnan(length):
+            raise InvalidArgumentError(
+                f"array has chunks of unknown size along {dim!r}: "
+                "call compute_chunk_sizes() on its data"
+            )
+
+
+def _fill_value(cells: xarray.Variable) -> Any:
+    """The attribute in the cells' dtype, or None if no cell can equal it."""
+    attribute = cells.attrs.get("_FillValue")
+    given = np.ravel(math.nan if attribute is None else attribute)
+    if given.size != 1 or given.dtype.kind in "OSU":
+        raise InvalidArgumentError(f"_FillValue is {attribute!r}, but must be one number")
+    if np.isnan(given[0]):
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        (fill,) = given.astype(cells.dtype)
+    was_rounded = cells.dtype.kind not in "biu" and np.isfinite(fill)
+    return fill if was_rounded or fill.item() == given.item() else None
+
+
+def _pool_known(
+    pooler: Any, cells: xarray.Variable, reduction: Any, sizes: _Sizes
+) -> xarray.Variable:
+    """Leaves out NaN and `_FillValue`, though a spec ignores only one value, which is a float64."""
+    fill = _fill_value(cells)
+    if fill is None:
+        return _pool(pooler, cells, reduction, sizes, ignore=math.nan)
+    if float(fill) != fill.item():  # Such as netCDF's default for 64-bit integers.
+        known = cells != fill
+        pooled = _pool(pooler, cells, reduction, sizes, mask=known)
+        has_cells = _pool(pooler, known, "max", sizes).data
+        return pooled.copy(data=np.where(has_cells, pooled.data, pooled.dtype.type(fill)))
+    if cells.dtype.kind == "f":
+        cells = cells.fillna(fill)  # type: ignore[no-untyped-call]
+    return _pool(pooler, cells, reduction, sizes, ignore=float(fill))
+
+
 def _pool(
-    pooler: Any, cells: xarray.Variable, reduction: Any, sizes: _Sizes, **options: Any
+    pooler: Any,
+    cells: xarray.Variable,
+    reduction: Any,
+    sizes: _Sizes,
+    ignore: float | None = None,
+    mask: xarray.Variable | None = None,
 ) -> xarray.Variable:
     # The pooled dimensions become neighbours where the last of them is.
     pooled = [dim for dim in cells.dims if dim in sizes]
-    after = cells.dims[cells.dims.index(pooled[-1]) + 1 :] if pooled else ()
-    order: list[Hashable] = [dim for dim in cells.dims if dim not in (*pooled, *after)]
-    spec = Spec(reduction, [sizes[dim] for dim in pooled], axis=len(order), **options)
-    order += [*pooled, *after]
+    after = cells.dims[cells.dims.index(pooled[-1]) + 1 :]
+    before = [dim for dim in cells.dims if dim not in (*pooled, *after)]
+    order = [*before, *pooled, *after]
+    kept = None if mask is None else mask.transpose(*order).data
+    lengths = [sizes[dim] for dim in pooled]
+    spec = Spec(reduction, lengths, axis=len(before), ignore=ignore, mask=kept)
     (result,) = pooler(cells.transpose(*order).data, spec)
     return xarray.Variable(order, result.output).transpose(*cells.dims)
 
@@ -80,14 +129,15 @@ def _pool(
 def _mean_coordinate(pooler: Any, coord: xarray.Variable, sizes: _Sizes) -> xarray.Variable | None:
     if coord.dtype.kind in "fiu":
         wide = coord.astype(np.float64) if coord.dtype.kind != "f" else coord
-        data = _pool(pooler, wide, "avg", sizes, ignore=math.nan).data
+        data = _pool_known(pooler, wide, "avg", sizes).data
     elif zone := getattr(coord.dtype, "tz", None):
         utc = xarray.Variable(coord.dims, coord.to_index().tz_convert(None).to_numpy())
         data = pd.to_datetime(_mean_times(pooler, utc, sizes), utc=True).tz_convert(zone)
     elif coord.dtype.kind in "mM":
         data = _mean_times(pooler, coord.to_base_variable(), sizes)
-    elif coord.size and hasattr(origin := coord.values.flat[0], "timetuple"):
+    elif coord.size and all(hasattr(date, "timetuple") for date in coord.values.flat):
         # The dates of cftime's calendars.
+        origin = coord.values.flat[0]
         offsets = xarray.Variable(coord.dims, (coord.values - origin).astype("m8[us]"))
         data = origin + _mean_times(pooler, offsets, sizes).astype("m8[us]").astype(object)
     else:

@@ -28,11 +28,20 @@ _MERGED_AT_ONCE = 4
 _Step: TypeAlias = tuple[Callable[[Arrays], Arrays], tuple[slice, ...]]
 
 
-def _visit(steps: list[_Step], *chunks: Any) -> list[Arrays]:
+def _visit(steps: list[_Step], dtypes: list[np.dtype[Any]], *chunks: Any) -> list[Arrays]:
     """`chunks` are the input's and the mask's."""
-    if any(isinstance(chunk, np.ma.MaskedArray) for chunk in chunks):
+    arrays = list(map(_as_declared, chunks, dtypes))
+    return [step([array[cells] for array in arrays]) for step, cells in steps]
+
+
+def _as_declared(chunk: Any, dtype: np.dtype[Any]) -> Any:
+    """Dask does not hold chunks to their array's meta, by which the job was planned."""
+    if isinstance(chunk, np.ma.MaskedArray):
         raise InvalidArgumentError("a chunk is a masked array, but its Dask array's meta is not")
-    return [step([np.asarray(chunk)[cells] for chunk in chunks]) for step, cells in steps]
+    chunk = np.asarray(chunk)
+    if not np.can_cast(chunk.dtype, dtype, "same_kind" if dtype.kind == "f" else "safe"):
+        raise InvalidArgumentError(f"a chunk is {chunk.dtype}, but its Dask array is {dtype}")
+    return chunk.astype(dtype, copy=False)
 
 
 def _copy(arrays: Arrays) -> Arrays:
@@ -151,7 +160,8 @@ class Graph:
             steps: list[_Step] = []
             # A mask has a single chunk along the axes that it does not span.
             keys = [(array.name, *map(mod, index, array.numblocks)) for array in self._inputs]
-            visits[index] = self._add("visit", (partial(_visit, steps), *keys)), steps
+            visit = partial(_visit, steps, [array.dtype for array in self._inputs])
+            visits[index] = self._add("visit", (visit, *keys)), steps
         key, steps = visits[index]
         steps.append((step, tuple(cut.cells for cut in cuts)))
         return (itemgetter(len(steps) - 1), key)

@@ -76,7 +76,7 @@ class _Group:
     stride: int
     dilation: int
 
-    def cells(self) -> NDArray[Any]:
+    def cells(self) -> Any:
         return np.add.outer(self.starts, np.arange(self.width)).ravel()
 
 
@@ -98,7 +98,7 @@ def _groups(windows: Windows, outputs: range, cells: range) -> Iterator[_Group]:
             yield _Group(members, own, span, size, span, dilation)
 
 
-def _take(array: NDArray[Any], axes: range, groups: Sequence[_Group]) -> NDArray[Any]:
+def _take(array: NDArray[Any], axes: range, groups: Sequence[_Group]) -> Any:
     """The groups' slices side by side. That is a view if each group has one."""
     before, after = array.shape[: axes.start], array.shape[axes.stop :]
     if all(len(group.starts) == 1 for group in groups):

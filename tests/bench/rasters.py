@@ -1,0 +1,103 @@
+"""A chunked raster with NaN, against xarray's coarsen().mean() on Dask's threaded scheduler."""
+
+import argparse
+import multiprocessing
+import re
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import xarray
+
+import adaptpool.xarray
+
+SIDE = 16000
+# A chunk's side, and the output's. Where that does not divide the raster, coarsen trims it.
+JOBS = ((2000, 400), (2048, 400), (2048, 333), (2048, 8000), (2048, 1), (512, 400))
+
+
+def chunks_of(chunk):
+    return da.core.normalize_chunks(chunk, (SIDE, SIDE))
+
+
+def chunk_file(folder, block_id):
+    return Path(folder, "{}.{}.npy".format(*block_id))
+
+
+def save_raster(folder, chunk):
+    rng, (heights, widths) = np.random.default_rng(0), chunks_of(chunk)
+    for i, j in np.ndindex(len(heights), len(widths)):
+        cells = rng.random((heights[i], widths[j]), np.float32)
+        cells[cells < 0.01] = np.nan
+        np.save(chunk_file(folder, (i, j)), cells)
+
+
+def load_chunk(folder, block_id=None):
+    return np.load(chunk_file(folder, block_id))
+
+
+def open_raster(folder, chunk):
+    meta = np.empty((0, 0), np.float32)
+    cells = da.map_blocks(partial(load_chunk, folder), chunks=chunks_of(chunk), meta=meta)
+    return xarray.DataArray(cells, dict.fromkeys("yx", np.arange(SIDE)), ("y", "x"))
+
+
+def ours(raster, size):
+    return adaptpool.xarray.pool(raster, "avg", {"y": size, "x": size})
+
+
+def coarsen(raster, size):
+    return raster.coarsen(y=SIDE // size, x=SIDE // size, boundary="trim").mean()
+
+
+def check(means, raster, size):
+    """The last window on the diagonal, and the first that crosses a chunk's border if any does."""
+    for i in (size - 1, raster.chunks[0][0] * size // SIDE):
+        window = slice(i * SIDE // size, -(-(i + 1) * SIDE // size))
+        exact = raster[window, window].astype(np.float64).mean()
+        np.testing.assert_allclose(means[i, i], exact, rtol=32 * 2.0**-23)
+
+
+def run(contender, folder, chunk, size, rounds):
+    """Median seconds, with building the graph, and the most MiB that this process has held."""
+    raster, seconds = open_raster(folder, chunk), []
+    for _ in range(rounds):
+        means = None
+        start = time.perf_counter()
+        means = contender(raster, size).values
+        seconds.append(time.perf_counter() - start)
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    if contender is ours:
+        check(means, raster, size)
+    return statistics.median(seconds), int(peak) / 1024
+
+
+def in_a_new_process(*arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(run, *arguments).result()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
+    print(f"[{SIDE},{SIDE}] float32 with 1% NaN, from cached files; xarray {xarray.__version__}.\n")
+    print("| chunks | to | s | coarsen's s | speed | MiB | coarsen's MiB |\n|" + " --- |" * 7)
+    for chunk in dict(JOBS):
+        with tempfile.TemporaryDirectory() as folder:
+            save_raster(folder, chunk)
+            for size in (size for own, size in JOBS if own == chunk):
+                (seconds, mib), (its_seconds, its_mib) = (
+                    in_a_new_process(each, folder, chunk, size, rounds) for each in (ours, coarsen)
+                )
+                times = f"{seconds:.2f} | {its_seconds:.2f} | {its_seconds / seconds:.1f}"
+                print(f"| {chunk} | {size} | {times} | {mib:.0f} | {its_mib:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
