@@ -18,6 +18,7 @@ add_subdirectory(config)
 add_subdirectory(telemetry)
 add_subdirectory(admission)
 add_subdirectory(jobs)
+add_subdirectory(shared_memory)
 add_subdirectory(transport)
 add_subdirectory(rpc)
 add_subdirectory(http)
@@ -26,7 +27,7 @@ add_subdirectory(inference)
 adaptpool_layer(adaptpool_server process.cc server.cc)
 target_link_libraries(
   adaptpool_server
-  PUBLIC adaptpool_server_inference adaptpool_server_rpc
+  PUBLIC adaptpool_server_inference adaptpool_server_rpc adaptpool_server_shared_memory
   PRIVATE absl::strings absl::synchronization gRPC::grpc++_reflection)
 
 add_executable(adaptpool-server main.cc)

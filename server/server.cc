@@ -29,6 +29,7 @@
 #include "server/jobs/call.h"
 #include "server/process.h"
 #include "server/rpc/pooling_service.h"
+#include "server/shared_memory/memory_service.h"
 #include "server/telemetry/log.h"
 #include "server/transport/grpc_versions.h"
 #include "server/transport/listener.h"
@@ -77,6 +78,7 @@ class Server {
   absl::Status Listen() {
     if (settings_.tls.cert) ADAPTPOOL_RETURN_IF_ERROR(credentials_.emplace(settings_.tls).Start());
     for (Address& address : settings_.listen) ADAPTPOOL_RETURN_IF_ERROR(Open(address));
+    ADAPTPOOL_RETURN_IF_ERROR(OpenMemorySockets());
     if (settings_.health_listen) ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.health_listen));
     if (settings_.http_listen) {
       ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.http_listen));
@@ -106,6 +108,19 @@ class Server {
     Accept(*http_listener_, [this](int /*listener_fd*/, int fd) { http_->Serve(fd); });
   }
 
+  // The same holds for this.
+  void ServeSharedMemory() {
+    for (const auto& listener : memory_listeners_) {
+      // Each region may have a connection of its own.
+      listener->Start(
+          {.max_connections = settings_.max_connections + settings_.limits.max_shared_regions,
+           .unix_timeout = settings_.stall_timeout,
+           .serve = [this, peer = listener->address().ToString()](int /*listener_fd*/, int fd) {
+             memory_service_.Serve(fd, peer);
+           }});
+    }
+  }
+
   void AnnounceReady() const {
     const Limits& limits = settings_.limits;
     const std::string budget = FormatSize(limits.memory_budget);
@@ -120,6 +135,7 @@ class Server {
                                {"message_memory", message_memory},
                                {"max_message_size", message_size},
                                {"max_calls", int64_t{limits.max_calls}},
+                               {"shared_memory", memory_listeners_.empty() ? "off" : "on"},
                                {"tls", settings_.tls.cert ? tls : "off"}};
     Log(LogLevel::kInfo, absl::StrCat("adaptpool-server ", Version()), fields);
     for (const std::string& name : settings_.unknown_variables) {
@@ -161,6 +177,7 @@ class Server {
 
     listeners_.clear();
     http_listener_.reset();
+    memory_listeners_.clear();
     const auto hang_up = std::chrono::system_clock::now() + kLinger;
     // gRPC waits past its deadline for a write to a client that has frozen.
     shutdown_ = std::async(std::launch::async, [this, hang_up] {
@@ -188,6 +205,16 @@ class Server {
           opened.status().message(), " (", earlier->address().origin, " has the same port)"));
     }
     return opened.status();
+  }
+
+  absl::Status OpenMemorySockets() {
+    if (settings_.limits.max_shared_regions == 0) return absl::OkStatus();
+    for (const Address& address : settings_.listen) {
+      if (!address.is_unix()) continue;
+      ADAPTPOOL_ASSIGN_OR_RETURN(memory_listeners_.emplace_back(),
+                                 Listener::Open(*address.ForSharedMemory()));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status ServeCalls() {
@@ -257,6 +284,8 @@ class Server {
   CallRouter router_{backend_, message_quota_, settings_.stall_timeout};
   const std::unique_ptr<grpc::Service> pooling_ = MakePoolingService(router_);
   const std::unique_ptr<grpc::Service> inference_ = MakeInferenceService(router_);
+  MemoryService memory_service_{backend_, settings_.stall_timeout};
+  std::vector<std::unique_ptr<Listener>> memory_listeners_;
   std::optional<TlsCredentials> credentials_;
   std::optional<HttpServer> http_;
   std::unique_ptr<Listener> http_listener_;
@@ -272,6 +301,7 @@ absl::Status RunServer(const Settings& settings) {
   Server server(settings);
   ADAPTPOOL_RETURN_IF_ERROR(server.Listen());
   server.ServeHttp();
+  server.ServeSharedMemory();
   ShowLibraryErrors();
   server.AnnounceReady();
   AwaitStopSignal();

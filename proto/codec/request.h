@@ -1,4 +1,4 @@
-// Reads and writes PoolRequest, PoolBatchRequest and PoolStreamRequest without copying tensors.
+// Reads and writes the requests that pool, without copying tensors.
 //
 // Malformed bytes and unknown fields are INVALID_ARGUMENT, and a message above a limit of
 // limits.h is RESOURCE_EXHAUSTED. Whether the specs suit the input is left to CreatePlans.
@@ -49,6 +49,22 @@ struct StreamRequest {
   Fragments chunk;
 };
 
+struct SharedBytes {
+  std::string token;
+  int64_t offset = 0;
+  int64_t size = 0;
+
+  bool operator==(const SharedBytes&) const = default;
+};
+
+// A decoded MemoryRequest, in one of its three forms. It borrows nothing.
+struct MemoryRequest {
+  bool attach = false;
+  std::optional<Request> header;
+  SharedBytes outputs;
+  SharedBytes input;
+};
+
 Request DecodeRequest(const Fragments& bytes);
 
 // A bad item has its own status. An error here is the batch's own, such as too many items.
@@ -57,6 +73,7 @@ absl::StatusOr<std::vector<Request>> DecodeBatchRequest(const Fragments& bytes);
 // `name`, if given, gets a header's name even when the header is bad.
 absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& bytes,
                                                   std::string* name = nullptr);
+absl::StatusOr<MemoryRequest> DecodeMemoryRequest(const Fragments& bytes, std::string* name);
 
 // A PoolRequest to encode. Everything is borrowed, and only `data` beyond the encoder's return.
 struct RequestView {
@@ -80,6 +97,12 @@ grpc::ByteBuffer EncodeBatchRequest(std::span<const RequestView> requests, Owner
 // Leaves out `request.data`.
 grpc::ByteBuffer EncodeStreamRequestHeader(const RequestView& request);
 grpc::ByteBuffer EncodeStreamRequestChunk(std::span<const std::byte> chunk, Owner owner);
+
+// The forms of a MemoryRequest. A header leaves out `request.data`.
+std::string EncodeMemoryAttach();
+std::string EncodeMemoryHeader(const RequestView& request, const SharedBytes& outputs,
+                               const SharedBytes& input);
+std::string EncodeMemoryPiece(const SharedBytes& input);
 
 }  // namespace adaptpool::wire
 

@@ -171,6 +171,10 @@ Request ToRequest(const absl::Status& parsed, const v1::PoolRequest& message, El
   return request;
 }
 
+SharedBytes ReadSharedBytes(const v1::SharedBytes& message, const Parser& parser) {
+  return {parser.BytesOf(message.token()).ToString(), message.offset(), message.size()};
+}
+
 }  // namespace
 
 Request DecodeRequest(const Fragments& bytes) {
@@ -217,6 +221,28 @@ absl::StatusOr<StreamRequest> DecodeStreamRequest(const Fragments& bytes, std::s
   if (!message.has_chunk())
     return FieldError("a stream's message has neither a header nor a chunk");
   return StreamRequest{.chunk = parser.BytesOf(message.chunk())};
+}
+
+absl::StatusOr<MemoryRequest> DecodeMemoryRequest(const Fragments& bytes, std::string* name) {
+  Parser parser(UnknownFields::kRefuse);
+  v1::MemoryRequest message;
+  const absl::Status parsed = parser.Parse(Reader(bytes), message);
+  *name = message.header().name();
+  ADAPTPOOL_RETURN_IF_ERROR(parsed);
+  if (message.attach() && (message.has_header() || message.has_input())) {
+    return FieldError("attach is set beside a header or input, but must be alone");
+  }
+  if (message.has_outputs() && !message.has_header()) {
+    return FieldError("outputs is set without a header");
+  }
+  MemoryRequest request = {.attach = message.attach(),
+                           .outputs = ReadSharedBytes(message.outputs(), parser),
+                           .input = ReadSharedBytes(message.input(), parser)};
+  if (message.has_header()) {
+    request.header = ToRequest(parsed, message.header(), Elements::kFollow, parser);
+    ADAPTPOOL_RETURN_IF_ERROR(request.header->status);
+  }
+  return request;
 }
 
 }  // namespace adaptpool::wire

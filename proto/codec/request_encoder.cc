@@ -71,6 +71,14 @@ void WriteRequest(const RequestView& request, Writer& writer) {
                      [&] { writer.WriteBorrowed(v1::Tensor::kDataFieldNumber, request.data); });
 }
 
+void WriteSharedBytes(int number, const SharedBytes& range, Writer& writer) {
+  v1::SharedBytes message;
+  message.set_token(range.token);
+  message.set_offset(range.offset);
+  message.set_size(range.size);
+  writer.WriteNested(number, [&] { writer.Write(message); });
+}
+
 // Of the lists of numbers in `message`, at any depth.
 int64_t ListEntries(const google::protobuf::Message& message) {
   const google::protobuf::Descriptor& type = *message.GetDescriptor();
@@ -132,6 +140,27 @@ grpc::ByteBuffer EncodeStreamRequestChunk(std::span<const std::byte> chunk, Owne
   Writer writer;
   writer.WriteBorrowed(v1::PoolStreamRequest::kChunkFieldNumber, chunk);
   return std::move(writer).Finish(std::move(owner));
+}
+
+std::string EncodeMemoryAttach() {
+  v1::MemoryRequest message;
+  message.set_attach(true);
+  return message.SerializeAsString();
+}
+
+std::string EncodeMemoryHeader(const RequestView& request, const SharedBytes& outputs,
+                               const SharedBytes& input) {
+  Writer writer;
+  writer.WriteNested(v1::MemoryRequest::kHeaderFieldNumber, [&] { WriteHeader(request, writer); });
+  WriteSharedBytes(v1::MemoryRequest::kOutputsFieldNumber, outputs, writer);
+  WriteSharedBytes(v1::MemoryRequest::kInputFieldNumber, input, writer);
+  return writer.framing();
+}
+
+std::string EncodeMemoryPiece(const SharedBytes& input) {
+  Writer writer;
+  WriteSharedBytes(v1::MemoryRequest::kInputFieldNumber, input, writer);
+  return writer.framing();
 }
 
 }  // namespace adaptpool::wire

@@ -126,6 +126,22 @@ grpc::ByteBuffer EncodeStreamResponseChunk(std::span<const std::byte> chunk, Own
   return std::move(writer).Finish(std::move(owner));
 }
 
+std::string EncodeMemoryResponse(const MemoryResponseView& response) {
+  v1::MemoryResponse message;
+  message.set_code(static_cast<int>(response.status.code()));
+  message.set_message(MessageToSend(response.status));
+  message.set_token(std::string(response.token));
+  message.set_needed_output_bytes(response.needed_output_bytes);
+  Writer writer;
+  writer.Write(message);
+  if (!response.plans.empty()) {
+    writer.WriteNested(v1::MemoryResponse::kResponseFieldNumber, [&] {
+      WriteResponse({.plans = response.plans, .name = response.name}, writer);
+    });
+  }
+  return writer.framing();
+}
+
 absl::StatusOr<Response> DecodeResponse(const Fragments& bytes) {
   Parser parser(UnknownFields::kSkip);
   v1::PoolResponse message;
@@ -156,6 +172,20 @@ absl::StatusOr<StreamResponse> DecodeStreamResponse(const Fragments& bytes) {
   if (!message.has_header()) return StreamResponse{.chunk = parser.BytesOf(message.chunk())};
   ADAPTPOOL_ASSIGN_OR_RETURN(Response header, ReadResponse(message.header(), parser));
   return StreamResponse{.header = std::move(header)};
+}
+
+absl::StatusOr<MemoryResponse> DecodeMemoryResponse(const Fragments& bytes) {
+  Parser parser(UnknownFields::kSkip);
+  v1::MemoryResponse message;
+  if (!parser.Parse(Reader(bytes), message).ok()) return MalformedReplyError();
+  MemoryResponse response = {
+      .status = absl::Status(static_cast<absl::StatusCode>(message.code()), message.message()),
+      .token = parser.BytesOf(message.token()).ToString(),
+      .needed_output_bytes = message.needed_output_bytes()};
+  if (message.has_response()) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(response.response, ReadResponse(message.response(), parser));
+  }
+  return response;
 }
 
 }  // namespace adaptpool::wire

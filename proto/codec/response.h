@@ -1,4 +1,4 @@
-// Writes and reads PoolResponse, PoolBatchResponse and PoolStreamResponse without copying tensors.
+// Writes and reads the responses that hold results, without copying tensors.
 
 #ifndef ADAPTPOOL_PROTO_CODEC_RESPONSE_H_
 #define ADAPTPOOL_PROTO_CODEC_RESPONSE_H_
@@ -38,6 +38,15 @@ struct BatchItemView {
   ResponseView response;
 };
 
+// At most one of its first four fields is set. `plans` and `name` make its response.
+struct MemoryResponseView {
+  absl::Status status;
+  std::string_view token;
+  int64_t needed_output_bytes = 0;
+  std::span<const Plan> plans;
+  std::string_view name;
+};
+
 // The bytes of the plans' outputs and indices as `values`. Saturates at INT64_MAX.
 int64_t ValuesBytes(std::span<const Plan> plans);
 
@@ -46,6 +55,7 @@ grpc::ByteBuffer EncodeResponse(const ResponseView& response, Owner owner);
 grpc::ByteBuffer EncodeBatchResponse(std::span<const BatchItemView> items, Owner owner);
 grpc::ByteBuffer EncodeStreamResponseHeader(std::span<const Plan> plans, std::string_view name);
 grpc::ByteBuffer EncodeStreamResponseChunk(std::span<const std::byte> chunk, Owner owner);
+std::string EncodeMemoryResponse(const MemoryResponseView& response);
 
 // The decoded forms point into their message.
 
@@ -75,11 +85,19 @@ struct StreamResponse {
   Fragments chunk;
 };
 
+struct MemoryResponse {
+  absl::Status status;
+  std::string token;
+  int64_t needed_output_bytes = 0;
+  std::optional<Response> response;
+};
+
 // These read the replies to requests that used `data`. They skip unknown fields, which a newer
 // server may send, and leave sizes for the caller to check. Malformed bytes are INTERNAL.
 absl::StatusOr<Response> DecodeResponse(const Fragments& bytes);
 absl::StatusOr<std::vector<BatchItem>> DecodeBatchResponse(const Fragments& bytes);
 absl::StatusOr<StreamResponse> DecodeStreamResponse(const Fragments& bytes);
+absl::StatusOr<MemoryResponse> DecodeMemoryResponse(const Fragments& bytes);
 
 }  // namespace adaptpool::wire
 

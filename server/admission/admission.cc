@@ -128,6 +128,24 @@ absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
                                       " (--memory-budget is ", FormatSize(budget), "); retry")));
 }
 
+absl::StatusOr<Admission::RegionLease> Admission::AdmitRegion(int64_t bytes) {
+  const std::string limit = "--max-shared-memory is " + FormatSize(limits_.max_shared_memory);
+  if (bytes > limits_.max_shared_memory) {
+    return Refuse(Refusal::kSharedMemory, absl::ResourceExhaustedError(absl::StrCat(
+                                              "the region has ", bytes, " bytes, but ", limit)));
+  }
+  RegionLease lease;
+  if (TryTake(usage_->shared_regions, 1, limits_.max_shared_regions, lease.place) &&
+      TryTake(usage_->shared_bytes, bytes, limits_.max_shared_memory, lease.bytes)) {
+    return lease;
+  }
+  return Refuse(Refusal::kSharedMemory,
+                absl::UnavailableError(
+                    absl::StrCat("the server is busy: it has no room for a further region of ",
+                                 bytes, " bytes (--max-shared-regions is ",
+                                 limits_.max_shared_regions, ", and ", limit, "); release one")));
+}
+
 bool Admission::TryTake(std::atomic<int64_t>& in_use, int64_t amount, int64_t limit,
                         Lease& lease) const {
   int64_t seen = in_use;

@@ -75,6 +75,13 @@ class Admission {
   // as it came free.
   absl::StatusOr<Lease> Reserve(int64_t bytes, Clock::time_point now = Clock::now());
 
+  // One of the `max_shared_regions` places, and its bytes of `max_shared_memory`.
+  struct RegionLease {
+    Lease place;
+    Lease bytes;
+  };
+  absl::StatusOr<RegionLease> AdmitRegion(int64_t bytes);
+
   // Refuses all further calls. Once usage().calls is then 0, no admitted call is left.
   void Drain() { draining_ = true; }
   bool draining() const { return draining_; }

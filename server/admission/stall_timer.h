@@ -47,6 +47,9 @@ class StallTimer {
     return started_ && waited_ + (now - *started_) >= timeout_;
   }
 
+  // When it expires, unless it is stopped first. It must have been started.
+  Clock::time_point deadline() const { return *started_ + timeout_ - waited_; }
+
  private:
   static constexpr int64_t kLeastBytes = 64 * kKiB;
   static constexpr int64_t kMostBytes = 64 * kMiB;

@@ -44,6 +44,17 @@ class WorkQueues::Queue {
     GiveTurns();
   }
 
+  void RunHere(absl::FunctionRef<void()> task) {
+    std::unique_lock lock(mutex_);
+    AwaitTurn(lock);
+    lock.unlock();
+    current = this;
+    task();
+    current = nullptr;
+    lock.lock();
+    EndTurn();
+  }
+
   void Withdraw(const void* owner) {
     std::list<Entry> withdrawn;  // Destroyed outside the lock: a task may own anything.
     const std::scoped_lock lock(mutex_);
@@ -217,6 +228,11 @@ WorkQueues::~WorkQueues() {
 void WorkQueues::Submit(SizeClass size_class, const void* owner, Task task) {
   if (size_class == SizeClass::kInline) return task();
   queues_[static_cast<size_t>(size_class) - 1]->Push(owner, std::move(task));
+}
+
+void WorkQueues::RunHere(SizeClass size_class, absl::FunctionRef<void()> task) {
+  if (size_class == SizeClass::kInline) return task();
+  queues_[static_cast<size_t>(size_class) - 1]->RunHere(task);
 }
 
 void WorkQueues::Withdraw(const void* owner) {

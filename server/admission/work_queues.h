@@ -41,6 +41,9 @@ class WorkQueues final : public Executor {
   // Queues `task`, first come first served, or for kInline runs it before returning.
   void Submit(SizeClass size_class, const void* owner, Task task);
 
+  // Waits for a turn in that class, and runs `task` on this thread, which must be in no task.
+  void RunHere(SizeClass size_class, absl::FunctionRef<void()> task);
+
   // Destroys the tasks of `owner` that are still waiting for their first turn.
   void Withdraw(const void* owner);
 

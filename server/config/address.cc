@@ -65,6 +65,12 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
   return Address{.host = std::string(host.empty() ? "0.0.0.0" : host), .port = number};
 }
 
+std::optional<Address> Address::ForSharedMemory() const {
+  const Address memory = {.path = path + ".memory", .origin = origin};
+  if (!is_unix() || memory.path.size() >= sizeof(sockaddr_un::sun_path)) return std::nullopt;
+  return memory;
+}
+
 std::string Address::ToString() const {
   if (is_unix()) return "unix:" + path;
   const bool ipv6 = host.find(':') != std::string::npos;

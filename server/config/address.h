@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ struct Address {
 
   bool is_unix() const { return !path.empty(); }
   std::string ToString() const;
+  // The socket PATH.memory of a Unix address. Unset for any other, or if its path is too long.
+  std::optional<Address> ForSharedMemory() const;
 
   // The error for an address that cannot be used, which names its origin.
   absl::Status CannotListen(std::string_view reason) const;

@@ -19,6 +19,8 @@ struct Limits {
     if (memory_budget == 0) memory_budget = memory / 2;
     if (message_memory == 0) message_memory = std::max(memory / 4, 2 * max_message_size);
     if (max_message_size == 0) max_message_size = std::min(message_memory / 2, 64 * kMiB);
+    // As a rule its pages are charged to the clients, so it takes no share of its own.
+    if (max_shared_memory == 0) max_shared_memory = memory / 4;
     if (max_calls == 0) {
       const int64_t wanted = std::max(32 * threads, 128);
       max_calls =
@@ -32,6 +34,8 @@ struct Limits {
   int64_t max_message_size = 64 * kMiB;
   int max_calls = 128;
   int64_t max_work = 100'000'000'000;
+  int max_shared_regions = 512;  // 0 if shared memory is not offered.
+  int64_t max_shared_memory = kGiB;
 };
 
 }  // namespace adaptpool::server

@@ -45,7 +45,7 @@ using Setter = std::function<absl::Status(const std::string& text, const std::st
 
 struct Flag {
   std::string name;
-  const char* value_name;
+  const char* value_name;  // Null for a flag that takes no value.
   const char* help;
   Setter set;
   bool repeats = false;
@@ -95,6 +95,13 @@ Setter SetAddress(std::function<void(Address)> store, bool may_be_unix) {
   };
 }
 
+Setter SetSwitch(bool& target) {
+  return [&target](const std::string& text, const std::string&) {
+    if (absl::SimpleAtob(text, &target)) return absl::OkStatus();
+    return absl::InvalidArgumentError("1, true, 0 or false");
+  };
+}
+
 Setter SetFile(std::optional<SettingFile>& target) {
   return [&target](const std::string& text, const std::string& origin) {
     if (text.empty()) return absl::InvalidArgumentError("the path of a PEM file");
@@ -136,6 +143,12 @@ std::vector<Flag> FlagsOf(Settings& settings) {
        SetCount(limits.max_calls, 1'000'000)},
       {"--max-work", "N", "Elements that one call may read and write [100000000000]",
        SetCount(limits.max_work, kUnbounded)},
+      {"--no-shared-memory", nullptr, "Take no shared memory from clients on unix: addresses",
+       SetSwitch(settings.no_shared_memory)},
+      {"--max-shared-regions", "N", "Regions of shared memory, of all clients [512]",
+       SetCount(limits.max_shared_regions, 16'384)},
+      {"--max-shared-memory", "SIZE", "Bytes of those regions [a quarter of the memory]",
+       SetSize(limits.max_shared_memory, kUnbounded)},
       {"--max-connections", "N", "Open connections for each address [1024]",
        SetCount(settings.max_connections, 1'000'000)},
       {"--max-connection-age", "TIME", "When a client is asked to reconnect; 0 is never [5m]",
@@ -174,6 +187,10 @@ absl::StatusOr<bool> ReadCommandLine(int argc, const char* const* argv, std::vec
   app.set_version_flag("--version", absl::StrCat("adaptpool-server ", Version()));
   app.get_formatter()->column_width(32);
   for (const Flag& flag : flags) {
+    if (flag.value_name == nullptr) {
+      app.add_flag(flag.name)->description(flag.help);
+      continue;
+    }
     app.add_option(flag.name, CLI::callback_t(), flag.help)
         ->type_name(flag.value_name)
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
@@ -263,6 +280,16 @@ absl::Status CheckTlsFlags(const TlsFiles& tls) {
   return absl::OkStatus();
 }
 
+// GetInfo has one answer for all the Unix addresses. With TLS, PATH.memory would be a way round it.
+bool OffersSharedMemory(const Settings& settings) {
+  const auto can_share = [](const Address& address) {
+    return !address.is_unix() || address.ForSharedMemory().has_value();
+  };
+  return !settings.no_shared_memory && !settings.tls.cert &&
+         std::ranges::any_of(settings.listen, &Address::is_unix) &&
+         std::ranges::all_of(settings.listen, can_share);
+}
+
 }  // namespace
 
 absl::StatusOr<std::optional<Settings>> ReadSettings(int argc, const char* const* argv) {
@@ -271,7 +298,8 @@ absl::StatusOr<std::optional<Settings>> ReadSettings(int argc, const char* const
                      .memory_budget = 0,
                      .message_memory = 0,
                      .max_message_size = 0,
-                     .max_calls = 0};
+                     .max_calls = 0,
+                     .max_shared_memory = 0};
 
   std::vector<Flag> flags = FlagsOf(settings);
   ADAPTPOOL_ASSIGN_OR_RETURN(const bool proceed, ReadCommandLine(argc, argv, flags));
@@ -286,6 +314,7 @@ absl::StatusOr<std::optional<Settings>> ReadSettings(int argc, const char* const
   const int64_t ram = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   Limits& limits = settings.limits;
   limits.SetDefaults(std::min(ram, ReadCgroupLimits().memory_bytes.value_or(ram)));
+  if (!OffersSharedMemory(settings)) limits.max_shared_memory = limits.max_shared_regions = 0;
   if (limits.message_memory < 2 * limits.max_message_size) {
     return absl::InvalidArgumentError(absl::StrCat(
         "--message-memory is ", FormatSize(limits.message_memory),

@@ -38,6 +38,7 @@ struct Settings {
   TlsFiles tls;
 
   Limits limits;
+  bool no_shared_memory = false;
   int max_connections = 1024;
   std::chrono::milliseconds max_connection_age = std::chrono::minutes(5);  // 0 is for ever.
   std::chrono::milliseconds stall_timeout = std::chrono::seconds(60);

@@ -5,6 +5,7 @@
 namespace adaptpool::server {
 
 Call::~Call() {
+  if (!leaves_record_) return;
   backend_.metrics.Count(record_);
   LogCall(record_);
 }
@@ -20,20 +21,32 @@ bool Call::Admit() {
 }
 
 void Call::Schedule(SizeClass size_class, std::function<absl::Status()> step) {
-  using Clock = CallRecord::Clock;
-  auto task = [this, self = shared_from_this(), step = std::move(step), queued = Clock::now()] {
-    const Clock::time_point started = Clock::now();
-    absl::Status status = cancellation_.status();
-    if (status.ok()) status = step();
-
-    const std::scoped_lock lock(mutex_);
-    record_.queue_time += started - queued;
-    record_.compute_time += Clock::now() - started;
-    if (!status.ok() && MarkEnded(status)) SendStatus(status);
+  auto task = [this, self = shared_from_this(), step = std::move(step),
+               queued = CallRecord::Clock::now()] {
+    if (const absl::Status status = RunStep(queued, step); !status.ok()) End(status);
   };
   backend_.work_queues.Submit(size_class, this, std::move(task));
   // A cancellation that came a moment ago found nothing to withdraw.
   if (size_class != SizeClass::kInline && !cancellation_.status().ok()) Cancel();
+}
+
+absl::Status Call::RunHere(SizeClass size_class, absl::FunctionRef<absl::Status()> step) {
+  const auto queued = CallRecord::Clock::now();
+  absl::Status status;
+  backend_.work_queues.RunHere(size_class, [&] { status = RunStep(queued, step); });
+  return status;
+}
+
+absl::Status Call::RunStep(CallRecord::Clock::time_point queued,
+                           absl::FunctionRef<absl::Status()> step) {
+  const auto started = CallRecord::Clock::now();
+  absl::Status status = cancellation_.status();
+  if (status.ok()) status = step();
+
+  const std::scoped_lock lock(mutex_);
+  record_.queue_time += started - queued;
+  record_.compute_time += CallRecord::Clock::now() - started;
+  return status;
 }
 
 void Call::End(const absl::Status& status) {

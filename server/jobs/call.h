@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "adaptpool/cancellation.h"
 #include "adaptpool/pool.h"
@@ -47,6 +48,12 @@ class Call : public std::enable_shared_from_this<Call> {
   // call.
   void Schedule(SizeClass size_class, std::function<absl::Status()> step);
 
+  // The same on this thread, which waits for its turn. The error is left to the caller.
+  absl::Status RunHere(SizeClass size_class, absl::FunctionRef<absl::Status()> step);
+
+  // For what turned out to be only a question, such as for the size of a job's outputs.
+  void LeaveNoRecord() { leaves_record_ = false; }
+
   void End(const absl::Status& status);
   // The client has gone, or its deadline has passed.
   void Cancel();
@@ -68,9 +75,14 @@ class Call : public std::enable_shared_from_this<Call> {
   CallRecord& record() { return record_; }
 
  private:
+  // Runs a step that has got its turn, and records its times.
+  absl::Status RunStep(CallRecord::Clock::time_point queued,
+                       absl::FunctionRef<absl::Status()> step);
+
   Backend& backend_;
   CancellationToken cancellation_;
   CallRecord record_;
+  bool leaves_record_ = true;
 
   std::mutex mutex_;
   Lease place_;

@@ -20,6 +20,14 @@ int64_t BytesHeld(const Mask& mask) {
   return width > 1 ? bytes + bytes / width : bytes;
 }
 
+int64_t PadToCacheLine(int64_t bytes) { return (bytes + 63) / 64 * 64; }
+
+// The plan's cost has been checked, so neither overflows.
+std::pair<int64_t, int64_t> OutputAndIndexBytes(const Plan& plan) {
+  const int64_t output_bytes = ByteSize(plan.output()).value();
+  return {output_bytes, plan.cost().output_bytes - output_bytes};
+}
+
 absl::Status AppendAll(Job::Pieces pieces, Stream& stream) {
   for (const auto piece : pieces) ADAPTPOOL_RETURN_IF_ERROR(stream.Append(piece));
   return absl::OkStatus();
@@ -45,6 +53,15 @@ absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Piec
   items_.push_back({data, plans_.size(), plans.size()});
   std::ranges::move(plans, std::back_inserter(plans_));
   return absl::OkStatus();
+}
+
+int64_t Job::padded_output_bytes() const {
+  int64_t total = 0;
+  for (const Plan& plan : plans_) {
+    const auto [output_bytes, index_bytes] = OutputAndIndexBytes(plan);
+    total += PadToCacheLine(output_bytes) + PadToCacheLine(index_bytes);
+  }
+  return total;
 }
 
 absl::Status Job::Reserve(int64_t input_bytes) {
@@ -136,27 +153,18 @@ bool Job::SharesOutItems(int threads) const {
   return largest_item_work_ <= cost_.work / (2 * threads) && largest_working_bytes_ <= 4 * kMiB;
 }
 
-// Takes one allocation for all of the plans.
 absl::Status Job::Allocate() {
-  // Each tensor starts on a cache line, so that two threads never write to the same one.
-  const auto padded = [](int64_t bytes) { return (bytes + 63) / 64 * 64; };
-  std::vector<std::pair<int64_t, int64_t>> sizes;
-  sizes.reserve(plans_.size());
-  int64_t total = 0;
-  for (const Plan& plan : plans_) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t output_bytes, ByteSize(plan.output()));
-    const int64_t index_bytes = plan.cost().output_bytes - output_bytes;
-    sizes.emplace_back(output_bytes, index_bytes);
-    total += padded(output_bytes) + padded(index_bytes);
+  std::span<std::byte> rest = output_memory_;
+  if (rest.empty()) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(outputs_->memory, Buffer::Allocate(padded_output_bytes()));
+    rest = outputs_->memory.span();
   }
-
-  ADAPTPOOL_ASSIGN_OR_RETURN(outputs_->memory, Buffer::Allocate(total));
-  std::span<std::byte> rest = outputs_->memory.span();
   const auto take = [&](int64_t bytes) {
-    return std::exchange(rest, rest.subspan(padded(bytes))).first(bytes);
+    return std::exchange(rest, rest.subspan(PadToCacheLine(bytes))).first(bytes);
   };
   buffers_.reserve(plans_.size());
-  for (const auto& [output_bytes, index_bytes] : sizes) {
+  for (const Plan& plan : plans_) {
+    const auto [output_bytes, index_bytes] = OutputAndIndexBytes(plan);
     buffers_.push_back({take(output_bytes), take(index_bytes)});
   }
   return absl::OkStatus();

@@ -38,6 +38,12 @@ class Job {
   absl::Status Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data = {},
                    CopiedBytes copied_bytes = nullptr);
 
+  // The outputs lie in one run of this many bytes: each plan's output and then its indices, each
+  // padded to a cache line, so that two threads never write to the same one.
+  int64_t padded_output_bytes() const;
+  // Puts that run at the start of `memory`, which is borrowed, instead of allocating it.
+  void WriteTo(std::span<std::byte> memory) { output_memory_ = memory; }
+
   // Takes the job's share of the budget, which includes the masks, and `input_bytes` for what else
   // the caller holds.
   absl::Status Reserve(int64_t input_bytes);
@@ -94,6 +100,7 @@ class Job {
   int64_t largest_working_bytes_ = 0;
 
   const std::shared_ptr<Outputs> outputs_ = std::make_shared<Outputs>();
+  std::span<std::byte> output_memory_;
   std::vector<OutputBuffers> buffers_;  // One per plan.
   std::optional<Stream> stream_;
   int64_t stream_bytes_ = 0;

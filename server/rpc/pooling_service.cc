@@ -28,6 +28,9 @@ grpc::ByteBuffer EncodeInfo(const Limits& limits) {
   info.mutable_limits()->set_max_message_size(limits.max_message_size);
   info.mutable_limits()->set_max_calls(limits.max_calls);
   info.mutable_limits()->set_max_work(limits.max_work);
+  info.mutable_limits()->set_max_shared_regions(limits.max_shared_regions);
+  info.mutable_limits()->set_max_shared_memory(limits.max_shared_memory);
+  info.set_shared_memory(limits.max_shared_regions > 0);
   return wire::Serialize(info);
 }
 

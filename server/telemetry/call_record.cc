@@ -23,9 +23,9 @@ LogLevel LevelOf(const CallRecord& call) {
 }  // namespace
 
 const char* MethodName(Method method) {
-  constexpr const char* kNames[kMethodCount] = {"Pool",       "PoolBatch",      "PoolStream",
-                                                "ModelInfer", "HttpInfer",      "Explain",
-                                                "GetInfo",    "InferenceQuery", "HttpQuery"};
+  constexpr const char* kNames[kMethodCount] = {
+      "Pool",         "PoolBatch", "PoolStream", "ModelInfer",     "HttpInfer",
+      "SharedMemory", "Explain",   "GetInfo",    "InferenceQuery", "HttpQuery"};
   return kNames[static_cast<size_t>(method)];
 }
 

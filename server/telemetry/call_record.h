@@ -17,6 +17,7 @@ enum class Method : uint8_t {
   kPoolStream,
   kModelInfer,
   kHttpInfer,
+  kSharedMemory,  // A job on PATH.memory.
   kExplain,
   kGetInfo,
   kInferenceQuery,  // The other methods of GRPCInferenceService.

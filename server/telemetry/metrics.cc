@@ -39,13 +39,21 @@ class UsageCollector : public prometheus::Collectable {
           usage_.bytes());
     gauge("adaptpool_max_calls", "The value of --max-calls.", limits_.max_calls);
     gauge("adaptpool_calls_in_progress", "Pooling calls admitted and not yet ended.", usage_.calls);
+    gauge("adaptpool_max_shared_regions", "The value of --max-shared-regions.",
+          limits_.max_shared_regions);
+    gauge("adaptpool_shared_regions", "Clients' regions that are mapped.", usage_.shared_regions);
+    gauge("adaptpool_shared_memory_bytes", "The value of --max-shared-memory.",
+          limits_.max_shared_memory);
+    gauge("adaptpool_shared_memory_used_bytes", "Bytes of the regions that are mapped.",
+          usage_.shared_bytes);
 
     auto& refusals = prometheus::BuildCounter()
                          .Name("adaptpool_refusals_total")
                          .Help("Calls and batch items turned away, by reason.")
                          .Register(now);
     constexpr const char* kReasons[kRefusalCount] = {"draining",     "busy_calls",  "busy_memory",
-                                                     "message_size", "output_size", "work"};
+                                                     "message_size", "output_size", "work",
+                                                     "shared_memory"};
     for (size_t i = 0; i < kRefusalCount; ++i) {
       refusals.Add({{"reason", kReasons[i]}}).Increment(static_cast<double>(usage_.refusals[i]));
     }

@@ -9,8 +9,16 @@
 namespace adaptpool::server {
 
 // Why a call or a job was turned away.
-enum class Refusal : uint8_t { kDraining, kCalls, kBudget, kMessageSize, kOutputSize, kWork };
-inline constexpr size_t kRefusalCount = 6;
+enum class Refusal : uint8_t {
+  kDraining,
+  kCalls,
+  kBudget,
+  kMessageSize,
+  kOutputSize,
+  kWork,
+  kSharedMemory
+};
+inline constexpr size_t kRefusalCount = 7;
 
 // The counters that admission decides by. The metrics read these, so there is no copy to drift.
 struct Usage {
@@ -19,6 +27,8 @@ struct Usage {
   std::atomic<int64_t> calls = 0;
   std::atomic<int64_t> budget_bytes = 0;
   std::atomic<int64_t> small_job_bytes = 0;
+  std::atomic<int64_t> shared_regions = 0;
+  std::atomic<int64_t> shared_bytes = 0;
   std::array<std::atomic<int64_t>, kRefusalCount> refusals = {};
 };
 
