@@ -10,6 +10,7 @@
 #include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/limits_cache.h"
 #include "client/cpp/transport/rpc.h"
+#include "client/cpp/transport/shared_memory.h"
 #include "proto/codec/message_io.h"
 
 namespace adaptpool {
@@ -19,7 +20,10 @@ class Client::State {
   State(ClientOptions options, std::unique_ptr<client::ChannelSet> channels)
       : options_(std::move(options)),
         connection_(options_, std::move(channels)),
-        limits_(connection_) {}
+        limits_(connection_),
+        shared_memory_(options_, connection_) {}
+
+  client::SharedMemory& shared_memory() { return shared_memory_; }
 
   // Starts the clock of one method call.
   client::Session Begin(const CallOptions& call) {
@@ -27,13 +31,14 @@ class Client::State {
     if (const auto timeout = call.timeout ? call.timeout : options_.timeout) {
       bounds.deadline = client::FromNow(*timeout);
     }
-    return {options_, connection_, limits_, std::move(bounds)};
+    return {options_, connection_, limits_, shared_memory_, std::move(bounds)};
   }
 
  private:
   const ClientOptions options_;
   client::Connection connection_;
   client::LimitsCache limits_;
+  client::SharedMemory shared_memory_;
 };
 
 Client::Client(std::shared_ptr<State> state) : state_(std::move(state)) {}
@@ -46,6 +51,13 @@ absl::StatusOr<Client> Client::Create(ClientOptions options) {
   ADAPTPOOL_ASSIGN_OR_RETURN(std::unique_ptr<client::ChannelSet> channels,
                              client::ChannelSet::Create(options));
   return Client(std::make_shared<State>(std::move(options), std::move(channels)));
+}
+
+absl::StatusOr<SharedTensor> Client::Empty(TensorInfo info) const {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t size, ByteSize(info, "tensor"));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::shared_ptr<client::SharedRegion> region,
+                             state_->shared_memory().Allocate(size));
+  return SharedTensor(std::move(info), region->bytes().first(size), region);
 }
 
 absl::StatusOr<Result> Client::Pool(const TensorView& input, const Spec& spec,

@@ -39,6 +39,11 @@ ExitStatus RunInfo(const ServerFlags& flags) {
   PrintResult("max-message-size: " + FormatSize(info->limits.max_message_size));
   PrintResult(absl::StrCat("max-calls: ", info->limits.max_calls));
   PrintResult(absl::StrCat("max-work: ", info->limits.max_work));
+  PrintResult(absl::StrCat("shared-memory: ", info->shared_memory ? "on" : "off"));
+  if (info->shared_memory) {
+    PrintResult(absl::StrCat("max-shared-regions: ", info->limits.max_shared_regions));
+    PrintResult("max-shared-memory: " + FormatSize(info->limits.max_shared_memory));
+  }
   return kExitDone;
 }
 

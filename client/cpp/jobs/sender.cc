@@ -9,6 +9,7 @@
 #include "adaptpool/buffer.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
+#include "client/cpp/jobs/memory_sender.h"
 #include "client/cpp/jobs/receiver.h"
 #include "client/cpp/transport/borrowed_input.h"
 #include "client/cpp/transport/rpc.h"
@@ -177,6 +178,9 @@ bool CallSize::FitsUnary(const ServerLimits& limits, const ClientOptions& option
 }
 
 absl::StatusOr<std::vector<Result>> SendJob(const Session& session, const Job& job) {
+  if (std::optional<BatchOutcome> outcome = SendThroughMemory(session, job)) {
+    return *std::move(outcome);
+  }
   return JobSender(session, job).Send();
 }
 

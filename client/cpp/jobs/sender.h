@@ -13,6 +13,7 @@
 #include "client/cpp/transport/bounds.h"
 #include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/limits_cache.h"
+#include "client/cpp/transport/shared_memory.h"
 #include "proto/codec/request.h"
 
 namespace adaptpool::client {
@@ -22,6 +23,7 @@ struct Session {
   const ClientOptions& options;
   Connection& connection;
   LimitsCache& limits;
+  SharedMemory& shared_memory;
   Bounds bounds;
 };
 
@@ -53,7 +55,7 @@ struct CallSize {
   int64_t working_bytes = 0;  // Of the request that needs most.
 };
 
-// Pools a job of any size: in one unary call, in one stream, or in parts.
+// Pools a job of any size: in shared memory, in one unary call, in one stream, or in parts.
 absl::StatusOr<std::vector<Result>> SendJob(const Session& session, const Job& job);
 
 }  // namespace adaptpool::client

@@ -1,4 +1,4 @@
-# Reaches the servers: channels, credentials, retries and single RPCs.
+# Reaches the servers: channels, credentials, retries, single RPCs and shared memory.
 adaptpool_layer(adaptpool_client_transport channel_set.cc connection.cc credentials.cc
-                limits_cache.cc rpc.cc)
+                limits_cache.cc memory_connection.cc rpc.cc shared_memory.cc shared_region.cc)
 target_link_libraries(adaptpool_client_transport PUBLIC adaptpool_client_headers adaptpool::proto)

@@ -13,6 +13,8 @@ namespace {
 // gRPC gives a channel's calls to its replicas in turn, and does not say how many there are.
 constexpr int kAsksPerChannel = 16;
 
+}  // namespace
+
 absl::StatusOr<ServerInfo> AskForInfo(const Channel& channel, const Bounds& bounds) {
   ADAPTPOOL_ASSIGN_OR_RETURN(
       const wire::Message reply,
@@ -26,10 +28,11 @@ absl::StatusOr<ServerInfo> AskForInfo(const Channel& channel, const Bounds& boun
                                .memory_budget = limits.memory_budget(),
                                .max_message_size = limits.max_message_size(),
                                .max_calls = limits.max_calls(),
-                               .max_work = limits.max_work()}};
+                               .max_work = limits.max_work(),
+                               .max_shared_regions = limits.max_shared_regions(),
+                               .max_shared_memory = limits.max_shared_memory()},
+                    .shared_memory = info.shared_memory()};
 }
-
-}  // namespace
 
 absl::StatusOr<ServerInfo> FetchInfo(Connection& connection, const Bounds& bounds) {
   absl::StatusOr<ServerInfo> info;

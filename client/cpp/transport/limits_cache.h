@@ -11,6 +11,8 @@
 
 namespace adaptpool::client {
 
+// The first makes one RPC, and the second retries.
+absl::StatusOr<ServerInfo> AskForInfo(const Channel& channel, const Bounds& bounds);
 absl::StatusOr<ServerInfo> FetchInfo(Connection& connection, const Bounds& bounds);
 
 // The limits of the target's servers, with the least sizes reported. Safe across threads.

@@ -17,6 +17,7 @@
 #include <span>
 #include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -39,7 +40,8 @@ struct TlsOptions {
 
 struct ClientOptions {
   // Any gRPC target ("host:50051", "unix:/run/pool.sock", "dns:///pool:50051"), or several joined
-  // by commas. Calls go round-robin over all of their addresses.
+  // by commas. Calls go round-robin over all of their addresses. With one "unix:" target,
+  // tensors go through shared memory if the server offers it.
   std::string target = "127.0.0.1:50051";
 
   // The time allowed for one method call, retries included. Unset, there is no deadline.
@@ -76,6 +78,30 @@ struct TensorSource {
   std::function<absl::Status(int64_t offset, std::span<std::byte> out)> read;
 };
 
+// A tensor that a server on this host reads in place: see Client::Empty. Copies share its memory,
+// which lasts until the last of them is gone, whatever becomes of the client or the server.
+class SharedTensor {
+ public:
+  const TensorInfo& info() const { return info_; }
+  std::span<std::byte> data() const { return data_; }
+  TensorView view() const { return {info_, data_}; }
+
+  // The elements as `T`, which must be the dtype's C++ type: uint16_t for the 16-bit floats.
+  template <typename T>
+  std::span<T> values() const {
+    return {reinterpret_cast<T*>(data_.data()), data_.size() / sizeof(T)};
+  }
+
+ private:
+  friend class Client;
+  SharedTensor(TensorInfo info, std::span<std::byte> data, std::shared_ptr<const void> owner)
+      : info_(std::move(info)), data_(data), owner_(std::move(owner)) {}
+
+  TensorInfo info_;
+  std::span<std::byte> data_;
+  std::shared_ptr<const void> owner_;
+};
+
 // One item of a batch.
 struct BatchJob {
   TensorView input;
@@ -93,12 +119,16 @@ struct ServerLimits {
   int64_t max_message_size = 0;
   int max_calls = 0;
   int64_t max_work = 0;
+  int max_shared_regions = 0;
+  int64_t max_shared_memory = 0;
 };
 
 struct ServerInfo {
   std::string version;
   std::string simd_target;
   ServerLimits limits;
+  // Whether it offers shared memory on its "unix:" addresses.
+  bool shared_memory = false;
 };
 
 // Any number of threads may use a client at once, and copies share its connections. Every method
@@ -109,6 +139,11 @@ class Client {
  public:
   // Checks the options and the TLS files. Connecting is left to the first call.
   static absl::StatusOr<Client> Create(ClientOptions options);
+
+  // Allocates a tensor to fill and pool. Through shared memory, `Pool` does not copy it, nor any
+  // view that lies inside it; with any other server it is ordinary memory. Fresh pages are slow,
+  // and each tensor holds two descriptors, so keep a few and refill them.
+  absl::StatusOr<SharedTensor> Empty(TensorInfo info) const;
 
   // Pools a tensor of any size. A job whose outputs exceed the server's memory budget is sent in
   // parts, cut along the axes before the pooled ones.
