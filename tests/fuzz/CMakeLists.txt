@@ -27,7 +27,10 @@ endfunction()
 
 adaptpool_fuzzer(request_fuzzer SOURCES request_fuzzer.cc ../proto/codec/request_oracle.cc
                  LIBRARIES adaptpool::proto)
-adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc LIBRARIES adaptpool_server_rpc)
+adaptpool_fuzzer(stream_fuzzer SOURCES stream_fuzzer.cc fuzzed_jobs.cc
+                 LIBRARIES adaptpool_server_rpc)
+adaptpool_fuzzer(memory_fuzzer SOURCES memory_fuzzer.cc fuzzed_jobs.cc
+                 LIBRARIES adaptpool_server_shared_memory)
 adaptpool_fuzzer(traceparent_fuzzer SOURCES traceparent_fuzzer.cc
                  LIBRARIES adaptpool_server_telemetry)
 adaptpool_fuzzer(http_fuzzer SOURCES http_fuzzer.cc LIBRARIES adaptpool_server_http)

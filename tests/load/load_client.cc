@@ -13,6 +13,7 @@
 #include <iostream>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <span>
 #include <string>
@@ -71,9 +72,15 @@ bool SameResult(const Result& a, const Result& b) {
          (!a.indices || SameBytes(*a.indices, *b.indices));
 }
 
-std::string OutcomeOf(const Client& client, const LoadJob& job) {
+std::string OutcomeOf(const Client& client, const LoadJob& job, bool in_place) {
   if (job.copies == 1) {
-    const absl::StatusOr<Result> result = client.Pool(job.input.view(), job.spec);
+    std::optional<SharedTensor> shared;
+    if (in_place) {
+      shared = client.Empty(job.input.info).value();
+      std::ranges::copy(job.input.data.span(), shared->data().begin());
+    }
+    const absl::StatusOr<Result> result =
+        client.Pool(shared ? shared->view() : job.input.view(), job.spec);
     if (!result.ok()) return absl::StatusCodeToString(result.status().code());
     return SameResult(*result, job.expected) ? "right" : "wrong";
   }
@@ -98,7 +105,8 @@ std::map<std::string, int> RunLoad(const ClientOptions& options, std::span<const
       const Client client = Client::Create(options).value();
       std::mt19937 random(seed);
       do {
-        const std::string outcome = OutcomeOf(client, jobs[random() % jobs.size()]);
+        const bool in_place = options.target.starts_with("unix:") && random() % 2 == 0;
+        const std::string outcome = OutcomeOf(client, jobs[random() % jobs.size()], in_place);
         if (outcome != "right") std::this_thread::sleep_for(std::chrono::milliseconds(20));
         const std::scoped_lock lock(mutex);
         ++counts[outcome];

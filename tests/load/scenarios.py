@@ -25,6 +25,7 @@ from tests.support.plain_client import (
     pool_tiny,
     reply_bytes,
 )
+from tests.support.plain_memory_client import REGIONS, mapped_memfds
 from tests.support.server_process import BUILD_DIR, PATIENCE_SECONDS
 
 BUDGET_MIB = 128
@@ -208,6 +209,22 @@ def soak(start_server, seconds, rounds):
     print("resident MiB in each round:", [round(size) for size in resident])
     assert_peak_within(server, BUDGET_MIB + 256)
     return resident
+
+
+def shared_memory_soak(start_server, folder, seconds, rounds):
+    """The same on a Unix socket, where half of the jobs bring a region of their own."""
+    server = start_server(*SERVER_FLAGS, "--listen", f"unix:{folder}/s")
+    descriptors_at_rest = observe.open_descriptors(server)
+    for _ in range(rounds):
+        with load(server, "mixed", 8, seconds / rounds, PATIENCE_SECONDS) as clients:
+            with load(server, "heavy", 2, seconds):
+                time.sleep(seconds / rounds / 2)
+            assert outcomes_of(clients).keys() == {"right"}
+        wait_until_idle(server)
+        observe.wait_for_metric(server, REGIONS, 0)
+        assert mapped_memfds(server) == 0
+        wait_until(lambda: observe.open_descriptors(server) <= descriptors_at_rest + 4)
+    assert scrape(server)['adaptpool_calls_total{code="OK",method="SharedMemory"}'] >= rounds
 
 
 def seconds_per_call(server):

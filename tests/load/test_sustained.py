@@ -34,3 +34,8 @@ def test_memory_and_descriptors_stay_flat_in_a_soak(start_server):
     resident = scenarios.soak(start_server, SOAK_SECONDS, rounds=20)
     # The first rounds fill the allocators' caches.
     assert statistics.median(resident[-5:]) <= statistics.median(resident[3:8]) + 24
+
+
+@pytest.mark.timeout(SOAK_SECONDS + 600)
+def test_a_soak_in_shared_memory_leaves_no_descriptor_or_mapping(start_server, tmp_path):
+    scenarios.shared_memory_soak(start_server, tmp_path, SOAK_SECONDS / 2, rounds=20)

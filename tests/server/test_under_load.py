@@ -17,3 +17,7 @@ def test_the_server_rides_out(start_server, fault):
 
 def test_rounds_of_mixed_load_leave_no_descriptor_open(start_server):
     scenarios.soak(start_server, seconds=2, rounds=2)
+
+
+def test_rounds_of_load_in_shared_memory_leave_no_descriptor_or_mapping(start_server, tmp_path):
+    scenarios.shared_memory_soak(start_server, tmp_path, seconds=2, rounds=2)

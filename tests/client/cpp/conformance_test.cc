@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/client/cpp/jobs.h"
+#include "tests/support/server_process.h"
 
 namespace adaptpool::test {
 namespace {
@@ -174,6 +175,22 @@ TEST(ConformanceTest, PoolCasesPassAloneAndAsOneBatch) {
   }
   const std::vector<BatchOutcome> outcomes = client.PoolBatch(jobs).value();
   for (size_t i = 0; i < cases.size(); ++i) ExpectOutcome(outcomes.at(i), cases[i]);
+}
+
+TEST(ConformanceTest, PoolCasesPassThroughSharedMemory) {
+  ServerProcess server({"--listen", UnixAddress(), "--log-level", "debug"});
+  const Client client = Connect(server.address());
+  for (const Json& test : LoadCases("pool.json")) {
+    const Tensor input = ToTensor(test.at("input"));
+    std::vector<Spec> specs;
+    for (const Json& spec : test.at("specs")) specs.push_back(ToSpec(spec));
+    ExpectOutcome(client.Pool(input.view(), specs), test);
+    ExpectOutcome(client.Pool(CopyToShared(client, input.view()).view(), specs), test);
+  }
+  server.Stop();
+  EXPECT_THAT(server.Log(), ::testing::HasSubstr("method=SharedMemory code=OK"));
+  EXPECT_THAT(server.Log(),
+              ::testing::Not(::testing::ContainsRegex("method=Pool[a-zA-Z]* code=OK")));
 }
 
 TEST(ConformanceTest, ExplainCasesPass) {

@@ -212,8 +212,9 @@ TEST(FaultsTest, TheInputMayBeUnmappedAsSoonAsAFailedCallReturns) {
 }
 
 TEST(FaultsTest, AServerKilledMidStreamIsRiddenOutByReadingTheSourceAgain) {
-  const std::string address = "unix:" + ::testing::TempDir() + "pool" + std::to_string(getpid());
-  std::optional<ServerProcess> server(std::vector<std::string>{"--listen", address});
+  const std::string address = UnixAddress();
+  const std::vector<std::string> flags = {"--listen", address, "--no-shared-memory"};
+  std::optional<ServerProcess> server(flags);
   const Tensor input = RandomTensor({DType::kUInt8, {100'000}});
   const std::vector<Spec> specs = {{.output_size = {9}, .return_indices = true}};
   int starts = 0;
@@ -221,7 +222,7 @@ TEST(FaultsTest, AServerKilledMidStreamIsRiddenOutByReadingTheSourceAgain) {
                                  starts += offset == 0 ? 1 : 0;
                                  if (offset == 50'000 && starts == 1) {
                                    server->Stop(SIGKILL);
-                                   server.emplace(std::vector<std::string>{"--listen", address});
+                                   server.emplace(flags);
                                  }
                                  return SourceOf(input.view()).read(offset, out);
                                }};

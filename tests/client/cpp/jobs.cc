@@ -1,5 +1,8 @@
 #include "tests/client/cpp/jobs.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstring>
 #include <random>
 #include <utility>
@@ -39,6 +42,16 @@ TensorSource SourceOf(const TensorView& tensor) {
 const std::string& SharedServer() {
   static const ServerProcess server;
   return server.address();
+}
+
+std::string UnixAddress() {
+  return "unix:" + ::testing::TempDir() + "pool" + std::to_string(getpid());
+}
+
+SharedTensor CopyToShared(const Client& client, const TensorView& tensor) {
+  SharedTensor shared = client.Empty(tensor.info).value();
+  std::ranges::copy(tensor.data, shared.data().begin());
+  return shared;
 }
 
 Client Connect(const std::string& target, ClientOptions options) {

@@ -21,6 +21,11 @@ TensorSource SourceOf(const TensorView& tensor);
 // A server with default flags, shared by the tests of this process.
 const std::string& SharedServer();
 
+// For one server at a time in this process.
+std::string UnixAddress();
+
+SharedTensor CopyToShared(const Client& client, const TensorView& tensor);
+
 Client Connect(const std::string& target, ClientOptions options = {});
 
 // Whether `remote` has the very dtypes, shapes and bytes that the embedded engine gives.

@@ -1,0 +1,191 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iterator>
+#include <optional>
+#include <stop_token>
+#include <thread>
+
+#include "absl/strings/str_split.h"
+#include "tests/client/cpp/jobs.h"
+#include "tests/support/server_process.h"
+
+namespace adaptpool::test {
+namespace {
+
+const std::vector<Spec> kTwoSpecs = {{.output_size = {5, 7}, .return_indices = true},
+                                     {.reduction = Reduction::kAvg, .output_size = {3}}};
+
+int Occurrences(const std::string& text, const std::string& part) {
+  const std::vector<std::string> between = absl::StrSplit(text, part);
+  return static_cast<int>(between.size()) - 1;
+}
+
+class SharedMemoryTest : public ::testing::Test {
+ protected:
+  ~SharedMemoryTest() override {
+    if (server_) server_->Stop();
+  }
+
+  // Kills the one before it.
+  void Start(std::vector<std::string> flags = {}) {
+    flags.insert(flags.end(), {"--listen", address_, "--log-level", "debug"});
+    if (server_) server_->Stop(SIGKILL);
+    server_.emplace(flags);
+  }
+
+  int SharedJobs() const { return Occurrences(server_->Log(), "method=SharedMemory code=OK"); }
+
+  // The regions that the server has mapped, once those that were released have gone.
+  bool AwaitRegions(int count) const {
+    for (int look = 0; look < 6000; ++look) {
+      std::ifstream maps("/proc/" + std::to_string(server_->pid()) + "/maps");
+      if (Occurrences({std::istreambuf_iterator(maps), {}}, "/memfd:") == count) return true;
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    return false;
+  }
+
+  SharedTensor RandomShared(const TensorInfo& info) const {
+    return CopyToShared(client_, RandomTensor(info).view());
+  }
+
+  const std::string address_ = UnixAddress();
+  const Client client_ = Connect(address_);
+  std::optional<ServerProcess> server_;
+};
+
+TEST_F(SharedMemoryTest, OrdinaryMemoryAndSourcesOfAnySizeGoThroughOneRegion) {
+  Start();
+  int jobs = 0;
+  // No items, one piece, a few, more than there are slots, and items larger than a slot.
+  for (const std::vector<int64_t>& shape : std::vector<std::vector<int64_t>>{
+           {0, 8, 9}, {2, 8, 9}, {70, 100, 101}, {301, 100, 101}, {2, 1000, 1001}, {1, 8, 9}}) {
+    const Tensor input = RandomTensor({DType::kFloat32, shape});
+    EXPECT_TRUE(PoolsAsEmbedded(client_, input.view(), kTwoSpecs));
+    EXPECT_TRUE(IsEmbeddedResult(client_.PoolFrom(SourceOf(input.view()), kTwoSpecs), input.view(),
+                                 kTwoSpecs));
+    EXPECT_EQ(SharedJobs(), jobs += 2);
+  }
+  EXPECT_TRUE(AwaitRegions(1));
+}
+
+TEST_F(SharedMemoryTest, ATensorAndItsViewsAreReadInPlaceUntilItIsGone) {
+  Start();
+  std::optional<SharedTensor> tensor = RandomShared({DType::kInt16, {4, 30, 41}});
+  const TensorView last_item = {{DType::kInt16, {30, 41}}, tensor->data().last(30 * 41 * 2)};
+  EXPECT_TRUE(PoolsAsEmbedded(client_, last_item, kTwoSpecs));
+  EXPECT_TRUE(AwaitRegions(2));
+  const BatchOutcome kept = client_.Pool(tensor->view(), kTwoSpecs);
+
+  std::ranges::fill(tensor->values<int16_t>(), 7);
+  EXPECT_TRUE(PoolsAsEmbedded(client_, tensor->view(), kTwoSpecs));
+  EXPECT_EQ(SharedJobs(), 3);
+  const Tensor original = RandomTensor(tensor->info());
+  tensor.reset();
+  EXPECT_TRUE(AwaitRegions(1));
+  EXPECT_TRUE(IsEmbeddedResult(kept, original.view(), kTwoSpecs));
+}
+
+TEST_F(SharedMemoryTest, EmptyRefusesWhatCannotBeAllocated) {
+  EXPECT_TRUE(absl::IsInvalidArgument(client_.Empty({DType::kUInt8, {-1}}).status()));
+  EXPECT_TRUE(absl::IsResourceExhausted(client_.Empty({DType::kUInt8, {1L << 46}}).status()));
+  EXPECT_TRUE(client_.Empty({DType::kUInt8, {0}}).value().data().empty());
+}
+
+TEST_F(SharedMemoryTest, TheSameTensorOutlivesRestartsWithAndWithoutSharedMemory) {
+  const SharedTensor tensor = RandomShared({DType::kFloat32, {3, 20, 21}});
+  for (int restart = 0; restart < 2; ++restart) {
+    Start();
+    ASSERT_EQ(client_.GetInfo().status(), absl::OkStatus());
+    EXPECT_TRUE(PoolsAsEmbedded(client_, tensor.view(), kTwoSpecs));
+    EXPECT_EQ(SharedJobs(), 1);
+    EXPECT_TRUE(AwaitRegions(2));
+  }
+  Start({"--no-shared-memory"});
+  EXPECT_TRUE(PoolsAsEmbedded(client_, tensor.view(), kTwoSpecs));
+  EXPECT_EQ(SharedJobs(), 0);
+}
+
+TEST_F(SharedMemoryTest, AServerKilledBetweenPiecesIsRiddenOut) {
+  Start();
+  const Tensor input = RandomTensor({DType::kUInt8, {9, 1000, 1000}});
+  bool killed = false;
+  const TensorSource source = {input.info, [&](int64_t offset, std::span<std::byte> out) {
+                                 if (offset > 5'000'000 && !std::exchange(killed, true)) Start();
+                                 return SourceOf(input.view()).read(offset, out);
+                               }};
+  EXPECT_TRUE(IsEmbeddedResult(client_.PoolFrom(source, kTwoSpecs), input.view(), kTwoSpecs));
+  EXPECT_TRUE(killed);
+}
+
+TEST_F(SharedMemoryTest, ASourcesErrorIsReturnedAsItIsAndNotRetried) {
+  Start();
+  int reads = 0;
+  const TensorSource source = {
+      {DType::kUInt8, {9, 1000, 1000}}, [&](int64_t /*offset*/, std::span<std::byte> /*out*/) {
+        return ++reads < 3 ? absl::OkStatus() : absl::UnavailableError("the disk");
+      }};
+  EXPECT_EQ(client_.PoolFrom(source, kTwoSpecs).status(), absl::UnavailableError("the disk"));
+  EXPECT_EQ(reads, 3);
+  EXPECT_EQ(PoolSomething(client_), absl::OkStatus());
+}
+
+TEST_F(SharedMemoryTest, WhatTheServerHasNoRoomForTakesAnotherWay) {
+  Start({"--max-shared-memory", "5MiB", "--memory-budget", "16MiB"});
+  const SharedTensor tensor = RandomShared({DType::kFloat32, {6, 500, 500}});
+  // The tensor fits no region, and nor do the slots.
+  EXPECT_TRUE(PoolsAsEmbedded(client_, tensor.view(), kTwoSpecs));
+  EXPECT_EQ(SharedJobs(), 0);
+
+  const Client other = Connect(address_);
+  const SharedTensor same = CopyToShared(other, tensor.view());
+  const TensorView item = {{DType::kFloat32, {500, 500}}, same.data().first(1'000'000)};
+  EXPECT_TRUE(PoolsAsEmbedded(other, item, kTwoSpecs));
+  EXPECT_EQ(SharedJobs(), 1);
+  // Above the budget, and so split.
+  EXPECT_TRUE(PoolsAsEmbedded(other, same.view(), {{.output_size = {1000, 1000}}}));
+}
+
+TEST_F(SharedMemoryTest, ADeadlineOrAStopEndsTheJobAndItsRegionIsNotReused) {
+  Start({"--max-work", "1000000000000000"});
+  const SharedTensor tensor = client_.Empty({DType::kUInt8, {1, 1, 8, 1 << 22}}).value();
+  const Spec endless = {.output_size = {1, 1},
+                        .regions = std::vector<Region>(100'000, {0, 0, 0, 1 << 22, 7})};
+  const std::chrono::milliseconds soon(500);
+  EXPECT_TRUE(
+      absl::IsDeadlineExceeded(client_.Pool(tensor.view(), endless, {.timeout = soon}).status()));
+
+  std::stop_source stop;
+  const std::jthread stopper([&] {
+    std::this_thread::sleep_for(soon);
+    stop.request_stop();
+  });
+  EXPECT_TRUE(
+      absl::IsCancelled(client_.Pool(tensor.view(), endless, {.stop = stop.get_token()}).status()));
+  EXPECT_TRUE(AwaitRegions(1));
+  EXPECT_EQ(PoolSomething(client_), absl::OkStatus());
+  EXPECT_EQ(SharedJobs(), 1);
+}
+
+TEST_F(SharedMemoryTest, ThreadsShareAClientAndATensor) {
+  Start();
+  const SharedTensor shared = RandomShared({DType::kFloat32, {8, 60, 61}});
+  std::vector<std::jthread> threads;
+  threads.reserve(8);
+  for (unsigned seed = 1; seed <= 8; ++seed) {
+    threads.emplace_back([&, seed] {
+      const Tensor own = RandomTensor(shared.info(), seed);
+      for (int round = 0; round < 10; ++round) {
+        EXPECT_TRUE(PoolsAsEmbedded(client_, round % 2 ? own.view() : shared.view(), kTwoSpecs));
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(SharedJobs(), 80);
+}
+
+}  // namespace
+}  // namespace adaptpool::test
