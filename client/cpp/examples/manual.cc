@@ -4,6 +4,7 @@
 //
 // FILE holds raw int16 samples.
 
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
@@ -34,6 +35,11 @@ absl::Status RunExamples(const std::string& address, const std::filesystem::path
   ADAPTPOOL_ASSIGN_OR_RETURN(const adaptpool::Result y, client.Pool(input, spec));
   std::cout << adaptpool::FormatShape(y.output.info.shape) << ' ' << y.output.values<float>()[0]
             << " at " << y.indices->values<int64_t>()[0] << '\n';
+
+  ADAPTPOOL_ASSIGN_OR_RETURN(const auto shared, client.Empty({DType::kFloat32, {1, 2, 6, 6}}));
+  std::ranges::fill(shared.values<float>(), 0.5F);
+  ADAPTPOOL_ASSIGN_OR_RETURN(const adaptpool::Result z, client.Pool(shared.view(), spec));
+  std::cout << z.output.values<float>()[0] << '\n';
 
   std::vector<adaptpool::Spec> levels;
   for (const int64_t size : {1, 2, 3, 6}) {

@@ -276,3 +276,15 @@ def test_a_large_file_gives_the_same_bytes_on_every_path(pool, server):
         pool(f"--op avg2d --size 5,7 {flags} x.npy -o {i}.npy")
     assert_mean(np.load("0.npy"), adaptive(x, "avg", 5, 7)[0])
     assert len({Path(f"{i}.npy").read_bytes() for i in range(3)}) == 1
+
+
+def test_a_large_file_goes_to_a_server_on_this_host_through_shared_memory(
+    adaptpool, pool, start_server
+):
+    server = start_server("--listen", "unix:s", "--log-level", "debug")
+    assert "shared-memory: on" in adaptpool("info --server unix:s").stdout
+    x = np.random.default_rng(0).standard_normal((3, 1_000_000), np.float32)
+    np.save("x.npy", x)
+    pool("--op max1d --size 10 x.npy -o y.npy --server unix:s")
+    assert np.array_equal(np.load("y.npy"), x.reshape(3, 10, -1).max(axis=2))
+    assert "method=SharedMemory code=OK" in server.log()

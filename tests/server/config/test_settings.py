@@ -23,6 +23,9 @@ BAD_VALUES = [
     ("--threads", "2.5"),
     ("--max-calls", "99999999999"),
     ("--max-work", "many"),
+    ("--max-shared-regions", "0"),
+    ("--max-shared-memory", "lots"),
+    ("--no-shared-memory", "perhaps"),
     ("--drain-timeout", "soon"),
     ("--stall-timeout", "0s"),
     ("--listen", "nowhere"),
@@ -148,7 +151,7 @@ def test_help_and_the_manual_list_the_same_flags():
     result = run_server("--help")
     assert result.returncode == 0
     assert "Examples:" in result.stdout
-    in_help = set(re.findall(r"^\s+(--[a-z-]+) [A-Z]+", result.stdout, re.MULTILINE))
+    in_help = set(re.findall(r"^\s+(--[a-z-]+) ", result.stdout, re.MULTILINE)) - {"--version"}
     manual = (ROOT / "docs/server.md").read_text()
-    assert in_help == set(re.findall(r"^\| `(--[a-z-]+) ", manual, re.MULTILINE))
+    assert in_help == set(re.findall(r"^\| `(--[a-z-]+)[ `]", manual, re.MULTILINE))
     assert "--listen" in in_help
