@@ -184,7 +184,8 @@ class Server {
       for (const auto& server : servers_) server->Shutdown(hang_up);
     });
     shutdown_.wait_for(3 * kLinger);
-    while (http_ && http_->busy() && std::chrono::system_clock::now() < hang_up) {
+    while ((memory_service_.busy() || (http_ && http_->busy())) &&
+           std::chrono::system_clock::now() < hang_up) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
     Log(LogLevel::kInfo, "stopped");

@@ -46,8 +46,9 @@ absl::Status SkipBytes(wire::FramedSocket& socket, int64_t count, Deadline deadl
 
 class MemoryConnection {
  public:
-  MemoryConnection(int fd, MemoryPeer peer)
+  MemoryConnection(int fd, MemoryPeer peer, std::atomic<int>& unanswered)
       : socket_(wire::Descriptor(fd)),
+        unanswered_(unanswered),
         admission_(peer.backend.admission),
         stall_timeout_(peer.stall_timeout),
         protocol_(WatchingSocket(std::move(peer))) {}
@@ -95,12 +96,16 @@ class MemoryConnection {
                                            : SkipBytes(socket_, length, deadline));
     wire::Descriptor descriptor = socket_.TakeDescriptor();
     if (message.ok()) message->descriptor = std::move(descriptor);
+    ++unanswered_;
     const std::string response = protocol_.Answer(std::move(message));
-    return socket_.Send(response, Deadline::clock::now() + stall_timeout_);
+    absl::Status sent = socket_.Send(response, Deadline::clock::now() + stall_timeout_);
+    --unanswered_;
+    return sent;
   }
 
   // First, so that it closes last: a client that sees the end knows that its job has stopped.
   wire::FramedSocket socket_;
+  std::atomic<int>& unanswered_;
   Admission& admission_;
   const std::chrono::milliseconds stall_timeout_;
   MemoryProtocol protocol_;
@@ -109,8 +114,8 @@ class MemoryConnection {
 }  // namespace
 
 void MemoryService::Serve(int fd, const std::string& peer) {
-  MemoryConnection::Start(
-      std::make_unique<MemoryConnection>(fd, MemoryPeer{backend_, regions_, stall_timeout_, peer}));
+  MemoryConnection::Start(std::make_unique<MemoryConnection>(
+      fd, MemoryPeer{backend_, regions_, stall_timeout_, peer}, unanswered_));
 }
 
 }  // namespace adaptpool::server

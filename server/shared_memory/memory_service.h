@@ -1,6 +1,7 @@
 #ifndef ADAPTPOOL_SERVER_SHARED_MEMORY_MEMORY_SERVICE_H_
 #define ADAPTPOOL_SERVER_SHARED_MEMORY_MEMORY_SERVICE_H_
 
+#include <atomic>
 #include <chrono>
 #include <string>
 
@@ -19,10 +20,14 @@ class MemoryService {
   // Takes over a connection, on a thread of its own. `peer` is its name in the log.
   void Serve(int fd, const std::string& peer);
 
+  // Whether a request is still unanswered. A response leaves after its call has ended.
+  bool busy() const { return unanswered_ > 0; }
+
  private:
   Backend& backend_;
   const std::chrono::milliseconds stall_timeout_;
   SharedRegions regions_;
+  std::atomic<int> unanswered_ = 0;
 };
 
 }  // namespace adaptpool::server
