@@ -1,6 +1,7 @@
 #include "client/cpp/transport/memory_connection.h"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <cstddef>
@@ -14,11 +15,20 @@
 namespace adaptpool::client {
 
 absl::StatusOr<MemoryConnection> MemoryConnection::Open(const std::string& path) {
+  const std::string memory_path = path + ".memory";
   sockaddr_un name = {.sun_family = AF_UNIX};
   wire::Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  if (path.copy(name.sun_path, sizeof name.sun_path - 1) != path.size() ||
+  if (memory_path.copy(name.sun_path, sizeof name.sun_path - 1) != memory_path.size() ||
       connect(socket.get(), reinterpret_cast<const sockaddr*>(&name), sizeof name) != 0) {
-    return absl::UnavailableError("cannot connect to " + path);
+    return absl::UnavailableError("cannot connect to " + memory_path);
+  }
+  // PATH may be a tunnel's or a proxy's, in a folder where anyone can listen beside it.
+  ucred peer = {};
+  socklen_t size = sizeof peer;
+  struct stat file = {};
+  if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+      stat(path.c_str(), &file) != 0 || peer.uid != file.st_uid) {
+    return absl::UnavailableError("another user listens on " + memory_path);
   }
   return MemoryConnection(std::move(socket));
 }

@@ -16,6 +16,7 @@ namespace adaptpool::client {
 // A connection to `PATH.memory`, for one thread at a time. After an error it is spent.
 class MemoryConnection {
  public:
+  // `path` is PATH, the socket of gRPC.
   static absl::StatusOr<MemoryConnection> Open(const std::string& path);
 
   absl::Status Send(std::string_view request, const Bounds& bounds, int descriptor = -1);

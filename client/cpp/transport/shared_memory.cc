@@ -8,7 +8,6 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "adaptpool/status_macros.h"
 #include "client/cpp/transport/limits_cache.h"
@@ -24,17 +23,17 @@ constexpr std::chrono::seconds kBetweenTries(1);
 constexpr size_t kMaxIdleChannels = 16;
 
 // Empty unless the target is one Unix socket, without TLS.
-std::string MemoryPathOf(const ClientOptions& options) {
+std::string SocketPathOf(const ClientOptions& options) {
   absl::string_view path = absl::StripAsciiWhitespace(options.target);
   if (options.tls || absl::StrContains(path, ',') || !absl::ConsumePrefix(&path, "unix:"))
     return "";
-  return absl::StrCat(absl::StripPrefix(path, "//"), ".memory");
+  return std::string(absl::StripPrefix(path, "//"));
 }
 
 }  // namespace
 
 SharedMemory::SharedMemory(const ClientOptions& options, Connection& connection)
-    : path_(MemoryPathOf(options)), connection_(connection) {}
+    : path_(SocketPathOf(options)), connection_(connection) {}
 
 absl::StatusOr<std::shared_ptr<SharedRegion>> SharedMemory::Allocate(int64_t size) {
   ADAPTPOOL_ASSIGN_OR_RETURN(std::shared_ptr<SharedRegion> region, SharedRegion::Create(size));

@@ -188,9 +188,9 @@ TEST(ConformanceTest, PoolCasesPassThroughSharedMemory) {
     ExpectOutcome(client.Pool(CopyToShared(client, input.view()).view(), specs), test);
   }
   server.Stop();
-  EXPECT_THAT(server.Log(), ::testing::HasSubstr("method=SharedMemory code=OK"));
+  EXPECT_THAT(server.Log(), ::testing::HasSubstr(R"(method="SharedMemory" code="OK")"));
   EXPECT_THAT(server.Log(),
-              ::testing::Not(::testing::ContainsRegex("method=Pool[a-zA-Z]* code=OK")));
+              ::testing::Not(::testing::ContainsRegex(R"(method="Pool[a-zA-Z]*" code="OK")")));
 }
 
 TEST(ConformanceTest, ExplainCasesPass) {

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 #include <optional>
@@ -23,6 +25,15 @@ int Occurrences(const std::string& text, const std::string& part) {
   return static_cast<int>(between.size()) - 1;
 }
 
+int MappedMemfds(pid_t process) {
+  std::ifstream maps("/proc/" + std::to_string(process) + "/maps");
+  return Occurrences({std::istreambuf_iterator(maps), {}}, "/memfd:");
+}
+
+int64_t OpenDescriptors() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
 class SharedMemoryTest : public ::testing::Test {
  protected:
   ~SharedMemoryTest() override {
@@ -36,13 +47,14 @@ class SharedMemoryTest : public ::testing::Test {
     server_.emplace(flags);
   }
 
-  int SharedJobs() const { return Occurrences(server_->Log(), "method=SharedMemory code=OK"); }
+  int SharedJobs() const {
+    return Occurrences(server_->Log(), R"(method="SharedMemory" code="OK")");
+  }
 
   // The regions that the server has mapped, once those that were released have gone.
   bool AwaitRegions(int count) const {
     for (int look = 0; look < 6000; ++look) {
-      std::ifstream maps("/proc/" + std::to_string(server_->pid()) + "/maps");
-      if (Occurrences({std::istreambuf_iterator(maps), {}}, "/memfd:") == count) return true;
+      if (MappedMemfds(server_->pid()) == count) return true;
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
     return false;
@@ -87,6 +99,29 @@ TEST_F(SharedMemoryTest, ATensorAndItsViewsAreReadInPlaceUntilItIsGone) {
   tensor.reset();
   EXPECT_TRUE(AwaitRegions(1));
   EXPECT_TRUE(IsEmbeddedResult(kept, original.view(), kTwoSpecs));
+}
+
+TEST_F(SharedMemoryTest, TensorsThatComeAndGoLeaveNoDescriptorOrMappingInTheClient) {
+  Start();
+  const auto pool_a_new_tensor = [&] {
+    EXPECT_TRUE(
+        PoolsAsEmbedded(client_, RandomShared({DType::kInt16, {30, 41}}).view(), kTwoSpecs));
+  };
+  pool_a_new_tensor();
+  const int64_t descriptors = OpenDescriptors();
+  for (int round = 1; round < 50; ++round) pool_a_new_tensor();
+  EXPECT_EQ(SharedJobs(), 50);
+  EXPECT_LE(OpenDescriptors(), descriptors);
+  EXPECT_EQ(MappedMemfds(getpid()), 1);
+}
+
+TEST_F(SharedMemoryTest, NothingGoesToAListenerWhoIsNotTheOwnerOfTheTarget) {
+  Start();
+  const std::string path = address_.substr(address_.find(':') + 1);
+  if (chown(path.c_str(), geteuid() + 1, getegid()) != 0) GTEST_SKIP() << "only root can chown";
+  EXPECT_EQ(PoolSomething(client_), absl::OkStatus());
+  EXPECT_EQ(SharedJobs(), 0);
+  EXPECT_EQ(MappedMemfds(server_->pid()), 0);
 }
 
 TEST_F(SharedMemoryTest, EmptyRefusesWhatCannotBeAllocated) {
