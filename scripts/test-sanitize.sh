@@ -1,10 +1,13 @@
-# The C++ tests under the sanitizers.
+# The C++ tests, and those of the server's shared memory, under the sanitizers.
 source "$(dirname "$0")/lib/prelude.sh"
 
 sanitize_address() {
   configure_with_clang build-asan -fsanitize=address,undefined
   build build-asan all
-  UBSAN_OPTIONS=print_stacktrace=1 run_ctest build-asan
+  export UBSAN_OPTIONS=print_stacktrace=1
+  run_ctest build-asan
+  use_environment venv
+  ADAPTPOOL_BUILD_DIR=$ROOT/build-asan python -m pytest tests/server/shared_memory
 }
 
 # TSan cannot see into a prebuilt gRPC or oneTBB, so it runs the tests that need neither.

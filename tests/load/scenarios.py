@@ -223,7 +223,7 @@ def shared_memory_soak(start_server, folder, seconds, rounds):
         wait_until_idle(server)
         observe.wait_for_metric(server, REGIONS, 0)
         assert mapped_memfds(server) == 0
-        wait_until(lambda: observe.open_descriptors(server) <= descriptors_at_rest + 4)
+        wait_until(lambda: observe.open_descriptors(server) <= descriptors_at_rest)
     assert scrape(server)['adaptpool_calls_total{code="OK",method="SharedMemory"}'] >= rounds
 
 

@@ -287,4 +287,4 @@ def test_a_large_file_goes_to_a_server_on_this_host_through_shared_memory(
     np.save("x.npy", x)
     pool("--op max1d --size 10 x.npy -o y.npy --server unix:s")
     assert np.array_equal(np.load("y.npy"), x.reshape(3, 10, -1).max(axis=2))
-    assert "method=SharedMemory code=OK" in server.log()
+    assert 'method="SharedMemory" code="OK"' in server.log()

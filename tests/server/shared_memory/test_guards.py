@@ -1,12 +1,12 @@
 """A client cannot crash the server, reach memory that it did not bring, or hold any once gone."""
 
 import fcntl
+import itertools
 import mmap
 import os
 import socket
 import struct
 import threading
-import time
 
 import grpc
 import numpy as np
@@ -24,7 +24,7 @@ from tests.support.observe import (
     wait_until,
     wait_until_idle,
 )
-from tests.support.plain_client import open_channel
+from tests.support.plain_client import max_header, open_channel
 from tests.support.plain_memory_client import (
     REGIONS,
     SEALS,
@@ -205,6 +205,13 @@ def test_changing_bytes_and_punching_holes_spoils_only_that_result(start_local, 
         pb.Spec(reduction=pb.REDUCTION_AVG, output_size=[7, 3000]),
         pb.Spec(reduction=pb.REDUCTION_SUM, output_size=[100, 100], ignore=0),
     ]
+    # Another client, whose jobs run beside the spoilt ones.
+    x = np.random.default_rng(2).standard_normal(1 << 20, np.float32)
+    bystander = Region(server.address, 4096 + x.nbytes)
+    bystander.memory[4096:] = x.tobytes()
+    own_job = pb.MemoryRequest(
+        header=max_header(x.shape, 1024).header, outputs=bystander[:4096], input=bystander[4096:]
+    )
     done = threading.Event()
 
     def meddle():
@@ -217,11 +224,21 @@ def test_changing_bytes_and_punching_holes_spoils_only_that_result(start_local, 
     meddler = threading.Thread(target=meddle)
     meddler.start()
     try:
-        for items in (1, 8) * 3:
+        for items, pieces in itertools.product((1, 8), (1, 1, 3)):
+            bystander.memory[:4096] = bytes(4096)
+            bystander.connection.send(own_job)
             shape = [items, size // item // items // 1024, 1024]
             header = pb.PoolRequest(input=pb.Tensor(dtype=dtype, shape=shape), specs=specs)
-            request = pb.MemoryRequest(header=header, outputs=region[:size], input=region[size:])
-            assert len(connection.ask(request).response.results) == len(specs)
+            cuts = [size + size * i // pieces for i in range(pieces + 1)]
+            first, *rest = (region[start:stop] for start, stop in itertools.pairwise(cuts))
+            request = pb.MemoryRequest(header=header, outputs=region[:size], input=first)
+            response = connection.ask(request)
+            for piece in rest:
+                assert response == MORE
+                response = connection.ask(pb.MemoryRequest(input=piece))
+            assert len(response.response.results) == len(specs)
+            assert bystander.connection.receive().HasField("response")
+            assert bystander.memory[:4096] == x.reshape(1024, -1).max(axis=1).tobytes()
     finally:
         done.set()
         meddler.join()
@@ -277,9 +294,7 @@ def test_a_stalled_client_is_cut_off_but_an_idle_one_is_not(start_local):
         unread.socket.sendall(frame(pb.MemoryRequest()) * (1 << 20))
     assert trickling.ask(tiny_job(region[:64], None)) == MORE
     with pytest.raises((EOFError, ConnectionError)):
-        for _ in range(1000):
-            time.sleep(0.02)
-            trickling.ask(pb.MemoryRequest())
+        wait_until(lambda: trickling.ask(pb.MemoryRequest()) != MORE)
     assert (in_message.socket.recv(1), in_job.socket.recv(1)) == (b"", b"")
     wait_until_idle(server)
     assert scrape(server)[calls("DEADLINE_EXCEEDED")] == 2

@@ -176,6 +176,24 @@ def test_a_job_takes_a_place_and_a_drain_waits_for_it(start_local):
     assert server.process.wait() == 0
 
 
+def test_a_job_takes_its_outputs_from_the_budget(start_local):
+    server = start_local("--memory-budget", "64MiB")
+    region = Region(server.address, 81 << 20)
+    holder, other = MemoryConnection(server.address), MemoryConnection(server.address)
+
+    def job(output_mib, input_bytes):
+        header = max_header((5,), output_mib << 18).header
+        return pb.MemoryRequest(header=header, outputs=region[64:], input=region[:input_bytes])
+
+    assert other.ask(job(80, 20)).code == jobs.RESOURCE_EXHAUSTED
+    assert holder.ask(job(40, 0)) == MORE
+    assert scrape(server)[BUDGET_USED] >= 40 << 20
+    busy = other.ask(job(40, 20))
+    assert (busy.code, "--memory-budget" in busy.message) == (jobs.UNAVAILABLE, True)
+    assert holder.ask(pb.MemoryRequest(input=region[:20])).HasField("response")
+    assert other.ask(job(40, 20)).HasField("response")
+
+
 def test_after_a_restart_a_memfd_needs_a_new_token(start_local):
     server = start_local()
     region = tiny_region(server.address)
