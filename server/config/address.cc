@@ -66,7 +66,7 @@ absl::StatusOr<Address> Address::Parse(std::string_view text) {
 }
 
 std::optional<Address> Address::ForSharedMemory() const {
-  const Address memory = {.path = path + ".memory", .origin = origin};
+  Address memory = {.path = path + ".memory", .origin = origin};
   if (!is_unix() || memory.path.size() >= sizeof(sockaddr_un::sun_path)) return std::nullopt;
   return memory;
 }
