@@ -112,15 +112,16 @@ void GrpcCall::OnDone() {
 
 void GrpcCall::CheckForStall(Clock::time_point now) {
   const std::scoped_lock lock(mutex());
-  if (done_ || !record().status.ok() || !stall_timer_.Expired(now)) return;
+  if (done_ || !stall_timer_.Expired(now)) return;
   const bool writing = outgoing_bytes_ > 0;
+  // A status would wait behind the unread reply, so the stream is reset, even if it has failed.
+  if (writing) context_.TryCancel();
+  if (!record().status.ok()) return;
   record().status = absl::DeadlineExceededError(absl::StrCat(
       "the client stalled: it ", writing ? "did not read the reply" : "did not finish the request",
       ", nor move ", FormatSize(stall_timer_.least_bytes()),
       " in whole messages, within --stall-timeout, which is ",
       FormatDuration(shared_.stall_timeout)));
-  // A status would wait behind the unread reply, so the stream is reset instead.
-  if (writing) context_.TryCancel();
   if (MarkEnded(record().status)) SendStatus(record().status);
 }
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tests.server.refusals import fails_with
-from tests.support.inference_client import call_grpc, describe
+from tests.support.inference_client import call_grpc, describe, messages
 from tests.support.observe import WITH_METRICS, wait_for_metric, wait_until, wait_until_idle
+from tests.support.plain_client import open_channel
 
 X = np.float32([1, 5, 2, 4, 3])
 
@@ -104,3 +105,21 @@ def test_the_timeout_stops_a_job_which_is_counted_and_logged(start_server):
         server, 'adaptpool_calls_total{code="DEADLINE_EXCEEDED",method="ModelInfer"}', 1
     )
     wait_until(lambda: 'method="ModelInfer" code="DEADLINE_EXCEEDED" name="slow"' in server.log())
+
+
+def test_a_reply_that_is_still_unread_at_the_timeout_loses_its_share_of_the_budget(start_server):
+    server = start_server(*WITH_METRICS, "--stall-timeout", "2s")
+    sizes = {"output_size": 4_000_000, "timeout": 1_000_000}
+    request = messages()["ModelInferRequest"](
+        model_name="adaptive_max_pool1d",
+        parameters={name: {"int64_param": value} for name, value in sizes.items()},
+        inputs=[describe("input", X)],
+        raw_input_contents=[X.tobytes()],
+    )
+    # As a stream, and with a fixed window, the client's gRPC takes nothing until it is asked to.
+    with open_channel(server.address, **{"http2.bdp_probe": 0}) as channel:
+        call = channel.stream_stream("/inference.GRPCInferenceService/ModelInfer")
+        unread = call(iter([request.SerializeToString()]))
+        wait_until(lambda: "call failed" in server.log())
+        wait_until_idle(server)
+        unread.cancel()
