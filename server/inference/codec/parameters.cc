@@ -30,7 +30,9 @@ struct Parameter {
   }
 
   absl::Status ReadNumber(double& value) const {
-    if (!ParseElement(text, DType::kFloat64, reinterpret_cast<std::byte*>(&value))) {
+    // Read as 1, "ignore": true would leave out the wrong cells.
+    if (text == "true" || text == "false" ||
+        !ParseElement(text, DType::kFloat64, reinterpret_cast<std::byte*>(&value))) {
       return MustBe("a number, NaN or Infinity");
     }
     // Rounded, a 64-bit integer would stand for another one.

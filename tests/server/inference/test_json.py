@@ -165,6 +165,7 @@ BAD_BODIES = [
     (request(parameters='"output_size":1,"axis":7'), "axis is 7"),
     (request(parameters='"output_size":1,"axis":0,"channels_last":true'), "give one"),
     (request(parameters='"output_size":1,"ignore":9007199254740993'), "holds exactly"),
+    (request(parameters='"output_size":1,"ignore":true'), "must be a number"),
 ]
 
 
