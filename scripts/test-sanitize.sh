@@ -1,4 +1,4 @@
-# The C++ tests, and those of the server's shared memory, under the sanitizers.
+# The C++ tests, and the server's of shared memory and inference, under the sanitizers.
 source "$(dirname "$0")/lib/prelude.sh"
 
 sanitize_address() {
@@ -6,8 +6,9 @@ sanitize_address() {
   build build-asan all
   export UBSAN_OPTIONS=print_stacktrace=1
   run_ctest build-asan
+  require openssl
   use_environment venv
-  ADAPTPOOL_BUILD_DIR=$ROOT/build-asan python -m pytest tests/server/shared_memory
+  ADAPTPOOL_BUILD_DIR=$ROOT/build-asan python -m pytest tests/server/{inference,shared_memory}
 }
 
 # TSan cannot see into a prebuilt gRPC or oneTBB, so it runs the tests that need neither.

@@ -69,6 +69,8 @@ class ServerProcess:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+        # A fault after the last reply would otherwise fail no test.
+        assert "Sanitizer:" not in self.log(), self.log()
 
     def _announced(self, what: str) -> list[str]:
         return re.findall(rf'\b{what} on ([^\s"]+)(?=.*\n)', self.log())
