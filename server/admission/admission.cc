@@ -90,12 +90,14 @@ const Admission::Claim* Admission::ClaimInForce(Clock::time_point now) {
   return std::bit_width(periods) % 2 == 0 ? &*oldest : nullptr;
 }
 
-absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
+absl::StatusOr<Lease> Admission::Take(Claim wanted, bool is_upload) {
   // Three times the longest pause of the project's clients.
   constexpr std::chrono::seconds kClaimLapse(3);
   constexpr size_t kMaxClaims = 4096;
   const int64_t budget = limits_.memory_budget;
   const int64_t allowance = limits_.max_calls * kSmallJobBytes;
+  const Clock::time_point now = wanted.last_refused;
+  int64_t& bytes = wanted.bytes;
   Lease reservation;
   if (bytes <= kSmallJobBytes && TryTake(usage_->small_job_bytes, bytes, allowance, reservation)) {
     return reservation;
@@ -105,21 +107,27 @@ absl::StatusOr<Lease> Admission::Reserve(int64_t bytes, Clock::time_point now) {
   const std::scoped_lock lock(claims_mutex_);
   std::erase_if(claims_,
                 [&](const Claim& claim) { return now > claim.last_refused + kClaimLapse; });
-  const auto own = std::ranges::find(claims_, bytes, &Claim::bytes);
+  const auto is_own = [&](const Claim& claim) {
+    return claim.bytes == bytes ||
+           (is_upload && claim.upload == wanted.upload && claim.bytes > bytes);
+  };
+  const auto own = std::ranges::find_if(claims_, is_own);
   const Claim* const first = ClaimInForce(now);
-  const int64_t kept = first != nullptr && first->bytes != bytes ? first->bytes : 0;
+  const int64_t kept = first == nullptr ? 0 : first->bytes - (is_own(*first) ? bytes : 0);
+  // Uploads that filled the budget would each arrive in vain, with no room for their jobs.
+  const int64_t spare = is_upload && first == nullptr ? std::min(bytes / 2, budget - bytes) : 0;
   // A modest job that only the kept room shuts out may use half of the allowance instead.
-  if (TryTake(usage_->budget_bytes, bytes, budget - kept, reservation) ||
+  if (TryTake(usage_->budget_bytes, bytes, budget - kept - spare, reservation) ||
       (usage_->budget_bytes <= budget - bytes &&
        TryTake(usage_->small_job_bytes, bytes, allowance / 2, reservation))) {
     if (first != nullptr && kept == 0) keeping_room_since_.reset();
-    if (own != claims_.end()) claims_.erase(own);
+    if (own != claims_.end() && own->bytes == bytes) claims_.erase(own);
     return reservation;
   }
   if (own != claims_.end()) {
     own->last_refused = std::max(own->last_refused, now);
   } else if (claims_.size() < kMaxClaims) {
-    claims_.push_back({bytes, now, now});
+    claims_.push_back(wanted);
   }
   return Refuse(Refusal::kBudget, absl::UnavailableError(absl::StrCat(
                                       "the server is busy: the job needs ", bytes,

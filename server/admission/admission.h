@@ -73,7 +73,18 @@ class Admission {
   //
   // Room is kept for the job that has been retrying longest, or smaller ones would take each byte
   // as it came free.
-  absl::StatusOr<Lease> Reserve(int64_t bytes, Clock::time_point now = Clock::now());
+  absl::StatusOr<Lease> Reserve(int64_t bytes, Clock::time_point now = Clock::now(),
+                                int64_t upload = 0) {
+    return Take({bytes, upload, now, now}, false);
+  }
+
+  // The same for a request that has yet to arrive, and so to show its job. Both name the same
+  // `upload`, such as the request's length, so that a retry may arrive in the room kept for its
+  // job.
+  absl::StatusOr<Lease> ReserveUpload(int64_t bytes, int64_t upload,
+                                      Clock::time_point now = Clock::now()) {
+    return Take({bytes, upload, now, now}, true);
+  }
 
   // One of the `max_shared_regions` places, and its bytes of `max_shared_memory`.
   struct RegionLease {
@@ -92,9 +103,13 @@ class Admission {
   // A job that the budget had no room for. A retry is known by its size.
   struct Claim {
     int64_t bytes = 0;
+    int64_t upload = 0;
     Clock::time_point first_refused;
     Clock::time_point last_refused;
   };
+
+  // `wanted` is the claim that a refusal leaves.
+  absl::StatusOr<Lease> Take(Claim wanted, bool is_upload);
 
   // The claim that room is kept for now, if any. Needs `claims_mutex_`.
   const Claim* ClaimInForce(Clock::time_point now);

@@ -55,7 +55,7 @@ absl::StatusOr<RequestBody> HttpExchange::ReadBody() {
         absl::StrCat("Content-Encoding is ", encoding, ", but a body must not be compressed"));
   }
   ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckMessageSize(head_->body_bytes.value_or(0)));
-  RequestBody body;
+  RequestBody body = {.upload = head_->body_bytes ? static_cast<int64_t>(*head_->body_bytes) : -1};
   ADAPTPOOL_RETURN_IF_ERROR(MakeRoom(head_->body_bytes.value_or(Admission::kSmallJobBytes), body));
   if (head_->expects_continue) {
     ADAPTPOOL_RETURN_IF_ERROR(stream_.Write(BytesOf("HTTP/1.1 100 Continue\r\n\r\n")));
@@ -77,7 +77,7 @@ absl::StatusOr<RequestBody> HttpExchange::ReadBody() {
 absl::Status HttpExchange::MakeRoom(int64_t capacity, RequestBody& body) {
   // Given back first, or a body that needs all of the budget would shut itself out.
   body.reservation = {};
-  ADAPTPOOL_ASSIGN_OR_RETURN(body.reservation, admission_.Reserve(capacity));
+  ADAPTPOOL_ASSIGN_OR_RETURN(body.reservation, admission_.ReserveUpload(capacity, body.upload));
   ADAPTPOOL_ASSIGN_OR_RETURN(Buffer memory, Buffer::Allocate(capacity));
   std::ranges::copy(body.bytes(), memory.data());
   body.memory = std::move(memory);

@@ -23,6 +23,7 @@ struct RequestBody {
   Lease reservation;  // First, so that it is given back last.
   Buffer memory;
   size_t size = 0;
+  int64_t upload = 0;  // What admission knows a retry by: the stated length, or -1 for chunks.
 };
 
 struct HttpReply {

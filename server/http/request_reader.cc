@@ -5,6 +5,7 @@
 #include <boost/beast/http/buffer_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -88,7 +89,9 @@ class RequestReader::State {
     return count;
   }
 
-  bool body_is_read() const { return parser_->chunked() ? parser_->is_done() : body_left_ == 0; }
+  bool body_is_read() const {
+    return parser_ && (parser_->chunked() ? parser_->is_done() : body_left_ == 0);
+  }
 
  private:
   absl::StatusOr<size_t> ReadChunks(std::span<std::byte> room) {
@@ -111,6 +114,11 @@ class RequestReader::State {
     const size_t taken = parser_->put(boost::asio::const_buffer(unparsed_.data(), offered), error);
     framing_bytes_ += taken;
     Consume(taken);
+    if (std::distance(parser_->get().begin(), parser_->get().end()) > kMaxHeaders) {
+      parser_.reset();  // Frees them, since the connection may linger.
+      return absl::OutOfRangeError(
+          absl::StrCat("the request has more than ", kMaxHeaders, " headers"));
+    }
     if (error == http::error::header_limit) return HeadTooLongError();
     if (error == http::error::need_more) return is_full ? HeadTooLongError() : Receive();
     if (error && error != http::error::need_buffer) return NotHttpError(error.message());

@@ -38,6 +38,8 @@ struct RequestHead {
 class RequestReader {
  public:
   static constexpr size_t kMaxHeadBytes = 16384;
+  // With the trailers. However short, each takes some 200 bytes that no budget counts.
+  static constexpr int kMaxHeaders = 128;
 
   // Waits for at least one byte, and says how many it has stored. The end is an error.
   using Source = std::function<absl::StatusOr<size_t>(std::span<std::byte>)>;

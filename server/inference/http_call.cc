@@ -114,7 +114,7 @@ class HttpCall final : public Call {
     ADAPTPOOL_RETURN_IF_ERROR(AddToJob(request_, *job_));
     // The job's share takes the place of the body's, since it may need all of the budget.
     body_.reservation = {};
-    return job_->Reserve(std::ssize(body_.memory) + request_.converted_bytes());
+    return job_->Reserve(std::ssize(body_.memory) + request_.converted_bytes(), body_.upload);
   }
 
   int64_t EncodingWork() const {
@@ -126,7 +126,8 @@ class HttpCall final : public Call {
     const absl::Status status = job_->Run();
     DropInputs();
     ADAPTPOOL_RETURN_IF_ERROR(status);
-    HttpReply reply = {.text = EncodeJsonReply(request_, *job_)};
+    HttpReply reply;
+    ADAPTPOOL_ASSIGN_OR_RETURN(reply.text, EncodeJsonReply(request_, *job_, run_options()));
     for (const RequestedOutput& output : request_.outputs) {
       if (output.binary) reply.borrowed.push_back(OutputOf(*job_, output).data);
     }

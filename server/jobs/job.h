@@ -45,8 +45,8 @@ class Job {
   void WriteTo(std::span<std::byte> memory) { output_memory_ = memory; }
 
   // Takes the job's share of the budget, which includes the masks, and `input_bytes` for what else
-  // the caller holds.
-  absl::Status Reserve(int64_t input_bytes);
+  // the caller holds. `upload` is that of Admission::ReserveUpload, if that came first.
+  absl::Status Reserve(int64_t input_bytes, int64_t upload = 0);
   absl::Status Run();
 
   // Reserves and allocates, but does none of the work.

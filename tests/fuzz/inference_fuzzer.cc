@@ -36,7 +36,8 @@ void FuzzJson(uint8_t choice, std::string_view body, Admission& admission) {
   Job job(admission, {});
   absl::Status status = DecodeJsonRequest(json, binary, request);
   if (status.ok()) status = PoolRequest(request, job);
-  const std::string reply = status.ok() ? EncodeJsonReply(request, job) : EncodeJsonError(status);
+  const std::string reply =
+      status.ok() ? EncodeJsonReply(request, job, {}).value() : EncodeJsonError(status);
   if (!nlohmann::json::accept(reply)) std::abort();
 }
 

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "inference/inference.pb.h"
 #include "server/inference/codec/infer_request.h"
 #include "server/jobs/job.h"
@@ -19,8 +20,10 @@ namespace adaptpool::server {
 absl::Status DecodeJsonRequest(std::string_view json, std::span<const std::byte> binary,
                                InferRequest& request);
 
-// The bytes of the binary outputs are to follow it, in order.
-std::string EncodeJsonReply(const InferRequest& request, const Job& job);
+// The bytes of the binary outputs are to follow it, in order. It can take far longer than the
+// pooling, so it too yields, and stops at a cancellation.
+absl::StatusOr<std::string> EncodeJsonReply(const InferRequest& request, const Job& job,
+                                            const RunOptions& options);
 
 std::string EncodeJsonError(const absl::Status& error);
 std::string EncodeJson(const inference::ServerMetadataResponse& metadata);

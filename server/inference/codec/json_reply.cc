@@ -1,5 +1,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "adaptpool/status_macros.h"
 #include "nlohmann/json.hpp"
 #include "proto/codec/status.h"
 #include "server/inference/codec/elements.h"
@@ -23,19 +24,27 @@ std::string ListTensors(const auto& tensors) {
   });
 }
 
-void AppendData(const TensorView& tensor, std::string& json) {
+absl::Status AppendData(const TensorView& tensor, const RunOptions& options, std::string& json) {
+  constexpr size_t kBytesBetweenChecks = 16384;
   const size_t width = SizeOf(tensor.info.dtype);
   json += R"(,"data":[)";
   for (size_t offset = 0; offset < tensor.data.size(); offset += width) {
+    if (offset % kBytesBetweenChecks == 0) {
+      if (options.executor != nullptr) options.executor->Yield();
+      if (options.cancellation != nullptr)
+        ADAPTPOOL_RETURN_IF_ERROR(options.cancellation->status());
+    }
     if (offset > 0) json += ',';
     AppendElement(tensor.info.dtype, tensor.data.data() + offset, json);
   }
   json += "]}";
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-std::string EncodeJsonReply(const InferRequest& request, const Job& job) {
+absl::StatusOr<std::string> EncodeJsonReply(const InferRequest& request, const Job& job,
+                                            const RunOptions& options) {
   std::string json = absl::StrCat(
       R"({"model_name":")", request.model.name, R"(","model_version":")", kModelVersion,
       request.id.empty() ? "\"" : R"(","id":)" + Quoted(request.id), R"(,"outputs":[)");
@@ -55,7 +64,7 @@ std::string EncodeJsonReply(const InferRequest& request, const Job& job) {
     if (output.binary) {
       absl::StrAppend(&json, R"(,"parameters":{"binary_data_size":)", tensor.data.size(), "}}");
     } else {
-      AppendData(tensor, json);
+      ADAPTPOOL_RETURN_IF_ERROR(AppendData(tensor, options, json));
     }
   }
   json += "]}";

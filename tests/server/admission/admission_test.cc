@@ -73,6 +73,32 @@ TEST(AdmissionTest, RoomIsKeptForAJobThatRetriesUntilItRunsOrGivesUp) {
   }
 }
 
+TEST(AdmissionTest, TheRoomKeptForAJobAdmitsItsUploadOnlyIfTheRestOfItFits) {
+  constexpr int64_t kUpload = 7;
+  Admission admission({.memory_budget = 128 * kMiB});
+  absl::StatusOr<Lease> held = admission.Reserve(24 * kMiB, At(0));
+  for (const int second : {0, 1}) {
+    EXPECT_TRUE(admission.ReserveUpload(32 * kMiB, kUpload, At(second)).ok());
+    EXPECT_FALSE(admission.Reserve(112 * kMiB, At(second), kUpload).ok());
+  }
+  // The refusal of its upload keeps the job's claim from lapsing.
+  EXPECT_FALSE(admission.ReserveUpload(32 * kMiB, kUpload, At(3)).ok());
+  *held = Lease();
+  EXPECT_TRUE(admission.ReserveUpload(32 * kMiB, kUpload, At(5)).ok());
+  EXPECT_FALSE(admission.ReserveUpload(32 * kMiB, kUpload + 1, At(5)).ok());
+  EXPECT_TRUE(admission.Reserve(112 * kMiB, At(5), kUpload).ok());
+}
+
+TEST(AdmissionTest, AnUploadLeavesRoomForJobsUnlessItHasWaited) {
+  Admission admission({.memory_budget = 128 * kMiB});
+  EXPECT_TRUE(admission.ReserveUpload(128 * kMiB, 1, At(0)).ok());
+  const absl::StatusOr<Lease> held = admission.Reserve(96 * kMiB, At(0));
+  EXPECT_TRUE(admission.ReserveUpload(20 * kMiB, 2, At(0)).ok());
+  EXPECT_FALSE(admission.ReserveUpload(32 * kMiB, 3, At(0)).ok());
+  EXPECT_FALSE(admission.ReserveUpload(32 * kMiB, 3, At(1)).ok());
+  EXPECT_TRUE(admission.ReserveUpload(32 * kMiB, 3, At(2)).ok());
+}
+
 TEST(AdmissionTest, AJobThatWaitsForALongOneLeavesTheOthersPartOfTheTime) {
   Admission admission({.memory_budget = 128 * kMiB});
   const absl::StatusOr<Lease> held = admission.Reserve(kMiB, At(0));

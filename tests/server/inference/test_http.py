@@ -5,6 +5,7 @@ import http.client
 import shutil
 import socket
 import ssl
+import time
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ from tests.support.inference_client import (
 from tests.support.observe import (
     BUDGET_USED,
     WITH_METRICS,
+    memory_mib,
     scrape,
     wait_for_metric,
     wait_until,
@@ -107,7 +109,9 @@ BAD_HEADS = [
     (post_head(None, CHUNKED) + b"f" * 17 + b"\r\n", 400, "not valid HTTP"),
     (post_head(0, {"Folded": "x\r\n y" * 3000}), 431, "16384 bytes"),
     (post_head(0, {"Cookie": "x" * 20_000}), 431, "16384 bytes"),
-    (post_head(0, {f"x{i}": i for i in range(5000)}), 431, "16384 bytes"),
+    (post_head(0, {f"x{i}": i for i in range(5000)}), 431, "headers"),
+    (post_head(0, {f"x{i}": i for i in range(127)}), 431, "128 headers"),
+    (post_head(None, CHUNKED) + b"0\r\n" + b"x:\r\n" * 127 + b"\r\n", 431, "128 headers"),
     (post_head(2**63, EXPECT), 413, "--max-message-size"),
     (post_head(99, {"Content-Encoding": "gzip"}) + gzip.compress(TINY), 415, "not be compressed"),
 ]
@@ -149,6 +153,22 @@ def test_a_body_is_in_the_budget_before_it_is_read_and_busy_is_503(start_server)
     wait_for_metric(server, 'adaptpool_received_bytes_total{method="HttpInfer"}', len(body))
 
 
+@pytest.mark.parametrize("chunked", [False, True])
+def test_the_room_kept_for_a_job_that_retries_does_not_shut_out_its_body(start_server, chunked):
+    server = start_server(*WITH_HTTP, *WITH_METRICS, "--memory-budget", "9MiB", "--max-calls", 2)
+    body, headers = binary_body(LARGE, output_size=4 * LARGE.size)
+
+    def status():
+        return fetch(server, MAX_1D, iter([body]) if chunked else body, headers).status
+
+    with admitted(server, 1 << 20):
+        for _ in range(3):
+            assert status() == 503
+            time.sleep(0.15)
+    wait_until_idle(server)
+    assert status() == 200
+
+
 def test_idle_and_slow_clients_are_dropped_and_their_bytes_freed(start_server):
     server = start_server(*WITH_HTTP, *WITH_METRICS, "--stall-timeout", "300ms")
     body, headers = binary_body(np.float32([1]), output_size=16_000_000)
@@ -177,6 +197,16 @@ def test_a_job_stops_at_its_timeout_or_when_its_client_hangs_up(start_server):
         wait_until(lambda: scrape(server)[BUDGET_USED] > len(body))
     wait_for_metric(server, calls("CANCELLED"), 1)
     wait_until_idle(server)
+
+
+def test_writing_json_stops_when_its_client_hangs_up(start_server):
+    server = start_server(*WITH_HTTP, *WITH_METRICS, "--memory-budget", "2GiB")
+    body = json_body(np.full((60_000, 1), -6e-8, np.float16), output_size=1000)  # Gives 860 MiB.
+    before = memory_mib(server, "VmRSS")
+    with RawConnection(server, post_head(len(body)) + body):
+        wait_until(lambda: memory_mib(server, "VmRSS") > before + 150)
+    wait_until_idle(server)
+    assert memory_mib(server, "VmHWM") < before + 700
 
 
 def test_connections_are_limited_in_number_and_in_age(start_server):
