@@ -303,6 +303,7 @@ absl::Status RunServer(const Settings& settings) {
   ADAPTPOOL_RETURN_IF_ERROR(server.Listen());
   server.ServeHttp();
   server.ServeSharedMemory();
+  const std::jthread awake = KeepGrpcAwake();
   ShowLibraryErrors();
   server.AnnounceReady();
   AwaitStopSignal();

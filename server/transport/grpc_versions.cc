@@ -3,10 +3,15 @@
 #include <google/protobuf/stubs/common.h>
 #include <grpc/grpc_security.h>
 #include <grpc/support/log.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
 
 #include <atomic>
+#include <chrono>
 #include <climits>
+#include <condition_variable>
 #include <cstdlib>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -89,6 +94,8 @@ void FixWindowAndSetKeepalive(int keepalive_ms, grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, keepalive_ms);
 }
 
+std::jthread KeepGrpcAwake() { return {}; }
+
 #else
 
 // With this feature each connection keeps several MiB to read into, whatever limit is set.
@@ -105,6 +112,29 @@ void ChooseGrpcFeatures() {
 void FixWindowAndSetKeepalive(int /*keepalive_ms*/, grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX - 1);  // INT_MAX means unset.
   builder.AddChannelArgument(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, 256 * kKiB);
+}
+
+// The threads that run a process's callbacks also watch its sockets, and each sleeps for 100 ms
+// after a second without a callback. So one callback is made twice a second: that of a call on a
+// channel without credentials, which gRPC fails at once and without any I/O.
+std::jthread KeepGrpcAwake() {
+  return std::jthread([](const std::stop_token& stop) {
+    struct Attempt {
+      grpc::ClientContext context;
+      grpc::ByteBuffer request{nullptr, 0};
+      grpc::ByteBuffer reply;
+    };
+    grpc::GenericStub stub(grpc::CreateChannel("", nullptr));
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any sleep;
+    while (!sleep.wait_for(lock, stop, std::chrono::milliseconds(500),
+                           [&] { return stop.stop_requested(); })) {
+      const auto attempt = std::make_shared<Attempt>();
+      stub.UnaryCall(&attempt->context, "/", {}, &attempt->request, &attempt->reply,
+                     [attempt](const grpc::Status&) {});
+    }
+  });
 }
 
 #endif

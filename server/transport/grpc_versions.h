@@ -8,6 +8,7 @@
 #include <grpcpp/server_builder.h>
 
 #include <memory>
+#include <thread>
 
 namespace adaptpool::server {
 
@@ -25,6 +26,9 @@ void ChooseGrpcFeatures();
 // Gives connections a flow-control window of a few MiB at most. gRPC's own grows under load, and
 // its read buffers with it: 64 clients took the process to 858 MiB, and not about 210.
 void FixWindowAndSetKeepalive(int keepalive_ms, grpc::ServerBuilder& builder);
+
+// For as long as the result lives, a call that follows an idle spell is taken up at once.
+[[nodiscard]] std::jthread KeepGrpcAwake();
 
 // Takes ownership of credentials from gRPC's C API.
 std::shared_ptr<grpc::ServerCredentials> WrapCredentials(grpc_server_credentials* credentials);
