@@ -4,6 +4,7 @@ name: adaptpool
 x-server: &server
   image: adaptpool:0.1.0
   environment:
+    ADAPTPOOL_HTTP_LISTEN: 0.0.0.0:8000
     ADAPTPOOL_METRICS_LISTEN: 0.0.0.0:9090
   # The server takes its threads and its memory budget from these two.
   cpus: 2
@@ -21,13 +22,13 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-    ports: ["127.0.0.1:50061:50051"]
+    ports: ["127.0.0.1:50061:50051", "127.0.0.1:8001:8000"]
   server-2:
     <<: *server
     # It runs the image that server-1 builds.
     pull_policy: never
     depends_on: [server-1]
-    ports: ["127.0.0.1:50062:50051"]
+    ports: ["127.0.0.1:50062:50051", "127.0.0.1:8002:8000"]
   prometheus:
     image: prom/prometheus:v3.5.0
     volumes: ["./prometheus.yml:/etc/prometheus/prometheus.yml:ro"]

@@ -1,6 +1,7 @@
 """The manifests, against a real kube-apiserver on loopback. No node runs their pods."""
 
 import json
+import re
 import secrets
 import shutil
 import subprocess
@@ -94,6 +95,16 @@ def container_of(workload):
     return container
 
 
+def variables_of(container):
+    return {variable["name"]: variable["value"] for variable in container["env"]}
+
+
+def image_variables():
+    return dict(
+        re.findall(r"(ADAPTPOOL_\w*LISTEN)=(\S+)", (ROOT / "deploy/Dockerfile").read_text())
+    )
+
+
 CREATE = ["create", "--dry-run=server", "--filename=-"]
 
 
@@ -126,6 +137,32 @@ def test_the_service_and_the_budget_select_servers_and_not_the_job():
         assert not selector.items() <= job
 
 
+def test_the_ports_are_those_that_the_server_listens_on():
+    base = objects("base")
+    server = container_of(base["Deployment"])
+    settings = image_variables() | variables_of(server)
+    ports = {port["name"]: port["containerPort"] for port in server["ports"]}
+    assert {name: value for name, value in settings.items() if name.endswith("LISTEN")} == {
+        f"ADAPTPOOL_{name.upper()}_LISTEN".replace("GRPC_", ""): f"0.0.0.0:{port}"
+        for name, port in ports.items()
+    }
+    for port in base["Service"]["spec"]["ports"]:
+        assert ports[port["targetPort"]] == port["port"]
+
+
+def test_the_autoscaler_alone_sets_the_replicas_by_a_resource_that_is_requested(kubectl):
+    base = objects("base")
+    autoscaler = base["HorizontalPodAutoscaler"]["spec"]
+    target = "{kind}/{name}".format(**autoscaler["scaleTargetRef"])
+    apply = [*kubectl, "apply", "--kustomize", MANIFESTS / "base"]
+    run(*apply)
+    run(*kubectl, "scale", target, "--replicas=7")
+    run(*apply)
+    assert run(*kubectl, "get", target, "--output=jsonpath={.spec.replicas}") == "7"
+    (metric,) = autoscaler["metrics"]
+    assert metric["resource"]["name"] in container_of(base["Deployment"])["resources"]["requests"]
+
+
 @pytest.mark.parametrize("folder", ["base", "mutual-tls"])
 def test_the_policy_admits_labelled_clients_and_the_monitoring_namespace(folder):
     manifests = objects(folder)
@@ -135,7 +172,7 @@ def test_the_policy_admits_labelled_clients_and_the_monitoring_namespace(folder)
     label = {"key": "adaptpool-client", "operator": "In", "values": ["true"]}
     monitoring = {"kubernetes.io/metadata.name": "monitoring"}
     assert [(rule["ports"], rule["from"]) for rule in policy["ingress"]] == [
-        ([{"port": "grpc"}], [{"podSelector": {"matchExpressions": [label]}}]),
+        ([{"port": "grpc"}, {"port": "http"}], [{"podSelector": {"matchExpressions": [label]}}]),
         ([{"port": "metrics"}], [{"namespaceSelector": {"matchLabels": monitoring}}]),
     ]
     assert pod_of(objects("job")["Job"])["metadata"]["labels"][label["key"]] in label["values"]
@@ -152,8 +189,9 @@ def test_only_the_pod_that_must_read_a_secret_has_an_fs_group():
 def test_the_jobs_command_runs_against_the_deployments_settings(
     start_server, adaptpool_bin, tmp_path
 ):
-    env = {v["name"]: v["value"] for v in container_of(objects("base")["Deployment"])["env"]}
-    server = start_server(env=env | {"ADAPTPOOL_METRICS_LISTEN": "127.0.0.1:0"})
+    env = variables_of(container_of(objects("base")["Deployment"]))
+    on_loopback = {name: "127.0.0.1:0" for name in env if name.endswith("LISTEN")}
+    server = start_server(env=env | on_loopback)
     # Enough to fill batches, which have to fit the deployment's message limit.
     for copy in range(100):
         shutil.copytree(SAMPLE[0].parent, tmp_path / "features" / str(copy))

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   name: adaptpool
 spec:
-  replicas: 3
+  # The autoscaler sets the replicas. A number here would undo its choice at each apply.
   strategy:
     rollingUpdate:
       maxSurge: 1
@@ -36,18 +36,25 @@ spec:
         - name: server
           image: adaptpool:0.1.0
           env:
+            - name: ADAPTPOOL_HTTP_LISTEN
+              value: 0.0.0.0:8000
             - name: ADAPTPOOL_METRICS_LISTEN
               value: 0.0.0.0:9090
             - name: ADAPTPOOL_LOG_FORMAT
               value: json
             - name: ADAPTPOOL_DRAIN_TIMEOUT
               value: 30s
+            # So that clients soon find the replicas that the autoscaler adds.
+            - name: ADAPTPOOL_MAX_CONNECTION_AGE
+              value: 1m
             # So that --max-calls whole messages fit beside the budget, under the memory limit.
             - name: ADAPTPOOL_MAX_MESSAGE_SIZE
               value: 8MiB
           ports:
             - name: grpc
               containerPort: 50051
+            - name: http
+              containerPort: 8000
             - name: health
               containerPort: 50052
             - name: metrics

@@ -1,6 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - autoscaler.yaml
   - deployment.yaml
   - disruption-budget.yaml
   - network-policy.yaml

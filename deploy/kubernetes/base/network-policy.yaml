@@ -11,6 +11,7 @@ spec:
   ingress:
     - ports:
         - port: grpc
+        - port: http
       from:
         - podSelector:
             # Kustomize would add the servers' own labels to a matchLabels here.

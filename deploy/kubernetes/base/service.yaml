@@ -11,6 +11,9 @@ spec:
       port: 50051
       targetPort: grpc
       appProtocol: grpc
+    - name: http
+      port: 8000
+      targetPort: http
     - name: metrics
       port: 9090
       targetPort: metrics
