@@ -1,5 +1,5 @@
-# Everything that builds adaptpool and its C++ tests, from conda-forge. The container image is built
-# on these, and `./run` uses them on any system where this environment is active.
+# Everything that builds adaptpool and its C++ tests, from conda-forge. `./run` uses these on any
+# system where this environment is active. After a change, `./run pin` passes it on to the image.
 name: adaptpool
 channels: [conda-forge]
 dependencies:
@@ -9,12 +9,13 @@ dependencies:
   - ccache
   - cmake>=3.25
   - ninja
+  - patchelf
   - pkg-config
   - cli11
   - gmock
   - gtest
   - libabseil
-  - libboost-headers
+  - libboost-devel
   - libgrpc>=1.83
   - libhwy
   - libprotobuf

@@ -9,30 +9,23 @@ ARG RUNTIME_IMAGE=debian:12-slim
 FROM ${BUILDER_IMAGE} AS packages
 # hadolint ignore=DL3002,DL3066
 USER root
-COPY environment.yml /tmp/
-RUN micromamba create --yes --quiet --prefix /opt/conda-env --file /tmp/environment.yml \
-    && micromamba clean --yes --quiet --force-pkgs-dirs
+COPY environment.yml /src/
+COPY deploy/libraries /src/deploy/libraries
+RUN micromamba create --yes --quiet --prefix /opt/conda-env \
+        --file "/src/deploy/libraries/$(uname -m).yml"
 
 FROM packages AS builder
-ENV PATH=/opt/conda-env/bin:/usr/bin:/bin
-SHELL ["/bin/bash", "-o", "pipefail", "-c"]
+ENV PATH=/opt/conda-env/bin:/usr/bin:/bin \
+    CCACHE_DIR=/ccache
 COPY . /src
-# Warnings are not errors here, so that a newer compiler cannot break a released Dockerfile.
 RUN --mount=type=cache,target=/ccache \
-    export CCACHE_DIR=/ccache \
-    && cmake -S /src -B /build -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-        -DCMAKE_PREFIX_PATH=/opt/conda-env -DCMAKE_INSTALL_RPATH=/opt/adaptpool/lib \
-        -DADAPTPOOL_WERROR=OFF \
-    && cmake --build /build --parallel "$(nproc)" --target adaptpool adaptpool-server \
-    && cmake --install /build --component programs --prefix /opt/adaptpool --strip \
-    && ldd /build/bin/adaptpool /build/bin/adaptpool-server \
-        | grep -o '/opt/conda-env/[^ ]*' | xargs realpath --no-symlinks | sort -u \
-        | xargs install --strip -D --target-directory=/opt/adaptpool/lib
+    bash /src/deploy/bundle.sh /opt/conda-env /build /opt/adaptpool
 
 # Not part of the image: `--target test` runs the C++ tests on the image's libraries.
 FROM builder AS test
 RUN --mount=type=cache,target=/ccache \
-    CCACHE_DIR=/ccache cmake --build /build --parallel "$(nproc)" \
+    cmake -S /src -B /build -DADAPTPOOL_BUILD_TESTS=ON \
+    && cmake --build /build --parallel "$(nproc)" \
     && ctest --test-dir /build --parallel "$(nproc)" --output-on-failure --no-tests=error
 
 FROM ${RUNTIME_IMAGE}

@@ -1,4 +1,4 @@
-# Uses the Debian package and the CMake package from outside the checkout. Arguments go to pytest.
+# Uses the packages, the archive and the CMake package outside the checkout. Arguments go to pytest.
 source "$(dirname "$0")/lib/prelude.sh"
 
 source scripts/lib/debian-root.sh
@@ -7,4 +7,4 @@ make_debian_root
 require git
 bash scripts/package.sh
 use_environment venv
-python -m pytest tests/package "$@"
+CONDA_ENVIRONMENT=$CACHE/conda python -m pytest tests/package "$@"

@@ -1,9 +1,10 @@
 # The environments that tests/environments/ describes. Each is made under $CACHE on first use, and
 # brought up to date when its files change.
 
-# use_environment NAME: puts it first on PATH. NAME.yml lists conda packages, NAME.txt pip's.
+# use_environment NAME [FILES]: puts it first on PATH. FILES.yml lists conda packages, and FILES.txt
+# pip's; by default FILES is tests/environments/NAME.
 use_environment() {
-  local prefix=$CACHE/$1 files=$ROOT/tests/environments/$1 wanted
+  local prefix=$CACHE/$1 files=${2:-$ROOT/tests/environments/$1} wanted
   wanted=$(cat "$files".* | cksum)
   if [[ ! -f $prefix/.made-from || $(<"$prefix/.made-from") != "$wanted" ]]; then
     say "Preparing $prefix"

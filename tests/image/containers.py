@@ -94,7 +94,9 @@ class ChrootContainer:
         self._log = b""
         os.set_blocking(unshare.stderr.fileno(), False)
         self.outside = ["nsenter", f"--target={unshare.pid}", "--net"]
-        self.inside = [*self.outside, "--mount", *enter]
+        # The loader finds a program's libraries through /proc/self, which needs the PID namespace.
+        pids = f"--pid=/proc/{unshare.pid}/ns/pid_for_children"
+        self.inside = [*self.outside, "--mount", pids, *enter]
 
     def address(self):
         # In the container's network, but reached only by a server that listens on all addresses.

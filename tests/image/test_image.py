@@ -72,6 +72,14 @@ def test_the_health_check_passes_over_a_proxy(image):
         assert "SERVING" in run(*container.inside, *image.config["Healthcheck"]["Test"][1:])
 
 
+def test_it_serves_http_when_asked(image):
+    request = r"printf 'GET /v2/health/ready HTTP/1.1\r\nHost: a\r\n\r\n' >&3; head -n 1 <&3"
+    with image.start(ADAPTPOOL_HTTP_LISTEN="0.0.0.0:8000") as container:
+        await_ready(container)
+        reply = run(*container.inside, "bash", "-c", f"exec 3<>/dev/tcp/127.0.0.2/8000; {request}")
+    assert reply.startswith("HTTP/1.1 200")
+
+
 def test_the_servers_user_can_read_the_public_authorities(container):
     bundle = run(*container.inside, "cat", "/etc/ssl/certs/ca-certificates.crt")
     assert bundle.count("BEGIN CERTIFICATE") > 50
