@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from tests.load import scenarios
+from tests.load import inference_scenarios, scenarios
 
 SOAK_SECONDS = float(os.environ.get("ADAPTPOOL_SOAK_SECONDS", "600"))
 
@@ -39,3 +39,17 @@ def test_memory_and_descriptors_stay_flat_in_a_soak(start_server):
 @pytest.mark.timeout(SOAK_SECONDS + 600)
 def test_a_soak_in_shared_memory_leaves_no_descriptor_or_mapping(start_server, tmp_path):
     scenarios.shared_memory_soak(start_server, tmp_path, SOAK_SECONDS / 2, rounds=20)
+
+
+@pytest.mark.parametrize("front_end", inference_scenarios.FRONT_ENDS)
+@pytest.mark.parametrize("fault", inference_scenarios.FAULTS)
+def test_an_inference_front_end_rides_out(start_server, fault, front_end):
+    fault(front_end(), start_server, seconds=10)
+
+
+@pytest.mark.timeout(SOAK_SECONDS + 600)
+@pytest.mark.parametrize("front_end", inference_scenarios.FRONT_ENDS)
+def test_an_inference_front_end_stays_flat_in_a_shorter_soak(start_server, front_end):
+    resident = inference_scenarios.soak(front_end(), start_server, SOAK_SECONDS / 10, rounds=20)
+    # At rest, what the allocators' caches keep varies by tens of MiB from round to round.
+    assert statistics.median(resident[-5:]) <= max(resident[:8]) + 24

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.load import scenarios
+from tests.load import inference_scenarios, scenarios
 
 
 @pytest.mark.parametrize("mix", ["heavy", "mixed"])
@@ -21,3 +21,9 @@ def test_rounds_of_mixed_load_leave_no_descriptor_open(start_server):
 
 def test_rounds_of_load_in_shared_memory_leave_no_descriptor_or_mapping(start_server, tmp_path):
     scenarios.shared_memory_soak(start_server, tmp_path, seconds=2, rounds=2)
+
+
+@pytest.mark.parametrize("front_end", [inference_scenarios.Grpc, inference_scenarios.HttpBinary])
+@pytest.mark.parametrize("fault", inference_scenarios.FAULTS)
+def test_an_inference_front_end_rides_out(start_server, fault, front_end):
+    fault(front_end(), start_server, seconds=0.5)
