@@ -9,9 +9,9 @@ import subprocess
 import pytest
 import yaml
 
-from tests.support.observe import wait_until
+from tests.support.observe import WITH_METRICS, scrape, wait_until
 from tests.support.processes import free_port, run, running
-from tests.support.sample import SAMPLE, assert_holds_sample_avg
+from tests.support.sample import POOL_AVG, SAMPLE, assert_holds_sample_avg
 from tests.support.server_process import ROOT
 
 MANIFESTS = ROOT / "deploy" / "kubernetes"
@@ -109,7 +109,13 @@ CREATE = ["create", "--dry-run=server", "--filename=-"]
 
 
 @pytest.mark.parametrize(
-    ("folder", "kind"), [("base", "Deployment"), ("mutual-tls", "Deployment"), ("job", "Job")]
+    ("folder", "kind"),
+    [
+        ("base", "Deployment"),
+        ("mutual-tls", "Deployment"),
+        ("sidecar", "Deployment"),
+        ("job", "Job"),
+    ],
 )
 def test_the_restricted_level_admits_the_manifests_and_their_pods(kubectl, folder, kind):
     run(*kubectl, "apply", "--validate=strict", "--kustomize", MANIFESTS / folder)
@@ -201,3 +207,28 @@ def test_the_jobs_command_runs_against_the_deployments_settings(
     run(adaptpool_bin, *job["command"][1:], *args, cwd=tmp_path)
 
     assert_holds_sample_avg(tmp_path / "pooled" / "99")
+
+
+def test_the_sidecar_opens_no_port_and_pools_through_shared_memory(
+    start_server, adaptpool_bin, tmp_path_factory
+):
+    folder = tmp_path_factory.mktemp("pod")
+    pod = pod_of(objects("sidecar")["Deployment"])["spec"]
+    assert pod["volumes"] == [{"name": "sockets", "emptyDir": {}}]
+    containers = pod["initContainers"] + pod["containers"]
+    (mount,) = {mount["mountPath"] for each in containers for mount in each["volumeMounts"]}
+    sidecar, application = json.loads(json.dumps(containers).replace(mount, str(folder)))
+    settings = image_variables() | variables_of(sidecar)
+    listeners = [value for name, value in settings.items() if name.endswith("LISTEN") and value]
+    assert listeners == [f"unix:{folder}/socket"]
+
+    server = start_server(*WITH_METRICS, env=settings)
+    for probe in ("startupProbe", "livenessProbe"):
+        run(adaptpool_bin, *sidecar[probe]["exec"]["command"][1:])
+    target = variables_of(application)["ADAPTPOOL_SERVER"]
+    # One file at a time, since a batch of small jobs stays on the socket.
+    for file in SAMPLE:
+        run(adaptpool_bin, *POOL_AVG, "--server", target, file, "-o", f"{folder}/pooled/")
+
+    assert_holds_sample_avg(folder / "pooled")
+    wait_until(lambda: scrape(server)['adaptpool_calls_total{code="OK",method="SharedMemory"}'] > 0)
