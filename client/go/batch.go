@@ -9,7 +9,11 @@ import (
 	pb "adaptpool/client/go/adaptpoolv1"
 )
 
-const batchItems = 1024
+const (
+	batchItems = 1024
+	// A larger job is done sooner alone, in shared memory, than it is sent in a batch.
+	batchBytesBesideSharedMemory = 256 << 10
+)
 
 // Outcome holds the results of one request of a batch, or the error that it alone failed with.
 type Outcome struct {
@@ -38,6 +42,11 @@ func (c *Client) PoolBatch(ctx context.Context, requests []Request) ([]Outcome, 
 		limit, err := c.connect(ctx)
 		if err != nil {
 			return nil, err
+		}
+		if offered, err := c.offersMemory(ctx); err != nil {
+			return nil, err
+		} else if offered {
+			limit = min(limit, batchBytesBesideSharedMemory)
 		}
 		count := countFitting(items, int(min(limit, streamAboveBytes)))
 		if err := c.poolGroup(ctx, items[:count]); err != nil {

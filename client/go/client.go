@@ -30,6 +30,7 @@ type Client struct {
 	target   string
 	retryFor time.Duration
 	replicas []*grpc.ClientConn
+	memory   *sharedMemory
 	turn     atomic.Uint32
 	closed   atomic.Bool
 	// maxMessageSize is the server's limit on a request, and 0 until a server has answered.
@@ -76,6 +77,9 @@ func NewClient(target string, opts ...Option) (*Client, error) {
 		return nil, fmt.Errorf("adaptpool: %w", err)
 	}
 	c := &Client{target: target, retryFor: o.retryFor}
+	if o.tls == nil {
+		c.memory = newSharedMemory(target)
+	}
 	// Processes that make one call each must not all pick the first replica.
 	c.turn.Store(rand.Uint32())
 	// Other languages' gRPC has these two schemes for lists of addresses.
@@ -91,6 +95,9 @@ func NewClient(target string, opts ...Option) (*Client, error) {
 // Close closes the connections, and so cancels calls in flight.
 func (c *Client) Close() error {
 	c.closed.Store(true)
+	if c.memory != nil {
+		c.memory.close()
+	}
 	var errs []error
 	for _, replica := range c.replicas {
 		errs = append(errs, replica.Close())

@@ -66,6 +66,9 @@ func (c *Client) Pool(ctx context.Context, request Request) ([]Result, error) {
 }
 
 func (c *Client) poolJob(ctx context.Context, j job) ([]Result, error) {
+	if results, err := c.share(ctx, j); results != nil || err != nil {
+		return results, err
+	}
 	limit, err := c.connect(ctx)
 	if err != nil {
 		return nil, err

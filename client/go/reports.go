@@ -33,6 +33,9 @@ func (c *Client) GetInfo(ctx context.Context) (*ServerInfo, error) {
 	})
 	if err == nil {
 		c.maxMessageSize.Store(info.GetLimits().GetMaxMessageSize())
+		if c.memory != nil {
+			c.memory.setOffered(info.GetSharedMemory())
+		}
 	}
 	return info, err
 }

@@ -29,6 +29,8 @@ const framingBytes = 16
 type job struct {
 	message *pb.PoolRequest
 	size    int
+	// whole is set if the input has as many elements as its shape says.
+	whole bool
 }
 
 func (r Request) encode() (job, error) {
@@ -43,7 +45,7 @@ func (r Request) encode() (job, error) {
 		}
 		message.Specs = append(message.Specs, encoded)
 	}
-	return job{message: message, size: proto.Size(message) + framingBytes}, nil
+	return job{message: message, size: proto.Size(message) + framingBytes, whole: r.Input.isWhole()}, nil
 }
 
 // header returns the request without its input's elements.

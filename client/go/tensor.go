@@ -39,6 +39,8 @@ type AnyTensor interface {
 	header() *pb.Tensor
 	// bytes returns the memory of the elements.
 	bytes() []byte
+	// isWhole reports whether there are as many elements as the shape says.
+	isWhole() bool
 }
 
 func (t Tensor[T]) header() *pb.Tensor {
@@ -46,10 +48,13 @@ func (t Tensor[T]) header() *pb.Tensor {
 }
 
 func (t Tensor[T]) bytes() []byte {
-	var element T
 	data := (*byte)(unsafe.Pointer(unsafe.SliceData(t.Data)))
-	return unsafe.Slice(data, len(t.Data)*int(unsafe.Sizeof(element)))
+	return unsafe.Slice(data, len(t.Data)*t.elementBytes())
 }
+
+func (t Tensor[T]) elementBytes() int { return int(unsafe.Sizeof(T(0))) }
+
+func (t Tensor[T]) isWhole() bool { return len(t.Data) == countOf(t.Shape) }
 
 // encodeTensor gives a message whose data is the tensor's own memory.
 func encodeTensor(tensor AnyTensor) *pb.Tensor {
@@ -109,18 +114,31 @@ func allocate[T Element](shape []int, count int) AnyTensor {
 // maxElements is the most that make can be asked for without a panic.
 const maxElements = min(1<<44, math.MaxInt/8)
 
-// allocateFor returns a tensor of zeros with the dtype and shape of one in a reply.
-func allocateFor(message *pb.Tensor) (AnyTensor, error) {
-	shape, count := toInts(message.GetShape()), 1.0
+// countOf returns the number of elements, or -1 if no tensor can have the shape.
+func countOf(shape []int) int {
+	count := 1.0
 	for _, length := range shape {
+		if length < 0 {
+			return -1
+		}
 		count *= float64(length)
 	}
+	if count > maxElements || math.IsNaN(count) {
+		return -1
+	}
+	return int(count)
+}
+
+// allocateFor returns a tensor of zeros with the dtype and shape of one in a reply.
+func allocateFor(message *pb.Tensor) (AnyTensor, error) {
+	shape := toInts(message.GetShape())
+	count := countOf(shape)
 	allocator, known := allocators[message.GetDtype()]
-	if !known || count < 0 || count > maxElements {
+	if !known || count < 0 {
 		return nil, errorf(codes.Internal, "cannot hold the reply's %v tensor of shape %v",
 			message.GetDtype(), shape)
 	}
-	return allocator(shape, int(count)), nil
+	return allocator(shape, count), nil
 }
 
 func toInt64s(values []int) []int64 { return convert[int64](values) }

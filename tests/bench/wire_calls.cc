@@ -4,6 +4,8 @@
 //   wire_calls tensor SERVER SOCKET_PORT DTYPE SHAPE max|avg SIZE first|last yes|no
 //   wire_calls unary|tiny|batch SERVER PLAIN_SERVICE
 //   wire_calls inference SERVER HTTP_PORT SOCKET_PORT
+//
+// `wire_calls shared ...` makes the calls that shared_memory.py times, and that gives its protocol.
 
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
@@ -104,14 +106,41 @@ std::unique_ptr<v1::PoolingService::Stub> GeneratedStub(const std::string& addre
       grpc::CreateChannel(address, grpc::InsecureChannelCredentials()));
 }
 
+// From `max|avg SIZE first|last yes|no`, which start at `first`.
+Spec ParseSpec(const Arguments& args, size_t first) {
+  Spec spec = {.reduction = args.at(first) == "max" ? Reduction::kMax : Reduction::kAvg,
+               .output_size = ParseLengths(args.at(first + 1)),
+               .return_indices = args.at(first + 3) == "yes"};
+  if (args.at(first + 2) == "last") spec.axis = -static_cast<int>(spec.output_size.size()) - 1;
+  return spec;
+}
+
+void CallInSharedMemory(const Arguments& args) {
+  const Client client = ValueOf(Client::Create({.target = args.at(0)}));
+  const TensorInfo info = {ParseDType(args.at(1)).value(), ParseLengths(args.at(2))};
+  const Spec spec = ParseSpec(args, 3);
+  SharedTensor shared = ValueOf(client.Empty(info));
+  Tensor ordinary = ValueOf(Tensor::Allocate(info));
+  std::cin.read(reinterpret_cast<char*>(shared.data().data()), std::ssize(shared.data()));
+  std::ranges::copy(shared.data(), ordinary.data.data());
+
+  for (const TensorView& input : {shared.view(), ordinary.view()}) {
+    const Tensor output = ValueOf(client.Pool(input, spec)).output;
+    std::cout.write(reinterpret_cast<const char*>(output.data.data()), std::ssize(output.data));
+  }
+  std::string kind;
+  for (int calls = 0; std::cin >> kind >> calls;) {  // Reading flushes std::cout.
+    const TensorView input = kind == "empty" ? shared.view() : ordinary.view();
+    for (int call = 0; call < calls; ++call) ValueOf(client.Pool(input, spec));
+    std::cout << '\n';
+  }
+}
+
 void TimeTensor(const Arguments& args) {
   const Client client = ValueOf(Client::Create({.target = args.at(0)}));
   const SocketSender socket(std::stoi(args.at(1)));
   const Tensor input = RandomTensor({ParseDType(args.at(2)).value(), ParseLengths(args.at(3))});
-  Spec spec = {.reduction = args.at(4) == "max" ? Reduction::kMax : Reduction::kAvg,
-               .output_size = ParseLengths(args.at(5)),
-               .return_indices = args.at(7) == "yes"};
-  if (args.at(6) == "last") spec.axis = -static_cast<int>(spec.output_size.size()) - 1;
+  const Spec spec = ParseSpec(args, 4);
 
   RequireSame(ValueOf(client.Pool(input.view(), spec)), ValueOf(Pool(input.view(), spec)));
   Race(15, 1,
@@ -236,6 +265,8 @@ void TimeTiny(const Arguments& args, bool batched) {
 void RunPart(const std::string& part, const Arguments& args) {
   if (part == "tensor") {
     TimeTensor(args);
+  } else if (part == "shared") {
+    CallInSharedMemory(args);
   } else if (part == "unary") {
     TimeUnary(args);
   } else if (part == "inference") {
@@ -243,7 +274,7 @@ void RunPart(const std::string& part, const Arguments& args) {
   } else if (part == "tiny" || part == "batch") {
     TimeTiny(args, part == "batch");
   } else {
-    throw std::invalid_argument("expected tensor, unary, inference, tiny or batch");
+    throw std::invalid_argument("expected tensor, shared, unary, inference, tiny or batch");
   }
 }
 

@@ -117,6 +117,7 @@ func (c poolCase) request() adaptpool.Request {
 
 type builtTensor interface {
 	tensor() adaptpool.AnyTensor
+	shared(*testing.T, *adaptpool.Client) adaptpool.AnyTensor
 	// compare returns how actual differs, or nil.
 	compare(actual adaptpool.AnyTensor, tolerance float64) error
 }

@@ -8,6 +8,8 @@ answers each line of JSON with one:
   `i % 251`: alone if N is 0, or else N times in a batch. `value` is the sum of the outputs, and
   `seconds` is the call's time.
 
+With the option `empty`, Python and Go make that tensor in the client's memory.
+
 Each answer has a gRPC `code`, and a `message` if it failed.
 """
 
@@ -62,6 +64,7 @@ class Driver:
             stderr=subprocess.PIPE,
             text=True,
         )
+        self.pid = self._process.pid
         self._read_line()
 
     def get_info(self):

@@ -20,7 +20,8 @@ def blocks(page, language):
 
 def write_example(page, language, server, path):
     """A page's examples make one program, which is pointed at `server`."""
-    path.write_text("\n".join(blocks(page, language)).replace("127.0.0.1:50051", server.address))
+    program = "\n".join(blocks(page, language))
+    path.write_text(re.sub(r"127\.0\.0\.1:50051|unix:/tmp/pool\.sock", server.address, program))
     return path
 
 

@@ -12,14 +12,16 @@ import adaptpool
 
 
 @functools.cache
-def ramp(*shape):
-    return (np.arange(math.prod(shape)) % 251).astype(np.float32).reshape(shape)
+def ramp(allocate, *shape):
+    array = allocate(shape, np.float32)
+    array[...] = (np.arange(math.prod(shape)) % 251).reshape(shape)
+    return array
 
 
-def perform(client, shape=None, output_size=None, items=0):
+def perform(client, allocate, shape=None, output_size=None, items=0):
     if shape is None:
         return {"value": client.get_info().limits.max_calls}
-    request = adaptpool.Request(ramp(*shape), adaptpool.Spec("avg", output_size))
+    request = adaptpool.Request(ramp(allocate, *shape), adaptpool.Spec("avg", output_size))
     start = time.perf_counter()
     if items:
         outcomes = client.pool_batch([request] * items)
@@ -34,11 +36,14 @@ def perform(client, shape=None, output_size=None, items=0):
 
 
 def main():
-    client = adaptpool.Client(**json.loads(sys.argv[1]))
+    options = json.loads(sys.argv[1])
+    shares = options.pop("empty", False)
+    client = adaptpool.Client(**options)
+    allocate = client.empty if shares else np.empty
     print("ready", flush=True)
     for line in sys.stdin:
         try:
-            reply = {"code": 0} | perform(client, **json.loads(line))
+            reply = {"code": 0} | perform(client, allocate, **json.loads(line))
         except adaptpool.Error as error:
             reply = {"code": error.code.value[0], "message": str(error)}
         print(json.dumps(reply), flush=True)

@@ -2,10 +2,12 @@ import asyncio
 import dataclasses
 import json
 
+import numpy as np
 import pytest
 
 import adaptpool
 from tests.conformance import cases
+from tests.support.shared_memory import shared_calls
 
 
 @pytest.fixture(params=["blocking", "asyncio"])
@@ -105,6 +107,18 @@ def test_pooling_in_process_gives_the_servers_very_bytes(client, case):
     outcome = outcome_of(adaptpool.pool, request.input, request.specs)
     assert_outcome(outcome, case)
     assert exactly(outcome) == exactly(outcome_of(client.pool, request.input, request.specs))
+
+
+@pytest.mark.parametrize("allocate", ["empty", "ordinary"])
+@pytest.mark.parametrize("case", cases.POOL, ids=lambda case: case["name"])
+def test_shared_memory_gives_the_sockets_very_bytes(client, local_server, case, allocate):
+    request, before = request_of(case), shared_calls(local_server)
+    with adaptpool.Client(local_server.address) as local:
+        x = (local if allocate == "empty" else np).empty(request.input.shape, request.input.dtype)
+        x[...] = request.input
+        outcome = outcome_of(local.pool, x, request.specs)
+    assert exactly(outcome) == exactly(outcome_of(client.pool, request.input, request.specs))
+    assert shared_calls(local_server) == before + ("error" not in case)
 
 
 @pytest.mark.parametrize("case", cases.EXPLAIN, ids=lambda case: case["name"])

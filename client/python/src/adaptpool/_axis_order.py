@@ -10,6 +10,20 @@ from adaptpool._arrays import Array
 from adaptpool._spec import PER_AXIS_FIELDS, Fields
 
 
+def pooled_axes(specs: list[Fields], rank: int) -> range | None:
+    """The axes that all of the specs pool, as far as that can be told without the engine."""
+    found = set()
+    for spec in specs:
+        counts = {len(spec[name]) for name in PER_AXIS_FIELDS if name in spec}
+        if len(counts) != 1:
+            return None
+        (count,) = counts
+        first = spec.get("axis", -count)
+        first += rank if first < 0 else 0
+        found.add(range(first, first + count) if 0 <= first <= rank - count else None)
+    return found.pop() if len(found) == 1 else None
+
+
 def memory_order(
     shape: tuple[int, ...], strides: tuple[int, ...], pooled: range, specs: list[Fields]
 ) -> list[int]:

@@ -4,6 +4,7 @@ Nothing here does I/O. A call is a generator that yields steps; the blocking cli
 client performs each one, and sends its reply or throws its error back in.
 """
 
+import contextlib
 import itertools
 import random
 import time
@@ -16,6 +17,7 @@ import grpc
 from adaptpool import _errors
 from adaptpool._reports import AxisExplanation, ServerInfo, decode_axis, decode_info
 from adaptpool._request import Request, Result, check_timeout
+from adaptpool._shared_memory import RANGES_BYTES, SharedMemory
 from adaptpool._spec import Size, check_explained_sizes
 from adaptpool._wire import FRAMING_BYTES, Job, Reply, encode_batch
 from adaptpool.v1 import pooling_pb2 as pb
@@ -23,6 +25,8 @@ from adaptpool.v1 import pooling_pb2 as pb
 _STREAM_ABOVE_BYTES = 4 << 20
 _CHUNK_BYTES = 1 << 20
 _BATCH_ITEMS = 1024
+# A larger job is done sooner alone, in shared memory, than it is sent in a batch.
+_BATCH_BYTES_BESIDE_SHARED_MEMORY = 256 << 10
 _FIRST_CONTACT_SECONDS = 4.0
 _FIRST_BACKOFF_SECONDS = 0.02
 _LONGEST_BACKOFF_SECONDS = 1.0
@@ -52,8 +56,17 @@ class Stream:
 
 
 @dataclass
+class Shared:
+    """Its reply is what `SharedCall.run` returns."""
+
+    job: Job
+    memory: SharedMemory
+    method = ""
+
+
+@dataclass
 class Attempt:
-    rpc: Unary | Stream
+    rpc: Unary | Stream | Shared
     replica: int
     timeout: float | None
 
@@ -70,9 +83,10 @@ Outcome: TypeAlias = list[Result[_T]] | _errors.Error
 class Session:
     """What the calls of one client share."""
 
-    def __init__(self, targets: list[str], retry_for: float) -> None:
+    def __init__(self, targets: list[str], retry_for: float, memory: SharedMemory | None) -> None:
         self.targets = targets
         self.retry_for = retry_for
+        self.memory = memory
         # The server's limit on a request. Known once a server has answered.
         self.max_message_size: int | None = None
         # Processes that make one call each must not all pick the first replica.
@@ -103,7 +117,9 @@ class Call:
                     jobs[i].input.snapshot()
             except _errors.InvalidArgumentError as error:
                 outcomes[i] = error
-        for group in _groups(jobs, _STREAM_ABOVE_BYTES):
+        shares = bool(jobs) and (yield from self._offered_memory())
+        capacity = _BATCH_BYTES_BESIDE_SHARED_MEMORY if shares else _STREAM_ABOVE_BYTES
+        for group in _groups(jobs, capacity):
             done = yield from self._pool_group([jobs[i] for i in group])
             for i, outcome in zip(group, done, strict=True):
                 outcomes[i] = outcome
@@ -119,6 +135,8 @@ class Call:
     def get_info(self) -> Steps[ServerInfo]:
         reply = yield from self._send(Unary("GetInfo", b""))
         info = decode_info(pb.GetInfoResponse.FromString(reply))
+        if self._session.memory:
+            self._session.memory.set_offered(info.shared_memory)
         self._session.max_message_size = info.limits.max_message_size
         return info
 
@@ -128,7 +146,38 @@ class Call:
             self._session.max_message_size or (yield from self.get_info()).limits.max_message_size
         )
 
+    def _offered_memory(self) -> Steps[SharedMemory | None]:
+        memory = self._session.memory
+        if memory and memory.must_ask():
+            yield from self.get_info()
+        return memory if memory and memory.offered else None
+
     def _pool(self, job: Job) -> Steps[list[Result[Any]]]:
+        memory, bits = self._session.memory, job.input.bits
+        is_shared_view = memory and not bits.flags.c_contiguous and memory.find(bits)
+        if is_shared_view and (dense := job.in_memory_order()):
+            # An error must speak of the caller's own axes.
+            with contextlib.suppress(_errors.InvalidArgumentError):
+                return (yield from self._pool(dense))
+        return (yield from self._share(job)) or (yield from self._pool_by_grpc(job))
+
+    def _share(self, job: Job) -> Steps[list[Result[Any]] | None]:
+        """Tries shared memory, and once more if the server was lost, as it is in a restart."""
+        request_bytes = job.header.message_bytes + RANGES_BYTES
+        for is_last in (False, True):
+            memory = yield from self._offered_memory()
+            if not memory or request_bytes > (yield from self._connect()):
+                break
+            reply: Reply | None = yield from self._send(Shared(job, memory))
+            if reply:
+                return reply.results()
+            if memory.offered:
+                break
+            if is_last:
+                memory.set_offered(False)  # It answers, but its other socket is out of reach.
+        return None
+
+    def _pool_by_grpc(self, job: Job) -> Steps[list[Result[Any]]]:
         limit = yield from self._connect()
         streams = job.input_bytes > _STREAM_ABOVE_BYTES or job.message_bytes > limit
         try:
@@ -144,7 +193,7 @@ class Call:
         return (yield from self._stream(job, current))
 
     def _stream(self, job: Job, limit: int) -> Steps[list[Result[Any]]]:
-        if (header_bytes := job.message_bytes - job.input_bytes) > limit:
+        if (header_bytes := job.header.message_bytes) > limit:
             raise _errors.ResourceExhaustedError(
                 f"the specs and their masks take {header_bytes} bytes, but --max-message-size is "
                 f"{limit}; split the job, or leave cells out by ignore"
@@ -185,7 +234,7 @@ class Call:
             outcomes.append(outcome)
         return outcomes
 
-    def _send(self, rpc: Unary | Stream) -> Steps[Any]:
+    def _send(self, rpc: Unary | Stream | Shared) -> Steps[Any]:
         """Tries each replica in turn, with a pause after each round, while all are UNAVAILABLE."""
         session = self._session
         replicas = len(session.targets)

@@ -9,13 +9,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import grpc
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from adaptpool import _errors, _operators
-from adaptpool._arrays import is_dask
-from adaptpool._calls import Attempt, Call, Outcome, Pause, Session, Steps, Unary
+from adaptpool._arrays import Array, is_dask
+from adaptpool._calls import Attempt, Call, Outcome, Pause, Session, Shared, Steps, Unary
 from adaptpool._replicas import FilePath, Replicas, TlsFiles
 from adaptpool._reports import AxisExplanation, ServerInfo
 from adaptpool._request import ArrayT, Request, Result
+from adaptpool._shared_memory import SharedCall, SharedMemory, socket_path
 from adaptpool._spec import Size, Spec
 from adaptpool._wire import Reply
 
@@ -67,8 +70,25 @@ class _BaseClient:
         self._timeout = timeout
         self._options: dict[str, Any] = {"timeout": timeout, "retry_for": retry_for, "tls": tls}
         self._options.update(zip(("tls_ca", "tls_cert", "tls_key"), files, strict=True))
-        self._replicas = Replicas(self.target, TlsFiles(*files) if tls or any(files) else None)
-        self._session = Session(self._replicas.targets, retry_for)
+        tls_files = TlsFiles(*files) if tls or any(files) else None
+        self._replicas = Replicas(self.target, tls_files)
+        memory_path = None if tls_files else socket_path(self.target)
+        self._memory = SharedMemory(memory_path) if memory_path else None
+        self._session = Session(self._replicas.targets, retry_for, self._memory)
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+        """As `np.empty`, but a server on a `unix:` target reads the array, and its views, in place.
+
+        Its pages are slow to touch for the first time, so keep it and refill it. It outlives the
+        client and the server. For any other target it is an ordinary array.
+        """
+        # Untouched, this takes no memory. It has NumPy check the arguments, and refuse a huge size.
+        ordinary = np.empty(shape, dtype)
+        Array(ordinary, "the array")
+        region = self._memory.allocate(ordinary.nbytes) if self._memory and ordinary.size else None
+        if region is None:
+            return ordinary
+        return np.frombuffer(region, ordinary.dtype).reshape(ordinary.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (type(self), self.target, *self._options.items())
@@ -79,6 +99,8 @@ class _BaseClient:
     def _close(self) -> None:
         if not self._is_shared:
             self._replicas.close()
+            if self._memory:
+                self._memory.close()
 
     def _call(self, timeout: float | None) -> Call:
         return Call(self._session, self._timeout if timeout is None else timeout)
@@ -155,11 +177,16 @@ class Client(_BaseClient):
                 outcome = self._perform(step)
             except grpc.RpcError as error:
                 outcome = _translate(error, self._replicas.times_closed != times_closed)
+            except _errors.Error as error:
+                outcome = error
 
     def _perform(self, step: Pause | Attempt) -> Any:
         if isinstance(step, Pause):
             return time.sleep(step.seconds)
         channel, rpc = self._replicas.channel(step.replica), step.rpc
+        if isinstance(rpc, Shared):
+            with SharedCall(rpc.memory, rpc.job, step.timeout) as shared:
+                return shared.run()
         if isinstance(rpc, Unary):
             return channel.unary_unary(step.path)(rpc.message, step.timeout)
         call = channel.stream_stream(step.path)(rpc.job.stream(rpc.chunk_bytes), step.timeout)
@@ -228,6 +255,8 @@ class AsyncClient(_BaseClient):
                 outcome = await self._perform(step)
             except grpc.RpcError as error:
                 outcome = _translate(error, self._replicas.times_closed != times_closed)
+            except _errors.Error as error:
+                outcome = error
 
     async def _perform(self, step: Pause | Attempt) -> Any:
         if isinstance(step, Pause):
@@ -235,6 +264,14 @@ class AsyncClient(_BaseClient):
         # These are blocking channels, because grpc.aio replaces the status of a stream that the
         # server ends early with INTERNAL (grpc/grpc#36066), and would read inputs on the loop.
         channel, rpc = self._replicas.channel(step.replica), step.rpc
+        if isinstance(rpc, Shared):
+            with SharedCall(rpc.memory, rpc.job, step.timeout) as shared:
+                running = asyncio.wrap_future(rpc.memory.threads.submit(shared.run))
+                try:
+                    # The call cannot watch its own deadline while it waits for a thread.
+                    return await asyncio.wait_for(running, step.timeout)
+                except asyncio.TimeoutError:
+                    raise _errors.DeadlineExceededError("the timeout passed") from None
         if isinstance(rpc, Unary):
             call = channel.unary_unary(step.path).future(rpc.message, step.timeout)
             ended: Future[None] = Future()

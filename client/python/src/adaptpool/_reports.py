@@ -47,6 +47,8 @@ class Limits:
     max_message_size: int
     max_calls: int
     max_work: int
+    max_shared_regions: int
+    max_shared_memory: int
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class ServerInfo:
     version: str
     simd_target: str
     limits: Limits
+    shared_memory: bool
 
 
 def _copy(kind: type[_T], message: Any, **given: Any) -> _T:

@@ -4,6 +4,9 @@ A generated message copies a tensor in, and again to serialize it. So the fields
 input are framed here, around views of the caller's memory, and joined in one copy.
 """
 
+import copy
+import functools
+import math
 import os
 from collections.abc import Iterable, Iterator
 from itertools import starmap
@@ -14,15 +17,18 @@ from numpy.typing import NDArray
 
 from adaptpool import _errors
 from adaptpool._arrays import STORAGE, Array
+from adaptpool._axis_order import memory_order, pooled_axes, transpose_spec
 from adaptpool._masked_arrays import MaskedJob
 from adaptpool._request import Request, Result
-from adaptpool._spec import Fields, check_specs
+from adaptpool._spec import ConstantSpec, Fields, check_specs
 from adaptpool.v1 import pooling_pb2 as pb
 
 _Parts: TypeAlias = list[bytes | memoryview]
 
 # More than the tags and lengths that go around one input.
 FRAMING_BYTES = 32
+# Of each output in shared memory.
+_ALIGNMENT = 64
 
 _DTYPES = {name: getattr(pb, f"DTYPE_{name.upper()}") for name in STORAGE}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
@@ -57,38 +63,93 @@ def _encode_spec(fields: Fields) -> pb.Spec:
     return pb.Spec(**fields | tensors | enums)
 
 
+class _Header:
+    """A request without its input's elements. It is immutable."""
+
+    def __init__(
+        self, specs: list[Fields], dtype: str, shape: tuple[int, ...], name: str | None
+    ) -> None:
+        self.specs, self.name = specs, name
+        self._dtype, self._shape = dtype, shape
+        self._info = pb.Tensor(dtype=_DTYPES[dtype], shape=shape).SerializeToString()
+        self._rest = pb.PoolRequest(specs=map(_encode_spec, specs), name=name).SerializeToString()
+        self.message_bytes = len(self._info) + len(self._rest) + FRAMING_BYTES
+
+    def request(self, data: _Parts) -> _Parts:
+        return [*_field(pb.PoolRequest.INPUT_FIELD_NUMBER, [self._info, *data]), self._rest]
+
+    @functools.cached_property
+    def memory_request(self) -> bytes:
+        """A MemoryRequest with only its header."""
+        return b"".join(_field(pb.MemoryRequest.HEADER_FIELD_NUMBER, self.request([])))
+
+    @functools.cached_property
+    def item_bytes(self) -> int:
+        """The server pools a piece of the input in place if it is a multiple of this."""
+        pooled = pooled_axes(self.specs, len(self._shape))
+        elements = math.prod(self._shape[pooled.start :]) if pooled else 1
+        return STORAGE[self._dtype].itemsize * max(1, elements)
+
+
+# Checking and encoding take as long as the rest of a small call in shared memory.
+@functools.lru_cache(maxsize=256)
+def _kept_header(
+    spec: ConstantSpec, dtype: str, shape: tuple[int, ...], name: str | None
+) -> _Header:
+    return _Header(check_specs(spec, shape), dtype, shape, name)
+
+
 class Job:
     """A request whose specs are encoded. Its input is read each time that it is sent."""
 
+    masked: MaskedJob | None = None
+    # Set if `input` is a transposition of the caller's: the way back.
+    inverse_order: list[int] | None = None
+
     def __init__(self, request: Request[Any]) -> None:
         try:
-            self._prepare(request)
+            self.input = Array(request.input, "input")
+            self.header = self._encode(request)
         except (TypeError, ValueError) as error:
             raise _errors.malformed(error) from None
-
-    def _prepare(self, request: Request[Any]) -> None:
-        self.input = Array(request.input, "input")
         self.input_bytes = self.input.bits.nbytes
-        info = pb.Tensor(dtype=_DTYPES[self.input.dtype], shape=self.input.shape)
-        self._info = info.SerializeToString()
-        specs = check_specs(request.specs, self.input.shape)
-        self.masked = None if self.input.masked is None else MaskedJob(self.input, specs)
-        self._rest = pb.PoolRequest(
-            specs=map(_encode_spec, self.masked.specs if self.masked else specs),
-            name=_encode_name(request.name),
-        ).SerializeToString()
-        self.message_bytes = self.input_bytes + len(self._info) + len(self._rest) + FRAMING_BYTES
 
-    def _request(self, data: _Parts) -> _Parts:
-        return [*_field(pb.PoolRequest.INPUT_FIELD_NUMBER, [self._info, *data]), self._rest]
+    @property
+    def message_bytes(self) -> int:
+        return self.input_bytes + self.header.message_bytes
+
+    def _encode(self, request: Request[Any]) -> _Header:
+        rest = self.input.dtype, self.input.shape, _encode_name(request.name)
+        if self.input.masked is None and type(request.specs) is ConstantSpec:
+            return _kept_header(request.specs, *rest)
+        specs = check_specs(request.specs, self.input.shape)
+        if self.input.masked is not None:
+            self.masked = MaskedJob(self.input, specs)
+        return _Header(self.masked.specs if self.masked else specs, *rest)
+
+    def in_memory_order(self) -> "Job | None":
+        """The same job on a transposition of the input that is dense, if there is one."""
+        bits, specs = self.input.bits, self.header.specs
+        pooled = pooled_axes(specs, bits.ndim)
+        # Only the server checks a mask's shape, without which it cannot be transposed.
+        if not pooled or any("mask" in spec for spec in specs):
+            return None
+        order = memory_order(bits.shape, bits.strides, pooled, specs)
+        job = copy.copy(self)
+        job.input = copy.copy(self.input)
+        job.input.bits = bits.transpose(order)
+        job.inverse_order = sorted(range(len(order)), key=order.__getitem__)
+        specs = [transpose_spec(spec, pooled, order) for spec in specs]
+        job.header = _Header(specs, job.input.dtype, job.input.shape, self.header.name)
+        return job if job.input.bits.flags.c_contiguous else None
 
     def parts(self) -> _Parts:
         """The parts of a PoolRequest."""
-        return self._request(_field(pb.Tensor.DATA_FIELD_NUMBER, [self.input.data()]))
+        return self.header.request(_field(pb.Tensor.DATA_FIELD_NUMBER, [self.input.data()]))
 
     def stream(self, chunk_bytes: int) -> Iterator[bytes]:
         """The PoolStreamRequests."""
-        yield b"".join(_field(pb.PoolStreamRequest.HEADER_FIELD_NUMBER, self._request([])))
+        yield b"".join(_field(pb.PoolStreamRequest.HEADER_FIELD_NUMBER, self.header.request([])))
         for chunk in self.input.chunks(chunk_bytes):
             yield b"".join(_field(pb.PoolStreamRequest.CHUNK_FIELD_NUMBER, [chunk]))
 
@@ -104,6 +165,7 @@ class Reply:
     def __init__(self, job: Job) -> None:
         self._input = job.input
         self._masked = job.masked
+        self._inverse_order = job.inverse_order
         # Each spec's output, then its indices if it has them, as bits and their dtype.
         self._results: list[list[tuple[NDArray[Any], str]]] = []
         self._unfilled: list[memoryview] = []
@@ -124,11 +186,23 @@ class Reply:
                 self._fill(part.chunk)
         return self
 
+    def read_shared(self, header: pb.PoolResponse, outputs: NDArray[np.uint8]) -> "Reply":
+        offset = 0
+        for memory in self.read_response(header)._unfilled:
+            np.copyto(np.asarray(memory), outputs[offset : offset + len(memory)])
+            offset += len(memory) + -len(memory) % _ALIGNMENT
+        self._unfilled = []
+        return self
+
     def results(self) -> list[Result[Any]]:
         if self._unfilled or not self._results:
             raise _errors.from_status("INTERNAL", "the reply is short of its shapes")
-        results = [Result(*starmap(self._input.make_result, tensors)) for tensors in self._results]
+        results = [Result(*starmap(self._make_result, tensors)) for tensors in self._results]
         return self._masked.mask_results(results) if self._masked else results
+
+    def _make_result(self, bits: NDArray[Any], dtype: str) -> Any:
+        order = self._inverse_order
+        return self._input.make_result(bits.transpose(order) if order else bits, dtype)
 
     def _read_tensor(self, tensor: pb.Tensor) -> tuple[NDArray[Any], str]:
         dtype = _DTYPE_NAMES[tensor.dtype]

@@ -22,6 +22,7 @@ type options struct {
 	CA       string  `json:"tls_ca"`
 	Cert     string  `json:"tls_cert"`
 	Key      string  `json:"tls_key"`
+	Empty    bool
 }
 
 type command struct {
@@ -40,6 +41,7 @@ type reply struct {
 type driver struct {
 	client  *adaptpool.Client
 	timeout time.Duration
+	empty   bool
 	data    []float32
 }
 
@@ -52,6 +54,13 @@ func (d *driver) ramp(shape []int) adaptpool.Tensor[float32] {
 	}
 	if len(d.data) != length {
 		d.data = make([]float32, length)
+		if d.empty {
+			shared, err := adaptpool.Empty[float32](d.client, length)
+			if err != nil {
+				log.Fatal(err)
+			}
+			d.data = shared.Data
+		}
 		for i := range d.data {
 			d.data[i] = float32(i % 251)
 		}
@@ -107,7 +116,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	d := driver{client: client, timeout: seconds(o.Timeout)}
+	d := driver{client: client, timeout: seconds(o.Timeout), empty: o.Empty}
 	fmt.Println("ready")
 	for commands := json.NewDecoder(os.Stdin); commands.More(); {
 		var c command

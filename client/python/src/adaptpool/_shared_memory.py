@@ -1,0 +1,282 @@
+"""Jobs whose tensors lie in memory that a client shares with a server on this host.
+
+Outputs are copied out of it, so a result is an ordinary array, which no later call, restart or fork
+can change.
+"""
+
+import collections
+import contextlib
+import functools
+import sys
+import threading
+import time
+import urllib.parse
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+import numpy as np
+from numpy.typing import NDArray
+
+from adaptpool import _errors
+from adaptpool._regions import Connection, Region
+from adaptpool._wire import Job, Reply
+from adaptpool.v1 import pooling_pb2 as pb
+
+# More than a request's `outputs` and `input` take.
+RANGES_BYTES = 96
+# An ordinary array is copied into one slot while the server pools another.
+_SLOTS = 4
+_SLOT_BYTES = 1 << 20
+_OUTPUTS_OFFSET = _SLOTS * _SLOT_BYTES
+_LEAST_OUTPUT_BYTES = 1 << 20
+# Outputs are copied out, so larger ones would take twice their memory.
+_MOST_OUTPUT_BYTES = 60 << 20
+# These two keep a client within half of the 1,024 descriptors that a process usually may have.
+_MOST_ARRAYS = 128
+_MOST_CALLS = 32
+_MOST_IDLE_BYTES = 256 << 20
+# How long a server is taken at its word that it offers none, since a restart may change that.
+_ASK_AGAIN_SECONDS = 5.0
+
+_INVALID_ARGUMENT, _NOT_FOUND, _UNAVAILABLE = (
+    grpc.StatusCode[name].value[0] for name in ("INVALID_ARGUMENT", "NOT_FOUND", "UNAVAILABLE")
+)
+
+
+def socket_path(target: str) -> str | None:
+    """The target's PATH, if it is one whose server could take shared memory."""
+    if sys.platform != "linux" or not target.startswith("unix:") or "," in target:
+        return None
+    return urllib.parse.unquote(urllib.parse.urlsplit(target).path)
+
+
+class _Workspace:
+    """What one call at a time uses: a connection, and its region of slots and room for outputs."""
+
+    def __init__(self, output_bytes: int) -> None:
+        self.region = Region(_OUTPUTS_OFFSET + output_bytes)
+        self.connection = Connection()
+        memory = np.frombuffer(self.region, np.uint8)
+        self.slots, self.outputs = memory[:_OUTPUTS_OFFSET], memory[_OUTPUTS_OFFSET:]
+
+    @functools.cached_property
+    def outputs_field(self) -> bytes:
+        room = pb.SharedBytes(
+            token=self.connection.token, offset=_OUTPUTS_OFFSET, size=len(self.outputs)
+        )
+        return pb.MemoryRequest(outputs=room).SerializeToString()
+
+
+class SharedMemory:
+    """One client's regions. Safe across threads."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.offered = False
+        self._ask_at = 0.0
+        self._arrays: dict[int, weakref.ref[Region]] = {}
+        self.idle: collections.deque[_Workspace] = collections.deque()
+        self.calls: set[SharedCall] = set()
+        self.places = threading.Semaphore(_MOST_CALLS)
+        # For asyncio. It starts a thread only when a call finds none idle.
+        self.threads = ThreadPoolExecutor(_MOST_CALLS, "adaptpool")
+
+    def must_ask(self) -> bool:
+        """Whether to call GetInfo. Without its word, another program may own the socket."""
+        return not self.offered and time.monotonic() >= self._ask_at
+
+    def set_offered(self, offered: bool) -> None:
+        self.offered, self._ask_at = offered, time.monotonic() + _ASK_AGAIN_SECONDS
+
+    def allocate(self, size: int) -> Region | None:
+        """A region that `find` knows, unless there are too many."""
+        if len(self._arrays) >= _MOST_ARRAYS:
+            return None
+        with contextlib.suppress(OSError):
+            region, arrays = Region(size), self._arrays
+            key = id(region)
+            arrays[key] = weakref.ref(region, lambda _: arrays.pop(key))
+            return region
+        return None
+
+    def find(self, array: NDArray[Any]) -> tuple[Region, int] | None:
+        """The region of an array's first element, and its offset there.
+
+        It goes by the address, since a view that came through PyTorch or DLPack has another base.
+        """
+        if self._arrays:
+            address = array.ctypes.data
+            for region in self._regions():
+                if 0 <= address - region.address < region.size_bytes:
+                    return region, address - region.address
+        return None
+
+    def keep(self, workspace: _Workspace) -> None:
+        self.idle.append(workspace)
+        with contextlib.suppress(IndexError):
+            while sum(w.region.size_bytes for w in self.idle.copy()) > _MOST_IDLE_BYTES:
+                self.idle.popleft()
+
+    def detach(self) -> None:
+        """Forgets the server. Calls in flight keep what they use."""
+        self.offered, self._ask_at = False, 0.0
+        self.idle.clear()
+        for region in self._regions():
+            region.attachment = None
+
+    def close(self) -> None:
+        for call in self.calls.copy():
+            call.cancel()
+        self.detach()
+
+    def _regions(self) -> list[Region]:
+        return [region for ref in self._arrays.copy().values() if (region := ref()) is not None]
+
+
+class SharedCall:
+    """One attempt at a job. One thread runs it inside a `with`, and any may cancel it."""
+
+    def __init__(self, memory: SharedMemory, job: Job, timeout: float | None) -> None:
+        self._memory = memory
+        self._job = job
+        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._cancelled = False
+        self._connection: Connection | None = None
+
+    def __enter__(self) -> "SharedCall":
+        self._memory.calls.add(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._memory.calls.discard(self)
+        self.cancel()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.shut_down()
+
+    def run(self) -> Reply | None:
+        """None if the job must go another way. If the server was lost, the memory is detached."""
+        left = None if self._deadline is None else self._deadline - time.monotonic()
+        if not self._memory.places.acquire(timeout=left):
+            raise _errors.DeadlineExceededError("the timeout passed")
+        outcome: Reply | _errors.Error | None = None
+        try:
+            outcome = self._pool()
+        except OSError as error:
+            if self._cancelled:
+                outcome = _errors.from_status("CANCELLED", "the client was closed")
+            elif isinstance(error, TimeoutError):
+                outcome = _errors.DeadlineExceededError("the timeout passed")
+            else:
+                self._memory.detach()
+        finally:
+            self._memory.places.release()
+        # Raised only here, so that an error which the caller keeps does not keep a workspace.
+        if isinstance(outcome, _errors.Error):
+            raise outcome
+        return outcome
+
+    def _pool(self) -> Reply | _errors.Error | None:
+        """A workspace is reused only if its job has ended, and the server writes to it no more."""
+        try:
+            workspace: _Workspace | None = self._memory.idle.pop()
+        except IndexError:
+            workspace = self._open_workspace(_LEAST_OUTPUT_BYTES)
+        while workspace:
+            # Only now, or the input might take the last region that the server has to give.
+            attachment, offset = self._attach_input()
+            self._use(workspace.connection)
+            header = self._job.header.memory_request + workspace.outputs_field
+            if attachment:
+                whole = _input_field(attachment.token, offset, self._job.input_bytes)
+                workspace.connection.send(header + whole)
+                message = workspace.connection.receive()
+            else:
+                message = self._send_in_pieces(workspace, header)
+            response = pb.MemoryResponse.FromString(message)
+            if not 0 < (needed := response.needed_output_bytes) <= _MOST_OUTPUT_BYTES:
+                return self._finish(workspace, response)
+            workspace.connection.shut_down()
+            # With some to spare, since a next job is often a little larger.
+            workspace = self._open_workspace(needed + needed // 4)
+        return None
+
+    def _finish(
+        self, workspace: _Workspace, response: pb.MemoryResponse
+    ) -> Reply | _errors.Error | None:
+        outcome: Reply | _errors.Error | None = None
+        if response.code == _NOT_FOUND:
+            raise ConnectionResetError
+        if response.code == _INVALID_ARGUMENT:
+            outcome = _errors.InvalidArgumentError(response.message)
+        elif response.code == _UNAVAILABLE:
+            outcome = _errors.UnavailableError(response.message)
+        elif response.HasField("response"):
+            outcome = Reply(self._job).read_shared(response.response, workspace.outputs)
+        self._connection = None
+        if not self._cancelled:
+            self._memory.keep(workspace)
+        return outcome
+
+    def _send_in_pieces(self, workspace: _Workspace, header: bytes) -> bytes:
+        """Returns the response that ended the job, once every piece has been answered."""
+        connection = workspace.connection
+        item_bytes = self._job.header.item_bytes
+        piece_bytes = _SLOT_BYTES - (_SLOT_BYTES % item_bytes if item_bytes < _SLOT_BYTES else 0)
+        pieces = self._job.input.chunks(piece_bytes) if self._job.input_bytes else [memoryview(b"")]
+        unanswered, message = 0, b""
+        for i, piece in enumerate(pieces):
+            if unanswered == _SLOTS:
+                unanswered -= 1
+                if message := connection.receive():
+                    break
+            offset = i % _SLOTS * _SLOT_BYTES
+            workspace.slots[offset : offset + len(piece)] = piece
+            connection.send(header + _input_field(connection.token, offset, len(piece)))
+            header = b""
+            unanswered += 1
+        for _ in range(unanswered):
+            answer = connection.receive()
+            message = message or answer
+        return message
+
+    def _attach_input(self) -> tuple[Connection | None, int]:
+        """The attachment of the input's region and its offset there, if it can be read in place."""
+        bits = self._job.input.bits
+        found = bits.flags.c_contiguous and bits.dtype.isnative and self._memory.find(bits)
+        if not found:
+            return None, 0
+        region, offset = found
+        attachment = region.attachment
+        if not attachment:
+            attachment = self._use(Connection())
+            if not attachment.attach(self._memory.path, region):
+                return None, 0
+            region.attachment, self._connection = attachment, None
+        return attachment, offset
+
+    def _open_workspace(self, output_bytes: int) -> _Workspace | None:
+        try:
+            workspace = _Workspace(output_bytes)
+        except OSError:
+            return None
+        attached = self._use(workspace.connection).attach(self._memory.path, workspace.region)
+        return workspace if attached else None
+
+    def _use(self, connection: Connection) -> Connection:
+        self._connection, connection.deadline = connection, self._deadline
+        if self._cancelled:
+            raise ConnectionAbortedError
+        return connection
+
+
+def _input_field(token: bytes, offset: int, size: int) -> bytes:
+    request = pb.MemoryRequest()
+    piece = request.input
+    piece.token, piece.offset, piece.size = token, offset, size
+    return request.SerializeToString()
