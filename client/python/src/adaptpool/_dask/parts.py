@@ -51,12 +51,17 @@ def _count(job: Job, piece: Piece, arrays: Arrays, ignore: Any) -> Any:
     cells, *kept = arrays
     if ignore is not None:
         kept.append(cells == cells if math.isnan(ignore) else cells != ignore)
+    sizes = _sizes(job, piece, cells.ndim)
     if not kept:
-        return _sizes(job, piece, cells.ndim)
+        return sizes
+    known = functools.reduce(np.logical_and, kept)
+    if sizes.size == 1 and sizes.item() == math.prod(map(len, piece.cells)):
+        # The piece is all in one window, as most of a large one's are.
+        return np.count_nonzero(known, tuple(job.axes), keepdims=True)
     counting = replace(
         job, spec=replace(job.spec, reduction="sum", ignore=None), dtype=np.dtype(int)
     )
-    return pool_piece(counting, piece, [functools.reduce(np.logical_and, kept).view("u1")])[0]
+    return pool_piece(counting, piece, [known.view("u1")])[0]
 
 
 def merge(job: Job, *parts: Arrays) -> Arrays:
