@@ -25,7 +25,8 @@ class SocketSender {
   // Writes `message` a MiB at a time, and waits for the reply.
   void Send(std::span<const std::byte> message) const;
 
-  // Writes `body` in the same way, after the `start` of an HTTP request, and gives the reply's body.
+  // Writes `body` in the same way, after the `start` of an HTTP request, and gives the reply's
+  // body.
   std::string Post(const std::string& start, std::span<const std::byte> body) const;
 
  private:
