@@ -96,6 +96,10 @@ def test_a_large_body_and_a_large_reply(server, chunked):
     assert reply.binary == LARGE[1::2].tobytes()
 
 
+# A recent Boost keeps only the standard trailers that were announced.
+MANY_TRAILERS = (
+    post_head(None, CHUNKED | {"Trailer": "Link"}) + b"0\r\n" + b"Link:\r\n" * 127 + b"\r\n"
+)
 BAD_HEADS = [
     (b"\x16\x03\x01", 400, "start with a method"),
     (b"PRI * HTTP/2.0\r\n\r\n", 400, "not valid HTTP"),
@@ -109,7 +113,7 @@ BAD_HEADS = [
     (post_head(0, {"Cookie": "x" * 20_000}), 431, "16384 bytes"),
     (post_head(0, {f"x{i}": i for i in range(5000)}), 431, "headers"),
     (post_head(0, {f"x{i}": i for i in range(127)}), 431, "128 headers"),
-    (post_head(None, CHUNKED) + b"0\r\n" + b"x:\r\n" * 127 + b"\r\n", 431, "128 headers"),
+    (MANY_TRAILERS, 431, "128 headers"),
     (post_head(2**63, EXPECT), 413, "--max-message-size"),
     (post_head(99, {"Content-Encoding": "gzip"}) + gzip.compress(TINY), 415, "not be compressed"),
 ]
