@@ -106,7 +106,10 @@ class RequestReader::State {
   // Takes the parser one step on, or else receives what it lacks for that.
   absl::Status Parse() {
     if (framing_bytes_ == kMaxHeadBytes) return HeadTooLongError();
-    if (unparsed_.empty()) return Receive();
+    // Beast 1.74 fails an assertion if it is shown only this much of a body of no chunks.
+    const bool lacks_a_byte =
+        unparsed_.size() == 4 && std::memcmp(unparsed_.data(), "0\r\n", 3) == 0;
+    if (unparsed_.empty() || lacks_a_byte) return Receive();
     boost::beast::error_code error;
     // What the parser has already kept of the head counts towards its limit.
     const size_t offered = std::min(unparsed_.size(), kMaxHeadBytes - framing_bytes_);
