@@ -13,8 +13,10 @@ targets=("${@:2}")
 
 fuzz() {
   local name=${2##*/}
-  local run=build-fuzz/runs/$name options=()
+  # By default inputs grow so slowly that a short run never reaches a whole request's length.
+  local run=build-fuzz/runs/$name options=(-len_control=0)
   mkdir -p "$run/corpus"
+  [[ ! -d tests/fuzz/$name.seeds ]] || cp "tests/fuzz/$name.seeds"/* "$run/corpus"
   [[ ! -f tests/fuzz/$name.dict ]] || options+=("-dict=tests/fuzz/$name.dict")
   if "build-fuzz/fuzz/$name" -max_total_time="$1" -timeout=25 -artifact_prefix="$run/" \
     "${options[@]}" "$run/corpus" >"$run/log" 2>&1; then
