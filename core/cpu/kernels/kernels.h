@@ -36,6 +36,8 @@ inline constexpr int32_t kMaxRowSum = 128;
 // Reading from this many places in turn draws up to half as much again from memory as reading in
 // order does, since the hardware prefetches each.
 inline constexpr int64_t kStreams = 4;
+// The hardware does most for such streams. Prefetching more than a line in so many bytes slows it.
+inline constexpr int64_t kSparsePrefetchStep = 256;
 
 // Lets a kernel load a whole vector at any element of the input, by serving loads near the input's
 // end from a padded copy.

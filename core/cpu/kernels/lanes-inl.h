@@ -39,17 +39,15 @@ inline constexpr int64_t kBytes = sizeof(T);
 template <typename T>
 inline constexpr int64_t kVectorBytes = kLanes<T> * kBytes<T>;
 
-// Filling the L1 cache was up to a fifth quicker on two of three CPUs with AVX-512.
-inline constexpr bool kPrefetchesIntoL1 = HWY_TARGET == HWY_AVX3;
-
-// Prefetches `kCount` bytes from `distance` past `from`, which may lie outside any object.
+// Prefetches `kCount` bytes from `distance` past `from`, which may lie outside any object, into the
+// L2 cache. To fill the L1 cache gains up to a fifth on some CPUs, and halves the speed on others.
 template <int64_t kCount = kCacheLine>
 HWY_INLINE void Prefetch(const std::byte* from, int64_t distance) {
   ADAPTPOOL_UNROLL
   for (int64_t line = 0; line < kCount; line += kCacheLine) {
     const uintptr_t address = reinterpret_cast<uintptr_t>(from) + distance + line;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, kPrefetchesIntoL1 ? 3 : 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
   }
 }
 

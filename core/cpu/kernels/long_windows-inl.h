@@ -88,8 +88,7 @@ class LongPartReducer {
   // Rounds that are reduced in registers, before they are accumulated into the total. Only a sum
   // needs a limit.
   static constexpr int64_t kChunk = R::kSums ? 8 : INT32_MAX;
-  // Whether the loop does very little with each line.
-  static constexpr bool kLight = !R::kIndexed && Element::kSize == kBytes<T>;
+  static constexpr int64_t kPrefetchBytes = 8192;
   // Such a part is kStreams streams by itself. Short streams are slower than one. It counts lanes,
   // since the tile decides whether a row is read as elements or as lanes.
   static constexpr int64_t kLongRounds = (128 << 10) / (kRoundGroups * kVectorBytes<T>);
@@ -145,15 +144,12 @@ class LongPartReducer {
     }
   }
 
-  // To prefetch every line into the L2 cache would slow a light loop.
+  // A round reads kSparsePrefetchStep bytes at most.
   template <int64_t kParts>
   HWY_INLINE void PrefetchRound(int64_t offset) const {
     // With AVX2, several streams took a fifth longer if they were prefetched.
     if constexpr (HWY_TARGET == HWY_AVX2 && kParts > 1) return;
-    constexpr bool kSparse = kLight && !kPrefetchesIntoL1;
-    constexpr int64_t kFetched = kSparse ? 1 : kRoundGroups * kLanes<T> * Element::kSize;
-    constexpr int64_t kPrefetchBytes = kSparse ? 24576 : kLight && kParts == 1 ? 16384 : 2048;
-    Prefetch<kFetched>(source_.values + offset, kPrefetchBytes);
+    Prefetch(source_.values + offset, kPrefetchBytes);
   }
 
   // The results' indices count from the start of each chunk.

@@ -17,33 +17,16 @@
 #include "core/cpu/kernels/kernels.h"
 #include "core/cpu/kernels/lanes-inl.h"
 #include "core/cpu/kernels/reductions-inl.h"
+#include "core/cpu/kernels/tall_windows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-// Joins a row of partial results to `total`, which they follow. With kCompensates no accuracy is
-// lost.
-template <class R, typename T, bool kCompensates>
-HWY_NOINLINE void JoinRow(Partials row, int64_t columns, bool first, Partials total) {
-  constexpr bool kKeepsIndex = R::kIndexed || (kCompensates && R::kSums);
-  for (int64_t offset = 0; offset < columns * kBytes<T>; offset += kVectorBytes<T>) {
-    Partial<T> partial = LoadPartial<R::kIndexed, T>(row + offset);
-    if (!first) {
-      const Partial<T> before = LoadPartial<kKeepsIndex, T>(total + offset);
-      partial = kCompensates ? R::Accumulate(before, partial) : R::Next(before, partial);
-    }
-    StorePartial<kKeepsIndex>(partial, total + offset);
-  }
-}
-
 // Makes each row in one sweep along it, a group of vectors at a time. With kCompact it computes in
-// the element's compact lanes, and needs rows that fill a vector of those. kTall is for plain sums
-// of many long rows, which the hardware prefetches best by itself.
-template <class Element, template <typename> class Reduction, bool kCompact, bool kTall = false>
+// the element's compact lanes, and needs rows that fill a vector of those.
+template <class Element, template <typename> class Reduction, bool kCompact>
 class Sweeper {
  public:
-  static void SweepLongRows(const RowArgs& args) { SweepRows<kMost>(args); }
-
   static void Sweep(const RowArgs& args) {
     const int64_t vectors = (args.columns + kStep - 1) / kStep;
     if (vectors == 1) return SweepShortRows<1>(args);
@@ -210,7 +193,7 @@ class Sweeper {
   HWY_INLINE void Take(const std::byte* columns, int32_t term,
                        Partial<Lane> (&partials)[kPartials]) {
     const std::byte* row = columns + term * position_bytes_;
-    if constexpr (!kTall) PrefetchFor<kVectors, kPartials / kVectors>(row);
+    PrefetchFor<kVectors, kPartials / kVectors>(row);
     if constexpr (kChecksTail) row = tail_.Redirect(row);
     const auto index = SetIndex<Lane>(term);
     ADAPTPOOL_UNROLL
@@ -255,53 +238,59 @@ void Sweep(const RowArgs& args) {
   Sweeper<Element, Reduction, false>::Sweep(args);
 }
 
-// Makes rows whose windows may need several sweeps.
+// Makes one row, in as many sweeps as it takes.
 template <class R, typename T>
-HWY_NOINLINE void ReduceRowsInSweeps(const RowArgs& args, void (*sweep)(const RowArgs&)) {
-  int32_t bounds[2];
+HWY_NOINLINE void ReduceInSweeps(const RowArgs& args, void (*sweep)(const RowArgs&)) {
+  const int32_t* const window = args.windows.bounds;
+  int32_t bounds[2] = {0, window[0]};
   RowArgs part = args;
-  part.windows = {args.windows.positions, bounds, 1};
-  part.first_window = 0;
-  part.rows = 1;
-  const int32_t* window = args.windows.bounds + args.first_window;
-  for (int64_t row = 0; row < args.rows; ++row, ++window) {
-    if (window == args.windows.bounds + args.windows.count) {
-      window = args.windows.bounds;
-      part.source.values += args.item_bytes;
-    }
-    const Partials out = args.out + row * args.out_row_bytes;
-    const int32_t terms = window[1] - window[0];
-    const int32_t sweeps = (terms + args.sweep_terms - 1) / args.sweep_terms;
-    const int32_t most = (terms + sweeps - 1) / sweeps;
-    const int32_t sweeps_per_sum = kMaxRowSum / args.sweep_terms;
-    const bool compensates = R::kSums && sweeps > sweeps_per_sum;
-    const Partials total = compensates ? args.spare[1] : out;
-    bounds[1] = window[0];
-    for (int32_t done = 0; bounds[1] < window[1]; ++done) {
-      bounds[0] = bounds[1];
-      bounds[1] = std::min(bounds[0] + most, window[1]);
-      const int32_t joined = compensates ? done % sweeps_per_sum : done;
-      part.out = joined == 0 ? total : args.spare[0];
-      sweep(part);
-      if (joined > 0) JoinRow<R, T, false>(part.out, args.columns, false, total);
-      if (compensates && (joined == sweeps_per_sum - 1 || bounds[1] == window[1])) {
-        JoinRow<R, T, true>(total, args.columns, done < sweeps_per_sum, out);
-      }
+  part.windows.bounds = bounds;
+  const int32_t terms = window[1] - window[0];
+  const int32_t sweeps = (terms + args.sweep_terms - 1) / args.sweep_terms;
+  const int32_t most = (terms + sweeps - 1) / sweeps;
+  const int32_t sweeps_per_sum = kMaxRowSum / args.sweep_terms;
+  const bool compensates = R::kSums && sweeps > sweeps_per_sum;
+  const Partials total = compensates ? args.spare[1] : args.out;
+  for (int32_t done = 0; bounds[1] < window[1]; ++done) {
+    bounds[0] = bounds[1];
+    bounds[1] = std::min(bounds[0] + most, window[1]);
+    const int32_t joined = compensates ? done % sweeps_per_sum : done;
+    part.out = joined == 0 ? total : args.spare[0];
+    sweep(part);
+    if (joined > 0) JoinRow<R, T, false>(part.out, args.columns, false, total);
+    if (compensates && (joined == sweeps_per_sum - 1 || bounds[1] == window[1])) {
+      JoinRow<R, T, true>(total, args.columns, done < sweeps_per_sum, args.out);
     }
   }
 }
 
 template <class Element, template <typename> class Reduction>
-void ReduceRows(const RowArgs& args) {
+void ReduceWindow(const RowArgs& args) {
   using T = typename Element::Lane;
-  if (args.windows.widest <= args.sweep_terms) return Sweep<Element, Reduction>(args);
-  auto* sweep = Sweep<Element, Reduction>;
-  if constexpr (Element::kSize == kBytes<T> && Reduction<T>::kSums) {
-    constexpr int64_t kLongStreamBytes = 3072;
-    if (args.columns * Element::kSize >= kLongStreamBytes)
-      sweep = Sweeper<Element, Reduction, false, true>::SweepLongRows;
+  using R = Reduction<T>;
+  if constexpr (!R::kTakesPositions && !kHasCompact<Element>) {
+    const bool has_long_rows = args.sweep_terms < kMaxRowSum;
+    if (has_long_rows && args.windows.bounds[1] - args.windows.bounds[0] > args.sweep_terms)
+      return ReduceTallWindow<Element, R>(args);
   }
-  ReduceRowsInSweeps<Reduction<T>, T>(args, sweep);
+  ReduceInSweeps<R, T>(args, Sweep<Element, Reduction>);
+}
+
+template <class Element, template <typename> class Reduction>
+void ReduceRows(const RowArgs& args) {
+  if (args.windows.widest <= args.sweep_terms) return Sweep<Element, Reduction>(args);
+  RowArgs one = args;
+  one.windows = {args.windows.positions, args.windows.bounds + args.first_window, 1};
+  one.first_window = 0;
+  one.rows = 1;
+  for (int64_t row = 0; row < args.rows; ++row) {
+    ReduceWindow<Element, Reduction>(one);
+    one.out = one.out + args.out_row_bytes;
+    if (++one.windows.bounds == args.windows.bounds + args.windows.count) {
+      one.windows.bounds = args.windows.bounds;
+      one.source.values += args.item_bytes;
+    }
+  }
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE

@@ -40,12 +40,9 @@ class WideReducer {
     const int64_t sets = rows / kStreams;
     const bool is_long = reducer.CutOf(windows, 0).rounds > 0;
     if (windows.count == 1 && args.channels == 1 && !is_long) {
-      ReduceWholeRows(args, sets * kStreams);
-    } else if (is_long) {
-      for (int64_t row = 0; row < sets; ++row) reducer.ReduceRows<kStreams>(args, row, sets);
+      ReduceWholeRows(args, sets);
     } else {
-      for (int64_t set = 0; set < sets; ++set)
-        reducer.ReduceRows<kStreams>(args, set * kStreams, 1);
+      for (int64_t row = 0; row < sets; ++row) reducer.ReduceRows<kStreams>(args, row, sets);
     }
     for (int64_t row = sets * kStreams; row < args.rows; ++row) {
       is_long ? reducer.ReduceLongWindows(args, row) : reducer.ReduceRows<1>(args, row, 0);
@@ -89,11 +86,6 @@ class WideReducer {
 
   // Where some rows' cells start, and where the results of one of their windows go.
   struct Rows {
-    HWY_INLINE Rows Following() const {
-      return {offset + kStreams * bytes_apart, bytes_apart, out + kStreams * out_bytes_apart,
-              out_bytes_apart};
-    }
-
     int64_t offset;
     int64_t bytes_apart;
     Partials out;
@@ -122,8 +114,8 @@ class WideReducer {
     if constexpr (kHasLongParts) LongParts(args.source, groups).Reduce(parts, totals);
   }
 
-  // The rows share the bookkeeping, which for a short window is most of the work. Long ones are
-  // streams.
+  // The rows share the bookkeeping, which for a short window is most of the work. Each is part of
+  // a stream.
   template <int64_t kRows>
   HWY_INLINE void ReduceRows(const SpanArgs& args, int64_t first_row, int64_t rows_apart) {
     const Spans windows = args.windows;
@@ -142,14 +134,17 @@ class WideReducer {
     }
   }
 
-  // Each row is one short window of one channel, and they are read in order. So much is then
-  // constant that the rest fits the registers.
-  static HWY_NOINLINE void ReduceWholeRows(const SpanArgs& args, int64_t count) {
+  // Each row is one short window of one channel. So much is then constant that the rest fits the
+  // registers.
+  static HWY_NOINLINE void ReduceWholeRows(const SpanArgs& args, int64_t sets) {
     WideReducer reducer(args.source, 1);
     const Cut cut = reducer.CutOf(args.windows, 0);
-    Rows rows = {0, args.row_bytes, args.out, kBytes<T>};
-    for (; count > 0; count -= kStreams, rows = rows.Following())
+    const int64_t row_bytes = args.row_bytes;
+    for (Rows rows = RowsOf(args, 0, sets); sets > 0; --sets) {
       reducer.Finish<kStreams>(cut, rows, nullptr);
+      rows.offset += row_bytes;
+      rows.out = rows.out + kBytes<T>;
+    }
   }
 
   // The streams are windows of one row.
@@ -174,9 +169,8 @@ class WideReducer {
     }
   }
 
-  // Reduces what follows each row's long part, if it has one, and stores the results. Windows with
-  // a long part are streams, which PrefetchRound looks after. Only a lone row may end near the end
-  // of the input.
+  // Reduces what follows each row's long part, if it has one, and stores the results. The rows are
+  // streams, which a prefetch here would slow. Only a lone row may end near the end of the input.
   template <int64_t kRows>
   HWY_INLINE void Finish(const Cut& cut, const Rows& rows, const Partial<T>* parts) {
     const int64_t position_bytes = groups_.channels * Element::kSize;
@@ -192,7 +186,6 @@ class WideReducer {
     for (const int64_t end = offset + cut.groups * step; offset != end; offset += step) {
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
-        if (!parts) Prefetch(source_.values + at, source_.prefetch_distance);
         totals[r] = Feed(totals[r], source_.values + at, at, position);
       }
       position = hn::Add(position, group);
@@ -202,7 +195,6 @@ class WideReducer {
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
         const std::byte* values = source_.values + at;
-        if (!parts) Prefetch(values, source_.prefetch_distance);
         if constexpr (kRows == 1) values = source_.tail->Redirect(values);
         totals[r] = Select(inside, Feed(totals[r], values, at, position), totals[r]);
       }
@@ -256,12 +248,6 @@ class WideReducer {
       for (int fold = kSide / 2; fold < kMaxFolds; ++fold) folded = Folded(folded, fold);
       std::byte lanes[2][kVectorBytes<T>];
       StorePartial<R::kIndexed>(folded, {lanes[0], lanes[1]});
-      if (row_bytes == kBytes<T>) {
-        const Partials to = out + first * kBytes<T>;
-        std::memcpy(to.values, lanes[0], kStored * sizeof(T));
-        if constexpr (R::kIndexed) std::memcpy(to.indices, lanes[1], kStored * sizeof(T));
-        continue;
-      }
       ADAPTPOOL_UNROLL
       for (int64_t i = 0; i < kStored; ++i) {
         const Partials to = out + (first + i) * row_bytes;

@@ -59,8 +59,7 @@ void SecondPass::ReduceRows(Range rows, Partials out) const {
 
 void SecondPass::ReduceWide(Range rows, Partials out) const {
   const bool in_place = tables.single_term();
-  const auto [source, pitch] =
-      in_place ? first.Skip(rows.begin, kStreams) : InScratch(rows, rows.size());
+  const auto [source, pitch] = in_place ? first.Skip(rows.begin, 1) : InScratch(rows, rows.size());
   (in_place ? kernels.wide_of_input : kernels.wide)({.source = source,
                                                      .windows = tables.axis(kLastPooled).spans(),
                                                      .channels = tables.channels(),

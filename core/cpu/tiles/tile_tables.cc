@@ -8,7 +8,7 @@ namespace adaptpool::internal {
 namespace {
 
 // Long rows are swept a few at a time, so that the first pass reads little ahead of itself.
-constexpr int64_t kLongRowBytes = 1024;
+constexpr int64_t kLongRowBytes = 512;
 constexpr int32_t kLongSweepTerms = 16;
 
 }  // namespace
