@@ -154,7 +154,11 @@ def openvino(work: Workload, threads: int) -> Bind | None:
         node = opset8.convert(node, ov.Type.f32)
     if work.channels_last:
         node = opset8.transpose(node, _first_order(work))
-    pool = getattr(opset8, f"adaptive_{work.op}_pool")(node, np.array(work.output_size))
+    size = np.array(work.output_size)
+    if work.op == "avg":
+        pool = opset8.adaptive_avg_pool(node, size)
+    else:
+        pool = opset8.adaptive_max_pool(node, size, "i32")  # Its CPU plugin has no int64.
     outputs = pool.outputs()[: 1 + work.indices]
     if work.channels_last:
         outputs = [opset8.transpose(y, np.argsort(_first_order(work))).output(0) for y in outputs]
