@@ -68,16 +68,25 @@ absl::Status DescribeOutputs(const Spec& spec, std::span<const Windows> pooled, 
   return absl::OkStatus();
 }
 
+constexpr int64_t kMostKeptChannels = 4;
+constexpr int64_t kLeastKeptRow = 32;
+
 ItemGroups MakeGroups(const PlanState& plan, const Spec& spec, std::span<const Windows> pooled,
                       std::vector<ScaledRegion> regions, int64_t block_bytes) {
   const std::span<const int64_t> shape = plan.input.shape;
   const bool may_drop_axes = !spec.return_indices && !spec.regions && !spec.mask;
   const bool dilated =
       std::ranges::any_of(pooled, [](const Windows& axis) { return axis.dilation() > 1; });
-  const Layout layout = MakeLayout(Product(shape.first(plan.first_axis)), pooled,
-                                   Product(shape.subspan(plan.first_axis + plan.pooled_axes)),
+  const int64_t channels = Product(shape.subspan(plan.first_axis + plan.pooled_axes));
+  // Cells that are counted or widened pass through scratch. The first pass makes one row of a
+  // window's many, but merged they would be a single row that outgrows the caches.
+  const bool counts =
+      spec.mask || spec.ignore || (spec.reduction == Reduction::kSum && !IsFloat(plan.input.dtype));
+  const bool keeps_rows =
+      counts && channels <= kMostKeptChannels && pooled.back().length() >= kLeastKeptRow;
+  const Layout layout = MakeLayout(Product(shape.first(plan.first_axis)), pooled, channels,
                                    SizeOf(plan.input.dtype), block_bytes,
-                                   {.merge_global_axes = !spec.regions && !dilated,
+                                   {.merge_global_axes = !spec.regions && !dilated && !keeps_rows,
                                     .drop_leading_identity = may_drop_axes && !spec.lengths,
                                     .drop_trailing_identity = may_drop_axes});
   if (spec.lengths) return ItemGroups::WithLengths(layout, *spec.lengths);
