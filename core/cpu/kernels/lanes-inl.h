@@ -39,6 +39,9 @@ inline constexpr int64_t kBytes = sizeof(T);
 template <typename T>
 inline constexpr int64_t kVectorBytes = kLanes<T> * kBytes<T>;
 
+// With AVX2, several streams took up to a fifth longer if they were prefetched at all.
+inline constexpr bool kPrefetchesStreams = HWY_TARGET != HWY_AVX2;
+
 // Prefetches `kCount` bytes from `distance` past `from`, which may lie outside any object, into the
 // L2 cache. To fill the L1 cache gains up to a fifth on some CPUs, and halves the speed on others.
 template <int64_t kCount = kCacheLine>

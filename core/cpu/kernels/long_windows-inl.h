@@ -147,9 +147,8 @@ class LongPartReducer {
   // A round reads kSparsePrefetchStep bytes at most.
   template <int64_t kParts>
   HWY_INLINE void PrefetchRound(int64_t offset) const {
-    // With AVX2, several streams took a fifth longer if they were prefetched.
-    if constexpr (HWY_TARGET == HWY_AVX2 && kParts > 1) return;
-    Prefetch(source_.values + offset, kPrefetchBytes);
+    if constexpr (kPrefetchesStreams || kParts == 1)
+      Prefetch(source_.values + offset, kPrefetchBytes);
   }
 
   // The results' indices count from the start of each chunk.

@@ -63,8 +63,10 @@ HWY_INLINE void TakeRows(const RowArgs& args, const int32_t* term, int64_t apart
   const int64_t end = args.columns * Element::kSize;
   int64_t offset = 0;
   for (; offset + kSparsePrefetchStep <= end; offset += kSparsePrefetchStep) {
-    ADAPTPOOL_UNROLL
-    for (const std::byte* row : rows) Prefetch(row + offset, source.prefetch_distance);
+    if constexpr (kPrefetchesStreams) {
+      ADAPTPOOL_UNROLL
+      for (const std::byte* row : rows) Prefetch(row + offset, source.prefetch_distance);
+    }
     ADAPTPOOL_UNROLL
     for (int64_t i = 0; i < kSparsePrefetchStep; i += kStep)
       TakeVector<Element, R, kFirst, false>(feeder, source.tail, rows, offset + i, total);

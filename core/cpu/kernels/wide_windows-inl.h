@@ -170,7 +170,7 @@ class WideReducer {
   }
 
   // Reduces what follows each row's long part, if it has one, and stores the results. The rows are
-  // streams, which a prefetch here would slow. Only a lone row may end near the end of the input.
+  // streams, so only a window's end is prefetched. Only a lone row may end near the input's end.
   template <int64_t kRows>
   HWY_INLINE void Finish(const Cut& cut, const Rows& rows, const Partial<T>* parts) {
     const int64_t position_bytes = groups_.channels * Element::kSize;
@@ -195,6 +195,7 @@ class WideReducer {
       ADAPTPOOL_UNROLL
       for (int64_t r = 0, at = offset; r < kRows; ++r, at += rows.bytes_apart) {
         const std::byte* values = source_.values + at;
+        if (kPrefetchesStreams && !parts) Prefetch(values, source_.prefetch_distance);
         if constexpr (kRows == 1) values = source_.tail->Redirect(values);
         totals[r] = Select(inside, Feed(totals[r], values, at, position), totals[r]);
       }
