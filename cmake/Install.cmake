@@ -15,7 +15,7 @@ endif()
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/adaptpool)
 configure_file(cmake/adaptpoolConfig.cmake.in adaptpoolConfig.cmake @ONLY)
-write_basic_package_version_file(adaptpoolConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(adaptpoolConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(TARGETS ${libraries} EXPORT adaptpoolTargets COMPONENT development)
 install(DIRECTORY ${headers} TYPE INCLUDE COMPONENT development)
 install(EXPORT adaptpoolTargets NAMESPACE adaptpool:: DESTINATION ${config_dir}

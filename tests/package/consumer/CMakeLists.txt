@@ -7,7 +7,7 @@ if(ADAPTPOOL_GIT)
   FetchContent_Declare(adaptpool GIT_REPOSITORY ${ADAPTPOOL_GIT} GIT_TAG ${ADAPTPOOL_GIT_TAG})
   FetchContent_MakeAvailable(adaptpool)
 else()
-  find_package(adaptpool 0.1 REQUIRED)
+  find_package(adaptpool 0.1 REQUIRED) # A later release serves a program that asks for this one.
 endif()
 
 add_executable(embedded embedded.cc)
