@@ -157,6 +157,7 @@ absl::StatusOr<std::unique_ptr<OutputFile>> JoinedOutput::Complete(const OutputP
     ADAPTPOOL_RETURN_IF_ERROR(WriteNames(file->file()));
   } else {
     std::vector<NamedNpy> members;
+    members.reserve(arrays_.size());
     for (const auto& [name, array] : arrays_) members.push_back({name, &array.output->file()});
     ADAPTPOOL_RETURN_IF_ERROR(job_.format->pack(members, file->file()));
     arrays_.clear();
