@@ -20,7 +20,7 @@ int64_t BytesHeld(const Mask& mask) {
   return width > 1 ? bytes + bytes / width : bytes;
 }
 
-int64_t PadToCacheLine(int64_t bytes) { return (bytes + 63) / 64 * 64; }
+int64_t PadToCacheLine(int64_t bytes) { return internal::RoundUp(bytes, 64); }
 
 // The plan's cost has been checked, so neither overflows.
 std::pair<int64_t, int64_t> OutputAndIndexBytes(const Plan& plan) {

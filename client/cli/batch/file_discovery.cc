@@ -110,7 +110,7 @@ class FileDiscovery {
           DigestOfText(absl::StrCat(job.input_identity, IdentityOf(file.status), " ", file.path));
     });
     // The record keeps a later search of an input folder from taking an output in it for an input.
-    const std::string output_folder = JoinPath(RealFolder(FolderOf(output_)), "");
+    const std::string output_folder = JoinPath(real_folders_.Of(FolderOf(output_)), "");
     const auto holder = std::ranges::find_if(inputs, [&](const std::string& input) {
       return output_folder.starts_with(JoinPath(RealPath(input), ""));
     });
@@ -192,18 +192,12 @@ class FileDiscovery {
                      ": the output has the ", "format of the input, ", files_.inputs.front().path));
   }
 
-  const std::string& RealFolder(const std::string& folder) {
-    auto [entry, is_new] = real_folders_.try_emplace(folder);
-    if (is_new) entry->second = RealPath(folder);
-    return entry->second;
-  }
-
   std::string FromFolderOf(const std::string& output, const std::string& path) {
-    return std::filesystem::path(path).lexically_relative(RealFolder(FolderOf(output)));
+    return std::filesystem::path(path).lexically_relative(real_folders_.Of(FolderOf(output)));
   }
 
   absl::Status Claim(const std::string& path, size_t job) {
-    const std::string place = JoinPath(RealFolder(FolderOf(path)), BaseName(path));
+    const std::string place = JoinPath(real_folders_.Of(FolderOf(path)), BaseName(path));
     if (const auto [owner, is_new] = claims_.emplace(place, job); !is_new) {
       return absl::InvalidArgumentError(absl::StrCat(files_.inputs[owner->second].path, " and ",
                                                      files_.inputs[job].path,
@@ -235,7 +229,7 @@ class FileDiscovery {
 
   std::map<FileId, std::string> inputs_;
   std::set<std::pair<FileId, std::string>> added_;
-  std::map<std::string, std::string> real_folders_;
+  RealPaths real_folders_;
   std::map<std::string, size_t> claims_;
 };
 

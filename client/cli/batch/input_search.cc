@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <vector>
 
@@ -63,7 +62,7 @@ class InputSearch {
         SearchFolder(argument, status->id);
       } else {
         ++seen_;
-        take_({argument, *status, RealFolder(FolderOf(argument)), BaseName(argument)});
+        take_({argument, *status, real_folders_.Of(FolderOf(argument)), BaseName(argument)});
       }
     }
     if (seen_ == 0 && files_.failures.empty()) {
@@ -80,16 +79,10 @@ class InputSearch {
     return !excluded_.empty() && MatchesEnd(excluded_, PlainSpelling(path));
   }
 
-  const std::string& RealFolder(const std::string& folder) {
-    auto [entry, is_new] = real_folders_.try_emplace(folder);
-    if (is_new) entry->second = RealPath(folder);
-    return entry->second;
-  }
-
   void SearchFolder(const std::string& folder, FileId id) {
     const int64_t before = seen_;
     const size_t failures_before = files_.failures.size();
-    root_ = RealFolder(folder);
+    root_ = real_folders_.Of(folder);
     open_folders_ = FoldersAbove(folder);
     earlier_outputs_.clear();
     Walk(folder, id, "");
@@ -163,7 +156,7 @@ class InputSearch {
   std::string root_;
   std::vector<std::string> earlier_outputs_;
   std::vector<FileId> open_folders_;
-  std::map<std::string, std::string> real_folders_;
+  RealPaths real_folders_;
 };
 
 }  // namespace

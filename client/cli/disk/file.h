@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -82,6 +83,19 @@ std::string JoinPath(const std::string& folder, const std::string& name);
 
 // One spelling for each place, which need not exist: absolute, with no links and no final slash.
 std::string RealPath(const std::string& path);
+
+// RealPath, which asks the file system once for each path.
+class RealPaths {
+ public:
+  const std::string& Of(const std::string& path) {
+    auto [entry, is_new] = known_.try_emplace(path);
+    if (is_new) entry->second = RealPath(path);
+    return entry->second;
+  }
+
+ private:
+  std::map<std::string, std::string> known_;
+};
 
 // Makes the names in a folder durable.
 absl::Status SyncFolder(const std::string& folder);

@@ -53,6 +53,11 @@ def _by_step(groups: list[list[int]], steps: list[float]) -> list[int]:
     return [axis for i in ranked for axis in groups[i]]
 
 
+def inverse(order: list[int]) -> list[int]:
+    """The transposition that undoes `order`."""
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
 def transpose_spec(spec: Fields, pooled: range, order: list[int]) -> Fields:
     """The spec that does for `input.transpose(order)` what `spec` does for the input."""
     moved = [axis for axis in order if axis in pooled]

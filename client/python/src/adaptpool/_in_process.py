@@ -17,7 +17,7 @@ import numpy as np
 
 from adaptpool import _errors
 from adaptpool._arrays import STORAGE, Array, is_dask
-from adaptpool._axis_order import memory_order, transpose_spec
+from adaptpool._axis_order import inverse, memory_order, transpose_spec
 from adaptpool._masked_arrays import MaskedJob
 from adaptpool._reports import AxisExplanation
 from adaptpool._request import ArrayT, Result, check_timeout
@@ -69,7 +69,7 @@ class _Job:
         order = memory_order(shape, strides, pooled, specs)
         self._order = None if others or order == sorted(order) else order
         if self._order:
-            self._inverse = sorted(range(len(order)), key=order.__getitem__)
+            self._inverse = inverse(order)
             specs = [transpose_spec(spec, pooled, order) for spec in specs]
             shape = tuple(shape[axis] for axis in order)
         if self._order or any("mask" in spec for spec in specs):

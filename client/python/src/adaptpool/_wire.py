@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from adaptpool import _errors
 from adaptpool._arrays import STORAGE, Array
-from adaptpool._axis_order import memory_order, pooled_axes, transpose_spec
+from adaptpool._axis_order import inverse, memory_order, pooled_axes, transpose_spec
 from adaptpool._masked_arrays import MaskedJob
 from adaptpool._request import Request, Result
 from adaptpool._spec import ConstantSpec, Fields, check_specs
@@ -138,7 +138,7 @@ class Job:
         job = copy.copy(self)
         job.input = copy.copy(self.input)
         job.input.bits = bits.transpose(order)
-        job.inverse_order = sorted(range(len(order)), key=order.__getitem__)
+        job.inverse_order = inverse(order)
         specs = [transpose_spec(spec, pooled, order) for spec in specs]
         job.header = _Header(specs, job.input.dtype, job.input.shape, self.header.name)
         return job if job.input.bits.flags.c_contiguous else None
