@@ -24,6 +24,5 @@ dependencies:
   - openssl
   - prometheus-cpp
   - spdlog
-  - tbb-devel
   - xxhash
   - zlib

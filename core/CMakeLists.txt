@@ -1,6 +1,6 @@
 find_package(absl CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
-find_package(TBB CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 # A fused multiply-add would round differently from one code path, or target, to the next.
 add_compile_options(-ffp-contract=off)

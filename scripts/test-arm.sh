@@ -4,8 +4,7 @@ source "$(dirname "$0")/lib/prelude.sh"
 on_debian_12 || die "test-arm takes its AArch64 libraries from Debian 12's packages"
 install_packages g++-aarch64-linux-gnu qemu-user
 
-libraries=(libabsl-dev libabsl20220623 libgmock-dev libgtest-dev libhwy-dev libhwy1 libtbb-dev
-  libtbb12 libtbbbind-2-5 libtbbmalloc2)
+libraries=(libabsl-dev libabsl20220623 libgmock-dev libgtest-dev libhwy-dev libhwy1)
 sysroot=$CACHE/sysroot-arm64
 
 # APT gets its own lists and status here, so the host never learns of a second architecture.

@@ -11,11 +11,11 @@ sanitize_address() {
   ADAPTPOOL_BUILD_DIR=$ROOT/build-asan python -m pytest tests/server/{inference,shared_memory}
 }
 
-# TSan cannot see into a prebuilt gRPC or oneTBB, so it runs the tests that need neither.
+# TSan cannot see into a prebuilt gRPC, so it runs the tests that do not need it.
 sanitize_thread() {
   configure_with_clang build-tsan "-fsanitize=thread $FEW_SIMD_TARGETS"
   build build-tsan core_test admission_test
-  run_ctest build-tsan --label-regex '^(core|admission)$' --exclude-regex '^ThreadPool[.]'
+  run_ctest build-tsan --label-regex '^(core|admission)$'
 }
 
 run_parts sanitize "address thread" "$@"

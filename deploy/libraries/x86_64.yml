@@ -38,9 +38,7 @@ dependencies:
   - libgomp=16.2.0=he0feb66_7
   - libgrpc=1.83.1=h284dbb2_1
   - libhiredis=1.3.0=h5888daf_1
-  - libhwloc=2.13.0=default_he001693_1000
   - libhwy=1.4.0=h57c4cff_2
-  - libiconv=1.18=h0cb94f2_3
   - liblzma=5.8.3=hb03c661_1
   - libnghttp2=1.68.1=h74cf4be_1
   - libprotobuf=7.35.1=h622638d_3
@@ -51,8 +49,6 @@ dependencies:
   - libstdcxx-devel_linux-64=15.3.0=hb2c5482_107
   - libstdcxx=16.2.0=h934c35e_7
   - libuv=1.52.1=h280c20c_1
-  - libxml2-16=2.15.4=hf3af7cc_1
-  - libxml2=2.15.4=h7df9aa5_1
   - libzip=1.12.1=h6008cf6_0
   - libzlib=1.3.2=h25fd6f3_3
   - ncurses=6.6=hdb14827_1
@@ -66,8 +62,6 @@ dependencies:
   - rhash=1.4.6=hb03c661_2
   - spdlog=1.17.0=hb6aa676_2
   - sysroot_linux-64=2.34=h087de78_3
-  - tbb-devel=2023.1.0=hfd44327_0
-  - tbb=2023.1.0=hfd44327_0
   - tzdata=2026c=h151e31d_0
   - xxhash=0.8.3=hec8ed23_1
   - zlib=1.3.2=h25fd6f3_3

@@ -1,36 +1,22 @@
 # Configuring, building and testing with CMake.
 
-BUILD_PACKAGES=(
-  ccache cmake g++ ninja-build pkg-config
-  libabsl-dev libboost-dev libcli11-dev libgmock-dev libgrpc++-dev libgtest-dev libhwy-dev
-  libprotobuf-dev libspdlog-dev libssl-dev libtbb-dev libxxhash-dev libzip-dev nlohmann-json3-dev
-  prometheus-cpp-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev
-  # The CMake files of libzip fail without these.
-  zipcmp zipmerge ziptool
-)
+# The image's compiler and libraries.
+TOOLCHAIN=$CACHE/conda
+use_toolchain() { use_environment conda "deploy/libraries/$(uname -m)"; }
+
+# Checkouts share their objects.
+export CCACHE_BASEDIR=$ROOT
 
 # configure DIR [CMAKE_ARG...]
 configure() {
-  local dir=$1 first_time=() log
+  local dir=$1 log
   shift
-  in_conda_environment || install_packages "${BUILD_PACKAGES[@]}"
-  if [[ ! -f $dir/build.ninja ]]; then
-    # Most of a file's compile time is gRPC's headers, which a unity build parses once per batch.
-    first_time=(-G Ninja -DCMAKE_UNITY_BUILD=ON)
-    ! has ccache || first_time+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
-    ! in_conda_environment || first_time+=("-DCMAKE_PREFIX_PATH=$CONDA_PREFIX")
-  elif (($# == 0)); then
-    return
-  fi
-  log=$(cmake -S "$ROOT" -B "$dir" ${first_time[@]+"${first_time[@]}"} "$@" 2>&1) && return
-  echo "$log" >&2
-  if on_debian_12 || in_conda_environment; then
-    die "CMake could not configure $dir"
-  fi
-  rm -f "$dir/CMakeCache.txt"
-  die "adaptpool's libraries are missing. Get them from conda-forge, then try again:
-    conda env create --file environment.yml && conda activate adaptpool
-or install your system's equivalents of Debian's: ${BUILD_PACKAGES[*]}"
+  use_toolchain
+  (($#)) || [[ ! -f $dir/build.ninja ]] || return 0
+  # Most of a file's compile time is gRPC's headers, which a unity build parses once per batch.
+  log=$(cmake -S "$ROOT" -B "$dir" -G Ninja -DCMAKE_UNITY_BUILD=ON \
+    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "-DCMAKE_PREFIX_PATH=$TOOLCHAIN" "$@" 2>&1) ||
+    die "CMake could not configure $dir:"$'\n'"$log"
 }
 
 # Instrumented kernels are slow to compile, so a suite that is not about them takes AVX2 and scalar.

@@ -4,11 +4,11 @@
 # not on PATH meanwhile, where CMake would take a conda one's libraries for the system's.
 build_wheel() {
   local dir=$BUILD-wheel-$1
-  in_conda_environment || install_packages "${BUILD_PACKAGES[@]}" python3-dev
   (use_environment "$1")
+  use_toolchain
   # With the settings of `configure`, the engine's objects come from ccache.
-  local options=("-Cbuild-dir=$dir" -Ccmake.define.ADAPTPOOL_WERROR=ON)
-  ! has ccache || options+=(-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache)
+  local options=("-Cbuild-dir=$dir" -Ccmake.define.ADAPTPOOL_WERROR=ON
+    -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache "-Ccmake.define.CMAKE_PREFIX_PATH=$TOOLCHAIN")
   rm -rf "$dir/dist"
   CXX=${CXX:-c++} CMAKE_BUILD_PARALLEL_LEVEL=$JOBS "$CACHE/$1/bin/python" -m pip wheel --quiet \
     --no-build-isolation --no-deps --wheel-dir "$dir/dist" "${options[@]}" "$ROOT" >&2

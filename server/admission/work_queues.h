@@ -27,7 +27,7 @@ SizeClass SizeClassOf(int64_t work);
 //
 // A class has `threads` turns, and a thread works only while it has one. A task that keeps others
 // waiting gives its turn up at the next Yield, and waits on its thread at the back of the queue.
-// oneTBB cannot do that: it finishes a loop before its threads take up the next.
+// The engine's pool cannot do that: it finishes a loop before its threads take up the next.
 class WorkQueues final : public Executor {
  public:
   using Task = std::function<void()>;

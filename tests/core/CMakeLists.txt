@@ -7,7 +7,6 @@ target_link_libraries(adaptpool_core_testing PUBLIC adaptpool::core GTest::gtest
 adaptpool_warnings(adaptpool_core_testing)
 
 find_package(hwy CONFIG REQUIRED)
-find_package(TBB CONFIG REQUIRED)
 adaptpool_test(
   core_test
   LABEL core
@@ -17,4 +16,4 @@ adaptpool_test(
   LIBRARIES adaptpool_core_testing hwy::hwy)
 
 # It replaces operator new, which ThreadSanitizer does not allow.
-adaptpool_test(host_test SOURCES cpu/host_test.cc LIBRARIES adaptpool_core_testing TBB::tbb)
+adaptpool_test(host_test SOURCES cpu/host_test.cc LIBRARIES adaptpool_core_testing)

@@ -2,8 +2,6 @@
 
 #include <pthread.h>
 
-#include "worker_pool.h"
-
 namespace adaptpool::python {
 namespace {
 
@@ -12,9 +10,9 @@ namespace {
 std::shared_ptr<Executor>& CurrentExecutor() {
   static std::shared_ptr<Executor>* current = nullptr;
   if (current == nullptr) {
-    current = new std::shared_ptr<Executor>(new WorkerPool(DefaultThreadCount()));
+    current = new std::shared_ptr<Executor>(MakeThreadPool(DefaultThreadCount()));
     pthread_atfork(nullptr, nullptr,
-                   [] { current = new std::shared_ptr<Executor>(new WorkerPool(1)); });
+                   [] { current = new std::shared_ptr<Executor>(MakeThreadPool(1)); });
   }
   return *current;
 }
@@ -23,6 +21,6 @@ std::shared_ptr<Executor>& CurrentExecutor() {
 
 std::shared_ptr<Executor> SharedExecutor() { return CurrentExecutor(); }
 
-void SetThreadCount(int threads) { CurrentExecutor() = std::make_shared<WorkerPool>(threads); }
+void SetThreadCount(int threads) { CurrentExecutor() = MakeThreadPool(threads); }
 
 }  // namespace adaptpool::python

@@ -17,7 +17,6 @@
 #include "errors.h"
 #include "gil.h"
 #include "threads.h"
-#include "worker_pool.h"
 
 namespace adaptpool::python {
 namespace {

@@ -1,6 +1,7 @@
 #ifndef ADAPTPOOL_EXECUTOR_H_
 #define ADAPTPOOL_EXECUTOR_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -26,8 +27,13 @@ class Executor {
   virtual void Yield() {}
 };
 
-// An executor on oneTBB. `threads` counts the caller; it gets at least 1, and at most one for each
-// CPU.
+// For an executor on a host's own threads: one thread's part in a loop that `threads` share.
+// `next` starts at 0. It returns once every task has been taken.
+void TakeTasks(std::atomic<int64_t>& next, int64_t count, int threads,
+               absl::FunctionRef<void(int64_t)> task);
+
+// `threads` counts the caller. The child of a fork must not use or destroy a pool that it inherits,
+// but may make its own.
 std::unique_ptr<Executor> MakeThreadPool(int threads);
 
 // The CPUs that this process may use: the lesser of its affinity mask and its cgroup's quota.

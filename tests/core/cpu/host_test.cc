@@ -1,6 +1,5 @@
 // The engine as a guest in someone else's process.
 
-#include <oneapi/tbb/global_control.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -83,15 +82,6 @@ TEST(Host, GetsAStatusWhereverMemoryRunsOutAndThenTheRightResult) {
       EXPECT_EQ(FindFault(input.view(), spec, results[0]), "");
     });
   }
-}
-
-TEST(ThreadPool, LeavesTheHostsLimitOnOneTbbAlone) {
-  const auto limit = [] {
-    return tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism);
-  };
-  const size_t before = limit();
-  const auto threads = MakeThreadPool(static_cast<int>(before) + 3);
-  EXPECT_EQ(limit(), before);
 }
 
 void FlushSubnormalsToZero() {
