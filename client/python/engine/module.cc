@@ -1,4 +1,4 @@
-// The bindings, whose only caller is _in_process.py.
+// The bindings, whose only caller is _local/.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>

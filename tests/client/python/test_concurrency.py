@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import adaptpool
-from adaptpool import _replicas
+from adaptpool._remote import replicas as _replicas
 from tests.support.freezing import frozen
 from tests.support.server_process import ROOT
 

@@ -6,7 +6,7 @@ y, i = adaptpool.Client("127.0.0.1:50051").adaptive_max_pool2d(x, (5, 7), return
 
 from typing import TYPE_CHECKING
 
-from adaptpool import _operators, nn
+from adaptpool import _functions, nn
 from adaptpool._errors import (
     DeadlineExceededError,
     Error,
@@ -14,17 +14,17 @@ from adaptpool._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
-from adaptpool._in_process import explain, get_num_threads, pool, set_num_threads
+from adaptpool._local import explain, get_num_threads, pool, set_num_threads
 from adaptpool._reports import AxisExplanation, FixedPool, Limits, Recipe, ServerInfo
 from adaptpool._request import Request, Result
 from adaptpool._spec import Spec
 
-adaptive_max_pool1d: _operators.MaxPool = _operators.function("max", 1)
-adaptive_max_pool2d: _operators.MaxPool = _operators.function("max", 2)
-adaptive_max_pool3d: _operators.MaxPool = _operators.function("max", 3)
-adaptive_avg_pool1d: _operators.AvgPool = _operators.function("avg", 1)
-adaptive_avg_pool2d: _operators.AvgPool = _operators.function("avg", 2)
-adaptive_avg_pool3d: _operators.AvgPool = _operators.function("avg", 3)
+adaptive_max_pool1d: _functions.MaxPool = _functions.function("max", 1)
+adaptive_max_pool2d: _functions.MaxPool = _functions.function("max", 2)
+adaptive_max_pool3d: _functions.MaxPool = _functions.function("max", 3)
+adaptive_avg_pool1d: _functions.AvgPool = _functions.function("avg", 1)
+adaptive_avg_pool2d: _functions.AvgPool = _functions.function("avg", 2)
+adaptive_avg_pool3d: _functions.AvgPool = _functions.function("avg", 3)
 
 if TYPE_CHECKING:
     from adaptpool._client import AsyncClient, Client

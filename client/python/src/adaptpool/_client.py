@@ -12,15 +12,15 @@ import grpc
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from adaptpool import _errors, _operators
+from adaptpool import _errors, _functions
 from adaptpool._arrays import Array, is_dask
-from adaptpool._calls import Attempt, Call, Outcome, Pause, Session, Shared, Steps, Unary
-from adaptpool._replicas import FilePath, Replicas, TlsFiles
+from adaptpool._remote.calls import Attempt, Call, Outcome, Pause, Session, Shared, Steps, Unary
+from adaptpool._remote.replicas import FilePath, Replicas, TlsFiles
+from adaptpool._remote.shared_memory import SharedCall, SharedMemory, socket_path
+from adaptpool._remote.wire import Reply
 from adaptpool._reports import AxisExplanation, ServerInfo
 from adaptpool._request import ArrayT, Request, Result
-from adaptpool._shared_memory import SharedCall, SharedMemory, socket_path
 from adaptpool._spec import Size, Spec
-from adaptpool._wire import Reply
 
 _T = TypeVar("_T")
 
@@ -109,12 +109,12 @@ class _BaseClient:
 class Client(_BaseClient):
     """A client of an adaptpool server. Threads may share it, and a pickle holds its options."""
 
-    adaptive_max_pool1d: _operators.MaxPool = _operators.method("max", 1)
-    adaptive_max_pool2d: _operators.MaxPool = _operators.method("max", 2)
-    adaptive_max_pool3d: _operators.MaxPool = _operators.method("max", 3)
-    adaptive_avg_pool1d: _operators.AvgPool = _operators.method("avg", 1)
-    adaptive_avg_pool2d: _operators.AvgPool = _operators.method("avg", 2)
-    adaptive_avg_pool3d: _operators.AvgPool = _operators.method("avg", 3)
+    adaptive_max_pool1d: _functions.MaxPool = _functions.method("max", 1)
+    adaptive_max_pool2d: _functions.MaxPool = _functions.method("max", 2)
+    adaptive_max_pool3d: _functions.MaxPool = _functions.method("max", 3)
+    adaptive_avg_pool1d: _functions.AvgPool = _functions.method("avg", 1)
+    adaptive_avg_pool2d: _functions.AvgPool = _functions.method("avg", 2)
+    adaptive_avg_pool3d: _functions.AvgPool = _functions.method("avg", 3)
 
     def pool(
         self,
@@ -199,12 +199,12 @@ class Client(_BaseClient):
 class AsyncClient(_BaseClient):
     """`Client` for asyncio. Cancelling a task cancels its call."""
 
-    adaptive_max_pool1d: _operators.AsyncMaxPool = _operators.method("max", 1)
-    adaptive_max_pool2d: _operators.AsyncMaxPool = _operators.method("max", 2)
-    adaptive_max_pool3d: _operators.AsyncMaxPool = _operators.method("max", 3)
-    adaptive_avg_pool1d: _operators.AsyncAvgPool = _operators.method("avg", 1)
-    adaptive_avg_pool2d: _operators.AsyncAvgPool = _operators.method("avg", 2)
-    adaptive_avg_pool3d: _operators.AsyncAvgPool = _operators.method("avg", 3)
+    adaptive_max_pool1d: _functions.AsyncMaxPool = _functions.method("max", 1)
+    adaptive_max_pool2d: _functions.AsyncMaxPool = _functions.method("max", 2)
+    adaptive_max_pool3d: _functions.AsyncMaxPool = _functions.method("max", 3)
+    adaptive_avg_pool1d: _functions.AsyncAvgPool = _functions.method("avg", 1)
+    adaptive_avg_pool2d: _functions.AsyncAvgPool = _functions.method("avg", 2)
+    adaptive_avg_pool3d: _functions.AsyncAvgPool = _functions.method("avg", 3)
 
     async def pool(
         self,

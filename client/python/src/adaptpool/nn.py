@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import adaptpool
 from adaptpool._errors import InvalidArgumentError
-from adaptpool._operators import sizes_for
+from adaptpool._functions import sizes_for
 from adaptpool._spec import Size, flag
 
 __all__ = [

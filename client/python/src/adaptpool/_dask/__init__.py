@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
-from adaptpool import _errors, _in_process
+from adaptpool import _errors, _local
 from adaptpool._dask.graph import Graph
 from adaptpool._dask.pieces import Job, Pooler
 from adaptpool._dask.windows import Windows
@@ -75,7 +75,7 @@ def _pooled_axes(fields: Fields, shape: tuple[int, ...], field: str) -> range:
 def _dry_run(pooler: Pooler, input: Any, specs: list[Spec]) -> list[Result[Any]]:
     """Has the engine check the specs and shape the results, with an added axis that is empty."""
     if importlib.util.find_spec("adaptpool._engine"):
-        pooler = _in_process.pool  # The servers need only be within reach of Dask's workers.
+        pooler = _local.pool  # The servers need only be within reach of Dask's workers.
     try:
         return pooler(np.empty((*input.shape, 0), input.dtype), specs)  # type: ignore[arg-type]
     except InvalidArgumentError as error:

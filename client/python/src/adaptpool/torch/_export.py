@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from adaptpool._in_process import explain
+from adaptpool._local import explain
 
 
 def _windows(x: Tensor, axis: int, outputs: int) -> tuple[Tensor, Tensor]:

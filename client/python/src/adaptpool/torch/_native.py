@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from adaptpool._in_process import REUSED_BYTES, _engine
+from adaptpool._local import REUSED_BYTES, _engine
 
 DTYPES = {getattr(torch, name): name for name in ("float16", "bfloat16", "float32", "float64")}
 _NO_MEMORY = (0, 0)

@@ -20,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adaptpool import _errors
-from adaptpool._regions import Connection, Region
-from adaptpool._wire import Job, Reply
+from adaptpool._remote.memory_connection import Connection, Region
+from adaptpool._remote.wire import Job, Reply
 from adaptpool.v1 import pooling_pb2 as pb
 
 # More than a request's `outputs` and `input` take.

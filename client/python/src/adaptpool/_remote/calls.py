@@ -15,11 +15,11 @@ from typing import Any, TypeAlias, TypeVar
 import grpc
 
 from adaptpool import _errors
+from adaptpool._remote.shared_memory import RANGES_BYTES, SharedMemory
+from adaptpool._remote.wire import FRAMING_BYTES, Job, Reply, encode_batch
 from adaptpool._reports import AxisExplanation, ServerInfo, decode_axis, decode_info
 from adaptpool._request import Request, Result, check_timeout
-from adaptpool._shared_memory import RANGES_BYTES, SharedMemory
 from adaptpool._spec import Size, check_explained_sizes
-from adaptpool._wire import FRAMING_BYTES, Job, Reply, encode_batch
 from adaptpool.v1 import pooling_pb2 as pb
 
 _STREAM_ABOVE_BYTES = 4 << 20

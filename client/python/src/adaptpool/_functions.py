@@ -6,7 +6,7 @@ import functools
 import inspect
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, overload
 
-from adaptpool import _in_process
+from adaptpool import _local
 from adaptpool._arrays import is_dask
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._request import ArrayT, Request
@@ -146,7 +146,7 @@ def function(reduction: Literal["max", "avg"], axes: int) -> Any:
         **options: Any,
     ) -> Any:
         spec = _spec_for(reduction, axes, output_size, return_indices, options)
-        (result,) = _in_process.pool(input, spec, timeout=timeout)
+        (result,) = _local.pool(input, spec, timeout=timeout)
         return (result.output, result.indices) if return_indices else result.output
 
     return _name(pool, reduction, axes)

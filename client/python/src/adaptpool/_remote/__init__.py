@@ -1,0 +1,1 @@
+"""Pooling on a server: what `Client` and `AsyncClient` are made of."""
