@@ -9,7 +9,7 @@
 namespace adaptpool::server {
 namespace {
 
-std::string Describe(const SettingFile& file, absl::string_view problem) {
+std::string Describe(const SettingFile& file, std::string_view problem) {
   return absl::StrCat(file.origin, ": ", file.path, " ", problem);
 }
 

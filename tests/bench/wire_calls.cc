@@ -54,7 +54,7 @@ void RequireSame(const Result& remote, const Result& embedded) {
 
 std::vector<int64_t> ParseLengths(const std::string& text) {
   std::vector<int64_t> lengths;
-  for (const absl::string_view entry : absl::StrSplit(text, ',')) {
+  for (const std::string_view entry : absl::StrSplit(text, ',')) {
     lengths.push_back(std::stoll(std::string(entry)));
   }
   return lengths;

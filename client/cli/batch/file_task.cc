@@ -61,7 +61,7 @@ absl::Status FileTask::AddTensor(const Member& member, int64_t side_bytes) {
 
 // PlanFlags blames --mask or --lengths, wherever those came from.
 absl::Status FileTask::InTermsOfMembers(const absl::Status& error) const {
-  absl::string_view rest = error.message();
+  std::string_view rest = error.message();
   for (const auto& [flag, member] :
        {std::pair{"--mask", settings_->mask_tensor}, {"--lengths", settings_->lengths_tensor}}) {
     if (member && absl::ConsumePrefix(&rest, flag)) {

@@ -38,7 +38,7 @@ std::string RecordLines(std::span<const RecordEntry> entries) {
   return lines;
 }
 
-bool IsOutputSuffix(absl::string_view suffix) {
+bool IsOutputSuffix(std::string_view suffix) {
   if (suffix == kNamesSuffix) return true;
   absl::ConsumeSuffix(&suffix, kIndicesSuffix);
   unsigned level = 0;

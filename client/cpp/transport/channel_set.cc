@@ -21,7 +21,7 @@ constexpr std::chrono::seconds kReloadInterval(1);
 
 absl::StatusOr<std::vector<std::string>> SplitTargets(const std::string& list) {
   std::vector<std::string> targets;
-  for (const absl::string_view piece : absl::StrSplit(list, ',')) {
+  for (const std::string_view piece : absl::StrSplit(list, ',')) {
     const std::string target(absl::StripAsciiWhitespace(piece));
     if (target.empty()) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -42,7 +42,7 @@ absl::StatusOr<std::vector<std::string>> SplitTargets(const std::string& list) {
 }
 
 // The first host of a target such as "host:1", "dns://resolver/host:1" or "ipv6:[::1]:1,[::1]:2".
-std::string HostOf(absl::string_view target) {
+std::string HostOf(std::string_view target) {
   for (const char* scheme : {"dns:", "ipv4:", "ipv6:"}) target = absl::StripPrefix(target, scheme);
   target.remove_prefix(target.rfind('/') + 1);
   const char* end = absl::ConsumePrefix(&target, "[") ? "]" : ":,";
@@ -78,7 +78,7 @@ grpc::ChannelArguments MakeChannelArguments(const std::string& target) {
   // Without pings, a call with no deadline would wait for ever on a host that has vanished.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
-  arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);  // Newer gRPC reads this one instead.
+  arguments.SetInt("grpc.http2.ping_timeout_ms", 20'000);  // Else a ping waits for a minute.
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   return arguments;
 }

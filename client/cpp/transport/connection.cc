@@ -40,8 +40,7 @@ bool IsConnecting(const Channel& channel) {
   return state != GRPC_CHANNEL_TRANSIENT_FAILURE && state != GRPC_CHANNEL_SHUTDOWN;
 }
 
-// Older gRPC has no threads of its own: a connection only advances while a caller waits like this.
-void DriveConnection(const Channel& channel) {
+void AwaitConnection(const Channel& channel) {
   (void)channel->WaitForConnected(std::chrono::system_clock::now() + kWaitStep);
 }
 
@@ -56,9 +55,9 @@ absl::Status NoAnswerError() { return absl::UnavailableError("timed out while co
 
 // gRPC's account of a failure, as one line and without its load balancer's preamble.
 std::string CauseOf(const absl::Status& status) {
-  constexpr absl::string_view kMarker = "last error: ";
-  absl::string_view cause = status.message();
-  if (const size_t at = cause.find(kMarker); at != absl::string_view::npos) {
+  constexpr std::string_view kMarker = "last error: ";
+  std::string_view cause = status.message();
+  if (const size_t at = cause.find(kMarker); at != std::string_view::npos) {
     cause.remove_prefix(at + kMarker.size());
     cause = absl::StripPrefix(absl::StripPrefix(cause, "UNKNOWN: "), "UNAVAILABLE: ");
   }
@@ -109,7 +108,7 @@ absl::Status Connection::TryEach(const Bounds& bounds, Attempt attempt) {
   for (const Channel& other : *channels) {
     if (other == first) continue;
     while (IsConnecting(other) && !IsReady(other) && Clock::now() < limit && bounds.status().ok()) {
-      DriveConnection(other);
+      AwaitConnection(other);
     }
     if (IsReady(other) && attempt(other).ok()) return absl::OkStatus();
   }
@@ -137,7 +136,7 @@ Channel Connection::Pick(const Bounds& bounds, Clock::time_point limit) {
     const auto connecting = std::ranges::find_if(*channels, IsConnecting);
     if (connecting == channels->end()) return channels->front();
     if (Clock::now() >= limit || !bounds.status().ok()) return nullptr;
-    DriveConnection(*connecting);
+    AwaitConnection(*connecting);
   }
 }
 
@@ -148,7 +147,7 @@ void Connection::Pause(const Bounds& bounds, Clock::time_point until) {
       std::this_thread::sleep_until(std::min(until, FromNow(kWaitStep)));
       continue;
     }
-    DriveConnection(channels_->Get()->front());
+    AwaitConnection(channels_->Get()->front());
     if (!ReadyChannels().empty()) return;
   }
 }

@@ -24,7 +24,7 @@ constexpr size_t kMaxIdleChannels = 16;
 
 // Empty unless the target is one Unix socket, without TLS.
 std::string SocketPathOf(const ClientOptions& options) {
-  absl::string_view path = absl::StripAsciiWhitespace(options.target);
+  std::string_view path = absl::StripAsciiWhitespace(options.target);
   if (options.tls || absl::StrContains(path, ',') || !absl::ConsumePrefix(&path, "unix:"))
     return "";
   return std::string(absl::StripPrefix(path, "//"));

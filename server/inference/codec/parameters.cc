@@ -52,7 +52,7 @@ struct Parameter {
       if (entries.ends_with(',')) entries.pop_back();
     }
     bool readable = true;
-    for (absl::string_view entry : absl::StrSplit(entries, ',')) {
+    for (std::string_view entry : absl::StrSplit(entries, ',')) {
       entry = absl::StripAsciiWhitespace(entry);
       int64_t& number = list.emplace_back(kKeepSize);
       readable &= (name == "output_size" && (entry == "none" || entry == "null")) ||

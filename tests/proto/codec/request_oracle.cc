@@ -3,7 +3,6 @@
 
 #include "tests/proto/codec/request_oracle.h"
 
-#include <google/protobuf/stubs/common.h>
 #include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
@@ -16,19 +15,8 @@
 #include "proto/codec/request.h"
 #include "tests/proto/codec/message_bytes.h"
 
-#if GOOGLE_PROTOBUF_VERSION < 4022000
-#include <google/protobuf/stubs/logging.h>
-#endif
-
 namespace adaptpool::test {
 namespace {
-
-bool ParseQuietly(const std::string& bytes, google::protobuf::Message& message) {
-#if GOOGLE_PROTOBUF_VERSION < 4022000
-  const google::protobuf::LogSilencer no_line_for_each_bad_string;
-#endif
-  return message.ParseFromString(bytes);
-}
 
 template <typename Message>
 bool HasUnknownFields(const Message& message) {
@@ -139,15 +127,15 @@ Verdict JudgeRequest(const std::string& bytes, size_t fragment_bytes) {
   const Scattered message(bytes, fragment_bytes);
   const wire::Request decoded = wire::DecodeRequest(message.fragments());
   v1::PoolRequest expected;
-  return ParseQuietly(bytes, expected) ? Compare(decoded, expected)
-                                       : Compare(decoded.status, false);
+  return expected.ParseFromString(bytes) ? Compare(decoded, expected)
+                                         : Compare(decoded.status, false);
 }
 
 Verdict JudgeBatchRequest(const std::string& bytes, size_t fragment_bytes) {
   const Scattered message(bytes, fragment_bytes);
   const auto decoded = wire::DecodeBatchRequest(message.fragments());
   v1::PoolBatchRequest expected;
-  if (!ParseQuietly(bytes, expected)) {
+  if (!expected.ParseFromString(bytes)) {
     // Bad bytes inside an item may fail that item alone.
     absl::Status first_error = decoded.status();
     if (decoded.ok()) {
@@ -170,7 +158,7 @@ Verdict JudgeStreamRequest(const std::string& bytes, size_t fragment_bytes) {
   const Scattered message(bytes, fragment_bytes);
   const auto decoded = wire::DecodeStreamRequest(message.fragments());
   v1::PoolStreamRequest expected;
-  if (!ParseQuietly(bytes, expected) || HasUnknownFields(expected)) {
+  if (!expected.ParseFromString(bytes) || HasUnknownFields(expected)) {
     return Compare(decoded.status(), false);
   }
   if (!decoded.ok()) {
