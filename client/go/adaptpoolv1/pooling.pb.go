@@ -169,15 +169,16 @@ func (Reduction) EnumDescriptor() ([]byte, []int) {
 // A dense, row-major tensor. Its elements are in `data` or in `values`, never both.
 type Tensor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Required with `data`. With `values` it defaults to float32, to float64 for `regions`, and to
-	// uint8 for `mask`.
+	// Required with `data`. With `values` it defaults to float32, to float64 for `regions`, to int64
+	// for `spans`, and to uint8 for `mask`.
 	Dtype Dtype `protobuf:"varint,1,opt,name=dtype,proto3,enum=adaptpool.v1.Dtype" json:"dtype,omitempty"`
 	// The length of each axis; 32 axes at most.
 	Shape []int64 `protobuf:"varint,2,rep,packed,name=shape,proto3" json:"shape,omitempty"`
 	// The elements as raw little-endian bytes.
 	Data []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
 	// The elements as numbers, for typing by hand. A value that the dtype cannot hold is an error,
-	// as is 1e39 in float32. If the input uses `values`, so does the reply.
+	// as is 1e39 in float32. If the input uses `values`, so does the reply, and a result that a
+	// double would round, such as the int64 2^53 + 1, is INVALID_ARGUMENT.
 	Values        []float64 `protobuf:"fixed64,4,rep,packed,name=values,proto3" json:"values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -241,8 +242,8 @@ func (x *Tensor) GetValues() []float64 {
 	return nil
 }
 
-// What to pool, and how. Set either `output_size` or `kernel`: its 1 to 3 entries give the number
-// of pooled axes, N.
+// What to pool, and how. Set one of `output_size`, `kernel` and `spans`: its 1 to 3 entries give
+// the number of pooled axes, N.
 type Spec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required.
@@ -285,7 +286,22 @@ type Spec struct {
 	// With `kernel`: round the output's length up, as PyTorch does, so a last window may be short.
 	CeilMode bool `protobuf:"varint,15,opt,name=ceil_mode,json=ceilMode,proto3" json:"ceil_mode,omitempty"`
 	// With `kernel`: N steps between the cells of a window, each at least 1. Defaults to 1.
-	Dilation      []int64 `protobuf:"varint,16,rep,packed,name=dilation,proto3" json:"dilation,omitempty"`
+	Dilation []int64 `protobuf:"varint,16,rep,packed,name=dilation,proto3" json:"dilation,omitempty"`
+	// The windows themselves: for each pooled axis a tensor [K,2] of whole numbers, in any dtype,
+	// whose rows are (start, end). Output i on that axis pools the cells [start, end) of row i. Rows
+	// may overlap, be empty or come in any order, and K may be 0. It is an error unless
+	// 0 <= start <= end <= the axis's length. They travel whole, also in a stream's header.
+	Spans []*Tensor `protobuf:"bytes,17,rep,name=spans,proto3" json:"spans,omitempty"`
+	// Also return the number of cells that each window kept.
+	ReturnCounts bool `protobuf:"varint,18,opt,name=return_counts,json=returnCounts,proto3" json:"return_counts,omitempty"`
+	// A window that keeps fewer cells than this gives what a window with no cell gives; see `ignore`.
+	// Its count is still the number that it kept. Defaults to 0, and a negative one is an error.
+	MinCount int64 `protobuf:"varint,19,opt,name=min_count,json=minCount,proto3" json:"min_count,omitempty"`
+	// `ignore`, for a whole number that a double would round, such as netCDF's fill value
+	// -9223372036854775806. Setting more than one of the three is an error.
+	IgnoreInt64 *int64 `protobuf:"varint,20,opt,name=ignore_int64,json=ignoreInt64,proto3,oneof" json:"ignore_int64,omitempty"`
+	// The same, for one of 2^63 or more.
+	IgnoreUint64  *uint64 `protobuf:"varint,21,opt,name=ignore_uint64,json=ignoreUint64,proto3,oneof" json:"ignore_uint64,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,12 +448,49 @@ func (x *Spec) GetDilation() []int64 {
 	return nil
 }
 
-// What one spec gives.
+func (x *Spec) GetSpans() []*Tensor {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+func (x *Spec) GetReturnCounts() bool {
+	if x != nil {
+		return x.ReturnCounts
+	}
+	return false
+}
+
+func (x *Spec) GetMinCount() int64 {
+	if x != nil {
+		return x.MinCount
+	}
+	return 0
+}
+
+func (x *Spec) GetIgnoreInt64() int64 {
+	if x != nil && x.IgnoreInt64 != nil {
+		return *x.IgnoreInt64
+	}
+	return 0
+}
+
+func (x *Spec) GetIgnoreUint64() uint64 {
+	if x != nil && x.IgnoreUint64 != nil {
+		return *x.IgnoreUint64
+	}
+	return 0
+}
+
+// What one spec gives. Where its tensors' bytes follow each other, they are in this order.
 type Result struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Output *Tensor                `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
 	// Set if the spec has `return_indices`. It has the output's shape.
-	Indices       *Tensor `protobuf:"bytes,2,opt,name=indices,proto3" json:"indices,omitempty"`
+	Indices *Tensor `protobuf:"bytes,2,opt,name=indices,proto3" json:"indices,omitempty"`
+	// Set if the spec has `return_counts`. It is int64, and has the output's shape.
+	Counts        *Tensor `protobuf:"bytes,3,opt,name=counts,proto3" json:"counts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -482,6 +535,13 @@ func (x *Result) GetOutput() *Tensor {
 func (x *Result) GetIndices() *Tensor {
 	if x != nil {
 		return x.Indices
+	}
+	return nil
+}
+
+func (x *Result) GetCounts() *Tensor {
+	if x != nil {
+		return x.Counts
 	}
 	return nil
 }
@@ -916,7 +976,7 @@ type PoolStreamResponse_Header struct {
 }
 
 type PoolStreamResponse_Chunk struct {
-	// The next bytes of the header's tensors, in order: each result's output, then its indices. A
+	// The next bytes of the header's tensors, in order: each result's output, indices and counts. A
 	// chunk holds at most 1 MiB, of one tensor.
 	Chunk []byte `protobuf:"bytes,2,opt,name=chunk,proto3,oneof"`
 }
@@ -1655,7 +1715,7 @@ type MemoryResponse struct {
 	// The job did not start, since `outputs` is smaller than this.
 	NeededOutputBytes int64 `protobuf:"varint,4,opt,name=needed_output_bytes,json=neededOutputBytes,proto3" json:"needed_output_bytes,omitempty"`
 	// The job is done. These tensors have dtypes and shapes, and their elements are in `outputs`: each
-	// result's output, then its indices, each padded to a multiple of 64 bytes.
+	// result's output, indices and counts, each padded to a multiple of 64 bytes.
 	Response      *PoolResponse `protobuf:"bytes,5,opt,name=response,proto3" json:"response,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1735,7 +1795,7 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x13.adaptpool.v1.DtypeR\x05dtype\x12\x14\n" +
 	"\x05shape\x18\x02 \x03(\x03R\x05shape\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x16\n" +
-	"\x06values\x18\x04 \x03(\x01R\x06values\"\xf4\x04\n" +
+	"\x06values\x18\x04 \x03(\x01R\x06values\"\xd7\x06\n" +
 	"\x04Spec\x125\n" +
 	"\treduction\x18\x01 \x01(\x0e2\x17.adaptpool.v1.ReductionR\treduction\x12\x1f\n" +
 	"\voutput_size\x18\x02 \x03(\x03R\n" +
@@ -1755,14 +1815,22 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\x04mask\x18\r \x01(\v2\x14.adaptpool.v1.TensorR\x04mask\x12\x1b\n" +
 	"\x06ignore\x18\x0e \x01(\x01H\x03R\x06ignore\x88\x01\x01\x12\x1b\n" +
 	"\tceil_mode\x18\x0f \x01(\bR\bceilMode\x12\x1a\n" +
-	"\bdilation\x18\x10 \x03(\x03R\bdilationB\a\n" +
+	"\bdilation\x18\x10 \x03(\x03R\bdilation\x12*\n" +
+	"\x05spans\x18\x11 \x03(\v2\x14.adaptpool.v1.TensorR\x05spans\x12#\n" +
+	"\rreturn_counts\x18\x12 \x01(\bR\freturnCounts\x12\x1b\n" +
+	"\tmin_count\x18\x13 \x01(\x03R\bminCount\x12&\n" +
+	"\fignore_int64\x18\x14 \x01(\x03H\x04R\vignoreInt64\x88\x01\x01\x12(\n" +
+	"\rignore_uint64\x18\x15 \x01(\x04H\x05R\fignoreUint64\x88\x01\x01B\a\n" +
 	"\x05_axisB\x10\n" +
 	"\x0e_count_paddingB\x10\n" +
 	"\x0e_spatial_scaleB\t\n" +
-	"\a_ignore\"f\n" +
+	"\a_ignoreB\x0f\n" +
+	"\r_ignore_int64B\x10\n" +
+	"\x0e_ignore_uint64\"\x94\x01\n" +
 	"\x06Result\x12,\n" +
 	"\x06output\x18\x01 \x01(\v2\x14.adaptpool.v1.TensorR\x06output\x12.\n" +
-	"\aindices\x18\x02 \x01(\v2\x14.adaptpool.v1.TensorR\aindices\"w\n" +
+	"\aindices\x18\x02 \x01(\v2\x14.adaptpool.v1.TensorR\aindices\x12,\n" +
+	"\x06counts\x18\x03 \x01(\v2\x14.adaptpool.v1.TensorR\x06counts\"w\n" +
 	"\vPoolRequest\x12*\n" +
 	"\x05input\x18\x01 \x01(\v2\x14.adaptpool.v1.TensorR\x05input\x12(\n" +
 	"\x05specs\x18\x02 \x03(\v2\x12.adaptpool.v1.SpecR\x05specs\x12\x12\n" +
@@ -1922,40 +1990,42 @@ var file_adaptpool_v1_pooling_proto_depIdxs = []int32{
 	0,  // 2: adaptpool.v1.Spec.index_dtype:type_name -> adaptpool.v1.Dtype
 	2,  // 3: adaptpool.v1.Spec.regions:type_name -> adaptpool.v1.Tensor
 	2,  // 4: adaptpool.v1.Spec.mask:type_name -> adaptpool.v1.Tensor
-	2,  // 5: adaptpool.v1.Result.output:type_name -> adaptpool.v1.Tensor
-	2,  // 6: adaptpool.v1.Result.indices:type_name -> adaptpool.v1.Tensor
-	2,  // 7: adaptpool.v1.PoolRequest.input:type_name -> adaptpool.v1.Tensor
-	3,  // 8: adaptpool.v1.PoolRequest.specs:type_name -> adaptpool.v1.Spec
-	4,  // 9: adaptpool.v1.PoolResponse.results:type_name -> adaptpool.v1.Result
-	5,  // 10: adaptpool.v1.PoolBatchRequest.requests:type_name -> adaptpool.v1.PoolRequest
-	9,  // 11: adaptpool.v1.PoolBatchResponse.items:type_name -> adaptpool.v1.BatchItem
-	6,  // 12: adaptpool.v1.BatchItem.response:type_name -> adaptpool.v1.PoolResponse
-	5,  // 13: adaptpool.v1.PoolStreamRequest.header:type_name -> adaptpool.v1.PoolRequest
-	6,  // 14: adaptpool.v1.PoolStreamResponse.header:type_name -> adaptpool.v1.PoolResponse
-	14, // 15: adaptpool.v1.ExplainResponse.axes:type_name -> adaptpool.v1.AxisExplanation
-	15, // 16: adaptpool.v1.AxisExplanation.windows:type_name -> adaptpool.v1.Window
-	16, // 17: adaptpool.v1.AxisExplanation.fixed:type_name -> adaptpool.v1.FixedPool
-	17, // 18: adaptpool.v1.AxisExplanation.recipe:type_name -> adaptpool.v1.Recipe
-	20, // 19: adaptpool.v1.GetInfoResponse.limits:type_name -> adaptpool.v1.Limits
-	5,  // 20: adaptpool.v1.MemoryRequest.header:type_name -> adaptpool.v1.PoolRequest
-	22, // 21: adaptpool.v1.MemoryRequest.outputs:type_name -> adaptpool.v1.SharedBytes
-	22, // 22: adaptpool.v1.MemoryRequest.input:type_name -> adaptpool.v1.SharedBytes
-	6,  // 23: adaptpool.v1.MemoryResponse.response:type_name -> adaptpool.v1.PoolResponse
-	5,  // 24: adaptpool.v1.PoolingService.Pool:input_type -> adaptpool.v1.PoolRequest
-	7,  // 25: adaptpool.v1.PoolingService.PoolBatch:input_type -> adaptpool.v1.PoolBatchRequest
-	10, // 26: adaptpool.v1.PoolingService.PoolStream:input_type -> adaptpool.v1.PoolStreamRequest
-	12, // 27: adaptpool.v1.PoolingService.Explain:input_type -> adaptpool.v1.ExplainRequest
-	18, // 28: adaptpool.v1.PoolingService.GetInfo:input_type -> adaptpool.v1.GetInfoRequest
-	6,  // 29: adaptpool.v1.PoolingService.Pool:output_type -> adaptpool.v1.PoolResponse
-	8,  // 30: adaptpool.v1.PoolingService.PoolBatch:output_type -> adaptpool.v1.PoolBatchResponse
-	11, // 31: adaptpool.v1.PoolingService.PoolStream:output_type -> adaptpool.v1.PoolStreamResponse
-	13, // 32: adaptpool.v1.PoolingService.Explain:output_type -> adaptpool.v1.ExplainResponse
-	19, // 33: adaptpool.v1.PoolingService.GetInfo:output_type -> adaptpool.v1.GetInfoResponse
-	29, // [29:34] is the sub-list for method output_type
-	24, // [24:29] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	2,  // 5: adaptpool.v1.Spec.spans:type_name -> adaptpool.v1.Tensor
+	2,  // 6: adaptpool.v1.Result.output:type_name -> adaptpool.v1.Tensor
+	2,  // 7: adaptpool.v1.Result.indices:type_name -> adaptpool.v1.Tensor
+	2,  // 8: adaptpool.v1.Result.counts:type_name -> adaptpool.v1.Tensor
+	2,  // 9: adaptpool.v1.PoolRequest.input:type_name -> adaptpool.v1.Tensor
+	3,  // 10: adaptpool.v1.PoolRequest.specs:type_name -> adaptpool.v1.Spec
+	4,  // 11: adaptpool.v1.PoolResponse.results:type_name -> adaptpool.v1.Result
+	5,  // 12: adaptpool.v1.PoolBatchRequest.requests:type_name -> adaptpool.v1.PoolRequest
+	9,  // 13: adaptpool.v1.PoolBatchResponse.items:type_name -> adaptpool.v1.BatchItem
+	6,  // 14: adaptpool.v1.BatchItem.response:type_name -> adaptpool.v1.PoolResponse
+	5,  // 15: adaptpool.v1.PoolStreamRequest.header:type_name -> adaptpool.v1.PoolRequest
+	6,  // 16: adaptpool.v1.PoolStreamResponse.header:type_name -> adaptpool.v1.PoolResponse
+	14, // 17: adaptpool.v1.ExplainResponse.axes:type_name -> adaptpool.v1.AxisExplanation
+	15, // 18: adaptpool.v1.AxisExplanation.windows:type_name -> adaptpool.v1.Window
+	16, // 19: adaptpool.v1.AxisExplanation.fixed:type_name -> adaptpool.v1.FixedPool
+	17, // 20: adaptpool.v1.AxisExplanation.recipe:type_name -> adaptpool.v1.Recipe
+	20, // 21: adaptpool.v1.GetInfoResponse.limits:type_name -> adaptpool.v1.Limits
+	5,  // 22: adaptpool.v1.MemoryRequest.header:type_name -> adaptpool.v1.PoolRequest
+	22, // 23: adaptpool.v1.MemoryRequest.outputs:type_name -> adaptpool.v1.SharedBytes
+	22, // 24: adaptpool.v1.MemoryRequest.input:type_name -> adaptpool.v1.SharedBytes
+	6,  // 25: adaptpool.v1.MemoryResponse.response:type_name -> adaptpool.v1.PoolResponse
+	5,  // 26: adaptpool.v1.PoolingService.Pool:input_type -> adaptpool.v1.PoolRequest
+	7,  // 27: adaptpool.v1.PoolingService.PoolBatch:input_type -> adaptpool.v1.PoolBatchRequest
+	10, // 28: adaptpool.v1.PoolingService.PoolStream:input_type -> adaptpool.v1.PoolStreamRequest
+	12, // 29: adaptpool.v1.PoolingService.Explain:input_type -> adaptpool.v1.ExplainRequest
+	18, // 30: adaptpool.v1.PoolingService.GetInfo:input_type -> adaptpool.v1.GetInfoRequest
+	6,  // 31: adaptpool.v1.PoolingService.Pool:output_type -> adaptpool.v1.PoolResponse
+	8,  // 32: adaptpool.v1.PoolingService.PoolBatch:output_type -> adaptpool.v1.PoolBatchResponse
+	11, // 33: adaptpool.v1.PoolingService.PoolStream:output_type -> adaptpool.v1.PoolStreamResponse
+	13, // 34: adaptpool.v1.PoolingService.Explain:output_type -> adaptpool.v1.ExplainResponse
+	19, // 35: adaptpool.v1.PoolingService.GetInfo:output_type -> adaptpool.v1.GetInfoResponse
+	31, // [31:36] is the sub-list for method output_type
+	26, // [26:31] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_adaptpool_v1_pooling_proto_init() }

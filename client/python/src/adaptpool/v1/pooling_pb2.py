@@ -13,7 +13,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61\x64\x61ptpool/v1/pooling.proto\x12\x0c\x61\x64\x61ptpool.v1\"Y\n\x06Tensor\x12\"\n\x05\x64type\x18\x01 \x01(\x0e\x32\x13.adaptpool.v1.Dtype\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06values\x18\x04 \x03(\x01\"\xd3\x03\n\x04Spec\x12*\n\treduction\x18\x01 \x01(\x0e\x32\x17.adaptpool.v1.Reduction\x12\x13\n\x0boutput_size\x18\x02 \x03(\x03\x12\x11\n\x04\x61xis\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0ereturn_indices\x18\x04 \x01(\x08\x12(\n\x0bindex_dtype\x18\x05 \x01(\x0e\x32\x13.adaptpool.v1.Dtype\x12\x0e\n\x06kernel\x18\x06 \x03(\x03\x12\x0e\n\x06stride\x18\x07 \x03(\x03\x12\x0f\n\x07padding\x18\x08 \x03(\x03\x12\x1a\n\rcount_padding\x18\t \x01(\x08H\x01\x88\x01\x01\x12\x0f\n\x07lengths\x18\n \x03(\x03\x12%\n\x07regions\x18\x0b \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12\x1a\n\rspatial_scale\x18\x0c \x01(\x01H\x02\x88\x01\x01\x12\"\n\x04mask\x18\r \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12\x13\n\x06ignore\x18\x0e \x01(\x01H\x03\x88\x01\x01\x12\x11\n\tceil_mode\x18\x0f \x01(\x08\x12\x10\n\x08\x64ilation\x18\x10 \x03(\x03\x42\x07\n\x05_axisB\x10\n\x0e_count_paddingB\x10\n\x0e_spatial_scaleB\t\n\x07_ignore\"U\n\x06Result\x12$\n\x06output\x18\x01 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12%\n\x07indices\x18\x02 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\"c\n\x0bPoolRequest\x12#\n\x05input\x18\x01 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12!\n\x05specs\x18\x02 \x03(\x0b\x32\x12.adaptpool.v1.Spec\x12\x0c\n\x04name\x18\x03 \x01(\t\"C\n\x0cPoolResponse\x12%\n\x07results\x18\x01 \x03(\x0b\x32\x14.adaptpool.v1.Result\x12\x0c\n\x04name\x18\x02 \x01(\t\"?\n\x10PoolBatchRequest\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.adaptpool.v1.PoolRequest\";\n\x11PoolBatchResponse\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.adaptpool.v1.BatchItem\"X\n\tBatchItem\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12,\n\x08response\x18\x03 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponse\"Y\n\x11PoolStreamRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x19.adaptpool.v1.PoolRequestH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"[\n\x12PoolStreamResponse\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponseH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"9\n\x0e\x45xplainRequest\x12\x12\n\ninput_size\x18\x01 \x03(\x03\x12\x13\n\x0boutput_size\x18\x02 \x03(\x03\">\n\x0f\x45xplainResponse\x12+\n\x04\x61xes\x18\x01 \x03(\x0b\x32\x1d.adaptpool.v1.AxisExplanation\"\xc2\x01\n\x0f\x41xisExplanation\x12\x12\n\ninput_size\x18\x01 \x01(\x03\x12\x13\n\x0boutput_size\x18\x02 \x01(\x03\x12%\n\x07windows\x18\x03 \x03(\x0b\x32\x14.adaptpool.v1.Window\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12&\n\x05\x66ixed\x18\x05 \x01(\x0b\x32\x17.adaptpool.v1.FixedPool\x12$\n\x06recipe\x18\x06 \x01(\x0b\x32\x14.adaptpool.v1.Recipe\"$\n\x06Window\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x03\"<\n\tFixedPool\x12\x0e\n\x06kernel\x18\x01 \x01(\x03\x12\x0e\n\x06stride\x18\x02 \x01(\x03\x12\x0f\n\x07padding\x18\x03 \x01(\x03\"a\n\x06Recipe\x12\x0e\n\x06kernel\x18\x01 \x01(\x03\x12\x0e\n\x06stride\x18\x02 \x01(\x03\x12\r\n\x05\x65xact\x18\x03 \x01(\x08\x12\x18\n\x0b\x66irst_wrong\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x0e\n\x0c_first_wrong\"\x10\n\x0eGetInfoRequest\"t\n\x0fGetInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0bsimd_target\x18\x02 \x01(\t\x12$\n\x06limits\x18\x03 \x01(\x0b\x32\x14.adaptpool.v1.Limits\x12\x15\n\rshared_memory\x18\x04 \x01(\x08\"\xa6\x01\n\x06Limits\x12\x0f\n\x07threads\x18\x01 \x01(\x05\x12\x15\n\rmemory_budget\x18\x02 \x01(\x03\x12\x18\n\x10max_message_size\x18\x03 \x01(\x03\x12\x11\n\tmax_calls\x18\x04 \x01(\x05\x12\x10\n\x08max_work\x18\x05 \x01(\x03\x12\x1a\n\x12max_shared_regions\x18\x06 \x01(\x05\x12\x19\n\x11max_shared_memory\x18\x07 \x01(\x03\"\xa0\x01\n\rMemoryRequest\x12\x0e\n\x06\x61ttach\x18\x01 \x01(\x08\x12)\n\x06header\x18\x02 \x01(\x0b\x32\x19.adaptpool.v1.PoolRequest\x12*\n\x07outputs\x18\x03 \x01(\x0b\x32\x19.adaptpool.v1.SharedBytes\x12(\n\x05input\x18\x04 \x01(\x0b\x32\x19.adaptpool.v1.SharedBytes\":\n\x0bSharedBytes\x12\r\n\x05token\x18\x01 \x01(\x0c\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x0c\n\x04size\x18\x03 \x01(\x03\"\x89\x01\n\x0eMemoryResponse\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\x0c\x12\x1b\n\x13needed_output_bytes\x18\x04 \x01(\x03\x12,\n\x08response\x18\x05 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponse*\xf5\x01\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x11\n\rDTYPE_FLOAT16\x10\x03\x12\x12\n\x0e\x44TYPE_BFLOAT16\x10\x04\x12\x0e\n\nDTYPE_INT8\x10\x05\x12\x0f\n\x0b\x44TYPE_INT16\x10\x06\x12\x0f\n\x0b\x44TYPE_INT32\x10\x07\x12\x0f\n\x0b\x44TYPE_INT64\x10\x08\x12\x0f\n\x0b\x44TYPE_UINT8\x10\t\x12\x10\n\x0c\x44TYPE_UINT16\x10\n\x12\x10\n\x0c\x44TYPE_UINT32\x10\x0b\x12\x10\n\x0c\x44TYPE_UINT64\x10\x0c*r\n\tReduction\x12\x19\n\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x11\n\rREDUCTION_MAX\x10\x01\x12\x11\n\rREDUCTION_MIN\x10\x02\x12\x11\n\rREDUCTION_AVG\x10\x03\x12\x11\n\rREDUCTION_SUM\x10\x04\x32\x82\x03\n\x0ePoolingService\x12=\n\x04Pool\x12\x19.adaptpool.v1.PoolRequest\x1a\x1a.adaptpool.v1.PoolResponse\x12L\n\tPoolBatch\x12\x1e.adaptpool.v1.PoolBatchRequest\x1a\x1f.adaptpool.v1.PoolBatchResponse\x12S\n\nPoolStream\x12\x1f.adaptpool.v1.PoolStreamRequest\x1a .adaptpool.v1.PoolStreamResponse(\x01\x30\x01\x12\x46\n\x07\x45xplain\x12\x1c.adaptpool.v1.ExplainRequest\x1a\x1d.adaptpool.v1.ExplainResponse\x12\x46\n\x07GetInfo\x12\x1c.adaptpool.v1.GetInfoRequest\x1a\x1d.adaptpool.v1.GetInfoResponseB#P\x01Z\x1f\x61\x64\x61ptpool/client/go/adaptpoolv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x61\x64\x61ptpool/v1/pooling.proto\x12\x0c\x61\x64\x61ptpool.v1\"Y\n\x06Tensor\x12\"\n\x05\x64type\x18\x01 \x01(\x0e\x32\x13.adaptpool.v1.Dtype\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0e\n\x06values\x18\x04 \x03(\x01\"\xfc\x04\n\x04Spec\x12*\n\treduction\x18\x01 \x01(\x0e\x32\x17.adaptpool.v1.Reduction\x12\x13\n\x0boutput_size\x18\x02 \x03(\x03\x12\x11\n\x04\x61xis\x18\x03 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0ereturn_indices\x18\x04 \x01(\x08\x12(\n\x0bindex_dtype\x18\x05 \x01(\x0e\x32\x13.adaptpool.v1.Dtype\x12\x0e\n\x06kernel\x18\x06 \x03(\x03\x12\x0e\n\x06stride\x18\x07 \x03(\x03\x12\x0f\n\x07padding\x18\x08 \x03(\x03\x12\x1a\n\rcount_padding\x18\t \x01(\x08H\x01\x88\x01\x01\x12\x0f\n\x07lengths\x18\n \x03(\x03\x12%\n\x07regions\x18\x0b \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12\x1a\n\rspatial_scale\x18\x0c \x01(\x01H\x02\x88\x01\x01\x12\"\n\x04mask\x18\r \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12\x13\n\x06ignore\x18\x0e \x01(\x01H\x03\x88\x01\x01\x12\x11\n\tceil_mode\x18\x0f \x01(\x08\x12\x10\n\x08\x64ilation\x18\x10 \x03(\x03\x12#\n\x05spans\x18\x11 \x03(\x0b\x32\x14.adaptpool.v1.Tensor\x12\x15\n\rreturn_counts\x18\x12 \x01(\x08\x12\x11\n\tmin_count\x18\x13 \x01(\x03\x12\x19\n\x0cignore_int64\x18\x14 \x01(\x03H\x04\x88\x01\x01\x12\x1a\n\rignore_uint64\x18\x15 \x01(\x04H\x05\x88\x01\x01\x42\x07\n\x05_axisB\x10\n\x0e_count_paddingB\x10\n\x0e_spatial_scaleB\t\n\x07_ignoreB\x0f\n\r_ignore_int64B\x10\n\x0e_ignore_uint64\"{\n\x06Result\x12$\n\x06output\x18\x01 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12%\n\x07indices\x18\x02 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12$\n\x06\x63ounts\x18\x03 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\"c\n\x0bPoolRequest\x12#\n\x05input\x18\x01 \x01(\x0b\x32\x14.adaptpool.v1.Tensor\x12!\n\x05specs\x18\x02 \x03(\x0b\x32\x12.adaptpool.v1.Spec\x12\x0c\n\x04name\x18\x03 \x01(\t\"C\n\x0cPoolResponse\x12%\n\x07results\x18\x01 \x03(\x0b\x32\x14.adaptpool.v1.Result\x12\x0c\n\x04name\x18\x02 \x01(\t\"?\n\x10PoolBatchRequest\x12+\n\x08requests\x18\x01 \x03(\x0b\x32\x19.adaptpool.v1.PoolRequest\";\n\x11PoolBatchResponse\x12&\n\x05items\x18\x01 \x03(\x0b\x32\x17.adaptpool.v1.BatchItem\"X\n\tBatchItem\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12,\n\x08response\x18\x03 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponse\"Y\n\x11PoolStreamRequest\x12+\n\x06header\x18\x01 \x01(\x0b\x32\x19.adaptpool.v1.PoolRequestH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"[\n\x12PoolStreamResponse\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponseH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"9\n\x0e\x45xplainRequest\x12\x12\n\ninput_size\x18\x01 \x03(\x03\x12\x13\n\x0boutput_size\x18\x02 \x03(\x03\">\n\x0f\x45xplainResponse\x12+\n\x04\x61xes\x18\x01 \x03(\x0b\x32\x1d.adaptpool.v1.AxisExplanation\"\xc2\x01\n\x0f\x41xisExplanation\x12\x12\n\ninput_size\x18\x01 \x01(\x03\x12\x13\n\x0boutput_size\x18\x02 \x01(\x03\x12%\n\x07windows\x18\x03 \x03(\x0b\x32\x14.adaptpool.v1.Window\x12\x11\n\ttruncated\x18\x04 \x01(\x08\x12&\n\x05\x66ixed\x18\x05 \x01(\x0b\x32\x17.adaptpool.v1.FixedPool\x12$\n\x06recipe\x18\x06 \x01(\x0b\x32\x14.adaptpool.v1.Recipe\"$\n\x06Window\x12\r\n\x05start\x18\x01 \x01(\x03\x12\x0b\n\x03\x65nd\x18\x02 \x01(\x03\"<\n\tFixedPool\x12\x0e\n\x06kernel\x18\x01 \x01(\x03\x12\x0e\n\x06stride\x18\x02 \x01(\x03\x12\x0f\n\x07padding\x18\x03 \x01(\x03\"a\n\x06Recipe\x12\x0e\n\x06kernel\x18\x01 \x01(\x03\x12\x0e\n\x06stride\x18\x02 \x01(\x03\x12\r\n\x05\x65xact\x18\x03 \x01(\x08\x12\x18\n\x0b\x66irst_wrong\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\x0e\n\x0c_first_wrong\"\x10\n\x0eGetInfoRequest\"t\n\x0fGetInfoResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x13\n\x0bsimd_target\x18\x02 \x01(\t\x12$\n\x06limits\x18\x03 \x01(\x0b\x32\x14.adaptpool.v1.Limits\x12\x15\n\rshared_memory\x18\x04 \x01(\x08\"\xa6\x01\n\x06Limits\x12\x0f\n\x07threads\x18\x01 \x01(\x05\x12\x15\n\rmemory_budget\x18\x02 \x01(\x03\x12\x18\n\x10max_message_size\x18\x03 \x01(\x03\x12\x11\n\tmax_calls\x18\x04 \x01(\x05\x12\x10\n\x08max_work\x18\x05 \x01(\x03\x12\x1a\n\x12max_shared_regions\x18\x06 \x01(\x05\x12\x19\n\x11max_shared_memory\x18\x07 \x01(\x03\"\xa0\x01\n\rMemoryRequest\x12\x0e\n\x06\x61ttach\x18\x01 \x01(\x08\x12)\n\x06header\x18\x02 \x01(\x0b\x32\x19.adaptpool.v1.PoolRequest\x12*\n\x07outputs\x18\x03 \x01(\x0b\x32\x19.adaptpool.v1.SharedBytes\x12(\n\x05input\x18\x04 \x01(\x0b\x32\x19.adaptpool.v1.SharedBytes\":\n\x0bSharedBytes\x12\r\n\x05token\x18\x01 \x01(\x0c\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x0c\n\x04size\x18\x03 \x01(\x03\"\x89\x01\n\x0eMemoryResponse\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05token\x18\x03 \x01(\x0c\x12\x1b\n\x13needed_output_bytes\x18\x04 \x01(\x03\x12,\n\x08response\x18\x05 \x01(\x0b\x32\x1a.adaptpool.v1.PoolResponse*\xf5\x01\n\x05\x44type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x11\n\rDTYPE_FLOAT16\x10\x03\x12\x12\n\x0e\x44TYPE_BFLOAT16\x10\x04\x12\x0e\n\nDTYPE_INT8\x10\x05\x12\x0f\n\x0b\x44TYPE_INT16\x10\x06\x12\x0f\n\x0b\x44TYPE_INT32\x10\x07\x12\x0f\n\x0b\x44TYPE_INT64\x10\x08\x12\x0f\n\x0b\x44TYPE_UINT8\x10\t\x12\x10\n\x0c\x44TYPE_UINT16\x10\n\x12\x10\n\x0c\x44TYPE_UINT32\x10\x0b\x12\x10\n\x0c\x44TYPE_UINT64\x10\x0c*r\n\tReduction\x12\x19\n\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x11\n\rREDUCTION_MAX\x10\x01\x12\x11\n\rREDUCTION_MIN\x10\x02\x12\x11\n\rREDUCTION_AVG\x10\x03\x12\x11\n\rREDUCTION_SUM\x10\x04\x32\x82\x03\n\x0ePoolingService\x12=\n\x04Pool\x12\x19.adaptpool.v1.PoolRequest\x1a\x1a.adaptpool.v1.PoolResponse\x12L\n\tPoolBatch\x12\x1e.adaptpool.v1.PoolBatchRequest\x1a\x1f.adaptpool.v1.PoolBatchResponse\x12S\n\nPoolStream\x12\x1f.adaptpool.v1.PoolStreamRequest\x1a .adaptpool.v1.PoolStreamResponse(\x01\x30\x01\x12\x46\n\x07\x45xplain\x12\x1c.adaptpool.v1.ExplainRequest\x1a\x1d.adaptpool.v1.ExplainResponse\x12\x46\n\x07GetInfo\x12\x1c.adaptpool.v1.GetInfoRequest\x1a\x1d.adaptpool.v1.GetInfoResponseB#P\x01Z\x1f\x61\x64\x61ptpool/client/go/adaptpoolv1b\x06proto3')
 
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, globals())
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'adaptpool.v1.pooling_pb2', globals())
@@ -21,54 +21,54 @@ if _descriptor._USE_C_DESCRIPTORS == False:
 
   DESCRIPTOR._options = None
   DESCRIPTOR._serialized_options = b'P\001Z\037adaptpool/client/go/adaptpoolv1'
-  _DTYPE._serialized_start=2450
-  _DTYPE._serialized_end=2695
-  _REDUCTION._serialized_start=2697
-  _REDUCTION._serialized_end=2811
+  _DTYPE._serialized_start=2657
+  _DTYPE._serialized_end=2902
+  _REDUCTION._serialized_start=2904
+  _REDUCTION._serialized_end=3018
   _TENSOR._serialized_start=44
   _TENSOR._serialized_end=133
   _SPEC._serialized_start=136
-  _SPEC._serialized_end=603
-  _RESULT._serialized_start=605
-  _RESULT._serialized_end=690
-  _POOLREQUEST._serialized_start=692
-  _POOLREQUEST._serialized_end=791
-  _POOLRESPONSE._serialized_start=793
-  _POOLRESPONSE._serialized_end=860
-  _POOLBATCHREQUEST._serialized_start=862
-  _POOLBATCHREQUEST._serialized_end=925
-  _POOLBATCHRESPONSE._serialized_start=927
-  _POOLBATCHRESPONSE._serialized_end=986
-  _BATCHITEM._serialized_start=988
-  _BATCHITEM._serialized_end=1076
-  _POOLSTREAMREQUEST._serialized_start=1078
-  _POOLSTREAMREQUEST._serialized_end=1167
-  _POOLSTREAMRESPONSE._serialized_start=1169
-  _POOLSTREAMRESPONSE._serialized_end=1260
-  _EXPLAINREQUEST._serialized_start=1262
-  _EXPLAINREQUEST._serialized_end=1319
-  _EXPLAINRESPONSE._serialized_start=1321
-  _EXPLAINRESPONSE._serialized_end=1383
-  _AXISEXPLANATION._serialized_start=1386
-  _AXISEXPLANATION._serialized_end=1580
-  _WINDOW._serialized_start=1582
-  _WINDOW._serialized_end=1618
-  _FIXEDPOOL._serialized_start=1620
-  _FIXEDPOOL._serialized_end=1680
-  _RECIPE._serialized_start=1682
-  _RECIPE._serialized_end=1779
-  _GETINFOREQUEST._serialized_start=1781
-  _GETINFOREQUEST._serialized_end=1797
-  _GETINFORESPONSE._serialized_start=1799
-  _GETINFORESPONSE._serialized_end=1915
-  _LIMITS._serialized_start=1918
-  _LIMITS._serialized_end=2084
-  _MEMORYREQUEST._serialized_start=2087
-  _MEMORYREQUEST._serialized_end=2247
-  _SHAREDBYTES._serialized_start=2249
-  _SHAREDBYTES._serialized_end=2307
-  _MEMORYRESPONSE._serialized_start=2310
-  _MEMORYRESPONSE._serialized_end=2447
-  _POOLINGSERVICE._serialized_start=2814
-  _POOLINGSERVICE._serialized_end=3200
+  _SPEC._serialized_end=772
+  _RESULT._serialized_start=774
+  _RESULT._serialized_end=897
+  _POOLREQUEST._serialized_start=899
+  _POOLREQUEST._serialized_end=998
+  _POOLRESPONSE._serialized_start=1000
+  _POOLRESPONSE._serialized_end=1067
+  _POOLBATCHREQUEST._serialized_start=1069
+  _POOLBATCHREQUEST._serialized_end=1132
+  _POOLBATCHRESPONSE._serialized_start=1134
+  _POOLBATCHRESPONSE._serialized_end=1193
+  _BATCHITEM._serialized_start=1195
+  _BATCHITEM._serialized_end=1283
+  _POOLSTREAMREQUEST._serialized_start=1285
+  _POOLSTREAMREQUEST._serialized_end=1374
+  _POOLSTREAMRESPONSE._serialized_start=1376
+  _POOLSTREAMRESPONSE._serialized_end=1467
+  _EXPLAINREQUEST._serialized_start=1469
+  _EXPLAINREQUEST._serialized_end=1526
+  _EXPLAINRESPONSE._serialized_start=1528
+  _EXPLAINRESPONSE._serialized_end=1590
+  _AXISEXPLANATION._serialized_start=1593
+  _AXISEXPLANATION._serialized_end=1787
+  _WINDOW._serialized_start=1789
+  _WINDOW._serialized_end=1825
+  _FIXEDPOOL._serialized_start=1827
+  _FIXEDPOOL._serialized_end=1887
+  _RECIPE._serialized_start=1889
+  _RECIPE._serialized_end=1986
+  _GETINFOREQUEST._serialized_start=1988
+  _GETINFOREQUEST._serialized_end=2004
+  _GETINFORESPONSE._serialized_start=2006
+  _GETINFORESPONSE._serialized_end=2122
+  _LIMITS._serialized_start=2125
+  _LIMITS._serialized_end=2291
+  _MEMORYREQUEST._serialized_start=2294
+  _MEMORYREQUEST._serialized_end=2454
+  _SHAREDBYTES._serialized_start=2456
+  _SHAREDBYTES._serialized_end=2514
+  _MEMORYRESPONSE._serialized_start=2517
+  _MEMORYRESPONSE._serialized_end=2654
+  _POOLINGSERVICE._serialized_start=3021
+  _POOLINGSERVICE._serialized_end=3407
 # @@protoc_insertion_point(module_scope)

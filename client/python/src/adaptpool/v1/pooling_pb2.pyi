@@ -193,12 +193,14 @@ class Recipe(_message.Message):
     def __init__(self, kernel: _Optional[int] = ..., stride: _Optional[int] = ..., exact: bool = ..., first_wrong: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ["indices", "output"]
+    __slots__ = ["counts", "indices", "output"]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
     INDICES_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    counts: Tensor
     indices: Tensor
     output: Tensor
-    def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., indices: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., indices: _Optional[_Union[Tensor, _Mapping]] = ..., counts: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class SharedBytes(_message.Message):
     __slots__ = ["offset", "size", "token"]
@@ -211,21 +213,26 @@ class SharedBytes(_message.Message):
     def __init__(self, token: _Optional[bytes] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
 
 class Spec(_message.Message):
-    __slots__ = ["axis", "ceil_mode", "count_padding", "dilation", "ignore", "index_dtype", "kernel", "lengths", "mask", "output_size", "padding", "reduction", "regions", "return_indices", "spatial_scale", "stride"]
+    __slots__ = ["axis", "ceil_mode", "count_padding", "dilation", "ignore", "ignore_int64", "ignore_uint64", "index_dtype", "kernel", "lengths", "mask", "min_count", "output_size", "padding", "reduction", "regions", "return_counts", "return_indices", "spans", "spatial_scale", "stride"]
     AXIS_FIELD_NUMBER: _ClassVar[int]
     CEIL_MODE_FIELD_NUMBER: _ClassVar[int]
     COUNT_PADDING_FIELD_NUMBER: _ClassVar[int]
     DILATION_FIELD_NUMBER: _ClassVar[int]
     IGNORE_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_INT64_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_UINT64_FIELD_NUMBER: _ClassVar[int]
     INDEX_DTYPE_FIELD_NUMBER: _ClassVar[int]
     KERNEL_FIELD_NUMBER: _ClassVar[int]
     LENGTHS_FIELD_NUMBER: _ClassVar[int]
     MASK_FIELD_NUMBER: _ClassVar[int]
+    MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
     PADDING_FIELD_NUMBER: _ClassVar[int]
     REDUCTION_FIELD_NUMBER: _ClassVar[int]
     REGIONS_FIELD_NUMBER: _ClassVar[int]
+    RETURN_COUNTS_FIELD_NUMBER: _ClassVar[int]
     RETURN_INDICES_FIELD_NUMBER: _ClassVar[int]
+    SPANS_FIELD_NUMBER: _ClassVar[int]
     SPATIAL_SCALE_FIELD_NUMBER: _ClassVar[int]
     STRIDE_FIELD_NUMBER: _ClassVar[int]
     axis: int
@@ -233,18 +240,23 @@ class Spec(_message.Message):
     count_padding: bool
     dilation: _containers.RepeatedScalarFieldContainer[int]
     ignore: float
+    ignore_int64: int
+    ignore_uint64: int
     index_dtype: Dtype
     kernel: _containers.RepeatedScalarFieldContainer[int]
     lengths: _containers.RepeatedScalarFieldContainer[int]
     mask: Tensor
+    min_count: int
     output_size: _containers.RepeatedScalarFieldContainer[int]
     padding: _containers.RepeatedScalarFieldContainer[int]
     reduction: Reduction
     regions: Tensor
+    return_counts: bool
     return_indices: bool
+    spans: _containers.RepeatedCompositeFieldContainer[Tensor]
     spatial_scale: float
     stride: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ..., mask: _Optional[_Union[Tensor, _Mapping]] = ..., ignore: _Optional[float] = ..., ceil_mode: bool = ..., dilation: _Optional[_Iterable[int]] = ...) -> None: ...
+    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ..., mask: _Optional[_Union[Tensor, _Mapping]] = ..., ignore: _Optional[float] = ..., ceil_mode: bool = ..., dilation: _Optional[_Iterable[int]] = ..., spans: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., return_counts: bool = ..., min_count: _Optional[int] = ..., ignore_int64: _Optional[int] = ..., ignore_uint64: _Optional[int] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ["data", "dtype", "shape", "values"]

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file adaptpool/v1/pooling.proto.
  */
 export const file_adaptpool_v1_pooling: GenFile = /*@__PURE__*/
-  fileDesc("ChphZGFwdHBvb2wvdjEvcG9vbGluZy5wcm90bxIMYWRhcHRwb29sLnYxIlkKBlRlbnNvchIiCgVkdHlwZRgBIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRINCgVzaGFwZRgCIAMoAxIMCgRkYXRhGAMgASgMEg4KBnZhbHVlcxgEIAMoASLTAwoEU3BlYxIqCglyZWR1Y3Rpb24YASABKA4yFy5hZGFwdHBvb2wudjEuUmVkdWN0aW9uEhMKC291dHB1dF9zaXplGAIgAygDEhEKBGF4aXMYAyABKAVIAIgBARIWCg5yZXR1cm5faW5kaWNlcxgEIAEoCBIoCgtpbmRleF9kdHlwZRgFIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIOCgZrZXJuZWwYBiADKAMSDgoGc3RyaWRlGAcgAygDEg8KB3BhZGRpbmcYCCADKAMSGgoNY291bnRfcGFkZGluZxgJIAEoCEgBiAEBEg8KB2xlbmd0aHMYCiADKAMSJQoHcmVnaW9ucxgLIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISGgoNc3BhdGlhbF9zY2FsZRgMIAEoAUgCiAEBEiIKBG1hc2sYDSABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEhMKBmlnbm9yZRgOIAEoAUgDiAEBEhEKCWNlaWxfbW9kZRgPIAEoCBIQCghkaWxhdGlvbhgQIAMoA0IHCgVfYXhpc0IQCg5fY291bnRfcGFkZGluZ0IQCg5fc3BhdGlhbF9zY2FsZUIJCgdfaWdub3JlIlUKBlJlc3VsdBIkCgZvdXRwdXQYASABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEiUKB2luZGljZXMYAiABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yImMKC1Bvb2xSZXF1ZXN0EiMKBWlucHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIhCgVzcGVjcxgCIAMoCzISLmFkYXB0cG9vbC52MS5TcGVjEgwKBG5hbWUYAyABKAkiQwoMUG9vbFJlc3BvbnNlEiUKB3Jlc3VsdHMYASADKAsyFC5hZGFwdHBvb2wudjEuUmVzdWx0EgwKBG5hbWUYAiABKAkiPwoQUG9vbEJhdGNoUmVxdWVzdBIrCghyZXF1ZXN0cxgBIAMoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdCI7ChFQb29sQmF0Y2hSZXNwb25zZRImCgVpdGVtcxgBIAMoCzIXLmFkYXB0cG9vbC52MS5CYXRjaEl0ZW0iWAoJQmF0Y2hJdGVtEgwKBGNvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRIsCghyZXNwb25zZRgDIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2UiWQoRUG9vbFN0cmVhbVJlcXVlc3QSKwoGaGVhZGVyGAEgASgLMhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0SAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IlsKElBvb2xTdHJlYW1SZXNwb25zZRIsCgZoZWFkZXIYASABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlSAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IjkKDkV4cGxhaW5SZXF1ZXN0EhIKCmlucHV0X3NpemUYASADKAMSEwoLb3V0cHV0X3NpemUYAiADKAMiPgoPRXhwbGFpblJlc3BvbnNlEisKBGF4ZXMYASADKAsyHS5hZGFwdHBvb2wudjEuQXhpc0V4cGxhbmF0aW9uIsIBCg9BeGlzRXhwbGFuYXRpb24SEgoKaW5wdXRfc2l6ZRgBIAEoAxITCgtvdXRwdXRfc2l6ZRgCIAEoAxIlCgd3aW5kb3dzGAMgAygLMhQuYWRhcHRwb29sLnYxLldpbmRvdxIRCgl0cnVuY2F0ZWQYBCABKAgSJgoFZml4ZWQYBSABKAsyFy5hZGFwdHBvb2wudjEuRml4ZWRQb29sEiQKBnJlY2lwZRgGIAEoCzIULmFkYXB0cG9vbC52MS5SZWNpcGUiJAoGV2luZG93Eg0KBXN0YXJ0GAEgASgDEgsKA2VuZBgCIAEoAyI8CglGaXhlZFBvb2wSDgoGa2VybmVsGAEgASgDEg4KBnN0cmlkZRgCIAEoAxIPCgdwYWRkaW5nGAMgASgDImEKBlJlY2lwZRIOCgZrZXJuZWwYASABKAMSDgoGc3RyaWRlGAIgASgDEg0KBWV4YWN0GAMgASgIEhgKC2ZpcnN0X3dyb25nGAQgASgDSACIAQFCDgoMX2ZpcnN0X3dyb25nIhAKDkdldEluZm9SZXF1ZXN0InQKD0dldEluZm9SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEhMKC3NpbWRfdGFyZ2V0GAIgASgJEiQKBmxpbWl0cxgDIAEoCzIULmFkYXB0cG9vbC52MS5MaW1pdHMSFQoNc2hhcmVkX21lbW9yeRgEIAEoCCKmAQoGTGltaXRzEg8KB3RocmVhZHMYASABKAUSFQoNbWVtb3J5X2J1ZGdldBgCIAEoAxIYChBtYXhfbWVzc2FnZV9zaXplGAMgASgDEhEKCW1heF9jYWxscxgEIAEoBRIQCghtYXhfd29yaxgFIAEoAxIaChJtYXhfc2hhcmVkX3JlZ2lvbnMYBiABKAUSGQoRbWF4X3NoYXJlZF9tZW1vcnkYByABKAMioAEKDU1lbW9yeVJlcXVlc3QSDgoGYXR0YWNoGAEgASgIEikKBmhlYWRlchgCIAEoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdBIqCgdvdXRwdXRzGAMgASgLMhkuYWRhcHRwb29sLnYxLlNoYXJlZEJ5dGVzEigKBWlucHV0GAQgASgLMhkuYWRhcHRwb29sLnYxLlNoYXJlZEJ5dGVzIjoKC1NoYXJlZEJ5dGVzEg0KBXRva2VuGAEgASgMEg4KBm9mZnNldBgCIAEoAxIMCgRzaXplGAMgASgDIokBCg5NZW1vcnlSZXNwb25zZRIMCgRjb2RlGAEgASgFEg8KB21lc3NhZ2UYAiABKAkSDQoFdG9rZW4YAyABKAwSGwoTbmVlZGVkX291dHB1dF9ieXRlcxgEIAEoAxIsCghyZXNwb25zZRgFIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2Uq9QEKBUR0eXBlEhUKEURUWVBFX1VOU1BFQ0lGSUVEEAASEQoNRFRZUEVfRkxPQVQzMhABEhEKDURUWVBFX0ZMT0FUNjQQAhIRCg1EVFlQRV9GTE9BVDE2EAMSEgoORFRZUEVfQkZMT0FUMTYQBBIOCgpEVFlQRV9JTlQ4EAUSDwoLRFRZUEVfSU5UMTYQBhIPCgtEVFlQRV9JTlQzMhAHEg8KC0RUWVBFX0lOVDY0EAgSDwoLRFRZUEVfVUlOVDgQCRIQCgxEVFlQRV9VSU5UMTYQChIQCgxEVFlQRV9VSU5UMzIQCxIQCgxEVFlQRV9VSU5UNjQQDCpyCglSZWR1Y3Rpb24SGQoVUkVEVUNUSU9OX1VOU1BFQ0lGSUVEEAASEQoNUkVEVUNUSU9OX01BWBABEhEKDVJFRFVDVElPTl9NSU4QAhIRCg1SRURVQ1RJT05fQVZHEAMSEQoNUkVEVUNUSU9OX1NVTRAEMoIDCg5Qb29saW5nU2VydmljZRI9CgRQb29sEhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0GhouYWRhcHRwb29sLnYxLlBvb2xSZXNwb25zZRJMCglQb29sQmF0Y2gSHi5hZGFwdHBvb2wudjEuUG9vbEJhdGNoUmVxdWVzdBofLmFkYXB0cG9vbC52MS5Qb29sQmF0Y2hSZXNwb25zZRJTCgpQb29sU3RyZWFtEh8uYWRhcHRwb29sLnYxLlBvb2xTdHJlYW1SZXF1ZXN0GiAuYWRhcHRwb29sLnYxLlBvb2xTdHJlYW1SZXNwb25zZSgBMAESRgoHRXhwbGFpbhIcLmFkYXB0cG9vbC52MS5FeHBsYWluUmVxdWVzdBodLmFkYXB0cG9vbC52MS5FeHBsYWluUmVzcG9uc2USRgoHR2V0SW5mbxIcLmFkYXB0cG9vbC52MS5HZXRJbmZvUmVxdWVzdBodLmFkYXB0cG9vbC52MS5HZXRJbmZvUmVzcG9uc2VCI1ABWh9hZGFwdHBvb2wvY2xpZW50L2dvL2FkYXB0cG9vbHYxYgZwcm90bzM");
+  fileDesc("ChphZGFwdHBvb2wvdjEvcG9vbGluZy5wcm90bxIMYWRhcHRwb29sLnYxIlkKBlRlbnNvchIiCgVkdHlwZRgBIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRINCgVzaGFwZRgCIAMoAxIMCgRkYXRhGAMgASgMEg4KBnZhbHVlcxgEIAMoASL8BAoEU3BlYxIqCglyZWR1Y3Rpb24YASABKA4yFy5hZGFwdHBvb2wudjEuUmVkdWN0aW9uEhMKC291dHB1dF9zaXplGAIgAygDEhEKBGF4aXMYAyABKAVIAIgBARIWCg5yZXR1cm5faW5kaWNlcxgEIAEoCBIoCgtpbmRleF9kdHlwZRgFIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIOCgZrZXJuZWwYBiADKAMSDgoGc3RyaWRlGAcgAygDEg8KB3BhZGRpbmcYCCADKAMSGgoNY291bnRfcGFkZGluZxgJIAEoCEgBiAEBEg8KB2xlbmd0aHMYCiADKAMSJQoHcmVnaW9ucxgLIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISGgoNc3BhdGlhbF9zY2FsZRgMIAEoAUgCiAEBEiIKBG1hc2sYDSABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEhMKBmlnbm9yZRgOIAEoAUgDiAEBEhEKCWNlaWxfbW9kZRgPIAEoCBIQCghkaWxhdGlvbhgQIAMoAxIjCgVzcGFucxgRIAMoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISFQoNcmV0dXJuX2NvdW50cxgSIAEoCBIRCgltaW5fY291bnQYEyABKAMSGQoMaWdub3JlX2ludDY0GBQgASgDSASIAQESGgoNaWdub3JlX3VpbnQ2NBgVIAEoBEgFiAEBQgcKBV9heGlzQhAKDl9jb3VudF9wYWRkaW5nQhAKDl9zcGF0aWFsX3NjYWxlQgkKB19pZ25vcmVCDwoNX2lnbm9yZV9pbnQ2NEIQCg5faWdub3JlX3VpbnQ2NCJ7CgZSZXN1bHQSJAoGb3V0cHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIlCgdpbmRpY2VzGAIgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIkCgZjb3VudHMYAyABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yImMKC1Bvb2xSZXF1ZXN0EiMKBWlucHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIhCgVzcGVjcxgCIAMoCzISLmFkYXB0cG9vbC52MS5TcGVjEgwKBG5hbWUYAyABKAkiQwoMUG9vbFJlc3BvbnNlEiUKB3Jlc3VsdHMYASADKAsyFC5hZGFwdHBvb2wudjEuUmVzdWx0EgwKBG5hbWUYAiABKAkiPwoQUG9vbEJhdGNoUmVxdWVzdBIrCghyZXF1ZXN0cxgBIAMoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdCI7ChFQb29sQmF0Y2hSZXNwb25zZRImCgVpdGVtcxgBIAMoCzIXLmFkYXB0cG9vbC52MS5CYXRjaEl0ZW0iWAoJQmF0Y2hJdGVtEgwKBGNvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRIsCghyZXNwb25zZRgDIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2UiWQoRUG9vbFN0cmVhbVJlcXVlc3QSKwoGaGVhZGVyGAEgASgLMhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0SAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IlsKElBvb2xTdHJlYW1SZXNwb25zZRIsCgZoZWFkZXIYASABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlSAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IjkKDkV4cGxhaW5SZXF1ZXN0EhIKCmlucHV0X3NpemUYASADKAMSEwoLb3V0cHV0X3NpemUYAiADKAMiPgoPRXhwbGFpblJlc3BvbnNlEisKBGF4ZXMYASADKAsyHS5hZGFwdHBvb2wudjEuQXhpc0V4cGxhbmF0aW9uIsIBCg9BeGlzRXhwbGFuYXRpb24SEgoKaW5wdXRfc2l6ZRgBIAEoAxITCgtvdXRwdXRfc2l6ZRgCIAEoAxIlCgd3aW5kb3dzGAMgAygLMhQuYWRhcHRwb29sLnYxLldpbmRvdxIRCgl0cnVuY2F0ZWQYBCABKAgSJgoFZml4ZWQYBSABKAsyFy5hZGFwdHBvb2wudjEuRml4ZWRQb29sEiQKBnJlY2lwZRgGIAEoCzIULmFkYXB0cG9vbC52MS5SZWNpcGUiJAoGV2luZG93Eg0KBXN0YXJ0GAEgASgDEgsKA2VuZBgCIAEoAyI8CglGaXhlZFBvb2wSDgoGa2VybmVsGAEgASgDEg4KBnN0cmlkZRgCIAEoAxIPCgdwYWRkaW5nGAMgASgDImEKBlJlY2lwZRIOCgZrZXJuZWwYASABKAMSDgoGc3RyaWRlGAIgASgDEg0KBWV4YWN0GAMgASgIEhgKC2ZpcnN0X3dyb25nGAQgASgDSACIAQFCDgoMX2ZpcnN0X3dyb25nIhAKDkdldEluZm9SZXF1ZXN0InQKD0dldEluZm9SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEhMKC3NpbWRfdGFyZ2V0GAIgASgJEiQKBmxpbWl0cxgDIAEoCzIULmFkYXB0cG9vbC52MS5MaW1pdHMSFQoNc2hhcmVkX21lbW9yeRgEIAEoCCKmAQoGTGltaXRzEg8KB3RocmVhZHMYASABKAUSFQoNbWVtb3J5X2J1ZGdldBgCIAEoAxIYChBtYXhfbWVzc2FnZV9zaXplGAMgASgDEhEKCW1heF9jYWxscxgEIAEoBRIQCghtYXhfd29yaxgFIAEoAxIaChJtYXhfc2hhcmVkX3JlZ2lvbnMYBiABKAUSGQoRbWF4X3NoYXJlZF9tZW1vcnkYByABKAMioAEKDU1lbW9yeVJlcXVlc3QSDgoGYXR0YWNoGAEgASgIEikKBmhlYWRlchgCIAEoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdBIqCgdvdXRwdXRzGAMgASgLMhkuYWRhcHRwb29sLnYxLlNoYXJlZEJ5dGVzEigKBWlucHV0GAQgASgLMhkuYWRhcHRwb29sLnYxLlNoYXJlZEJ5dGVzIjoKC1NoYXJlZEJ5dGVzEg0KBXRva2VuGAEgASgMEg4KBm9mZnNldBgCIAEoAxIMCgRzaXplGAMgASgDIokBCg5NZW1vcnlSZXNwb25zZRIMCgRjb2RlGAEgASgFEg8KB21lc3NhZ2UYAiABKAkSDQoFdG9rZW4YAyABKAwSGwoTbmVlZGVkX291dHB1dF9ieXRlcxgEIAEoAxIsCghyZXNwb25zZRgFIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2Uq9QEKBUR0eXBlEhUKEURUWVBFX1VOU1BFQ0lGSUVEEAASEQoNRFRZUEVfRkxPQVQzMhABEhEKDURUWVBFX0ZMT0FUNjQQAhIRCg1EVFlQRV9GTE9BVDE2EAMSEgoORFRZUEVfQkZMT0FUMTYQBBIOCgpEVFlQRV9JTlQ4EAUSDwoLRFRZUEVfSU5UMTYQBhIPCgtEVFlQRV9JTlQzMhAHEg8KC0RUWVBFX0lOVDY0EAgSDwoLRFRZUEVfVUlOVDgQCRIQCgxEVFlQRV9VSU5UMTYQChIQCgxEVFlQRV9VSU5UMzIQCxIQCgxEVFlQRV9VSU5UNjQQDCpyCglSZWR1Y3Rpb24SGQoVUkVEVUNUSU9OX1VOU1BFQ0lGSUVEEAASEQoNUkVEVUNUSU9OX01BWBABEhEKDVJFRFVDVElPTl9NSU4QAhIRCg1SRURVQ1RJT05fQVZHEAMSEQoNUkVEVUNUSU9OX1NVTRAEMoIDCg5Qb29saW5nU2VydmljZRI9CgRQb29sEhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0GhouYWRhcHRwb29sLnYxLlBvb2xSZXNwb25zZRJMCglQb29sQmF0Y2gSHi5hZGFwdHBvb2wudjEuUG9vbEJhdGNoUmVxdWVzdBofLmFkYXB0cG9vbC52MS5Qb29sQmF0Y2hSZXNwb25zZRJTCgpQb29sU3RyZWFtEh8uYWRhcHRwb29sLnYxLlBvb2xTdHJlYW1SZXF1ZXN0GiAuYWRhcHRwb29sLnYxLlBvb2xTdHJlYW1SZXNwb25zZSgBMAESRgoHRXhwbGFpbhIcLmFkYXB0cG9vbC52MS5FeHBsYWluUmVxdWVzdBodLmFkYXB0cG9vbC52MS5FeHBsYWluUmVzcG9uc2USRgoHR2V0SW5mbxIcLmFkYXB0cG9vbC52MS5HZXRJbmZvUmVxdWVzdBodLmFkYXB0cG9vbC52MS5HZXRJbmZvUmVzcG9uc2VCI1ABWh9hZGFwdHBvb2wvY2xpZW50L2dvL2FkYXB0cG9vbHYxYgZwcm90bzM");
 
 /**
  * A dense, row-major tensor. Its elements are in `data` or in `values`, never both.
@@ -21,8 +21,8 @@ export const file_adaptpool_v1_pooling: GenFile = /*@__PURE__*/
  */
 export type Tensor = Message<"adaptpool.v1.Tensor"> & {
   /**
-   * Required with `data`. With `values` it defaults to float32, to float64 for `regions`, and to
-   * uint8 for `mask`.
+   * Required with `data`. With `values` it defaults to float32, to float64 for `regions`, to int64
+   * for `spans`, and to uint8 for `mask`.
    *
    * @generated from field: adaptpool.v1.Dtype dtype = 1;
    */
@@ -44,7 +44,8 @@ export type Tensor = Message<"adaptpool.v1.Tensor"> & {
 
   /**
    * The elements as numbers, for typing by hand. A value that the dtype cannot hold is an error,
-   * as is 1e39 in float32. If the input uses `values`, so does the reply.
+   * as is 1e39 in float32. If the input uses `values`, so does the reply, and a result that a
+   * double would round, such as the int64 2^53 + 1, is INVALID_ARGUMENT.
    *
    * @generated from field: repeated double values = 4;
    */
@@ -59,8 +60,8 @@ export const TensorSchema: GenMessage<Tensor> = /*@__PURE__*/
   messageDesc(file_adaptpool_v1_pooling, 0);
 
 /**
- * What to pool, and how. Set either `output_size` or `kernel`: its 1 to 3 entries give the number
- * of pooled axes, N.
+ * What to pool, and how. Set one of `output_size`, `kernel` and `spans`: its 1 to 3 entries give
+ * the number of pooled axes, N.
  *
  * @generated from message adaptpool.v1.Spec
  */
@@ -185,6 +186,46 @@ export type Spec = Message<"adaptpool.v1.Spec"> & {
    * @generated from field: repeated int64 dilation = 16;
    */
   dilation: bigint[];
+
+  /**
+   * The windows themselves: for each pooled axis a tensor [K,2] of whole numbers, in any dtype,
+   * whose rows are (start, end). Output i on that axis pools the cells [start, end) of row i. Rows
+   * may overlap, be empty or come in any order, and K may be 0. It is an error unless
+   * 0 <= start <= end <= the axis's length. They travel whole, also in a stream's header.
+   *
+   * @generated from field: repeated adaptpool.v1.Tensor spans = 17;
+   */
+  spans: Tensor[];
+
+  /**
+   * Also return the number of cells that each window kept.
+   *
+   * @generated from field: bool return_counts = 18;
+   */
+  returnCounts: boolean;
+
+  /**
+   * A window that keeps fewer cells than this gives what a window with no cell gives; see `ignore`.
+   * Its count is still the number that it kept. Defaults to 0, and a negative one is an error.
+   *
+   * @generated from field: int64 min_count = 19;
+   */
+  minCount: bigint;
+
+  /**
+   * `ignore`, for a whole number that a double would round, such as netCDF's fill value
+   * -9223372036854775806. Setting more than one of the three is an error.
+   *
+   * @generated from field: optional int64 ignore_int64 = 20;
+   */
+  ignoreInt64?: bigint | undefined;
+
+  /**
+   * The same, for one of 2^63 or more.
+   *
+   * @generated from field: optional uint64 ignore_uint64 = 21;
+   */
+  ignoreUint64?: bigint | undefined;
 };
 
 /**
@@ -195,7 +236,7 @@ export const SpecSchema: GenMessage<Spec> = /*@__PURE__*/
   messageDesc(file_adaptpool_v1_pooling, 1);
 
 /**
- * What one spec gives.
+ * What one spec gives. Where its tensors' bytes follow each other, they are in this order.
  *
  * @generated from message adaptpool.v1.Result
  */
@@ -211,6 +252,13 @@ export type Result = Message<"adaptpool.v1.Result"> & {
    * @generated from field: adaptpool.v1.Tensor indices = 2;
    */
   indices?: Tensor | undefined;
+
+  /**
+   * Set if the spec has `return_counts`. It is int64, and has the output's shape.
+   *
+   * @generated from field: adaptpool.v1.Tensor counts = 3;
+   */
+  counts?: Tensor | undefined;
 };
 
 /**
@@ -400,7 +448,7 @@ export type PoolStreamResponse = Message<"adaptpool.v1.PoolStreamResponse"> & {
     case: "header";
   } | {
     /**
-     * The next bytes of the header's tensors, in order: each result's output, then its indices. A
+     * The next bytes of the header's tensors, in order: each result's output, indices and counts. A
      * chunk holds at most 1 MiB, of one tensor.
      *
      * @generated from field: bytes chunk = 2;
@@ -829,7 +877,7 @@ export type MemoryResponse = Message<"adaptpool.v1.MemoryResponse"> & {
 
   /**
    * The job is done. These tensors have dtypes and shapes, and their elements are in `outputs`: each
-   * result's output, then its indices, each padded to a multiple of 64 bytes.
+   * result's output, indices and counts, each padded to a multiple of 64 bytes.
    *
    * @generated from field: adaptpool.v1.PoolResponse response = 5;
    */
