@@ -14,7 +14,8 @@ from adaptpool._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
-from adaptpool._local import explain, get_num_threads, pool, set_num_threads
+from adaptpool._functions import pool
+from adaptpool._local import explain, get_num_threads, set_num_threads
 from adaptpool._reports import AxisExplanation, FixedPool, Limits, Recipe, ServerInfo
 from adaptpool._request import Request, Result
 from adaptpool._spec import Spec

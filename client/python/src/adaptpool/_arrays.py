@@ -3,6 +3,7 @@
 No such library is imported here: a caller who has one's arrays has imported it.
 """
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adaptpool._errors import InvalidArgumentError
+from adaptpool._slabs import is_stored, slabs
 
 _NUMPY_DTYPES = [
     np.dtype(f"<{kind}{size}") for kind in "fiu" for size in "1248" if kind + size != "f1"
@@ -27,7 +29,8 @@ def _is_tensor(source: Any) -> bool:
 
 
 def is_dask(source: Any) -> bool:
-    return isinstance(source, getattr(sys.modules.get("dask.array"), "Array", ()))
+    """Dask's arrays, its expression arrays and those of dask-array share no base class."""
+    return hasattr(source, "numblocks") and hasattr(source, "__dask_graph__")
 
 
 def _is_bfloat16(array: NDArray[Any]) -> bool:
@@ -66,6 +69,8 @@ def _as_ndarray(source: Any, field: str, may_be_masked: bool = False) -> NDArray
         return source
     if _is_tensor(source):
         _check_tensor(source, field)
+    elif is_dask(source):
+        source = source.compute()
     elif _has_array_items(source):
         source = [_as_ndarray(item, f"{field}[{i}]") for i, item in enumerate(source)]
     array = np.asanyarray(source)
@@ -104,6 +109,10 @@ class Array:
         self.masked: Any = None  # The caller's own array, if it is a masked one.
         self._import: Callable[[NDArray[Any]], Any] = np.asarray
         self._bfloat16: Any = None  # The library's own dtype, if the array has that one.
+        # The caller's own array, if it is read in slabs. Then `bits` is empty: use `chunks`.
+        self.stored: Any = None
+        if field == "input" and is_stored(source):
+            self.stored, source = source, np.empty([0] * len(source.shape), source.dtype)
         view = self._view_tensor if _is_tensor(source) else self._view
         self.bits = view(source, field)
         dtype = _NAMES.get(self.bits.dtype) if self._bfloat16 is None else "bfloat16"
@@ -139,11 +148,16 @@ class Array:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.bits.shape
+        return self.bits.shape if self.stored is None else tuple(self.stored.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.bits.itemsize
 
     def snapshot(self) -> None:
         """Copies the elements, so that the caller may overwrite its own."""
-        self.bits = self.bits.copy()
+        self.bits = self.bits.copy() if self.stored is None else self._read(...).copy()
+        self.stored = None
 
     def data(self) -> memoryview:
         """The elements, row-major and little-endian. They are copied only if they are not so."""
@@ -152,13 +166,21 @@ class Array:
 
     def chunks(self, size: int) -> Iterator[memoryview]:
         """`data()` in parts of at most `size` bytes, each valid until the next is taken."""
+        if self.stored is None:
+            return self._parts(self.bits, size)
+        return (part for i in slabs(self.stored) for part in self._parts(self._read(i), size))
+
+    def _read(self, index: Any) -> NDArray[Any]:
+        return self._view(self.stored[index], "a slab of the input")
+
+    def _parts(self, bits: NDArray[Any], size: int) -> Iterator[memoryview]:
         for part in np.nditer(  # type: ignore[call-overload]  # NumPy's stubs lack "contig".
-            self.bits,
+            bits,
             flags=["external_loop", "buffered", "zerosize_ok"],
             op_flags=[["readonly", "contig"]],
             op_dtypes=[STORAGE[self.dtype]],
             order="C",
-            buffersize=max(1, size // self.bits.itemsize),
+            buffersize=max(1, size // bits.itemsize),
         ):
             yield np.asarray(part).view(np.uint8).data
 

@@ -1,15 +1,16 @@
-"""PyTorch's six adaptive pooling functions, in this process and as methods of either client."""
+"""`pool`, and PyTorch's six functions, in this process and as methods of either client."""
 
 from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, overload
 
 from adaptpool import _local
 from adaptpool._arrays import is_dask
 from adaptpool._errors import InvalidArgumentError
-from adaptpool._request import ArrayT, Request
+from adaptpool._request import ArrayT, Request, Result
 from adaptpool._spec import ConstantSpec, Size, Spec, entries
 
 if TYPE_CHECKING:
@@ -125,6 +126,21 @@ def _spec_for(reduction: str, axes: int, size: Any, indices: Any, options: dict[
     return _make_spec(Spec, reduction, axes, indices, *sizes, **options)
 
 
+def pool(
+    input: ArrayT,
+    specs: Spec | Sequence[Spec],
+    *,
+    name: str | None = None,
+    timeout: float | None = None,
+) -> list[Result[ArrayT]]:
+    """Returns one result per spec, and reads the input once. `name` is for a server's log alone."""
+    if is_dask(input):
+        from adaptpool import _dask
+
+        return _dask.pool(functools.partial(_local.pool, timeout=timeout), input, specs)
+    return _local.pool(input, specs, timeout=timeout)
+
+
 def _name(operator: Any, reduction: str, axes: int) -> Any:
     # A function or a bound method is pickled by its name.
     operator.__module__ = "adaptpool"
@@ -136,7 +152,7 @@ def _name(operator: Any, reduction: str, axes: int) -> Any:
 def function(reduction: Literal["max", "avg"], axes: int) -> Any:
     """Makes the package's `adaptive_{reduction}_pool{axes}d`."""
 
-    def pool(
+    def call(
         input: Any,
         output_size: Size,
         return_indices: bool = False,
@@ -146,10 +162,10 @@ def function(reduction: Literal["max", "avg"], axes: int) -> Any:
         **options: Any,
     ) -> Any:
         spec = _spec_for(reduction, axes, output_size, return_indices, options)
-        (result,) = _local.pool(input, spec, timeout=timeout)
+        (result,) = pool(input, spec, timeout=timeout)
         return (result.output, result.indices) if return_indices else result.output
 
-    return _name(pool, reduction, axes)
+    return _name(call, reduction, axes)
 
 
 def method(reduction: Literal["max", "avg"], axes: int) -> Any:

@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from adaptpool import _errors
-from adaptpool._arrays import STORAGE, Array, is_dask
+from adaptpool._arrays import STORAGE, Array
 from adaptpool._axis_order import inverse, memory_order, transpose_spec
 from adaptpool._masked_arrays import MaskedJob
 from adaptpool._reports import AxisExplanation
-from adaptpool._request import ArrayT, Result, check_timeout
+from adaptpool._request import Result, check_timeout
 from adaptpool._spec import ConstantSpec, Fields, Size, Spec, check_explained_sizes, check_specs
 
 # Of an input that has to be gathered or converted.
@@ -85,7 +85,8 @@ class _Job:
             input.bits = input.bits.transpose(self._order)
         arrays = [_empty(shape, STORAGE[dtype]) for dtype, shape in self._outputs]
         stream = _engine().Stream(self._plans, arrays, check_timeout(timeout))
-        if input.bits.flags.c_contiguous and input.bits.dtype == STORAGE[input.dtype]:
+        is_dense = input.bits.flags.c_contiguous and input.bits.dtype == STORAGE[input.dtype]
+        if is_dense and input.stored is None:
             stream.append(input.bits)
         else:
             for chunk in input.chunks(_CHUNK_BYTES):
@@ -115,21 +116,13 @@ def _kept_job(
 
 
 def pool(
-    input: ArrayT,
-    specs: Spec | Sequence[Spec],
-    *,
-    name: str | None = None,
-    timeout: float | None = None,
-) -> list[Result[ArrayT]]:
-    """Returns one result per spec, and reads the input once. `name` is for a server's log alone."""
-    if is_dask(input):
-        from adaptpool import _dask
-
-        return _dask.pool(functools.partial(pool, timeout=timeout), input, specs)
+    input: Any, specs: Spec | Sequence[Spec], *, timeout: float | None = None
+) -> list[Result[Any]]:
+    """The package's `pool`, which is never lazy."""
     masked = None
     try:
         array = Array(input, "input")
-        layout = array.dtype, array.bits.shape, array.bits.strides
+        layout = array.dtype, array.shape, array.bits.strides
         if array.masked is not None:
             masked = MaskedJob(array, check_specs(specs, array.shape))
             job = _Job(masked.specs, *layout)

@@ -105,6 +105,8 @@ class Job:
     masked: MaskedJob | None = None
     # Set if `input` is a transposition of the caller's: the way back.
     inverse_order: list[int] | None = None
+    # Why a stored input could not be read. gRPC would only log that.
+    read_error: Exception | None = None
 
     def __init__(self, request: Request[Any]) -> None:
         try:
@@ -112,7 +114,7 @@ class Job:
             self.header = self._encode(request)
         except (TypeError, ValueError) as error:
             raise _errors.malformed(error) from None
-        self.input_bytes = self.input.bits.nbytes
+        self.input_bytes = self.input.nbytes
 
     @property
     def message_bytes(self) -> int:
@@ -150,8 +152,11 @@ class Job:
     def stream(self, chunk_bytes: int) -> Iterator[bytes]:
         """The PoolStreamRequests."""
         yield b"".join(_field(pb.PoolStreamRequest.HEADER_FIELD_NUMBER, self.header.request([])))
-        for chunk in self.input.chunks(chunk_bytes):
-            yield b"".join(_field(pb.PoolStreamRequest.CHUNK_FIELD_NUMBER, [chunk]))
+        try:
+            for chunk in self.input.chunks(chunk_bytes):
+                yield b"".join(_field(pb.PoolStreamRequest.CHUNK_FIELD_NUMBER, [chunk]))
+        except Exception as error:
+            self.read_error = error  # The stream ends short, which the server refuses.
 
 
 def encode_batch(jobs: Iterable[Job]) -> bytes:
@@ -163,6 +168,7 @@ class Reply:
     """A job's results, filled from one response or from a stream's messages."""
 
     def __init__(self, job: Job) -> None:
+        self._job = job
         self._input = job.input
         self._masked = job.masked
         self._inverse_order = job.inverse_order
@@ -179,11 +185,15 @@ class Reply:
         return self
 
     def read_stream(self, messages: Iterable[bytes]) -> "Reply":
-        for part in map(pb.PoolStreamResponse.FromString, messages):
-            if part.HasField("header"):
-                self.read_response(part.header)
-            else:
-                self._fill(part.chunk)
+        try:
+            for part in map(pb.PoolStreamResponse.FromString, messages):
+                if part.HasField("header"):
+                    self.read_response(part.header)
+                else:
+                    self._fill(part.chunk)
+        finally:
+            if self._job.read_error:
+                raise self._job.read_error from None
         return self
 
     def read_shared(self, header: pb.PoolResponse, outputs: NDArray[np.uint8]) -> "Reply":

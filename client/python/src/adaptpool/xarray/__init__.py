@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray
 
-from adaptpool import _local
+from adaptpool import _functions
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._spec import Spec, entries
 
@@ -42,7 +42,7 @@ def pool(
             "use dataset.map(adaptpool.xarray.pool, args=(reduction, sizes))"
         )
     _check_sizes(array, sizes)
-    pooler = _local.pool if client is None else client.pool
+    pooler = _functions.pool if client is None else client.pool
     pooled = _pool_known(pooler, array.variable, reduction, sizes)
 
     changed = {dim: n for dim, n in pooled.sizes.items() if n != array.sizes[dim]}
