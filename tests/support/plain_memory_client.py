@@ -1,5 +1,6 @@
 """Speaks the protocol of docs/shared-memory.md by hand: no retries, no checks."""
 
+import ctypes
 import fcntl
 import mmap
 import os
@@ -12,15 +13,25 @@ from pathlib import Path
 from adaptpool.v1 import pooling_pb2 as pb
 from tests.support.server_process import PATIENCE_SECONDS, ServerProcess
 
-SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW
+# conda-forge's Python is built against a C library too old for these, and for memfd_create.
+ALLOW_SEALING, ADD_SEALS = 2, 1033
+SEAL_SHRINK, SEAL_GROW, SEAL_WRITE = 2, 4, 8
+SEALS = SEAL_SHRINK | SEAL_GROW
 REGIONS = "adaptpool_shared_regions"
 SHARED_BYTES = "adaptpool_shared_memory_used_bytes"
 
 
+def memfd_create(flags: int) -> int:
+    fd: int = ctypes.CDLL(None).memfd_create(b"test", flags)
+    assert fd >= 0
+    os.set_inheritable(fd, False)
+    return fd
+
+
 def make_memfd(size: int, seals: int = SEALS) -> int:
-    fd = os.memfd_create("test", os.MFD_ALLOW_SEALING)
+    fd = memfd_create(ALLOW_SEALING)
     os.ftruncate(fd, size)
-    fcntl.fcntl(fd, fcntl.F_ADD_SEALS, seals)
+    fcntl.fcntl(fd, ADD_SEALS, seals)
     return fd
 
 

@@ -1,6 +1,5 @@
 """A client cannot crash the server, reach memory that it did not bring, or hold any once gone."""
 
-import fcntl
 import itertools
 import mmap
 import os
@@ -27,6 +26,9 @@ from tests.support.observe import (
 from tests.support.plain_client import max_header, open_channel
 from tests.support.plain_memory_client import (
     REGIONS,
+    SEAL_GROW,
+    SEAL_SHRINK,
+    SEAL_WRITE,
     SEALS,
     SHARED_BYTES,
     MemoryConnection,
@@ -34,6 +36,7 @@ from tests.support.plain_memory_client import (
     frame,
     make_memfd,
     mapped_memfds,
+    memfd_create,
 )
 from tests.support.processes import running
 
@@ -61,12 +64,12 @@ def test_only_a_sealed_and_writable_memfd_is_taken(start_local, tmp_path):
         (os.open(tmp_path / "file", os.O_RDWR), "not a memfd"),
         (os.open(tmp_path, os.O_RDONLY), "not a memfd"),
         *((end, "not a memfd") for end in os.pipe()),
-        (os.memfd_create("unsealable"), "not a memfd"),
+        (memfd_create(0), "not a memfd"),
         (make_memfd(4096, 0), "sealed"),
-        (make_memfd(4096, fcntl.F_SEAL_GROW), "sealed"),
-        (make_memfd(4096, fcntl.F_SEAL_SHRINK), "sealed"),
+        (make_memfd(4096, SEAL_GROW), "sealed"),
+        (make_memfd(4096, SEAL_SHRINK), "sealed"),
         (make_memfd(0), "empty"),
-        (make_memfd(4096, SEALS | fcntl.F_SEAL_WRITE), "writing"),
+        (make_memfd(4096, SEALS | SEAL_WRITE), "writing"),
         (os.open(f"/proc/self/fd/{sealed}", os.O_RDONLY), "writing"),
     ]
     connection = MemoryConnection(server.address)
