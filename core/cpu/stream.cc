@@ -23,7 +23,7 @@ namespace {
 int64_t ItemsTogether(const internal::CpuPlan& plan) {
   const internal::CpuGroup& group = plan.first_group;
   if (group.passes != internal::Passes::kNarrowWindows) return 1;
-  const int64_t rows = std::max<int64_t>(Volume(group.cells, 0, group.first_trailing), 1);
+  const int64_t rows = std::max<int64_t>(Volume(group.bins, 0, group.first_trailing), 1);
   return internal::CeilDiv(plan.kernels.lanes, rows);
 }
 

@@ -93,7 +93,7 @@ bool TileRunner::Queue(Task task, const CpuGroup& group) {
     task.first_element = task.tile.items.begin * item.elements;
     for (int axis = 0; axis < kAxes; ++axis) {
       task.first_element +=
-          group.windows[axis][task.tile.cells[axis].begin].begin * item.stride[axis];
+          group.windows[axis][task.tile.bins[axis].begin].begin * item.stride[axis];
     }
   }
   tasks_.push_back(task);
@@ -114,7 +114,7 @@ void TileRunner::AddItems(size_t plan, Range items) {
     const Range groups = state.groups().Reading(part);
     for (int64_t index = groups.begin; status_.ok() && index < groups.end; ++index) {
       const CpuGroup group = state.Group(index);
-      ForEachTile(group, layout, state.kernels.lanes, Intersect(part, group.items), group.cells,
+      ForEachTile(group, layout, state.kernels.lanes, Intersect(part, group.items), group.bins,
                   [&](const Tile& tile) { return Queue({plan, index, tile, tile.blocks}, group); });
     }
   }
@@ -129,16 +129,16 @@ void TileRunner::AddBlock(size_t plan, int64_t element) {
   const Range groups = state.groups().Reading({item, item + 1});
   for (int64_t index = groups.begin; status_.ok() && index < groups.end; ++index) {
     const CpuGroup group = state.Group(index);
-    Box cells;
+    Box bins;
     Box blocks;
     for (int axis = 0; axis < kAxes; ++axis) {
-      cells[axis] = Intersect(group.windows[axis].CellsOverlapping(block[axis]), group.cells[axis]);
+      bins[axis] = Intersect(group.windows[axis].BinsOverlapping(block[axis]), group.bins[axis]);
       blocks[axis] = {coordinates[axis], coordinates[axis] + 1};
     }
-    ForEachTile(group, layout, state.kernels.lanes, {item, item + 1}, cells, [&](const Tile& tile) {
+    ForEachTile(group, layout, state.kernels.lanes, {item, item + 1}, bins, [&](const Tile& tile) {
       Task task = {plan, index, tile, blocks};
       if (tile.blocks != blocks) {
-        const auto [c0, c1, c2, c3] = FirstPoint(tile.cells);
+        const auto [c0, c1, c2, c3] = FirstPoint(tile.bins);
         const PartialKey key = {static_cast<int64_t>(plan), index, item, c0, c1, c2, c3};
         task.partial = &partials_[key];
         if (coordinates == LastPoint(tile.blocks)) completed_.push_back(key);

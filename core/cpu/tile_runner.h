@@ -51,7 +51,7 @@ class TileRunner {
     PartialResults* partial = nullptr;  // Set if that is not all of them.
     int64_t first_element = 0;
   };
-  // A plan, a group, an item and a tile's first cell.
+  // A plan, a group, an item and a tile's first bin.
   using PartialKey = std::array<int64_t, 3 + kAxes>;
 
   bool Queue(Task task, const CpuGroup& group);

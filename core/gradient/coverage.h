@@ -18,8 +18,8 @@ struct Coverage {
     int64_t count = 0;
   };
 
-  // Only the windows `cells` count. The axis may be longer than they know.
-  Coverage(const Windows& windows, Range cells, int64_t length);
+  // Only the windows `bins` count. The axis may be longer than they know.
+  Coverage(const Windows& windows, Range bins, int64_t length);
 
   std::vector<Segment> segments;
   int64_t step = 1;

@@ -147,17 +147,16 @@ class GroupSpreader {
   void AddStage(int axis, PerAxis<int64_t>& lengths) {
     const Windows& windows = group_.windows[axis];
     const Shape from = Shape::Of(lengths);
-    std::vector<Wide> weights(windows.cells(), 1);
-    for (int64_t cell = 0; divides_ && !masked_ && cell < windows.cells(); ++cell) {
-      weights[cell] = static_cast<Wide>(1 / windows.Divisor(cell));
+    std::vector<Wide> weights(windows.bins(), 1);
+    for (int64_t bin = 0; divides_ && !masked_ && bin < windows.bins(); ++bin) {
+      weights[bin] = static_cast<Wide>(1 / windows.Divisor(bin));
     }
-    stages_.push_back(
-        {.coverage = Coverage(windows, group_.cells[axis], layout_.input.length[axis]),
-         .weights = std::move(weights),
-         .outer = from.elements / (lengths[axis] * from.stride[axis]),
-         .windows = lengths[axis],
-         .positions = layout_.input.length[axis],
-         .inner = from.stride[axis]});
+    stages_.push_back({.coverage = Coverage(windows, group_.bins[axis], layout_.input.length[axis]),
+                       .weights = std::move(weights),
+                       .outer = from.elements / (lengths[axis] * from.stride[axis]),
+                       .windows = lengths[axis],
+                       .positions = layout_.input.length[axis],
+                       .inner = from.stride[axis]});
     lengths[axis] = layout_.input.length[axis];
   }
 
@@ -218,12 +217,12 @@ class GroupSpreader {
     for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage)
       counts = stage->Collect(counts);
     const bool padded = std::ranges::any_of(group_.windows, &Windows::counts_padding);
-    PerAxis<int64_t> cell = {};
+    PerAxis<int64_t> bin = {};
     for (const Wide count : counts) {
-      const double padding = padded ? group_.CountedPadding(cell) : 0;
+      const double padding = padded ? group_.CountedPadding(bin) : 0;
       *outputs = count > 0 ? *outputs / static_cast<Wide>(count + padding) : 0;
       ++outputs;
-      if (padded) NextPoint(group_.cells, cell);
+      if (padded) NextPoint(group_.bins, bin);
     }
   }
 

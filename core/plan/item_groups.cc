@@ -19,17 +19,17 @@ void ItemGroup::DeduplicateUpsampling(bool wide_channels) {
     const bool tiny_copies = axis == kLastPooled && !wide_channels && !is_long(own);
     if (!own.Repeats(tiny_copies ? 32 : 3)) continue;
     own = own.Deduplicated();
-    cells[axis] = {0, own.cells()};
+    bins[axis] = {0, own.bins()};
     expands = true;
   }
 }
 
-double ItemGroup::CountedPadding(const PerAxis<int64_t>& cell) const {
+double ItemGroup::CountedPadding(const PerAxis<int64_t>& bin) const {
   double divisor = 1;
   double size = 1;
   for (int axis = 0; axis < kChannels; ++axis) {
-    divisor *= windows[axis].Divisor(cell[axis]);
-    size *= static_cast<double>(windows[axis].Size(cell[axis]));
+    divisor *= windows[axis].Divisor(bin[axis]);
+    size *= static_cast<double>(windows[axis].Size(bin[axis]));
   }
   return divisor - size;
 }
@@ -72,8 +72,8 @@ ItemGroup ItemGroups::operator[](int64_t index) const {
     const ScaledRegion& region = regions_[index];
     Windows& rows = group.windows[kLastPooled - 1];
     Windows& columns = group.windows[kLastPooled];
-    rows = Windows::Bins(rows.length(), region.rows, rows.outputs(), wide_bins_);
-    columns = Windows::Bins(columns.length(), region.columns, columns.outputs(), wide_bins_);
+    rows = Windows::OfRegion(rows.length(), region.rows, rows.outputs(), wide_bins_);
+    columns = Windows::OfRegion(columns.length(), region.columns, columns.outputs(), wide_bins_);
     batch = region.batch;
     output = region.number;
   }
@@ -81,13 +81,13 @@ ItemGroup ItemGroups::operator[](int64_t index) const {
   group.first_output_item = output * items_per_group_;
   for (int axis = 0; axis < kAxes; ++axis) {
     const Windows& windows = group.windows[axis];
-    group.cells[axis] = {0, windows.cells()};
+    group.bins[axis] = {0, windows.bins()};
     if (!has_regions() || axis == kChannels) continue;
-    group.cells[axis] = windows.CellsOverlapping({0, windows.length()});
-    group.has_gaps |= group.cells[axis].size() < windows.cells();
+    group.bins[axis] = windows.BinsOverlapping({0, windows.length()});
+    group.has_gaps |= group.bins[axis].size() < windows.bins();
   }
   if (has_lengths() && lengths_[index] == 0) {
-    group.cells[layout_.first_axis] = {};
+    group.bins[layout_.first_axis] = {};
     group.has_gaps = true;
   }
   return group;

@@ -16,16 +16,16 @@ struct ItemGroup {
   void DeduplicateUpsampling(bool wide_channels);
 
   // How much of a window's divisor is padding.
-  double CountedPadding(const PerAxis<int64_t>& cell) const;
+  double CountedPadding(const PerAxis<int64_t>& bin) const;
 
   Range items;
   int64_t first_output_item = 0;
   PerAxis<Windows> windows;
-  // The cells whose windows are not empty.
-  Box cells;
+  // The bins whose windows are not empty.
+  Box bins;
   // Whether some outputs have no cell.
   bool has_gaps = false;
-  // Whether some axis has more outputs than cells.
+  // Whether some axis has more outputs than bins.
   bool expands = false;
 };
 

@@ -29,7 +29,7 @@ int64_t FixedAxis::Outputs(int64_t length) const {
 Windows Windows::Adaptive(int64_t length, int64_t outputs) {
   Windows windows;
   windows.length_ = length;
-  windows.cells_ = windows.outputs_ = outputs;
+  windows.bins_ = windows.outputs_ = outputs;
   return windows;
 }
 
@@ -44,9 +44,9 @@ Windows Windows::Fixed(int64_t length, const FixedAxis& pool) {
   return windows;
 }
 
-Windows Windows::Bins(int64_t length, Range box, int64_t outputs, bool wide) {
+Windows Windows::OfRegion(int64_t length, Range box, int64_t outputs, bool wide) {
   Windows windows = Adaptive(length, outputs);
-  windows.kind_ = wide ? Kind::kWideBins : Kind::kBins;
+  windows.kind_ = wide ? Kind::kWideRegion : Kind::kRegion;
   windows.box_ = box;
   return windows;
 }
@@ -57,18 +57,18 @@ Windows Windows::Scaled(int64_t factor) const {
   return windows;
 }
 
-// An upsampling has two sorts of window: cell 2j is [j, j + 1), and cell 2j + 1 is [j, j + 2).
+// An upsampling has two sorts of window: bin 2j is [j, j + 1), and bin 2j + 1 is [j, j + 2).
 Windows Windows::Deduplicated() const {
   Windows windows = *this;
   windows.kind_ = Kind::kDistinct;
-  windows.cells_ = 2 * length_ - 1;
+  windows.bins_ = 2 * length_ - 1;
   return windows;
 }
 
-int64_t Windows::FirstOutput(int64_t cell) const {
-  if (!deduplicated()) return cell;
-  const Quotient edge = MulDiv((cell + 1) / 2, outputs_, length_);
-  return cell % 2 == 0 ? edge.ceil() : edge.floor;
+int64_t Windows::FirstOutput(int64_t bin) const {
+  if (!deduplicated()) return bin;
+  const Quotient edge = MulDiv((bin + 1) / 2, outputs_, length_);
+  return bin % 2 == 0 ? edge.ceil() : edge.floor;
 }
 
 bool Windows::is_identity() const {
@@ -82,10 +82,10 @@ bool Windows::is_global() const {
 }
 
 template <typename Float>
-Range Windows::Bin(int64_t cell) const {
+Range Windows::Bin(int64_t bin) const {
   const Float size = static_cast<Float>(box_.size()) / static_cast<Float>(outputs_);
-  const auto start = static_cast<int64_t>(static_cast<Float>(cell) * size);
-  const Float far = static_cast<Float>(cell + 1) * size;
+  const auto start = static_cast<int64_t>(static_cast<Float>(bin) * size);
+  const Float far = static_cast<Float>(bin + 1) * size;
   auto end = static_cast<int64_t>(far);
   if (static_cast<Float>(end) < far) ++end;
   // Past 2^24 bins, float32 may give a bin the same bound twice.
@@ -93,46 +93,46 @@ Range Windows::Bin(int64_t cell) const {
           std::clamp<int64_t>(box_.begin + std::max(end, start + 1), 0, length_)};
 }
 
-Range Windows::operator[](int64_t cell) const {
+Range Windows::operator[](int64_t bin) const {
   Range window;
   switch (kind_) {
     case Kind::kAdaptive:
-      window = {MulDiv(cell, length_, outputs_).floor, MulDiv(cell + 1, length_, outputs_).ceil()};
+      window = {MulDiv(bin, length_, outputs_).floor, MulDiv(bin + 1, length_, outputs_).ceil()};
       break;
     case Kind::kDistinct:
-      window = {cell / 2, (cell + 1) / 2 + 1};
+      window = {bin / 2, (bin + 1) / 2 + 1};
       break;
     case Kind::kFixed:
-      window = FixedWindow(cell);
+      window = FixedWindow(bin);
       break;
-    case Kind::kBins:
-      window = Bin<float>(cell);
+    case Kind::kRegion:
+      window = Bin<float>(bin);
       break;
-    case Kind::kWideBins:
-      window = Bin<double>(cell);
+    case Kind::kWideRegion:
+      window = Bin<double>(bin);
       break;
   }
   return {window.begin * scale_, window.end * scale_};
 }
 
 // Very few are quicker to list one by one.
-bool Windows::AreEven(Range cells, int64_t span) const {
+bool Windows::AreEven(Range bins, int64_t span) const {
   constexpr int64_t kFits = 1 << 28;
-  return (kind_ == Kind::kAdaptive || kind_ == Kind::kFixed) && cells.size() > 2 &&
+  return (kind_ == Kind::kAdaptive || kind_ == Kind::kFixed) && bins.size() > 2 &&
          std::max({outputs_, span, SaturatingMul(span_, scale_)}) < kFits;
 }
 
-EvenWindows Windows::Even(Range cells, int64_t origin) const {
+EvenWindows Windows::Even(Range bins, int64_t origin) const {
   const auto fraction = [](int64_t whole, int64_t remainder = 0) {
     return Fraction{static_cast<int32_t>(whole), static_cast<int32_t>(remainder)};
   };
   EvenWindows even = {.scale = static_cast<int32_t>(scale_)};
   if (kind_ == Kind::kFixed) {
-    even.first = fraction((cells.begin * stride_ - padding_) * scale_ - origin);
+    even.first = fraction((bins.begin * stride_ - padding_) * scale_ - origin);
     even.step = fraction(advance());
     even.width = fraction(span_ * scale_);
   } else {
-    const Quotient first = MulDiv(cells.begin, length_, outputs_);
+    const Quotient first = MulDiv(bins.begin, length_, outputs_);
     even.first = fraction(first.floor * scale_ - origin, first.remainder);
     even.step = even.width = fraction(length_ / outputs_ * scale_, length_ % outputs_);
     even.denominator = static_cast<int32_t>(outputs_);
@@ -140,34 +140,34 @@ EvenWindows Windows::Even(Range cells, int64_t origin) const {
   return even;
 }
 
-int64_t Windows::FirstFrom(int64_t cell, int64_t from) const {
+int64_t Windows::FirstFrom(int64_t bin, int64_t from) const {
   if (dilation_ == 1) return from;
-  const int64_t past = (from - (cell * stride_ - padding_)) % dilation_;
+  const int64_t past = (from - (bin * stride_ - padding_)) % dilation_;
   return past == 0 ? from : SaturatingAdd(from, dilation_ - past);
 }
 
-int64_t Windows::Size(int64_t cell) const {
-  const Range span = (*this)[cell];
+int64_t Windows::Size(int64_t bin) const {
+  const Range span = (*this)[bin];
   if (dilation_ == 1) return span.size();
-  return CeilDiv(std::max<int64_t>(span.end - FirstFrom(cell, span.begin), 0), dilation_);
+  return CeilDiv(std::max<int64_t>(span.end - FirstFrom(bin, span.begin), 0), dilation_);
 }
 
-double Windows::Divisor(int64_t cell) const {
-  if (!count_padding_) return static_cast<double>(Size(cell));
+double Windows::Divisor(int64_t bin) const {
+  if (!count_padding_) return static_cast<double>(Size(bin));
   // What ceil_mode adds past the padding never counts.
   const int64_t padded =
-      std::min(span_ - padding_, length_ - (cell * stride_ - padding_)) + padding_;
+      std::min(span_ - padding_, length_ - (bin * stride_ - padding_)) + padding_;
   return static_cast<double>(CeilDiv(padded, dilation_)) * static_cast<double>(scale_);
 }
 
-bool Windows::AreWhole(Range cells) const {
-  return cells.begin * stride_ >= padding_ &&
-         span_ <= length_ - ((cells.end - 1) * stride_ - padding_);
+bool Windows::AreWhole(Range bins) const {
+  return bins.begin * stride_ >= padding_ &&
+         span_ <= length_ - ((bins.end - 1) * stride_ - padding_);
 }
 
-bool Windows::LieIn(Range cells, Range range) const {
+bool Windows::LieIn(Range bins, Range range) const {
   return range.size() == length() ||
-         ((*this)[cells.begin].begin >= range.begin && (*this)[cells.end - 1].end <= range.end);
+         ((*this)[bins.begin].begin >= range.begin && (*this)[bins.end - 1].end <= range.end);
 }
 
 bool Windows::AreAlike(Range a, Range b) const {
@@ -177,11 +177,11 @@ bool Windows::AreAlike(Range a, Range b) const {
   if ((dilation_ > 1 || count_padding_) && !(AreWhole(a) && AreWhole(b))) return false;
   // The steps from bound to bound have two sizes, or else only grow or shrink. So they are all
   // equal if their sum is their count times the first.
-  const auto is_steady = [&](Range cells, Range first, int64_t step) {
-    const Range last = (*this)[cells.end - 1];
-    const int64_t distance = SaturatingMul(cells.size() - 1, step);
-    return cells.size() == 1 ||
-           ((*this)[cells.begin + 1] == Range{first.begin + step, first.end + step} &&
+  const auto is_steady = [&](Range bins, Range first, int64_t step) {
+    const Range last = (*this)[bins.end - 1];
+    const int64_t distance = SaturatingMul(bins.size() - 1, step);
+    return bins.size() == 1 ||
+           ((*this)[bins.begin + 1] == Range{first.begin + step, first.end + step} &&
             last.begin - first.begin == distance && last.end - first.end == distance);
   };
   const Range first_a = (*this)[a.begin];
@@ -191,13 +191,12 @@ bool Windows::AreAlike(Range a, Range b) const {
          is_steady(b, first_b, step);
 }
 
-Range Windows::CellsOverlapping(Range range) const {
+Range Windows::BinsOverlapping(Range range) const {
   const Windows& self = *this;
-  if (self[0].end > range.begin && self[cells_ - 1].begin < range.end) return {0, cells_};
+  if (self[0].end > range.begin && self[bins_ - 1].begin < range.end) return {0, bins_};
   const int64_t first =
-      FirstWhere({0, cells_}, [&](int64_t c) { return self[c].end > range.begin; });
-  return {first,
-          FirstWhere({first, cells_}, [&](int64_t c) { return self[c].begin >= range.end; })};
+      FirstWhere({0, bins_}, [&](int64_t c) { return self[c].end > range.begin; });
+  return {first, FirstWhere({first, bins_}, [&](int64_t c) { return self[c].begin >= range.end; })};
 }
 
 int64_t Windows::widest() const {
@@ -216,7 +215,7 @@ int64_t Windows::widest() const {
 int64_t Windows::advance() const {
   if (kind_ == Kind::kFixed) return std::min(stride_, length_) * scale_;
   const int64_t covered = box_.empty() ? length_ : box_.size();
-  return CeilDiv(covered, cells_) * scale_;
+  return CeilDiv(covered, bins_) * scale_;
 }
 
 bool Windows::DividesByPowersOfTwo() const {
@@ -227,20 +226,20 @@ bool Windows::DividesByPowersOfTwo() const {
 }
 
 int64_t Windows::TotalWidth() const {
-  if (dilation_ > 1) return SaturatingMul(cells_, CeilDiv(widest(), dilation_));
+  if (dilation_ > 1) return SaturatingMul(bins_, CeilDiv(widest(), dilation_));
   if (kind_ == Kind::kFixed) {
-    const int64_t unclipped = SaturatingMul(cells_, span_);
+    const int64_t unclipped = SaturatingMul(bins_, span_);
     if (unclipped == INT64_MAX) return unclipped;
-    const int64_t last_overhang = (cells_ - 1) * stride_ - length_ + (span_ - padding_);
-    return SaturatingMul(unclipped - ClippedCells(padding_, stride_, cells_) -
-                             ClippedCells(last_overhang, stride_, cells_),
+    const int64_t last_overhang = (bins_ - 1) * stride_ - length_ + (span_ - padding_);
+    return SaturatingMul(unclipped - ClippedCells(padding_, stride_, bins_) -
+                             ClippedCells(last_overhang, stride_, bins_),
                          scale_);
   }
   // Neighbours share one cell at most.
-  const Range cells = CellsOverlapping({0, length()});
-  if (cells.empty()) return 0;
-  const int64_t covered = (*this)[cells.end - 1].end - (*this)[cells.begin].begin;
-  return SaturatingAdd(covered, SaturatingMul(cells.size() - 1, scale_));
+  const Range bins = BinsOverlapping({0, length()});
+  if (bins.empty()) return 0;
+  const int64_t covered = (*this)[bins.end - 1].end - (*this)[bins.begin].begin;
+  return SaturatingAdd(covered, SaturatingMul(bins.size() - 1, scale_));
 }
 
 }  // namespace adaptpool::internal

@@ -41,7 +41,8 @@ struct FixedAxis {
 
 // The windows of one axis, computed on demand. Their starts and their ends never decrease.
 //
-// A *cell* is a window that gets reduced. Each output has its own, except after Deduplicated().
+// A *bin* is a window's number among those that get reduced. Each output has its own, except after
+// Deduplicated().
 class Windows {
  public:
   // One window on an axis of length 1.
@@ -52,43 +53,43 @@ class Windows {
   static Windows Fixed(int64_t length, const FixedAxis& pool);
   // The bins of ROI pooling over `box`, which may reach outside the axis. Their bounds are computed
   // in float32 unless `wide`. Bins at either end may be empty.
-  static Windows Bins(int64_t length, Range box, int64_t outputs, bool wide);
+  static Windows OfRegion(int64_t length, Range box, int64_t outputs, bool wide);
 
   // The same windows on an axis merged with the next, whose `factor` cells they all cover.
   Windows Scaled(int64_t factor) const;
 
-  // Whether Deduplicated() applies, and would divide the number of cells by about `factor` / 2.
+  // Whether Deduplicated() applies, and would divide the number of bins by about `factor` / 2.
   bool Repeats(int64_t factor) const {
     return kind_ == Kind::kAdaptive && outputs_ / factor >= length_;
   }
   // The windows of an upsampling with each distinct one listed once.
   Windows Deduplicated() const;
   bool deduplicated() const { return kind_ == Kind::kDistinct; }
-  // Cell c gives the outputs [FirstOutput(c), FirstOutput(c + 1)), of which there may be none.
-  int64_t FirstOutput(int64_t cell) const;
+  // Bin b gives the outputs [FirstOutput(b), FirstOutput(b + 1)), of which there may be none.
+  int64_t FirstOutput(int64_t bin) const;
 
   int64_t length() const { return length_ * scale_; }
-  int64_t cells() const { return cells_; }
+  int64_t bins() const { return bins_; }
   int64_t outputs() const { return outputs_; }
   // These two are those of a fixed pool.
   int64_t stride() const { return stride_; }
   int64_t dilation() const { return dilation_; }
   // Whether a fixed pool's first or last window reaches outside the axis.
-  bool overhangs() const { return kind_ == Kind::kFixed && !AreWhole({0, cells_}); }
+  bool overhangs() const { return kind_ == Kind::kFixed && !AreWhole({0, bins_}); }
   bool counts_padding() const { return count_padding_; }
   bool is_identity() const;
   // One window, which covers the axis and counts no padding.
   bool is_global() const;
 
   // The part of the axis that a window spans. With a dilation, not all of that is in the window.
-  Range operator[](int64_t cell) const;
+  Range operator[](int64_t bin) const;
   // The window's first position from `from` on, which is in its span. The result may lie past that.
-  int64_t FirstFrom(int64_t cell, int64_t from) const;
+  int64_t FirstFrom(int64_t bin, int64_t from) const;
   // How many positions of the axis the window has.
-  int64_t Size(int64_t cell) const;
+  int64_t Size(int64_t bin) const;
 
-  // The cells that overlap `range` of the axis.
-  Range CellsOverlapping(Range range) const;
+  // The bins that overlap `range` of the axis.
+  Range BinsOverlapping(Range range) const;
 
   // No window spans more.
   int64_t widest() const;
@@ -97,37 +98,37 @@ class Windows {
   // The sum of the windows' sizes, saturating. For bins, and with a dilation, it is an upper bound.
   int64_t TotalWidth() const;
 
-  // Whether the windows of `cells` lie inside `range` of the axis.
-  bool LieIn(Range cells, Range range) const;
+  // Whether the windows of `bins` lie inside `range` of the axis.
+  bool LieIn(Range bins, Range range) const;
   // True only if the windows of `a` are those of `b`, moved along the axis.
   bool AreAlike(Range a, Range b) const;
 
   // What avg divides by.
-  double Divisor(int64_t cell) const;
+  double Divisor(int64_t bin) const;
   // True only if every divisor is a power of two.
   bool DividesByPowersOfTwo() const;
 
-  // Whether Even applies to `cells`, which cover `span` of the axis, and is worth its setting up.
-  bool AreEven(Range cells, int64_t span) const;
-  // The windows of `cells`, unclipped and counted from `origin`.
-  EvenWindows Even(Range cells, int64_t origin) const;
+  // Whether Even applies to `bins`, which cover `span` of the axis, and is worth its setting up.
+  bool AreEven(Range bins, int64_t span) const;
+  // The windows of `bins`, unclipped and counted from `origin`.
+  EvenWindows Even(Range bins, int64_t origin) const;
 
  private:
-  enum class Kind : uint8_t { kAdaptive, kDistinct, kFixed, kBins, kWideBins };
+  enum class Kind : uint8_t { kAdaptive, kDistinct, kFixed, kRegion, kWideRegion };
 
-  Range FixedWindow(int64_t cell) const {
-    const int64_t start = cell * stride_ - padding_;
+  Range FixedWindow(int64_t bin) const {
+    const int64_t start = bin * stride_ - padding_;
     return {std::max<int64_t>(start, 0), start + std::min(span_, length_ - start)};
   }
   // Whether these windows of a fixed pool lie inside the axis.
-  bool AreWhole(Range cells) const;
+  bool AreWhole(Range bins) const;
   template <typename Float>
-  Range Bin(int64_t cell) const;
+  Range Bin(int64_t bin) const;
 
   Kind kind_ = Kind::kAdaptive;
   bool count_padding_ = false;
   int64_t length_ = 1;  // Before scaling, as are all the sizes here.
-  int64_t cells_ = 1;
+  int64_t bins_ = 1;
   int64_t outputs_ = 1;
   int64_t scale_ = 1;
   int64_t span_ = 0;

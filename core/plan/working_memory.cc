@@ -10,20 +10,20 @@ namespace adaptpool {
 namespace internal {
 namespace {
 
-// Blocks advance along the first axis. Its cells that are unfinished at any time are those over the
+// Blocks advance along the first axis. Its bins that are unfinished at any time are those over the
 // cuts at both ends of one block.
-int64_t UnfinishedCells(const Layout& layout, const ItemGroup& group) {
+int64_t UnfinishedBins(const Layout& layout, const ItemGroup& group) {
   const int axis = layout.first_axis;
   const Windows& windows = group.windows[axis];
-  const Range cells = group.cells[axis];
-  if (cells.empty()) return 0;
-  const Range span = {windows[cells.begin].begin, windows[cells.end - 1].end};
+  const Range bins = group.bins[axis];
+  if (bins.empty()) return 0;
+  const Range span = {windows[bins.begin].begin, windows[bins.end - 1].end};
   const int64_t thickness = layout.blocks.thickness(axis);
   const bool cut_deeper = layout.blocks.max_elements() < layout.input.stride[axis];
   const int64_t cuts = cut_deeper ? 2 : (span.end - 1) / thickness - span.begin / thickness;
   const int64_t over_a_point =
-      MulDiv(cells.size(), std::min(windows.widest(), span.size()), span.size()).ceil() + 1;
-  return std::min(cells.size(), SaturatingMul(over_a_point, std::min<int64_t>(cuts, 3)));
+      MulDiv(bins.size(), std::min(windows.widest(), span.size()), span.size()).ceil() + 1;
+  return std::min(bins.size(), SaturatingMul(over_a_point, std::min<int64_t>(cuts, 3)));
 }
 
 // A value of 4 or 8 bytes, and its index or its rounding error. A sum that overflows takes 16 more,
@@ -42,13 +42,13 @@ int64_t PartialBytesOfGroup(const PlanState& plan, const ItemGroup& group) {
   for (int axis = 0; axis < kChannels; ++axis) {
     window *= std::min(group.windows[axis].widest(), layout.blocks.thickness(axis));
   }
-  const int64_t results = Volume(group.cells, layout.first_axis + 1);
+  const int64_t results = Volume(group.bins, layout.first_axis + 1);
   const int64_t tiles = CeilDiv(
       results,
-      std::max(kTileChannels / window, std::min(group.cells[kChannels].size(), kTileChannels)));
+      std::max(kTileChannels / window, std::min(group.bins[kChannels].size(), kTileChannels)));
   const int64_t result_bytes = PartialBytesOfResult(plan);
   return SaturatingMul(
-      UnfinishedCells(layout, group),
+      UnfinishedBins(layout, group),
       SaturatingAdd(SaturatingMul(results, result_bytes), SaturatingMul(tiles, tile_overhead)));
 }
 

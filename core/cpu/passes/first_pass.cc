@@ -32,7 +32,7 @@ FirstPass::FirstPass(const TileRef& ref, const TileTables& tables, const Kernels
   const uint64_t flip = ref.plan.kernels.flip;
   input_ = {.values = input.At(ref.tile.items.begin * item_bytes +
                                tables.first_position() * position_bytes +
-                               ref.tile.cells[kChannels].begin * layout.element_bytes),
+                               ref.tile.bins[kChannels].begin * layout.element_bytes),
             .flip = &kernels == ref.plan.kernels.ranked ? RankedFlip(flip) : flip,
             .tail = &input.tail,
             // Regions take turns on planes that are in cache.
@@ -106,7 +106,7 @@ void FirstPass::ReduceKept(Range rows, Partials out, std::byte* counts, int64_t 
   const CellFilter& filter = ref_.plan.geometry.filter;
   const int64_t channels = ref_.plan.layout().input.length[kChannels];
   const int64_t first_element =
-      tables_.first_position() * channels + ref_.tile.cells[kChannels].begin;
+      tables_.first_position() * channels + ref_.tile.bins[kChannels].begin;
   KeptArgs kept = {.ignored = filter.ignored,
                    .mask_tail = &ref_.plan.mask_tail,
                    .masks_terms = filter.spans_channels,

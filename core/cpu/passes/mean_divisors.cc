@@ -15,44 +15,44 @@ constexpr int64_t kSmallItem = 2048;  // In results.
 constexpr int64_t kLeastPeriod = 512;
 constexpr double kOne = 1;
 
-// The divisor of each cell of the axes [first, last), in row-major order. Without `padded` it
+// The divisor of each bin of the axes [first, last), in row-major order. Without `padded` it
 // leaves out padding that would count.
 void ListTileDivisors(const TileRef& ref, int first, int last, bool padded,
                       Scratch<double>& axis_scratch, Scratch<double>& list) {
-  double* sizes = list.Reserve(Volume(ref.tile.cells, first, last));
-  int64_t count = last == kAxes ? ref.tile.cells[kChannels].size() : 1;
+  double* sizes = list.Reserve(Volume(ref.tile.bins, first, last));
+  int64_t count = last == kAxes ? ref.tile.bins[kChannels].size() : 1;
   std::fill_n(sizes, count, 1);
   if (ref.plan.geometry.reduction == Reduction::kSum) {
-    std::fill_n(sizes, Volume(ref.tile.cells, first, last), 1);
+    std::fill_n(sizes, Volume(ref.tile.bins, first, last), 1);
     return;
   }
   for (int axis = std::min(last, kChannels) - 1; axis >= first; --axis) {
-    const Range cells = ref.tile.cells[axis];
+    const Range bins = ref.tile.bins[axis];
     const bool alone = count == 1 && sizes[0] == 1;
-    double* const factors = alone ? sizes : axis_scratch.Reserve(cells.size());
+    double* const factors = alone ? sizes : axis_scratch.Reserve(bins.size());
     const Windows& windows = ref.group.windows[axis];
     if (padded && windows.counts_padding()) {
       // Only the last window can reach past the padding.
-      std::fill_n(factors, cells.size(), windows.Divisor(cells.begin));
-      factors[cells.size() - 1] = windows.Divisor(cells.end - 1);
+      std::fill_n(factors, bins.size(), windows.Divisor(bins.begin));
+      factors[bins.size() - 1] = windows.Divisor(bins.end - 1);
     } else {
-      ListSizes(windows, cells, factors);
+      ListSizes(windows, bins, factors);
     }
-    // Backwards, since the first cell's entries are read to make the others'.
-    for (int64_t cell = cells.size() - 1; !alone && cell >= 0; --cell) {
-      for (int64_t i = 0; i < count; ++i) sizes[cell * count + i] = sizes[i] * factors[cell];
+    // Backwards, since the first bin's entries are read to make the others'.
+    for (int64_t bin = bins.size() - 1; !alone && bin >= 0; --bin) {
+      for (int64_t i = 0; i < count; ++i) sizes[bin * count + i] = sizes[i] * factors[bin];
     }
-    count *= cells.size();
+    count *= bins.size();
   }
 }
 
 }  // namespace
 
 void MeanDivisors::Prepare(const TileRef& ref, const TileKey& old) {
-  const Box& cells = ref.tile.cells;
+  const Box& bins = ref.tile.bins;
   const int trailing = ref.group.first_trailing;
   row_results_ = ref.row_results();
-  item_rows_ = Volume(cells, 0, trailing);
+  item_rows_ = Volume(bins, 0, trailing);
   adds_padding_ =
       ref.plan.counts_cells && std::ranges::any_of(ref.group.windows, &Windows::counts_padding);
   if (adds_padding_) {
@@ -63,7 +63,7 @@ void MeanDivisors::Prepare(const TileRef& ref, const TileKey& old) {
   ListTileDivisors(ref, 0, trailing, /*padded=*/true, axis_sizes_, sizes_.leading);
   bool same_rows = old.SharesGroup(TileKey::Of(ref));
   for (int axis = trailing; same_rows && axis < kAxes; ++axis) {
-    same_rows = ref.group.windows[axis].AreAlike(old.cells[axis], cells[axis]);
+    same_rows = ref.group.windows[axis].AreAlike(old.bins[axis], bins[axis]);
   }
   if (!same_rows)
     ListTileDivisors(ref, trailing, kAxes, /*padded=*/true, axis_sizes_, sizes_.trailing);

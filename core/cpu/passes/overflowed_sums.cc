@@ -23,13 +23,13 @@ double LaneAt(const TileRef& ref, const std::byte* lanes, int64_t result) {
   return LoadAsDouble(LaneDType(ref.plan), lanes + result * ref.plan.kernels.lane_bytes);
 }
 
-// Calls `visit(result, item, cell)` for each of a tile's totals that is NaN or inf.
+// Calls `visit(result, item, bin)` for each of a tile's totals that is NaN or inf.
 template <class Visit>
 void ForEachNonFinite(const TileRef& ref, const std::byte* totals, Visit visit) {
   int64_t result = 0;
   for (int64_t item = ref.tile.items.begin; item < ref.tile.items.end; ++item) {
-    ForEachPoint(ref.tile.cells, [&](const PerAxis<int64_t>& cell) {
-      if (!std::isfinite(LaneAt(ref, totals, result))) visit(result, item, cell);
+    ForEachPoint(ref.tile.bins, [&](const PerAxis<int64_t>& bin) {
+      if (!std::isfinite(LaneAt(ref, totals, result))) visit(result, item, bin);
       ++result;
       return true;
     });
@@ -67,8 +67,8 @@ void AddRun(CellRun run, BitRange ignored, WideSum& sum) {
 }
 
 // Adds what `block` has of one window.
-void AddCells(const TileRef& ref, const InputView& input, int64_t item,
-              const PerAxis<int64_t>& cell, const Box& block, WideSum& sum) {
+void AddCells(const TileRef& ref, const InputView& input, int64_t item, const PerAxis<int64_t>& bin,
+              const Box& block, WideSum& sum) {
   const Layout& layout = ref.plan.layout();
   const CellFilter& filter = ref.plan.geometry.filter;
   const int64_t size = layout.element_bytes;
@@ -80,15 +80,15 @@ void AddCells(const TileRef& ref, const InputView& input, int64_t item,
   PerAxis<int64_t> steps;
   for (int axis = 0; axis < kAxes; ++axis) {
     const Windows& windows = ref.group.windows[axis];
-    spans[axis] = Intersect(windows[cell[axis]], block[axis]);
-    spans[axis].begin = windows.FirstFrom(cell[axis], spans[axis].begin);
+    spans[axis] = Intersect(windows[bin[axis]], block[axis]);
+    spans[axis].begin = windows.FirstFrom(bin[axis], spans[axis].begin);
     if (spans[axis].empty()) return;
     steps[axis] = std::min(windows.dilation(), spans[axis].size());
   }
   const int64_t step = steps[kLastPooled];
   for (int64_t z = spans[0].begin; z < spans[0].end; z += steps[0]) {
     for (int64_t y = spans[1].begin; y < spans[1].end; y += steps[1]) {
-      const int64_t offset = layout.input.Offset({z, y, spans[kLastPooled].begin, cell[kChannels]});
+      const int64_t offset = layout.input.Offset({z, y, spans[kLastPooled].begin, bin[kChannels]});
       add_run({.cells = input.At((item * layout.input.elements + offset) * size),
                .count = CeilDiv(spans[kLastPooled].size(), step),
                .step = step * channels * size,
@@ -136,26 +136,24 @@ void OverflowedSums::AddBlock(const TileRef& ref, const Box& block, const InputV
   const int64_t results = ref.rows() * ref.row_results();
   if (starts && (!overflowed || AllFinite(LaneDType(ref.plan), totals.values, results))) return;
   sums_.resize(results);
-  ForEachNonFinite(ref, totals.values, [&](int64_t result, int64_t item, PerAxis<int64_t> cell) {
+  ForEachNonFinite(ref, totals.values, [&](int64_t result, int64_t item, PerAxis<int64_t> bin) {
     const double before = LaneAt(ref, totals.indices, result);
     if (starts || std::isfinite(before)) sums_[result].AddScaled(before * WideSum::kScale);
-    AddCells(ref, input, item, cell, block, sums_[result]);
+    AddCells(ref, input, item, bin, block, sums_[result]);
   });
 }
 
 void OverflowedSums::ForEachOutput(const TileRef& ref, const ResultRows& totals,
                                    absl::FunctionRef<void(int64_t, double)> visit) const {
   if (sums_.empty()) return;
-  ForEachNonFinite(ref, totals.values,
-                   [&](int64_t result, int64_t /*item*/, PerAxis<int64_t> cell) {
-                     if (ref.plan.geometry.reduction == Reduction::kSum)
-                       return visit(result, sums_[result].Total());
-                     double cells = 1;
-                     for (int axis = 0; axis < kChannels; ++axis)
-                       cells *= static_cast<double>(ref.group.windows[axis].Size(cell[axis]));
-                     if (totals.counts != nullptr) cells = LaneAt(ref, totals.counts, result);
-                     visit(result, sums_[result].Mean(cells + ref.group.CountedPadding(cell)));
-                   });
+  ForEachNonFinite(ref, totals.values, [&](int64_t result, int64_t /*item*/, PerAxis<int64_t> bin) {
+    if (ref.plan.geometry.reduction == Reduction::kSum) return visit(result, sums_[result].Total());
+    double cells = 1;
+    for (int axis = 0; axis < kChannels; ++axis)
+      cells *= static_cast<double>(ref.group.windows[axis].Size(bin[axis]));
+    if (totals.counts != nullptr) cells = LaneAt(ref, totals.counts, result);
+    visit(result, sums_[result].Mean(cells + ref.group.CountedPadding(bin)));
+  });
 }
 
 }  // namespace adaptpool::internal

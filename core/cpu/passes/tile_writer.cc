@@ -29,26 +29,25 @@ void Replicate(std::byte* bytes, int64_t filled, int64_t total) {
 void TileWriter::Prepare() {
   const TileKey old = std::exchange(key_, {});
   const TileRef& ref = *ref_;
-  const Box& cells = ref.tile.cells;
+  const Box& bins = ref.tile.bins;
   const int trailing = ref.group.first_trailing;
   value_bytes_ = SizeOf(ref.plan.geometry.output.dtype);
   index_bytes_ = ref.plan.geometry.indices ? SizeOf(ref.plan.geometry.indices->dtype) : 0;
   row_results_ = ref.row_results();
-  target_shape_ =
-      ref.group.expands
-          ? Shape::Of({cells[0].size(), cells[1].size(), cells[2].size(), cells[3].size()})
-          : ref.plan.layout().output;
+  target_shape_ = ref.group.expands
+                      ? Shape::Of({bins[0].size(), bins[1].size(), bins[2].size(), bins[3].size()})
+                      : ref.plan.layout().output;
 
-  // An axis continues the run of those after it only if the tile has all of their cells.
+  // An axis continues the run of those after it only if the tile has all of their bins.
   int partial = kAxes - 1;
-  while (partial >= 0 && cells[partial].size() == target_shape_.length[partial]) --partial;
-  contiguous_rows_ = partial < 0 ? INT64_MAX : Volume(cells, partial, trailing);
+  while (partial >= 0 && bins[partial].size() == target_shape_.length[partial]) --partial;
+  contiguous_rows_ = partial < 0 ? INT64_MAX : Volume(bins, partial, trailing);
 
   if (ref.plan.kernels.divides()) divisors_.Prepare(ref, old);
   for (int axis = 0; ref.group.expands && axis < kChannels; ++axis) {
-    int64_t* first = first_outputs_[axis].Reserve(cells[axis].size() + 1);
-    for (int64_t cell = cells[axis].begin; cell <= cells[axis].end; ++cell) {
-      *first++ = ref.group.windows[axis].FirstOutput(cell);
+    int64_t* first = first_outputs_[axis].Reserve(bins[axis].size() + 1);
+    for (int64_t bin = bins[axis].begin; bin <= bins[axis].end; ++bin) {
+      *first++ = ref.group.windows[axis].FirstOutput(bin);
     }
   }
   key_ = TileKey::Of(ref);
@@ -61,7 +60,7 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   target_ = {outputs.output.data(), outputs.indices.data()};
   streams_ = !ref.group.expands && !ref.plan.counts_cells && OutgrowsCaches(ref.plan);
   const int64_t item = ref.group.first_output_item + ref.tile.items.begin - ref.group.items.begin;
-  first_offset_ = item * target_shape_.elements + target_shape_.Offset(FirstPoint(ref.tile.cells));
+  first_offset_ = item * target_shape_.elements + target_shape_.Offset(FirstPoint(ref.tile.bins));
   if (ref.group.expands) {
     first_offset_ = 0;
     const int64_t results = ref.rows() * row_results_;
@@ -72,12 +71,12 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
 
 int64_t TileWriter::OffsetOfRow(int64_t row) const {
   const TileRef& ref = *ref_;
-  const Box& cells = ref.tile.cells;
+  const Box& bins = ref.tile.bins;
   int64_t offset = first_offset_;
   for (int axis = ref.group.first_trailing - 1; axis >= 0; --axis) {
-    if (cells[axis].size() == 1) continue;
-    offset += row % cells[axis].size() * target_shape_.stride[axis];
-    row /= cells[axis].size();
+    if (bins[axis].size() == 1) continue;
+    offset += row % bins[axis].size() * target_shape_.stride[axis];
+    row /= bins[axis].size();
   }
   return offset + row * target_shape_.elements;
 }
@@ -149,32 +148,32 @@ void TileWriter::Replace(int64_t result, double value) {
       StoreFromDouble(ref_->plan.geometry.output.dtype, value, target_.values + to * value_bytes_);
 }
 
-// Copies the staged cells of one item, from `axis` on, to all of their outputs.
+// Copies the staged bins of one item, from `axis` on, to all of their outputs.
 void TileWriter::Expand(int axis, int64_t element_bytes, const std::byte* from,
                         std::byte* to) const {
-  const Box& cells = ref_->tile.cells;
+  const Box& bins = ref_->tile.bins;
   const Shape& output = ref_->plan.layout().output;
   const int64_t staged_bytes = target_shape_.stride[axis] * element_bytes;
   const int64_t output_bytes = output.stride[axis] * element_bytes;
-  // Whether the tile has every cell after this axis, and whether those need no expanding.
+  // Whether the tile has every bin after this axis, and whether those need no expanding.
   bool whole = true;
   bool verbatim = true;
   for (int later = axis + 1; later < kAxes; ++later) {
-    whole &= cells[later].size() == ref_->group.windows[later].cells();
+    whole &= bins[later].size() == ref_->group.windows[later].bins();
     verbatim &= !ref_->group.windows[later].deduplicated();
   }
 
   const int64_t* first = first_outputs_[axis].data();
-  for (int64_t cell = 0; cell < cells[axis].size(); ++cell, from += staged_bytes) {
-    for (int64_t i = first[cell]; i < first[cell + 1]; ++i) {
+  for (int64_t bin = 0; bin < bins[axis].size(); ++bin, from += staged_bytes) {
+    for (int64_t i = first[bin]; i < first[bin + 1]; ++i) {
       std::byte* const place = to + i * output_bytes;
       if (axis == kLastPooled || (whole && verbatim)) {
-        std::memcpy(place + cells[kChannels].begin * element_bytes, from, staged_bytes);
+        std::memcpy(place + bins[kChannels].begin * element_bytes, from, staged_bytes);
       } else {
         Expand(axis + 1, element_bytes, from, place);
       }
       if (whole) {
-        Replicate(place, output_bytes, (first[cell + 1] - i) * output_bytes);
+        Replicate(place, output_bytes, (first[bin + 1] - i) * output_bytes);
         break;
       }
     }

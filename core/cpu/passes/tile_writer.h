@@ -39,7 +39,7 @@ class TileWriter {
 
   const TileRef* ref_ = nullptr;
   OutputBuffers outputs_;
-  // Where rows go: the outputs, or a dense copy of the tile if its cells must be expanded.
+  // Where rows go: the outputs, or a dense copy of the tile if its bins must be expanded.
   Partials target_;
   Shape target_shape_;
   bool streams_ = false;  // Wherever rows are whole cache lines.

@@ -70,10 +70,10 @@ void ChoosePasses(CpuGroup& group, const Layout& layout, const Kernels& kernels,
     return;
   }
   group.passes = Passes::kNarrowWindows;
-  int64_t results = group.windows[kLastPooled].cells() * channels;
+  int64_t results = group.windows[kLastPooled].bins() * channels;
   for (int axis = kLastPooled - 1; !crops && axis >= layout.first_axis; --axis) {
     window = SaturatingMul(window, group.windows[axis].widest());
-    results = SaturatingMul(results, group.windows[axis].cells());
+    results = SaturatingMul(results, group.windows[axis].bins());
     const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
     if (rows_are_cut || WindowsMaySkipBlocks(layout) || window > kMaxNarrowSum ||
         !SkipsFirstPass(group, layout, kernels, axis, results)) {

@@ -28,14 +28,14 @@ struct TileRef {
   const CpuGroup& group;
   const Tile& tile;
 
-  int64_t rows() const { return tile.items.size() * Volume(tile.cells, 0, group.first_trailing); }
-  int64_t row_results() const { return Volume(tile.cells, group.first_trailing); }
+  int64_t rows() const { return tile.items.size() * Volume(tile.bins, 0, group.first_trailing); }
+  int64_t row_results() const { return Volume(tile.bins, group.first_trailing); }
 };
 
 // Tiles with equal keys differ only in their items, and so can share their tables.
 struct TileKey {
   static TileKey Of(const TileRef& ref) {
-    return {ref.plan.geometry.id, ref.group_index, ref.tile.cells};
+    return {ref.plan.geometry.id, ref.group_index, ref.tile.bins};
   }
   bool operator==(const TileKey&) const = default;
 
@@ -43,15 +43,15 @@ struct TileKey {
     return plan == other.plan && group == other.group;
   }
 
-  // Whether both are tiles of one group, with the same cells on the axes [first, last).
-  bool SharesCells(const TileKey& other, int first, int last) const {
+  // Whether both are tiles of one group, with the same bins on the axes [first, last).
+  bool SharesBins(const TileKey& other, int first, int last) const {
     return SharesGroup(other) &&
-           std::equal(cells.begin() + first, cells.begin() + last, other.cells.begin() + first);
+           std::equal(bins.begin() + first, bins.begin() + last, other.bins.begin() + first);
   }
 
   uint64_t plan = 0;
   int64_t group = 0;
-  Box cells;
+  Box bins;
 };
 
 }  // namespace adaptpool::internal

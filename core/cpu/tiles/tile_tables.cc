@@ -18,7 +18,7 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
   const TileKey old = std::exchange(key_, {});
   // The tiles of a large plane differ only in their leading axes.
   const auto is_unchanged = [&](int axis) {
-    return old.SharesCells(key, axis, axis + 1) && block_[axis] == block[axis];
+    return old.SharesBins(key, axis, axis + 1) && block_[axis] == block[axis];
   };
   bool same_rows = is_unchanged(kChannels);
   bool same_leading = old.SharesGroup(key);
@@ -29,16 +29,16 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
   for (int axis = kLastPooled; axis >= 0; stride *= item.length[axis--]) {
     AxisWindows& table = axes_[axis];
     const bool trailing = axis >= ref.group.first_trailing;
-    const Range cells = ref.tile.cells[axis];
+    const Range bins = ref.tile.bins[axis];
     const Windows& windows = ref.group.windows[axis];
     if (!is_unchanged(axis)) {
-      const bool was_whole = std::exchange(table.whole, windows.LieIn(cells, block[axis]));
+      const bool was_whole = std::exchange(table.whole, windows.LieIn(bins, block[axis]));
       if (was_whole && table.whole && old.SharesGroup(key) &&
-          windows.AreAlike(old.cells[axis], cells)) {
-        table.origin = windows[cells.begin].begin;
+          windows.AreAlike(old.bins[axis], bins)) {
+        table.origin = windows[bins.begin].begin;
       } else {
         table.stride = stride;
-        table.List(windows, cells, block[axis]);
+        table.List(windows, bins, block[axis]);
         (trailing ? same_rows : same_leading) = false;
       }
     }
@@ -51,7 +51,7 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
     result_windows_.reset();
     permute_vectors_.reset();
   }
-  channels_ = ref.tile.cells[kChannels].size();
+  channels_ = ref.tile.bins[kChannels].size();
   // Unlike the length of a tile's rows, this may decide the order of additions.
   const int64_t row_pitch =
       item.stride[std::max(ref.group.first_trailing - 1, 0)] * ref.plan.layout().element_bytes;

@@ -26,7 +26,7 @@ constexpr int64_t kTileTerms = 1 << 18;
 
 struct TileSize {
   int64_t items = 1;
-  PerAxis<int64_t> cells = {};
+  PerAxis<int64_t> bins = {};
 };
 
 // The size of equal parts of `total` that are no larger than `most`.
@@ -40,24 +40,24 @@ class Tiler {
         absl::FunctionRef<bool(const Tile&)> visit)
       : group_(group), layout_(layout), lanes_(lanes), items_(items), visit_(visit) {}
 
-  // Splits `cells`, from `axis` on, into boxes whose windows lie in the same blocks.
-  bool TileByBlocks(Box cells, Box blocks, int axis) const {
-    if (axis == kAxes) return TileAlike(cells, blocks);
-    const Range all = cells[axis];
-    for (int64_t first = all.begin; first < all.end; first = cells[axis].end) {
+  // Splits `bins`, from `axis` on, into boxes whose windows lie in the same blocks.
+  bool TileByBlocks(Box bins, Box blocks, int axis) const {
+    if (axis == kAxes) return TileAlike(bins, blocks);
+    const Range all = bins[axis];
+    for (int64_t first = all.begin; first < all.end; first = bins[axis].end) {
       blocks[axis] = BlocksOf(axis, first);
-      const auto differs = [&](int64_t cell) { return BlocksOf(axis, cell) != blocks[axis]; };
-      cells[axis] = {first, differs(all.end - 1) ? FirstWhere({first, all.end}, differs) : all.end};
-      if (!TileByBlocks(cells, blocks, axis + 1)) return false;
+      const auto differs = [&](int64_t bin) { return BlocksOf(axis, bin) != blocks[axis]; };
+      bins[axis] = {first, differs(all.end - 1) ? FirstWhere({first, all.end}, differs) : all.end};
+      if (!TileByBlocks(bins, blocks, axis + 1)) return false;
     }
     return true;
   }
 
  private:
-  Range BlocksOf(int axis, int64_t cell) const {
+  Range BlocksOf(int axis, int64_t bin) const {
     const int64_t thickness = layout_.blocks.thickness(axis);
     if (thickness == layout_.input.length[axis]) return {0, 1};
-    const Range window = group_.windows[axis][cell];
+    const Range window = group_.windows[axis][bin];
     return {window.begin / thickness, CeilDiv(window.end, thickness)};
   }
 
@@ -66,46 +66,46 @@ class Tiler {
     return std::min(group_.windows[axis].widest(), layout_.blocks.thickness(axis));
   }
 
-  // Shortens a tile's outermost axis of several cells, if that lets it use ranked kernels and
+  // Shortens a tile's outermost axis of several bins, if that lets it use ranked kernels and
   // leaves it large. More items make up for it.
   void FitRanks(TileSize& size) const {
     int outermost = 0;
-    while (outermost < kLastPooled && size.cells[outermost] == 1) ++outermost;
+    while (outermost < kLastPooled && size.bins[outermost] == 1) ++outermost;
     int64_t room = kRanks - 1;
     int64_t step = 0;
     for (int axis = 0; axis < kChannels; ++axis) {
       const int64_t stride = layout_.input.stride[axis] / layout_.input.length[kChannels];
       const int64_t advance =
           std::min(group_.windows[axis].advance(), layout_.blocks.thickness(axis));
-      const int64_t further = axis > outermost ? (size.cells[axis] - 1) * advance : 0;
+      const int64_t further = axis > outermost ? (size.bins[axis] - 1) * advance : 0;
       room -= SaturatingMul(Widest(axis) - 1 + further, stride);
       if (room < kRanks / 2) return;
       if (axis == outermost) step = advance * stride;
     }
-    const int64_t cells = EvenPart(size.cells[outermost], room / step + 1);
-    const int64_t parts = CeilDiv(size.cells[outermost], cells);
+    const int64_t bins = EvenPart(size.bins[outermost], room / step + 1);
+    const int64_t parts = CeilDiv(size.bins[outermost], bins);
     const bool is_leading = outermost < group_.first_trailing;
-    if (is_leading && cells * items_.size() < lanes_) return;
-    size.cells[outermost] = cells;
+    if (is_leading && bins * items_.size() < lanes_) return;
+    size.bins[outermost] = bins;
     if (is_leading) size.items *= parts;
   }
 
-  TileSize ChooseSize(const Box& cells) const {
+  TileSize ChooseSize(const Box& bins) const {
     const int trailing = group_.first_trailing;
     int64_t terms = 1;
     for (int axis = 0; axis < trailing; ++axis) terms *= Widest(axis);
 
     const bool only_wide =
-        group_.passes == Passes::kWideWindows && terms == 1 && Volume(cells, 0, trailing) == 1;
+        group_.passes == Passes::kWideWindows && terms == 1 && Volume(bins, 0, trailing) == 1;
     const int64_t share = group_.items.size() * layout_.input.elements / kFewTiles;
     const int64_t elements = only_wide ? std::clamp(share, kTileElements, kWideTileElements)
                                        : std::clamp(share, kSmallTileElements, kTileElements);
     TileSize size;
-    for (int axis = trailing; axis < kAxes; ++axis) size.cells[axis] = cells[axis].size();
-    const int64_t channels = size.cells[kChannels] = EvenPart(size.cells[kChannels], kTileChannels);
+    for (int axis = trailing; axis < kAxes; ++axis) size.bins[axis] = bins[axis].size();
+    const int64_t channels = size.bins[kChannels] = EvenPart(size.bins[kChannels], kTileChannels);
     int64_t row_work = channels * terms;
     if (trailing == kLastPooled) {
-      const int64_t all_rows = items_.size() * Volume(cells, 0, trailing);
+      const int64_t all_rows = items_.size() * Volume(bins, 0, trailing);
       const int64_t row_limit =
           only_wide ? elements / std::min(all_rows, kStreams)
                     : std::clamp(elements / terms / all_rows, kRowElements, kLongRowElements);
@@ -114,20 +114,20 @@ class Tiler {
       // The first pass would also reduce the gaps between windows, which a stride can make most of
       // a row.
       const bool sparse = terms > 1 && advance > 8 * Widest(trailing) + 64;
-      size.cells[trailing] =
-          sparse ? 1 : EvenPart(size.cells[trailing], row_limit / channels / advance);
+      size.bins[trailing] =
+          sparse ? 1 : EvenPart(size.bins[trailing], row_limit / channels / advance);
       // A lone row's windows are the streams.
-      if (only_wide && size.cells[trailing] > 1) {
-        size.cells[trailing] =
-            std::min(RoundUp(size.cells[trailing], kStreams), cells[trailing].size());
+      if (only_wide && size.bins[trailing] > 1) {
+        size.bins[trailing] =
+            std::min(RoundUp(size.bins[trailing], kStreams), bins[trailing].size());
       }
-      const int64_t span = (size.cells[trailing] - 1) * advance + Widest(trailing);
+      const int64_t span = (size.bins[trailing] - 1) * advance + Widest(trailing);
       // Where the axis grows, the first pass has fewer cells than the second.
       const int64_t read = advance == 1 ? std::min(span, layout_.input.length[trailing]) : span;
       row_work = std::max(row_work * read, channels * span);
     } else if (trailing < kLastPooled) {
       row_work = std::max(terms * layout_.input.stride[trailing] * layout_.input.length[trailing],
-                          Volume(cells, trailing));
+                          Volume(bins, trailing));
     }
 
     int64_t rows = std::max<int64_t>(elements / row_work, 1);
@@ -135,8 +135,8 @@ class Tiler {
     if (group_.passes == Passes::kWideWindows && rows > 1) rows = RoundUp(rows, kStreams);
     rows = std::clamp<int64_t>(kTileTerms / terms, 1, rows);
     for (int axis = trailing - 1; axis >= 0; --axis) {
-      size.cells[axis] = std::min(cells[axis].size(), rows);
-      rows = CeilDiv(rows, size.cells[axis]);
+      size.bins[axis] = std::min(bins[axis].size(), rows);
+      rows = CeilDiv(rows, size.bins[axis]);
     }
     // Whole vectors of items, or as much of one as fits, leave the fewest rows over.
     size.items = group_.passes == Passes::kNarrowWindows
@@ -146,20 +146,20 @@ class Tiler {
     return size;
   }
 
-  bool TileAlike(const Box& cells, const Box& blocks) const {
-    const TileSize size = ChooseSize(cells);
+  bool TileAlike(const Box& bins, const Box& blocks) const {
+    const TileSize size = ChooseSize(bins);
     Box grid;
     for (int axis = 0; axis < kAxes; ++axis) {
-      const int64_t count = cells[axis].size();
-      grid[axis] = {0, count == size.cells[axis] ? 1 : CeilDiv(count, size.cells[axis])};
+      const int64_t count = bins[axis].size();
+      grid[axis] = {0, count == size.bins[axis] ? 1 : CeilDiv(count, size.bins[axis])};
     }
     // Tiles that differ only in their items follow each other, since they share their tables.
     bool more = true;
     ForEachPoint(grid, [&](const PerAxis<int64_t>& point) {
       Tile tile{.blocks = blocks};
       for (int axis = 0; axis < kAxes; ++axis) {
-        const int64_t first = cells[axis].begin + point[axis] * size.cells[axis];
-        tile.cells[axis] = Intersect({first, first + size.cells[axis]}, cells[axis]);
+        const int64_t first = bins[axis].begin + point[axis] * size.bins[axis];
+        tile.bins[axis] = Intersect({first, first + size.bins[axis]}, bins[axis]);
       }
       for (int64_t item = items_.begin; more && item < items_.end; item += size.items) {
         tile.items = Intersect({item, item + size.items}, items_);
@@ -180,12 +180,12 @@ class Tiler {
 }  // namespace
 
 void ForEachTile(const CpuGroup& group, const Layout& layout, int64_t lanes, Range items,
-                 const Box& cells, absl::FunctionRef<bool(const Tile&)> visit) {
-  if (items.empty() || std::ranges::any_of(cells, &Range::empty)) return;
+                 const Box& bins, absl::FunctionRef<bool(const Tile&)> visit) {
+  if (items.empty() || std::ranges::any_of(bins, &Range::empty)) return;
   // An item of several blocks is tiled by itself, so that a stream can tile it as it arrives.
   const int64_t step = layout.blocks.splits() ? 1 : items.size();
   for (int64_t item = items.begin; item < items.end; item += step) {
-    if (!Tiler(group, layout, lanes, {item, item + step}, visit).TileByBlocks(cells, {}, 0)) return;
+    if (!Tiler(group, layout, lanes, {item, item + step}, visit).TileByBlocks(bins, {}, 0)) return;
   }
 }
 

@@ -9,20 +9,20 @@
 
 namespace adaptpool::internal {
 
-// A box of cells in some items of a group: what one thread does at a time. All of its windows lie
+// A box of bins in some items of a group: what one thread does at a time. All of its windows lie
 // in the same blocks. How a job is tiled has no effect on the results.
 //
-// A tile's results are taken as *rows*, one for each item and cell of the leading axes.
+// A tile's results are taken as *rows*, one for each item and bin of the leading axes.
 struct Tile {
   Range items;
-  Box cells;
+  Box bins;
   Box blocks;  // Coordinates in the BlockGrid.
 };
 
-// Tiles the `cells` of `items`. The cells are all of the group's, or those
-// that overlap one block; either way a cell is in the same tile. Stops when `visit` returns false.
+// Tiles the `bins` of `items`. The bins are all of the group's, or those
+// that overlap one block; either way a bin is in the same tile. Stops when `visit` returns false.
 void ForEachTile(const CpuGroup& group, const Layout& layout, int64_t lanes, Range items,
-                 const Box& cells, absl::FunctionRef<bool(const Tile&)> visit);
+                 const Box& bins, absl::FunctionRef<bool(const Tile&)> visit);
 
 }  // namespace adaptpool::internal
 

@@ -84,46 +84,46 @@ void CutStrips(const RowTeams& row, std::vector<Strip>& strips) {
 
 }  // namespace
 
-void ListSizes(const Windows& windows, Range cells, double* sizes) {
+void ListSizes(const Windows& windows, Range bins, double* sizes) {
   // Returns whether the entry changed.
-  const auto list_one = [&](int64_t cell) {
-    const auto size = static_cast<double>(windows.Size(cell));
-    return std::exchange(sizes[cell - cells.begin], size) != size;
+  const auto list_one = [&](int64_t bin) {
+    const auto size = static_cast<double>(windows.Size(bin));
+    return std::exchange(sizes[bin - bins.begin], size) != size;
   };
   const int64_t step = std::max(windows.widest(), windows.advance());
-  if (windows.dilation() > 1 || !windows.AreEven(cells, SaturatingMul(step, cells.size() + 1))) {
-    for (int64_t cell = cells.begin; cell < cells.end; ++cell) list_one(cell);
+  if (windows.dilation() > 1 || !windows.AreEven(bins, SaturatingMul(step, bins.size() + 1))) {
+    for (int64_t bin = bins.begin; bin < bins.end; ++bin) list_one(bin);
     return;
   }
-  ListEvenWidths(windows.Even(cells, windows[cells.begin].begin),
-                 static_cast<int32_t>(cells.size()), sizes);
+  ListEvenWidths(windows.Even(bins, windows[bins.begin].begin), static_cast<int32_t>(bins.size()),
+                 sizes);
   if (!windows.overhangs()) return;
   // That narrows the windows at either end.
-  while (!cells.empty() && list_one(cells.end - 1)) --cells.end;
-  for (int64_t cell = cells.begin; cell < cells.end && list_one(cell);) ++cell;
+  while (!bins.empty() && list_one(bins.end - 1)) --bins.end;
+  for (int64_t bin = bins.begin; bin < bins.end && list_one(bin);) ++bin;
 }
 
-void AxisWindows::List(const Windows& windows, Range cells, Range block) {
-  const Range span = {windows[cells.begin].begin, windows[cells.end - 1].end};
-  count = cells.size();
+void AxisWindows::List(const Windows& windows, Range bins, Range block) {
+  const Range span = {windows[bins.begin].begin, windows[bins.end - 1].end};
+  count = bins.size();
   origin = std::max(span.begin, block.begin);
   const auto size = static_cast<int32_t>(std::min(span.end, block.end) - origin);
   int32_t* const start = starts.Reserve(count);
   int32_t* const end = ends.Reserve(count);
-  if (windows.AreEven(cells, span.size())) {
-    ListEvenWindows(windows.Even(cells, origin), static_cast<int32_t>(count), start, end);
+  if (windows.AreEven(bins, span.size())) {
+    ListEvenWindows(windows.Even(bins, origin), static_cast<int32_t>(count), start, end);
     for (int64_t i = 0; i < count && start[i] < 0; ++i) start[i] = 0;
     for (int64_t i = count - 1; i >= 0 && end[i] > size; --i) end[i] = size;
   } else {
     for (int64_t i = 0; i < count; ++i) {
-      const Range window = count == 1 ? span : windows[cells.begin + i];
+      const Range window = count == 1 ? span : windows[bins.begin + i];
       start[i] = static_cast<int32_t>(std::max<int64_t>(window.begin - origin, 0));
       end[i] = static_cast<int32_t>(std::min<int64_t>(window.end - origin, size));
     }
   }
   dilation = std::min<int64_t>(windows.dilation(), size);
   for (int64_t i = 0; windows.dilation() > 1 && i < count; ++i) {
-    const int64_t first = windows.FirstFrom(cells.begin + i, origin + start[i]) - origin;
+    const int64_t first = windows.FirstFrom(bins.begin + i, origin + start[i]) - origin;
     start[i] = static_cast<int32_t>(std::min<int64_t>(first, end[i]));
   }
 }

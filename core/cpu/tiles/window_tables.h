@@ -12,13 +12,13 @@
 
 namespace adaptpool::internal {
 
-// Lists Windows::Size for each of `cells`. The array needs a Scratch's slack.
-void ListSizes(const Windows& windows, Range cells, double* sizes);
+// Lists Windows::Size for each of `bins`. The array needs a Scratch's slack.
+void ListSizes(const Windows& windows, Range bins, double* sizes);
 
 // The windows of one axis, clipped to a block, and counted from the first one's start.
 struct AxisWindows {
   // Much faster than taking them one by one. They must span less than 32 bits.
-  void List(const Windows& windows, Range cells, Range block);
+  void List(const Windows& windows, Range bins, Range block);
 
   Spans spans() const { return {starts.data(), ends.data(), count}; }
   int64_t extent() const { return ends.data()[count - 1]; }

@@ -34,13 +34,13 @@ std::vector<Windows> SmallAxes() {
 TEST(Windows, DivisorsAreTheWidths) {
   Scratch<double> scratch;
   for (const Windows& windows : SmallAxes()) {
-    const int64_t count = windows.cells();
-    for (const Range cells : {Range{0, count}, Range{count / 3, count}, Range{0, count / 2 + 1}}) {
-      double* const divisors = scratch.Reserve(cells.size());
-      ListSizes(windows, cells, divisors);
-      for (int64_t cell = cells.begin; cell < cells.end; ++cell) {
-        ASSERT_EQ(divisors[cell - cells.begin], windows[cell].size())
-            << windows.length() << " to " << count << ", cell " << cell;
+    const int64_t count = windows.bins();
+    for (const Range bins : {Range{0, count}, Range{count / 3, count}, Range{0, count / 2 + 1}}) {
+      double* const divisors = scratch.Reserve(bins.size());
+      ListSizes(windows, bins, divisors);
+      for (int64_t bin = bins.begin; bin < bins.end; ++bin) {
+        ASSERT_EQ(divisors[bin - bins.begin], windows[bin].size())
+            << windows.length() << " to " << count << ", bin " << bin;
       }
     }
   }
@@ -48,9 +48,9 @@ TEST(Windows, DivisorsAreTheWidths) {
 
 TEST(Windows, OnlyPowersOfTwoAreTakenForThem) {
   for (const Windows& windows : SmallAxes()) {
-    for (int64_t cell = 0; windows.DividesByPowersOfTwo() && cell < windows.cells(); ++cell) {
-      ASSERT_TRUE(std::has_single_bit(static_cast<uint64_t>(windows[cell].size())))
-          << windows.length() << " to " << windows.cells() << ", cell " << cell;
+    for (int64_t bin = 0; windows.DividesByPowersOfTwo() && bin < windows.bins(); ++bin) {
+      ASSERT_TRUE(std::has_single_bit(static_cast<uint64_t>(windows[bin].size())))
+          << windows.length() << " to " << windows.bins() << ", bin " << bin;
     }
   }
   EXPECT_TRUE(Windows::Adaptive(14, 32).DividesByPowersOfTwo());
@@ -63,13 +63,13 @@ TEST(Windows, OnlyMovedWindowsAreAlike) {
   for (const Windows& windows : SmallAxes()) {
     for (const int64_t count : {1, 2, 3, 7}) {
       for (int64_t a = 0; a < 4; ++a) {
-        for (int64_t b = a + 1; b + count <= windows.cells(); ++b) {
+        for (int64_t b = a + 1; b + count <= windows.bins(); ++b) {
           if (!windows.AreAlike({a, a + count}, {b, b + count})) continue;
           const int64_t shift = windows[b].begin - windows[a].begin;
           for (int64_t i = 0; i < count; ++i) {
             const Range moved = {windows[a + i].begin + shift, windows[a + i].end + shift};
             ASSERT_TRUE(windows[b + i] == moved)
-                << windows.length() << " to " << windows.cells() << ", cells " << a << ", " << b;
+                << windows.length() << " to " << windows.bins() << ", bins " << a << ", " << b;
           }
         }
       }
