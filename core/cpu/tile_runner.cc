@@ -71,6 +71,7 @@ absl::Status TileRunner::Check(std::span<const Plan> plans,
     }
     status.Update(CheckBuffer(i, "output", outputs[i].output.size(), plan.output_bytes));
     status.Update(CheckBuffer(i, "indices", outputs[i].indices.size(), plan.index_bytes));
+    status.Update(CheckBuffer(i, "counts", outputs[i].counts.size(), plan.count_bytes));
   }
   return status;
 }
@@ -189,6 +190,7 @@ void TileRunner::FillGaps(const PlanState& plan, OutputBuffers outputs) {
     };
     fill(outputs.output, plan.output.dtype, plan.empty_window_bits);
     if (plan.indices) fill(outputs.indices, plan.indices->dtype, ~uint64_t{0});
+    if (plan.counts) fill(outputs.counts, DType::kInt64, 0);
   }
 }
 

@@ -60,7 +60,7 @@ class TileRunner {
   // Calls `task(i)` for each i in [0, count), on the executor if that pays, until Stopped.
   template <class Run>
   void ForEachIndex(int64_t count, Run task);
-  // Writes the outputs that no tile has: the empty bins of regions, and items of length 0.
+  // Writes the outputs that no tile has: empty spans and bins of regions, and items of length 0.
   void FillGaps(const PlanState& plan, OutputBuffers outputs);
   void RunTask(const Task& task) const;
   void RunTaskOnAllThreads(const Task& task);

@@ -80,7 +80,7 @@ absl::Status Gradient(const Plan& plan, std::span<const std::byte> output_gradie
 absl::Status Unpool(const TensorView& values, const TensorView& indices, int first_axis,
                     std::span<const int64_t> size, std::span<std::byte> result,
                     const RunOptions& options) {
-  ADAPTPOOL_RETURN_IF_ERROR(internal::CheckAxisCount("size", size));
+  ADAPTPOOL_RETURN_IF_ERROR(internal::CheckAxisCount("size", size.size()));
   if (first_axis < 0 || first_axis + size.size() > values.info.shape.size()) {
     return absl::InvalidArgumentError(absl::StrCat("size is ", FormatShape(size), " from axis ",
                                                    first_axis, ", but values is ",

@@ -9,6 +9,7 @@ adaptpool_layer(
   plan.cc
   regions.cc
   results.cc
+  span_chains.cc
   spec.cc
   validation.cc
   windows.cc

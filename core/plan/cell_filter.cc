@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,17 +20,24 @@
 namespace adaptpool::internal {
 namespace {
 
+static_assert(std::numeric_limits<long double>::digits >= 64, "it must hold any integer element");
+
 // Unset if the dtype cannot hold `value`. A float holds what rounds to a finite one.
-std::optional<uint64_t> BitsOf(DType dtype, double value) {
+std::optional<uint64_t> BitsOf(DType dtype, long double value) {
   const FloatEnvironment environment;
+  if (!IsFloat(dtype) && SizeOf(dtype) == 8) {
+    const long double least = IsUnsigned(dtype) ? 0 : -0x1p63L;
+    if (value != std::trunc(value) || value < least || value >= least + 0x1p64L) return {};
+    return value < 0 ? static_cast<int64_t>(value) : static_cast<uint64_t>(value);
+  }
   uint64_t bits = 0;
   auto* const element = reinterpret_cast<std::byte*>(&bits);
-  if (!StoreFromDouble(dtype, value, element)) return std::nullopt;
+  if (!StoreFromDouble(dtype, static_cast<double>(value), element)) return std::nullopt;
   if (std::isinf(LoadAsDouble(dtype, element)) != std::isinf(value)) return std::nullopt;
   return bits;
 }
 
-absl::StatusOr<BitRange> IgnoredBits(DType dtype, double ignore) {
+absl::StatusOr<BitRange> IgnoredBits(DType dtype, long double ignore) {
   const uint64_t all = ~uint64_t{0} >> (64 - 8 * SizeOf(dtype));
   const uint64_t magnitude = all >> 1;
   if (std::isnan(ignore)) {
@@ -39,8 +47,9 @@ absl::StatusOr<BitRange> IgnoredBits(DType dtype, double ignore) {
   const std::optional<uint64_t> bits = BitsOf(dtype, ignore);
   if (!bits) {
     if (IsFloat(dtype)) return BitRange();
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "ignore is %.17g, which the input's %s cannot hold", ignore, DTypeName(dtype)));
+    return absl::InvalidArgumentError(
+        absl::StrFormat("ignore is %.*g, which the input's %s cannot hold",
+                        ignore == std::trunc(ignore) ? 20 : 17, ignore, DTypeName(dtype)));
   }
   if (IsFloat(dtype) && (*bits & magnitude) == 0) return BitRange{magnitude, 0, 0};
   return BitRange{all, *bits, *bits};

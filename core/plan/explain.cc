@@ -51,8 +51,8 @@ AxisExplanation ExplainAxis(int64_t length, int64_t outputs) {
 
 absl::StatusOr<std::vector<AxisExplanation>> Explain(std::span<const int64_t> input_size,
                                                      std::span<const int64_t> output_size) {
-  ADAPTPOOL_RETURN_IF_ERROR(internal::CheckAxisCount("input_size", input_size));
-  ADAPTPOOL_RETURN_IF_ERROR(internal::CheckAxisCount("output_size", output_size));
+  ADAPTPOOL_RETURN_IF_ERROR(internal::CheckAxisCount("input_size", input_size.size()));
+  ADAPTPOOL_RETURN_IF_ERROR(internal::CheckAxisCount("output_size", output_size.size()));
   if (output_size.size() != input_size.size()) {
     return absl::InvalidArgumentError(absl::StrCat("output_size is ", FormatShape(output_size),
                                                    " and input_size is ", FormatShape(input_size),

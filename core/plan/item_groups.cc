@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -60,6 +61,19 @@ ItemGroups ItemGroups::WithRegions(const Layout& layout, int64_t batch_size,
   return groups;
 }
 
+ItemGroups ItemGroups::WithSpans(const Layout& layout,
+                                 const std::vector<std::vector<Window>>& spans) {
+  ItemGroups groups = Uniform(layout);
+  auto chains = std::make_shared<std::vector<std::vector<SpanChain>>>();
+  for (const std::vector<Window>& axis : spans) {
+    groups.size_ *= std::ssize(chains->emplace_back(ChainSpans(axis)));
+    groups.spans_leave_gaps_ |=
+        std::ranges::any_of(axis, [](Window span) { return span.start == span.end; });
+  }
+  groups.chains_ = std::move(chains);
+  return groups;
+}
+
 ItemGroup ItemGroups::operator[](int64_t index) const {
   ItemGroup group{.windows = layout_.windows};
   int64_t batch = index;
@@ -76,6 +90,15 @@ ItemGroup ItemGroups::operator[](int64_t index) const {
     columns = Windows::OfRegion(columns.length(), region.columns, columns.outputs(), wide_bins_);
     batch = region.batch;
     output = region.number;
+  } else if (has_spans()) {
+    batch = output = 0;
+    group.has_gaps = spans_leave_gaps_ && index == 0;
+    for (int axis = layout_.first_axis; const std::vector<SpanChain>& chains : *chains_) {
+      Windows& own = group.windows[axis++];
+      own = Windows::Listed(own.length(), own.outputs(), chains[index % std::ssize(chains)]);
+      group.expands |= own.scattered();
+      index /= std::ssize(chains);
+    }
   }
   group.items = {batch * items_per_group_, (batch + 1) * items_per_group_};
   group.first_output_item = output * items_per_group_;
@@ -94,10 +117,11 @@ ItemGroup ItemGroups::operator[](int64_t index) const {
 }
 
 bool ItemGroups::MayHaveGaps() const {
-  return has_regions() || std::ranges::count(lengths_, 0) > 0;
+  return has_regions() || spans_leave_gaps_ || std::ranges::count(lengths_, 0) > 0;
 }
 
 Range ItemGroups::Reading(Range items) const {
+  if (has_spans()) return {0, size_};
   const Range batches = {items.begin / items_per_group_, CeilDiv(items.end, items_per_group_)};
   if (!has_regions()) return batches;
   const auto first_from = [&](int64_t batch) {

@@ -2,6 +2,7 @@
 #define ADAPTPOOL_CORE_PLAN_ITEM_GROUPS_H_
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "core/plan/layout.h"
@@ -23,13 +24,14 @@ struct ItemGroup {
   PerAxis<Windows> windows;
   // The bins whose windows are not empty.
   Box bins;
-  // Whether some outputs have no cell.
+  // Whether some outputs of its items belong to no group.
   bool has_gaps = false;
-  // Whether some axis has more outputs than bins.
+  // Whether results are first made bin by bin, and then copied to their outputs.
   bool expands = false;
 };
 
-// A plan's groups, made on demand: one, or one per length, or one per region.
+// A plan's groups, made on demand: one, or one per length, per region or per choice of a chain
+// of spans on each axis.
 class ItemGroups {
  public:
   // No groups, for an empty output.
@@ -40,11 +42,13 @@ class ItemGroups {
   static ItemGroups WithLengths(const Layout& layout, std::vector<int64_t> lengths);
   static ItemGroups WithRegions(const Layout& layout, int64_t batch_size,
                                 std::vector<ScaledRegion> regions, bool wide);
+  static ItemGroups WithSpans(const Layout& layout, const std::vector<std::vector<Window>>& spans);
 
   const Layout& layout() const { return layout_; }
   int64_t size() const { return size_; }
   bool has_lengths() const { return !lengths_.empty(); }
   bool has_regions() const { return !regions_.empty(); }
+  bool has_spans() const { return chains_ != nullptr; }
 
   bool MayHaveGaps() const;
 
@@ -60,6 +64,9 @@ class ItemGroups {
   std::vector<int64_t> lengths_;
   std::vector<ScaledRegion> regions_;
   bool wide_bins_ = false;
+  bool spans_leave_gaps_ = false;
+  // For each of the layout's pooled axes. Windows point into it.
+  std::shared_ptr<const std::vector<std::vector<SpanChain>>> chains_;
 };
 
 }  // namespace adaptpool::internal

@@ -27,6 +27,8 @@ DType OutputDType(DType input, Reduction reduction) {
 }
 
 Windows WindowsOfAxis(const Spec& spec, int axis, int64_t length) {
+  // Each group replaces these.
+  if (!spec.spans.empty()) return Windows::Adaptive(length, std::ssize(spec.spans[axis]));
   if (spec.kernel.empty()) {
     const int64_t size = spec.output_size[axis];
     return Windows::Adaptive(length, size == kKeepSize ? length : size);
@@ -55,16 +57,19 @@ absl::Status DescribeOutputs(const Spec& spec, std::span<const Windows> pooled, 
   }
   if (spec.regions) plan.output.shape[0] = std::ssize(*spec.regions);
   if (spec.return_indices) plan.indices = {spec.index_dtype, plan.output.shape};
+  if (spec.return_counts) plan.counts = {DType::kInt64, plan.output.shape};
 
   const absl::StatusOr<int64_t> output_bytes = ByteSize(plan.output);
   const absl::StatusOr<int64_t> index_bytes = plan.indices ? ByteSize(*plan.indices) : 0;
-  if (!output_bytes.ok() || !index_bytes.ok()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(spec.kernel.empty() ? "output_size" : "kernel", " gives the shape ",
-                     FormatShape(plan.output.shape), ", whose size in bytes overflows 64 bits"));
+  const absl::StatusOr<int64_t> count_bytes = plan.counts ? ByteSize(*plan.counts) : 0;
+  if (!output_bytes.ok() || !index_bytes.ok() || !count_bytes.ok()) {
+    return absl::InvalidArgumentError(absl::StrCat(WindowField(spec), " gives the shape ",
+                                                   FormatShape(plan.output.shape),
+                                                   ", whose size in bytes overflows 64 bits"));
   }
   plan.output_bytes = *output_bytes;
   plan.index_bytes = *index_bytes;
+  plan.count_bytes = *count_bytes;
   return absl::OkStatus();
 }
 
@@ -74,22 +79,24 @@ constexpr int64_t kLeastKeptRow = 32;
 ItemGroups MakeGroups(const PlanState& plan, const Spec& spec, std::span<const Windows> pooled,
                       std::vector<ScaledRegion> regions, int64_t block_bytes) {
   const std::span<const int64_t> shape = plan.input.shape;
-  const bool may_drop_axes = !spec.return_indices && !spec.regions && !spec.mask;
+  const bool keeps_axes = spec.regions || !spec.spans.empty();
+  const bool may_drop_axes = !spec.return_indices && !keeps_axes && !spec.mask;
   const bool dilated =
       std::ranges::any_of(pooled, [](const Windows& axis) { return axis.dilation() > 1; });
   const int64_t channels = Product(shape.subspan(plan.first_axis + plan.pooled_axes));
   // Cells that are counted or widened pass through scratch. The first pass makes one row of a
   // window's many, but merged they would be a single row that outgrows the caches.
-  const bool counts =
-      spec.mask || spec.ignore || (spec.reduction == Reduction::kSum && !IsFloat(plan.input.dtype));
+  const bool counts = spec.mask || spec.ignore || spec.return_counts || spec.min_count > 1 ||
+                      (spec.reduction == Reduction::kSum && !IsFloat(plan.input.dtype));
   const bool keeps_rows =
       counts && channels <= kMostKeptChannels && pooled.back().length() >= kLeastKeptRow;
   const Layout layout = MakeLayout(Product(shape.first(plan.first_axis)), pooled, channels,
                                    SizeOf(plan.input.dtype), block_bytes,
-                                   {.merge_global_axes = !spec.regions && !dilated && !keeps_rows,
+                                   {.merge_global_axes = !keeps_axes && !dilated && !keeps_rows,
                                     .drop_leading_identity = may_drop_axes && !spec.lengths,
                                     .drop_trailing_identity = may_drop_axes});
   if (spec.lengths) return ItemGroups::WithLengths(layout, *spec.lengths);
+  if (!spec.spans.empty()) return ItemGroups::WithSpans(layout, spec.spans);
   if (!spec.regions) return ItemGroups::Uniform(layout);
   return ItemGroups::WithRegions(layout, shape[0], std::move(regions),
                                  plan.input.dtype == DType::kFloat64);
@@ -118,9 +125,11 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
   if (plan.output_bytes == 0) return absl::OkStatus();
 
   plan.groups = MakeGroups(plan, spec, pooled, std::move(regions), block_bytes);
-  plan.counts_cells = plan.filter.leaves_out() || WindowsMaySkipBlocks(plan.layout());
+  plan.min_count = std::max<int64_t>(spec.min_count, 1);
+  plan.counts_cells = plan.filter.leaves_out() || plan.counts || plan.min_count > 1 ||
+                      WindowsMaySkipBlocks(plan.layout());
   plan.empty_window_bits = EmptyWindowBits(plan.output.dtype, spec);
-  const bool adaptive = spec.kernel.empty() && !spec.regions;
+  const bool adaptive = !spec.output_size.empty() && !spec.regions;
   plan.work = SaturatingAdd(adaptive ? Product(input.shape) : WindowElements(plan.groups),
                             Product(plan.output.shape));
   return absl::OkStatus();
@@ -146,11 +155,14 @@ absl::StatusOr<Plan> Plan::Create(const TensorInfo& input, const Spec& spec) {
 const TensorInfo& Plan::input() const { return state_->input; }
 const TensorInfo& Plan::output() const { return state_->output; }
 const std::optional<TensorInfo>& Plan::indices() const { return state_->indices; }
+const std::optional<TensorInfo>& Plan::counts() const { return state_->counts; }
 int Plan::first_axis() const { return state_->first_axis; }
 int Plan::pooled_axes() const { return state_->pooled_axes; }
 
 Cost Plan::cost() const {
-  return {internal::SaturatingAdd(state_->output_bytes, state_->index_bytes), state_->work};
+  using internal::SaturatingAdd;
+  const int64_t extras = SaturatingAdd(state_->index_bytes, state_->count_bytes);
+  return {SaturatingAdd(state_->output_bytes, extras), state_->work};
 }
 
 absl::StatusOr<std::vector<Plan>> CreatePlans(const TensorInfo& input,

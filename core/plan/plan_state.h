@@ -21,9 +21,11 @@ struct PlanState {
   TensorInfo input;
   TensorInfo output;
   std::optional<TensorInfo> indices;
+  std::optional<TensorInfo> counts;
   int64_t input_bytes = 0;
   int64_t output_bytes = 0;
   int64_t index_bytes = 0;
+  int64_t count_bytes = 0;
   int first_axis = 0;
   int pooled_axes = 0;
   int64_t work = 0;
@@ -32,8 +34,9 @@ struct PlanState {
   ItemGroups groups;
 
   CellFilter filter;
-  // Whether a window can have no cell in some block, so that its cells have to be counted.
+  // Whether the cells of each window are counted: on request, or since it can have too few.
   bool counts_cells = false;
+  int64_t min_count = 1;
   uint64_t empty_window_bits = 0;
 };
 

@@ -14,6 +14,9 @@ absl::StatusOr<std::vector<Result>> AllocateResults(std::span<const Plan> plans)
     if (const auto& indices = plans[i].indices()) {
       ADAPTPOOL_ASSIGN_OR_RETURN(results[i].indices, Tensor::Allocate(*indices));
     }
+    if (const auto& counts = plans[i].counts()) {
+      ADAPTPOOL_ASSIGN_OR_RETURN(results[i].counts, Tensor::Allocate(*counts));
+    }
   }
   return results;
 }

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <cstring>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -15,10 +15,18 @@ double ElementAt(const TensorView& tensor, int64_t index) {
   return LoadAsDouble(tensor.info.dtype, tensor.data.data() + index * SizeOf(tensor.info.dtype));
 }
 
-std::optional<int64_t> AsInt64(double value) {
+// An error reads "field[row] what value".
+absl::StatusOr<int64_t> WholeAt(const TensorView& tensor, int64_t index, const char* field,
+                                int64_t row, const char* what) {
   int64_t whole = 0;
-  if (!StoreFromDouble(DType::kInt64, value, reinterpret_cast<std::byte*>(&whole))) return {};
-  return whole;
+  if (tensor.info.dtype == DType::kInt64) {
+    std::memcpy(&whole, tensor.data.data() + index * sizeof(whole), sizeof(whole));
+    return whole;
+  }
+  const double value = ElementAt(tensor, index);
+  if (StoreFromDouble(DType::kInt64, value, reinterpret_cast<std::byte*>(&whole))) return whole;
+  return absl::InvalidArgumentError(absl::StrCat(field, "[", row, "] ", what, " ", value,
+                                                 "; expected a whole number below 2^63"));
 }
 
 }  // namespace
@@ -33,14 +41,24 @@ absl::StatusOr<std::vector<int64_t>> LengthsFromTensor(const TensorView& tensor)
   }
   std::vector<int64_t> lengths;
   for (int64_t i = 0; i < shape[0]; ++i) {
-    const std::optional<int64_t> length = AsInt64(ElementAt(tensor, i));
-    if (!length) {
-      return absl::InvalidArgumentError(absl::StrCat("lengths[", i, "] is ", ElementAt(tensor, i),
-                                                     "; expected a whole number below 2^63"));
-    }
-    lengths.push_back(*length);
+    ADAPTPOOL_ASSIGN_OR_RETURN(lengths.emplace_back(), WholeAt(tensor, i, "lengths", i, "is"));
   }
   return lengths;
+}
+
+absl::StatusOr<std::vector<Window>> SpansFromTensor(const TensorView& tensor) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(tensor.info, tensor.data.size(), "spans"));
+  const std::vector<int64_t>& shape = tensor.info.shape;
+  if (shape.size() != 2 || shape[1] != 2) {
+    return absl::InvalidArgumentError(absl::StrCat("spans has the shape ", FormatShape(shape),
+                                                   "; expected [K,2], with rows of (start, end)"));
+  }
+  std::vector<Window> spans(shape[0]);
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(spans[i].start, WholeAt(tensor, 2 * i, "spans", i, "starts at"));
+    ADAPTPOOL_ASSIGN_OR_RETURN(spans[i].end, WholeAt(tensor, 2 * i + 1, "spans", i, "ends at"));
+  }
+  return spans;
 }
 
 absl::StatusOr<std::vector<Region>> RegionsFromTensor(const TensorView& tensor) {
@@ -56,12 +74,9 @@ absl::StatusOr<std::vector<Region>> RegionsFromTensor(const TensorView& tensor) 
   regions.reserve(shape[0]);
   for (int64_t i = 0; i < shape[0]; ++i) {
     const auto column = [&](int64_t j) { return ElementAt(tensor, i * kColumns + j); };
-    const std::optional<int64_t> batch = AsInt64(column(0));
-    if (!batch) {
-      return absl::InvalidArgumentError(absl::StrCat("regions[", i, "] has batch index ", column(0),
-                                                     "; expected a whole number below 2^63"));
-    }
-    regions.push_back({*batch, column(1), column(2), column(3), column(4)});
+    ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t batch,
+                               WholeAt(tensor, i * kColumns, "regions", i, "has batch index"));
+    regions.push_back({batch, column(1), column(2), column(3), column(4)});
   }
   return regions;
 }

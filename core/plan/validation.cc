@@ -42,6 +42,8 @@ absl::Status CheckReduction(const Spec& spec) {
   if (spec.index_dtype != DType::kInt64 && spec.index_dtype != DType::kInt32) {
     return Invalid("index_dtype is ", DTypeName(spec.index_dtype), "; expected int64 or int32");
   }
+  if (spec.min_count < 0)
+    return Invalid("min_count is ", spec.min_count, "; it must be at least 0");
   return absl::OkStatus();
 }
 
@@ -54,6 +56,14 @@ absl::Status CheckKindOfWindow(const Spec& spec) {
   if (spec.lengths && spec.regions) return Invalid("lengths and regions are both set; use one");
   if (!spec.regions && spec.spatial_scale != 1) {
     return Invalid("spatial_scale is ", spec.spatial_scale, ", but it needs regions");
+  }
+  if (!spec.spans.empty()) {
+    for (const auto& [field, is_set] : {std::pair("output_size", !spec.output_size.empty()),
+                                        {"kernel", !spec.kernel.empty()},
+                                        {"lengths", spec.lengths.has_value()},
+                                        {"regions", spec.regions.has_value()}}) {
+      if (is_set) return Invalid("spans and ", field, " are both set; use one");
+    }
   }
   if (spec.kernel.empty()) {
     for (const auto& [field, entries] : ListsOfFixedPool(spec)) {
@@ -76,14 +86,14 @@ absl::Status CheckKindOfWindow(const Spec& spec) {
 }
 
 absl::StatusOr<PooledAxes> ResolveAxes(const TensorInfo& input, const Spec& spec) {
-  const char* field = spec.kernel.empty() ? "output_size" : "kernel";
-  const std::vector<int64_t>& sizes = spec.kernel.empty() ? spec.output_size : spec.kernel;
-  ADAPTPOOL_RETURN_IF_ERROR(CheckAxisCount(field, sizes));
+  const char* field = WindowField(spec);
+  const size_t entries = spec.output_size.size() + spec.kernel.size() + spec.spans.size();
+  ADAPTPOOL_RETURN_IF_ERROR(CheckAxisCount(field, entries));
   const int rank = static_cast<int>(input.shape.size());
-  const int count = static_cast<int>(sizes.size());
+  const int count = static_cast<int>(entries);
   if (count > rank) {
-    return Invalid(field, " has ", Entries(sizes.size()), ", but the input ",
-                   FormatShape(input.shape), " has only ", Axes(rank));
+    return Invalid(field, " has ", Entries(entries), ", but the input ", FormatShape(input.shape),
+                   " has only ", Axes(rank));
   }
   const int axis = spec.axis.value_or(-count);
   const int first = axis < 0 ? axis + rank : axis;
@@ -133,6 +143,20 @@ absl::Status CheckFixedPool(std::span<const int64_t> lengths, const Spec& spec) 
       return Invalid("padding is ", FormatShape(spec.padding), ", so avg needs a choice: ",
                      "count_padding=true divides by the whole kernel, as PyTorch does by default; ",
                      "count_padding=false by the input's cells alone, as ONNX and Keras do");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSpans(std::span<const int64_t> lengths, const Spec& spec) {
+  for (size_t axis = 0; axis < spec.spans.size(); ++axis) {
+    for (size_t i = 0; const auto [start, end] : spec.spans[axis]) {
+      if (start < 0 || start > end || end > lengths[axis]) {
+        return Invalid("spans[", axis, "][", i, "] is (", start, ", ", end,
+                       "); it must have 0 <= start <= end <= ", lengths[axis],
+                       ", the length of that axis");
+      }
+      ++i;
     }
   }
   return absl::OkStatus();
@@ -203,9 +227,14 @@ FixedAxis FixedAxisOf(const Spec& spec, size_t axis) {
           .count_padding = spec.count_padding == true};
 }
 
-absl::Status CheckAxisCount(const char* field, std::span<const int64_t> entries) {
-  if (!entries.empty() && entries.size() <= kMaxPooledAxes) return absl::OkStatus();
-  return Invalid(field, " has ", Entries(entries.size()), "; expected 1 to ", kMaxPooledAxes,
+const char* WindowField(const Spec& spec) {
+  if (!spec.spans.empty()) return "spans";
+  return spec.kernel.empty() ? "output_size" : "kernel";
+}
+
+absl::Status CheckAxisCount(const char* field, size_t entries) {
+  if (entries >= 1 && entries <= kMaxPooledAxes) return absl::OkStatus();
+  return Invalid(field, " has ", Entries(entries), "; expected 1 to ", kMaxPooledAxes,
                  ", one per pooled axis");
 }
 
@@ -226,6 +255,7 @@ absl::StatusOr<PooledAxes> ValidateSpec(const TensorInfo& input, const Spec& spe
   const auto lengths = std::span(input.shape).subspan(axes.first, axes.count);
   ADAPTPOOL_RETURN_IF_ERROR(CheckOutputSizes(spec.output_size));
   ADAPTPOOL_RETURN_IF_ERROR(CheckFixedPool(lengths, spec));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckSpans(lengths, spec));
   ADAPTPOOL_RETURN_IF_ERROR(CheckIndicesFit(lengths, spec));
   if (spec.lengths) ADAPTPOOL_RETURN_IF_ERROR(CheckLengths(input, spec, *spec.lengths, axes));
   if (spec.regions) ADAPTPOOL_RETURN_IF_ERROR(CheckRegionsApply(input, spec, axes));

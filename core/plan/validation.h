@@ -21,8 +21,11 @@ struct PooledAxes {
 // Checks all of `spec` but its regions' values against an input that ByteSize has accepted.
 absl::StatusOr<PooledAxes> ValidateSpec(const TensorInfo& input, const Spec& spec);
 
+// The field that gives the windows: "output_size", "kernel" or "spans".
+const char* WindowField(const Spec& spec);
+
 // Checks that `field` has an entry for each of 1 to 3 axes.
-absl::Status CheckAxisCount(const char* field, std::span<const int64_t> entries);
+absl::Status CheckAxisCount(const char* field, size_t entries);
 
 absl::Status CheckOutputSizes(std::span<const int64_t> output_size);
 

@@ -51,6 +51,14 @@ Windows Windows::OfRegion(int64_t length, Range box, int64_t outputs, bool wide)
   return windows;
 }
 
+Windows Windows::Listed(int64_t length, int64_t outputs, const SpanChain& chain) {
+  Windows windows = Adaptive(length, outputs);
+  windows.kind_ = Kind::kListed;
+  windows.bins_ = std::ssize(chain.windows);
+  windows.chain_ = &chain;
+  return windows;
+}
+
 Windows Windows::Scaled(int64_t factor) const {
   Windows windows = *this;
   windows.scale_ *= factor;
@@ -65,10 +73,14 @@ Windows Windows::Deduplicated() const {
   return windows;
 }
 
-int64_t Windows::FirstOutput(int64_t bin) const {
-  if (!deduplicated()) return bin;
-  const Quotient edge = MulDiv((bin + 1) / 2, outputs_, length_);
-  return bin % 2 == 0 ? edge.ceil() : edge.floor;
+Range Windows::OutputsOf(int64_t bin) const {
+  if (kind_ == Kind::kListed) bin = chain_->outputs[bin];
+  if (!deduplicated()) return {bin, bin + 1};
+  const auto first_output = [&](int64_t of) {
+    const Quotient edge = MulDiv((of + 1) / 2, outputs_, length_);
+    return of % 2 == 0 ? edge.ceil() : edge.floor;
+  };
+  return {first_output(bin), first_output(bin + 1)};
 }
 
 bool Windows::is_identity() const {
@@ -110,6 +122,9 @@ Range Windows::operator[](int64_t bin) const {
       break;
     case Kind::kWideRegion:
       window = Bin<double>(bin);
+      break;
+    case Kind::kListed:
+      window = chain_->windows[bin];
       break;
   }
   return {window.begin * scale_, window.end * scale_};
@@ -193,6 +208,7 @@ bool Windows::AreAlike(Range a, Range b) const {
 
 Range Windows::BinsOverlapping(Range range) const {
   const Windows& self = *this;
+  if (bins_ == 0) return {};
   if (self[0].end > range.begin && self[bins_ - 1].begin < range.end) return {0, bins_};
   const int64_t first =
       FirstWhere({0, bins_}, [&](int64_t c) { return self[c].end > range.begin; });
@@ -205,6 +221,8 @@ int64_t Windows::widest() const {
     width = length_ / outputs_ + std::min<int64_t>(length_ % outputs_, 2);
   } else if (kind_ == Kind::kFixed) {
     width = span_;
+  } else if (kind_ == Kind::kListed) {
+    width = chain_->widest;
   } else if (kind_ != Kind::kDistinct) {
     // Each bound is rounded outwards, after float32 has moved it by up to 2^-22 of the box.
     width = CeilDiv(box_.size(), outputs_) + 2 + (box_.size() >> 21);
@@ -214,8 +232,15 @@ int64_t Windows::widest() const {
 
 int64_t Windows::advance() const {
   if (kind_ == Kind::kFixed) return std::min(stride_, length_) * scale_;
+  if (kind_ == Kind::kListed) return chain_->longest_step;
   const int64_t covered = box_.empty() ? length_ : box_.size();
   return CeilDiv(covered, bins_) * scale_;
+}
+
+int64_t Windows::MostOverACell(Range bins) const {
+  if (kind_ == Kind::kListed) return chain_->most_over_a_cell;
+  const int64_t span = (*this)[bins.end - 1].end - (*this)[bins.begin].begin;
+  return MulDiv(bins.size(), std::min(widest(), span), span).ceil() + 1;
 }
 
 bool Windows::DividesByPowersOfTwo() const {
@@ -226,6 +251,7 @@ bool Windows::DividesByPowersOfTwo() const {
 }
 
 int64_t Windows::TotalWidth() const {
+  if (kind_ == Kind::kListed) return chain_->total_width;
   if (dilation_ > 1) return SaturatingMul(bins_, CeilDiv(widest(), dilation_));
   if (kind_ == Kind::kFixed) {
     const int64_t unclipped = SaturatingMul(bins_, span_);

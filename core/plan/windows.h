@@ -5,6 +5,7 @@
 
 #include "core/base/arithmetic.h"
 #include "core/base/range.h"
+#include "core/plan/span_chains.h"
 
 namespace adaptpool::internal {
 
@@ -41,8 +42,8 @@ struct FixedAxis {
 
 // The windows of one axis, computed on demand. Their starts and their ends never decrease.
 //
-// A *bin* is a window's number among those that get reduced. Each output has its own, except after
-// Deduplicated().
+// A *bin* is a window's number among those that get reduced. Bin i gives output i, except after
+// Deduplicated() and for some spans.
 class Windows {
  public:
   // One window on an axis of length 1.
@@ -54,6 +55,8 @@ class Windows {
   // The bins of ROI pooling over `box`, which may reach outside the axis. Their bounds are computed
   // in float32 unless `wide`. Bins at either end may be empty.
   static Windows OfRegion(int64_t length, Range box, int64_t outputs, bool wide);
+  // Some of an axis's `outputs` spans. `chain` must outlive them.
+  static Windows Listed(int64_t length, int64_t outputs, const SpanChain& chain);
 
   // The same windows on an axis merged with the next, whose `factor` cells they all cover.
   Windows Scaled(int64_t factor) const;
@@ -65,8 +68,10 @@ class Windows {
   // The windows of an upsampling with each distinct one listed once.
   Windows Deduplicated() const;
   bool deduplicated() const { return kind_ == Kind::kDistinct; }
-  // Bin b gives the outputs [FirstOutput(b), FirstOutput(b + 1)), of which there may be none.
-  int64_t FirstOutput(int64_t bin) const;
+  // Whether the bins give only some of the outputs, or give them out of order.
+  bool scattered() const { return kind_ == Kind::kListed && !chain_->in_place; }
+  // There may be none.
+  Range OutputsOf(int64_t bin) const;
 
   int64_t length() const { return length_ * scale_; }
   int64_t bins() const { return bins_; }
@@ -95,7 +100,10 @@ class Windows {
   int64_t widest() const;
   // About how far one window starts after the one before; at least 1.
   int64_t advance() const;
-  // The sum of the windows' sizes, saturating. For bins, and with a dilation, it is an upper bound.
+  // About the most of `bins` that hold one cell.
+  int64_t MostOverACell(Range bins) const;
+  // The sum of the windows' sizes, saturating. For a region, and with a dilation, it is an upper
+  // bound.
   int64_t TotalWidth() const;
 
   // Whether the windows of `bins` lie inside `range` of the axis.
@@ -114,7 +122,7 @@ class Windows {
   EvenWindows Even(Range bins, int64_t origin) const;
 
  private:
-  enum class Kind : uint8_t { kAdaptive, kDistinct, kFixed, kRegion, kWideRegion };
+  enum class Kind : uint8_t { kAdaptive, kDistinct, kFixed, kRegion, kWideRegion, kListed };
 
   Range FixedWindow(int64_t bin) const {
     const int64_t start = bin * stride_ - padding_;
@@ -136,6 +144,7 @@ class Windows {
   int64_t stride_ = 0;
   int64_t padding_ = 0;
   Range box_;
+  const SpanChain* chain_ = nullptr;
 };
 
 }  // namespace adaptpool::internal

@@ -16,14 +16,13 @@ int64_t UnfinishedBins(const Layout& layout, const ItemGroup& group) {
   const int axis = layout.first_axis;
   const Windows& windows = group.windows[axis];
   const Range bins = group.bins[axis];
-  if (bins.empty()) return 0;
+  if (Volume(group.bins) == 0) return 0;
   const Range span = {windows[bins.begin].begin, windows[bins.end - 1].end};
   const int64_t thickness = layout.blocks.thickness(axis);
   const bool cut_deeper = layout.blocks.max_elements() < layout.input.stride[axis];
   const int64_t cuts = cut_deeper ? 2 : (span.end - 1) / thickness - span.begin / thickness;
-  const int64_t over_a_point =
-      MulDiv(bins.size(), std::min(windows.widest(), span.size()), span.size()).ceil() + 1;
-  return std::min(bins.size(), SaturatingMul(over_a_point, std::min<int64_t>(cuts, 3)));
+  return std::min(bins.size(),
+                  SaturatingMul(windows.MostOverACell(bins), std::min<int64_t>(cuts, 3)));
 }
 
 // A value of 4 or 8 bytes, and its index or its rounding error. A sum that overflows takes 16 more,

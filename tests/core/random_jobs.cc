@@ -29,6 +29,11 @@ std::string RandomJob::Describe() const {
   if (spec.count_padding == true) text += " count_padding";
   if (spec.mask) text += " mask " + FormatShape(spec.mask->tensor.info.shape);
   if (spec.ignore) text += " ignore " + std::to_string(*spec.ignore);
+  for (const std::vector<Window>& spans : spec.spans) {
+    text += " " + std::to_string(spans.size()) + " spans";
+  }
+  if (spec.return_counts) text += " with counts";
+  if (spec.min_count > 0) text += " min_count " + std::to_string(spec.min_count);
   if (spec.axis) text += " axis " + std::to_string(*spec.axis);
   if (spec.return_indices) text += " with indices";
   if (spec.lengths) text += " lengths " + FormatShape(*spec.lengths);
@@ -55,6 +60,22 @@ Spec JobGenerator::AnyReduction() {
   return spec;
 }
 
+// Segments, windows that slide unevenly, or any at all. Some may be empty.
+std::vector<Window> JobGenerator::Spans(int64_t length) {
+  const int64_t style = Between(0, 2);
+  const int64_t least = OneIn(3) ? 0 : 1;
+  const int64_t widest = OneOf({2, 4, 40, length});
+  const int64_t count = style == 2 || OneIn(4) ? Between(1, OneOf({3, 30})) : 2 * length;
+  std::vector<Window> spans;
+  for (Window last; std::ssize(spans) < count && (style == 2 || last.end < length);) {
+    int64_t start = style == 0 ? last.end : last.start + Between(0, OneIn(9) ? 4 * widest : widest);
+    start = style == 2 ? Between(0, length) : std::min(start, length);
+    const int64_t end = std::min(start + Between(least, widest), length);
+    last = spans.emplace_back(start, style == 2 ? end : std::max(end, last.end));
+  }
+  return spans;
+}
+
 void JobGenerator::AddWindows(WindowKind kind, const TensorInfo& input, int first, int axes,
                               Spec& spec) {
   spec.axis = OneIn(2) ? first : first - static_cast<int>(input.shape.size());
@@ -70,6 +91,8 @@ void JobGenerator::AddWindows(WindowKind kind, const TensorInfo& input, int firs
       spec.padding.push_back(OneIn(2) ? 0 : Between(0, ((kernel - 1) * dilation + 1) / 2));
       spec.ceil_mode = OneIn(2);
       spec.count_padding = OneIn(2);
+    } else if (kind == WindowKind::kSpans) {
+      spec.spans.push_back(Spans(length));
     } else {
       spec.output_size.push_back(kind == WindowKind::kRegions ? Between(1, 9) : OutputSize(length));
     }
@@ -126,6 +149,8 @@ RandomJob JobGenerator::Job(WindowKind kind, int64_t elements) {
     if (size <= elements && reads <= 4.0 * static_cast<double>(elements)) {
       RandomJob job = {Elements(input), std::move(spec)};
       if (OneIn(3)) LeaveCellsOut(job.input, first, axes, job.spec);
+      job.spec.return_counts = OneIn(6);
+      if (OneIn(8)) job.spec.min_count = OneOf({1, 2, 4, 30});
       return job;
     }
   }
@@ -135,11 +160,7 @@ void JobGenerator::LeaveCellsOut(const Tensor& input, int first, int axes, Spec&
   const DType dtype = input.info.dtype;
   if (!OneIn(3)) {
     const int64_t elements = std::ssize(input.data.span()) / SizeOf(dtype);
-    const double cell =
-        LoadAsDouble(dtype, input.data.data() + Between(0, elements - 1) * SizeOf(dtype));
-    // A double rounds the largest 64-bit integers out of their range.
-    std::byte element[8];
-    const double choices[] = {NAN, 0, StoreFromDouble(dtype, cell, element) ? cell : 1};
+    const Exact choices[] = {NAN, 0, ElementOf(input.view(), Between(0, elements - 1))};
     spec.ignore = choices[OneOf({0, 1, 2, 2})];
     if (OneIn(2)) return;
   }

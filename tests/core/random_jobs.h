@@ -15,7 +15,7 @@
 
 namespace adaptpool::testing {
 
-enum class WindowKind : uint8_t { kAdaptive, kFixed, kLengths, kRegions };
+enum class WindowKind : uint8_t { kAdaptive, kFixed, kLengths, kSpans, kRegions };
 
 struct RandomJob {
   std::string Describe() const;
@@ -40,7 +40,7 @@ class JobGenerator {
   // A job of any dtype, layout and reduction that reads and writes about `elements` at most.
   RandomJob Job(WindowKind kind, int64_t elements);
   RandomJob AnyJob(int64_t elements) {
-    return Job(static_cast<WindowKind>(Between(0, 3)), elements);
+    return Job(static_cast<WindowKind>(Between(0, 4)), elements);
   }
 
   // A spec that has no windows yet.
@@ -59,6 +59,7 @@ class JobGenerator {
  private:
   int64_t Length();
   int64_t OutputSize(int64_t length);
+  std::vector<Window> Spans(int64_t length);
   void AddWindows(WindowKind kind, const TensorInfo& input, int first, int axes, Spec& spec);
 
   std::mt19937_64 random_;

@@ -61,6 +61,7 @@ Extent WindowOf(const Spec& spec, DType dtype, int axis, int64_t batch, int64_t 
     return bin(axis == 0 ? box.y1 : box.x1, axis == 0 ? box.y2 : box.x2, spec.spatial_scale, i,
                outputs, length);
   }
+  if (!spec.spans.empty()) return {spec.spans[axis][i].start, spec.spans[axis][i].end};
   if (spec.kernel.empty()) {
     if (spec.lengths && axis == 0) length = (*spec.lengths)[batch];
     const int64_t start = i * length / outputs;
@@ -80,6 +81,7 @@ Extent WindowOf(const Spec& spec, DType dtype, int axis, int64_t batch, int64_t 
 }
 
 int64_t OutputLength(const Spec& spec, int axis, int64_t length) {
+  if (!spec.spans.empty()) return std::ssize(spec.spans[axis]);
   if (spec.kernel.empty()) return spec.output_size[axis] < 0 ? length : spec.output_size[axis];
   const int64_t padding = spec.padding.empty() ? 0 : spec.padding[axis];
   const int64_t stride = (spec.stride.empty() ? spec.kernel : spec.stride)[axis];
@@ -93,7 +95,9 @@ int64_t OutputLength(const Spec& spec, int axis, int64_t length) {
 // `ignore` as an element of `dtype`, if that can hold it.
 std::optional<Exact> IgnoreAs(DType dtype, const Spec& spec) {
   std::byte element[8];
-  if (!spec.ignore || !StoreFromDouble(dtype, *spec.ignore, element)) return std::nullopt;
+  if (!spec.ignore) return std::nullopt;
+  if (!IsFloat(dtype) && std::abs(*spec.ignore) > 0x1p53L) return spec.ignore;
+  if (!StoreFromDouble(dtype, static_cast<double>(*spec.ignore), element)) return std::nullopt;
   const Exact value = ElementOf({{dtype, {}}, element}, 0);
   return std::isinf(value) == std::isinf(*spec.ignore) ? std::optional(value) : std::nullopt;
 }
@@ -179,7 +183,8 @@ Exact ElementOf(const TensorView& tensor, int64_t index) {
 std::string FindFault(const TensorView& input, const Spec& spec, const Result& result) {
   const std::vector<int64_t>& shape = input.info.shape;
   const int rank = static_cast<int>(shape.size());
-  const int axes = static_cast<int>(std::max(spec.output_size.size(), spec.kernel.size()));
+  const int axes =
+      static_cast<int>(spec.output_size.size() + spec.kernel.size() + spec.spans.size());
   const int first = (spec.axis.value_or(-axes) + rank) % rank;
 
   TensorInfo expected = input.info;
@@ -200,6 +205,10 @@ std::string FindFault(const TensorView& input, const Spec& spec, const Result& r
   if (result.indices.has_value() != spec.return_indices) return "indices missing or unasked for";
   if (result.indices && result.indices->info != TensorInfo{spec.index_dtype, expected.shape}) {
     return "indices of the wrong dtype or shape";
+  }
+  if (result.counts.has_value() != spec.return_counts) return "counts missing or unasked for";
+  if (result.counts && result.counts->info != TensorInfo{DType::kInt64, expected.shape}) {
+    return "counts of the wrong dtype or shape";
   }
 
   int64_t per_batch = 1;
@@ -249,6 +258,10 @@ std::string FindFault(const TensorView& input, const Spec& spec, const Result& r
       }
     }
 
+    if (result.counts && result.counts->values<int64_t>()[i] != window.cells) {
+      return "count " + std::to_string(i) + " is not " + std::to_string(window.cells);
+    }
+    if (window.cells < spec.min_count) window = {};
     const Exact actual = ElementOf(output, i);
     const Exact index = result.indices ? ElementOf(indices, i) : window.index;
     int64_t divisor = window.cells;

@@ -46,6 +46,7 @@ std::vector<OutputBuffers> BufferStream::Hold(const std::vector<Plan>& plans,
   for (const Plan& plan : plans) {
     buffers.push_back({.output = next()});
     if (plan.indices()) buffers.back().indices = next();
+    if (plan.counts()) buffers.back().counts = next();
   }
   return buffers;
 }

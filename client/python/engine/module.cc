@@ -31,6 +31,7 @@ nb::list DescribeOutputs(const Plan& plan) {
   };
   add(plan.output());
   if (const std::optional<TensorInfo>& indices = plan.indices()) add(*indices);
+  if (const std::optional<TensorInfo>& counts = plan.counts()) add(*counts);
   return outputs;
 }
 

@@ -56,7 +56,17 @@ absl::StatusOr<Spec> ReadSpec(const nb::dict& fields) {
   Read(fields, "dilation", spec.dilation);
   Read(fields, "lengths", spec.lengths);
   Read(fields, "spatial_scale", spec.spatial_scale);
-  Read(fields, "ignore", spec.ignore);
+  Read(fields, "return_counts", spec.return_counts);
+  Read(fields, "min_count", spec.min_count);
+  if (fields.contains("ignore")) {
+    const nb::object value = fields["ignore"];
+    spec.ignore = nb::isinstance<nb::float_>(value) ? nb::cast<double>(value)
+                  : value < nb::int_(0) ? static_cast<long double>(nb::cast<int64_t>(value))
+                                        : nb::cast<uint64_t>(value);
+  }
+  for (const nb::handle axis : fields.get("spans", nb::list())) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(spec.spans.emplace_back(), SpansFromTensor(ViewTensor(axis).tensor));
+  }
   if (fields.contains("mask")) spec.mask = ViewTensor(fields["mask"]);
   if (fields.contains("regions")) {
     ADAPTPOOL_ASSIGN_OR_RETURN(spec.regions,

@@ -147,7 +147,11 @@ void OverflowedSums::ForEachOutput(const TileRef& ref, const ResultRows& totals,
                                    absl::FunctionRef<void(int64_t, double)> visit) const {
   if (sums_.empty()) return;
   ForEachNonFinite(ref, totals.values, [&](int64_t result, int64_t /*item*/, PerAxis<int64_t> bin) {
-    if (ref.plan.geometry.reduction == Reduction::kSum) return visit(result, sums_[result].Total());
+    const PlanState& plan = ref.plan.geometry;
+    if (totals.counts != nullptr &&
+        totals.CountOf(result, ref.plan.kernels.lane_bytes) < plan.min_count)
+      return;
+    if (plan.reduction == Reduction::kSum) return visit(result, sums_[result].Total());
     double cells = 1;
     for (int axis = 0; axis < kChannels; ++axis)
       cells *= static_cast<double>(ref.group.windows[axis].Size(bin[axis]));

@@ -59,7 +59,7 @@ void PartialResults::Merge(const CpuPlan& plan, int64_t offset, int64_t count,
   if (!plan.counts_cells) return;
   // A result with no cell yet must give way even to an equal value.
   for (int64_t i = 0; kernels.indexed() && i < count; ++i) {
-    if (!IsZeroCount(counts_.data() + at, i, kernels.lane_bytes)) continue;
+    if (ResultRows{.counts = counts_.data() + at}.CountOf(i, kernels.lane_bytes) > 0) continue;
     std::memcpy(total.indices + i * sizeof(int64_t), next.indices + i * sizeof(int64_t),
                 sizeof(int64_t));
   }
@@ -71,7 +71,8 @@ ResultRows PartialResults::AllRows(const TileRef& ref) const {
   return {.rows = {0, ref.rows()},
           .values = values_.data(),
           .indices = indices_.data(),
-          .counts = ref.plan.counts_cells ? counts_.data() : nullptr};
+          .counts = ref.plan.counts_cells ? counts_.data() : nullptr,
+          .count_errors = count_errors_.data()};
 }
 
 void PartialResults::RedoOverflows(const TileRef& ref, const Box& block, const InputView& input,

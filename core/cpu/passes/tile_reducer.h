@@ -22,12 +22,20 @@ struct ResultRows {
   int64_t index_base = 0;
   // Null unless the plan counts cells. They are floats as wide as the lanes.
   const std::byte* counts = nullptr;
-};
+  // What rounding has left out of counts that span blocks. It may be null.
+  const std::byte* count_errors = nullptr;
 
-// Any other count has an exponent, which is in the top byte.
-inline bool IsZeroCount(const std::byte* counts, int64_t result, int64_t lane_bytes) {
-  return counts[(result + 1) * lane_bytes - 1] == std::byte{0};
-}
+  int64_t CountOf(int64_t result, int64_t lane_bytes) const {
+    return lane_bytes == 4 ? CountOf<float>(result) : CountOf<double>(result);
+  }
+  template <typename Lane>
+  int64_t CountOf(int64_t result) const {
+    const auto at = [&](const std::byte* lanes) {
+      return static_cast<int64_t>(reinterpret_cast<const Lane*>(lanes)[result]);
+    };
+    return at(counts) + (count_errors != nullptr ? at(count_errors) : 0);
+  }
+};
 
 // Reduces the part of a tile's windows that lies in one block. It runs the two passes on a
 // few rows at a time, so that everything between the input and the results stays in cache. One

@@ -12,6 +12,8 @@
 namespace adaptpool::internal {
 namespace {
 
+constexpr int64_t kCountBytes = sizeof(int64_t);
+
 // Whether most outputs would have left even a large L3 cache before the job ends.
 bool OutgrowsCaches(const CpuPlan& plan) {
   const int64_t outputs = SaturatingAdd(plan.geometry.output_bytes, plan.geometry.index_bytes);
@@ -45,9 +47,9 @@ void TileWriter::Prepare() {
 
   if (ref.plan.kernels.divides()) divisors_.Prepare(ref, old);
   for (int axis = 0; ref.group.expands && axis < kChannels; ++axis) {
-    int64_t* first = first_outputs_[axis].Reserve(bins[axis].size() + 1);
-    for (int64_t bin = bins[axis].begin; bin <= bins[axis].end; ++bin) {
-      *first++ = ref.group.windows[axis].FirstOutput(bin);
+    Range* outputs = outputs_of_bins_[axis].Reserve(bins[axis].size());
+    for (int64_t bin = bins[axis].begin; bin < bins[axis].end; ++bin) {
+      *outputs++ = ref.group.windows[axis].OutputsOf(bin);
     }
   }
   key_ = TileKey::Of(ref);
@@ -58,6 +60,7 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   outputs_ = outputs;
   if (key_ != TileKey::Of(ref)) Prepare();
   target_ = {outputs.output.data(), outputs.indices.data()};
+  target_counts_ = outputs.counts.empty() ? nullptr : outputs.counts.data();
   streams_ = !ref.group.expands && !ref.plan.counts_cells && OutgrowsCaches(ref.plan);
   const int64_t item = ref.group.first_output_item + ref.tile.items.begin - ref.group.items.begin;
   first_offset_ = item * target_shape_.elements + target_shape_.Offset(FirstPoint(ref.tile.bins));
@@ -66,6 +69,7 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
     const int64_t results = ref.rows() * row_results_;
     target_ = {staged_values_.Reserve(results * value_bytes_),
                staged_indices_.Reserve(results * index_bytes_)};
+    if (target_counts_ != nullptr) target_counts_ = staged_counts_.Reserve(results * kCountBytes);
   }
 }
 
@@ -118,18 +122,27 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
       store_indices(results.indices + from * index_bytes, count, results.index_base,
                     TargetOf(target_.indices, index_bytes_, run, to));
     }
-    if (counts != nullptr) FillEmptyWindows(counts, count, to);
+    if (counts == nullptr) return;
+    kernels.lane_bytes == 4 ? WriteCounts<float>(results, {from, from + count}, to)
+                            : WriteCounts<double>(results, {from, from + count}, to);
   });
 }
 
-void TileWriter::FillEmptyWindows(const std::byte* counts, int64_t count, int64_t to) const {
-  const int64_t lane_bytes = ref_->plan.kernels.lane_bytes;
-  for (int64_t i = 0; i < count; ++i) {
-    if (!IsZeroCount(counts, i, lane_bytes)) continue;
-    std::memcpy(target_.values + (to + i) * value_bytes_, &ref_->plan.geometry.empty_window_bits,
-                value_bytes_);
-    if (index_bytes_ > 0)
-      std::memset(target_.indices + (to + i) * index_bytes_, 0xFF, index_bytes_);
+template <typename Lane>
+void TileWriter::WriteCounts(const ResultRows& results, Range some, int64_t to) const {
+  const PlanState& plan = ref_->plan.geometry;
+  // Seldom does a window have too few, and this loop is in SIMD.
+  const auto* const lanes = reinterpret_cast<const Lane*>(results.counts);
+  const auto least = static_cast<Lane>(plan.min_count);
+  int doubtful = target_counts_ != nullptr || results.count_errors != nullptr ? 1 : 0;
+  for (int64_t i = some.begin; i < some.end; ++i) doubtful |= lanes[i] < least ? 1 : 0;
+  for (int64_t i = some.begin; doubtful != 0 && i < some.end; ++i, ++to) {
+    const int64_t count = results.CountOf<Lane>(i);
+    if (target_counts_ != nullptr)
+      std::memcpy(target_counts_ + to * kCountBytes, &count, kCountBytes);
+    if (count >= plan.min_count) continue;
+    std::memcpy(target_.values + to * value_bytes_, &plan.empty_window_bits, value_bytes_);
+    if (index_bytes_ > 0) std::memset(target_.indices + to * index_bytes_, 0xFF, index_bytes_);
   }
 }
 
@@ -155,17 +168,18 @@ void TileWriter::Expand(int axis, int64_t element_bytes, const std::byte* from,
   const Shape& output = ref_->plan.layout().output;
   const int64_t staged_bytes = target_shape_.stride[axis] * element_bytes;
   const int64_t output_bytes = output.stride[axis] * element_bytes;
-  // Whether the tile has every bin after this axis, and whether those need no expanding.
+  // Whether the tile has every output after this axis, and whether those need no expanding.
   bool whole = true;
   bool verbatim = true;
   for (int later = axis + 1; later < kAxes; ++later) {
-    whole &= bins[later].size() == ref_->group.windows[later].bins();
-    verbatim &= !ref_->group.windows[later].deduplicated();
+    const Windows& windows = ref_->group.windows[later];
+    whole &= bins[later].size() == windows.bins() && !windows.scattered();
+    verbatim &= !windows.deduplicated();
   }
 
-  const int64_t* first = first_outputs_[axis].data();
+  const Range* outputs = outputs_of_bins_[axis].data();
   for (int64_t bin = 0; bin < bins[axis].size(); ++bin, from += staged_bytes) {
-    for (int64_t i = first[bin]; i < first[bin + 1]; ++i) {
+    for (int64_t i = outputs[bin].begin; i < outputs[bin].end; ++i) {
       std::byte* const place = to + i * output_bytes;
       if (axis == kLastPooled || (whole && verbatim)) {
         std::memcpy(place + bins[kChannels].begin * element_bytes, from, staged_bytes);
@@ -173,7 +187,7 @@ void TileWriter::Expand(int axis, int64_t element_bytes, const std::byte* from,
         Expand(axis + 1, element_bytes, from, place);
       }
       if (whole) {
-        Replicate(place, output_bytes, (first[bin + 1] - i) * output_bytes);
+        Replicate(place, output_bytes, (outputs[bin].end - i) * output_bytes);
         break;
       }
     }
@@ -194,6 +208,7 @@ void TileWriter::End() {
   };
   expand(value_bytes_, target_.values, outputs_.output.data());
   if (index_bytes_ > 0) expand(index_bytes_, target_.indices, outputs_.indices.data());
+  if (target_counts_ != nullptr) expand(kCountBytes, target_counts_, outputs_.counts.data());
 }
 
 }  // namespace adaptpool::internal

@@ -29,7 +29,9 @@ class TileWriter {
 
  private:
   void Prepare();
-  void FillEmptyWindows(const std::byte* counts, int64_t count, int64_t to) const;
+  // Stores the counts of `some` results from `to` on, and empties the windows that have too few.
+  template <typename Lane>
+  void WriteCounts(const ResultRows& results, Range some, int64_t to) const;
   int64_t OffsetOfRow(int64_t row) const;
   // Calls `visit(run, offset)` for each run of rows that is contiguous in the target.
   template <class Visit>
@@ -41,6 +43,7 @@ class TileWriter {
   OutputBuffers outputs_;
   // Where rows go: the outputs, or a dense copy of the tile if its bins must be expanded.
   Partials target_;
+  std::byte* target_counts_ = nullptr;  // Null without counts.
   Shape target_shape_;
   bool streams_ = false;  // Wherever rows are whole cache lines.
   int64_t value_bytes_ = 0;
@@ -52,10 +55,11 @@ class TileWriter {
 
   TileKey key_;  // What the tables below describe.
   MeanDivisors divisors_;
-  Scratch<int64_t> first_outputs_[kChannels];
+  Scratch<Range> outputs_of_bins_[kChannels];
 
   Scratch<> staged_values_;
   Scratch<> staged_indices_;
+  Scratch<> staged_counts_;
 };
 
 // Fills `total` bytes with copies of the first `filled`.

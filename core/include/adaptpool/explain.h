@@ -7,19 +7,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "adaptpool/spec.h"
 
 namespace adaptpool {
 
 // The most windows that an explanation lists for one axis.
 inline constexpr int64_t kMaxExplainedWindows = 1024;
-
-// The input cells [start, end) of one axis.
-struct Window {
-  int64_t start = 0;
-  int64_t end = 0;
-
-  bool operator==(const Window&) const = default;
-};
 
 struct FixedPool {
   int64_t kernel = 0;

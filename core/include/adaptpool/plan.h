@@ -19,15 +19,15 @@ struct PlanState;
 
 // What running a plan takes. Both figures saturate at INT64_MAX.
 struct Cost {
-  // The output and its indices.
+  // The output, its indices and its counts.
   int64_t output_bytes = 0;
-  // Elements read plus elements written. Fixed pools and regions read the sum of their windows.
+  // Elements read plus elements written. Fixed pools, spans and regions read the sum of their
+  // windows.
   int64_t work = 0;
 };
 
 // A validated spec for inputs of one dtype and shape. It is immutable, cheap to copy and safe to
-// share between threads. Apart from a mask, its size does not depend on the input's or the
-// output's.
+// share between threads. Its size follows the spec's, not the input's or the output's.
 class Plan {
  public:
   // Does all validation. An error is INVALID_ARGUMENT, and its message starts with the field at
@@ -38,6 +38,8 @@ class Plan {
   const TensorInfo& output() const;
   // Set if the spec asks for indices.
   const std::optional<TensorInfo>& indices() const;
+  // Set if it asks for counts, which are int64.
+  const std::optional<TensorInfo>& counts() const;
 
   // The pooled axes are [first_axis(), first_axis() + pooled_axes()).
   int first_axis() const;

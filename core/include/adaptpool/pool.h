@@ -36,16 +36,20 @@ struct RunOptions {
 struct OutputBuffers {
   std::span<std::byte> output;
   std::span<std::byte> indices;  // Empty unless the plan has indices.
+  std::span<std::byte> counts;   // Likewise.
 };
 
 // What one spec gives.
 struct Result {
   OutputBuffers buffers() {
-    return {output.data.span(), indices ? indices->data.span() : std::span<std::byte>()};
+    const std::span<std::byte> none;
+    return {output.data.span(), indices ? indices->data.span() : none,
+            counts ? counts->data.span() : none};
   }
 
   Tensor output;
   std::optional<Tensor> indices;
+  std::optional<Tensor> counts;
 };
 
 absl::StatusOr<Result> Pool(const TensorView& input, const Spec& spec,

@@ -19,6 +19,14 @@ inline constexpr int64_t kKeepSize = -1;
 
 enum class Reduction : uint8_t { kMax, kMin, kAvg, kSum };
 
+// The cells [start, end) of one axis.
+struct Window {
+  int64_t start = 0;
+  int64_t end = 0;
+
+  bool operator==(const Window&) const = default;
+};
+
 // A box for ROI pooling, before scaling. Both corners are inside it.
 struct Region {
   int64_t batch = 0;
@@ -37,8 +45,8 @@ struct Mask {
   std::shared_ptr<const void> owner = nullptr;
 };
 
-// What to pool, and how. Set either `output_size` or `kernel`: the number of entries is the number
-// of pooled axes. docs/results.md defines the results.
+// What to pool, and how. Set one of `output_size`, `kernel` and `spans`: the number of entries is
+// the number of pooled axes. docs/results.md defines the results.
 struct Spec {
   Reduction reduction = Reduction::kMax;
   std::vector<int64_t> output_size = {};
@@ -70,13 +78,25 @@ struct Spec {
   double spatial_scale = 1;
 
   // Cells to leave out, of any kind of window. `ignore` may be NaN, and is compared in the input's
-  // dtype.
+  // dtype. Its type holds every double and every 64-bit integer exactly.
   std::optional<Mask> mask = std::nullopt;
-  std::optional<double> ignore = std::nullopt;
+  std::optional<long double> ignore = std::nullopt;
+
+  // The windows of each pooled axis. They lie within it, and may overlap, be empty or come in any
+  // order.
+  std::vector<std::vector<Window>> spans = {};
+
+  // Also gives the number of cells that each window kept.
+  bool return_counts = false;
+  // A window that keeps fewer cells is a window with no cell.
+  int64_t min_count = 0;
 };
 
 // Reads `Spec::lengths` from a tensor [N] of any dtype that holds whole numbers.
 absl::StatusOr<std::vector<int64_t>> LengthsFromTensor(const TensorView& tensor);
+
+// Reads one entry of `Spec::spans` from a tensor [K,2] of any dtype that holds whole numbers.
+absl::StatusOr<std::vector<Window>> SpansFromTensor(const TensorView& tensor);
 
 // Reads `Spec::regions` from a tensor [K,5] of any dtype, whose rows are (batch, x1, y1, x2, y2).
 absl::StatusOr<std::vector<Region>> RegionsFromTensor(const TensorView& tensor);

@@ -47,7 +47,8 @@ bool SameBytes(std::span<const std::byte> a, std::span<const std::byte> b) {
 
 bool SameBytes(Result& a, Result& b) {
   return SameBytes(a.buffers().output, b.buffers().output) &&
-         SameBytes(a.buffers().indices, b.buffers().indices);
+         SameBytes(a.buffers().indices, b.buffers().indices) &&
+         SameBytes(a.buffers().counts, b.buffers().counts);
 }
 
 void CopyBytes(std::span<const std::byte> from, std::span<std::byte> to) {
@@ -58,7 +59,7 @@ void CopyBytes(std::span<const std::byte> from, std::span<std::byte> to) {
 std::vector<Result> PoisonedResults(std::span<const Plan> plans, int poison) {
   std::vector<Result> results = AllocateResults(plans).value();
   for (const OutputBuffers& buffers : BuffersOf(results)) {
-    for (const auto bytes : {buffers.output, buffers.indices}) {
+    for (const auto bytes : {buffers.output, buffers.indices, buffers.counts}) {
       if (!bytes.empty()) std::memset(bytes.data(), poison, bytes.size());
     }
   }
@@ -96,7 +97,7 @@ class EngineProperty : public ::testing::TestWithParam<int64_t> {
     CopyBytes(input, in.span());
     CopyBytes(result.buffers().output, output.span());
     CopyBytes(result.buffers().indices, indices.span());
-    const OutputBuffers buffers = {output.span(), indices.span()};
+    const OutputBuffers buffers = {output.span(), indices.span(), result.buffers().counts};
     EXPECT_EQ(adaptpool::Run({&plan, 1}, in.span(), {&buffers, 1}), absl::OkStatus());
     CopyBytes(output.span(), result.buffers().output);
     CopyBytes(indices.span(), result.buffers().indices);
@@ -166,6 +167,21 @@ TEST_P(EngineProperty, LengthsMatchTheReference) {
   ExpectReferenceResults(WindowKind::kLengths, 400);
 }
 
+TEST_P(EngineProperty, SpansMatchTheReference) { ExpectReferenceResults(WindowKind::kSpans, 800); }
+
+// A float32 holds only the even numbers there.
+TEST_P(EngineProperty, CountsAreExactPastTwoToThe24) {
+  constexpr int64_t kCells = (1 << 24) + 3;
+  const std::vector<uint8_t> ones(kCells, 1);
+  for (const int64_t min_count : {kCells, kCells + 1}) {
+    const Result result = Pool({{DType::kUInt8, {kCells}}, std::as_bytes(std::span(ones))},
+                               {.output_size = {1}, .return_counts = true, .min_count = min_count})
+                              .value();
+    EXPECT_EQ(result.counts->values<int64_t>()[0], kCells);
+    EXPECT_EQ(result.output.values<uint8_t>()[0], min_count == kCells ? 1 : 0);
+  }
+}
+
 TEST_P(EngineProperty, RegionsMatchTheReference) {
   ExpectReferenceResults(WindowKind::kRegions, 400);
 }
@@ -217,7 +233,7 @@ TEST_P(EngineProperty, BytesDoNotDependOnChunksOrOtherSpecs) {
 
 TEST_P(EngineProperty, BytesDoNotDependOnTheRestOfTheBatch) {
   for (int i = 0; i < 600; ++i) {
-    const RandomJob job = generator_.Job(static_cast<WindowKind>(i % 3), 20'000);
+    const RandomJob job = generator_.Job(static_cast<WindowKind>(i % 4), 20'000);
     const Plan plan = Plan::Create(job.input.info, job.spec).value();
     if (plan.first_axis() == 0) continue;
     Result all = RunPlan(plan, job.input.data.span());

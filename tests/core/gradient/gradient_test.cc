@@ -71,6 +71,7 @@ TEST(Gradient, IsThePoolsTransposeWhateverTheThreads) {
     job.input = SmallNumbers({dtype, job.input.info.shape}, generator);
     job.spec.return_indices = job.spec.reduction < Reduction::kAvg;
     job.spec.ignore.reset();
+    job.spec.min_count = 0;
     const Plan plan = Plan::Create(job.input.info, job.spec).value();
     Result pooled = Pool(job.input.view(), job.spec).value();
     const Tensor outputs = SmallNumbers(plan.output(), generator);

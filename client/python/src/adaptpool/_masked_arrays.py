@@ -11,11 +11,7 @@ from adaptpool._spec import Fields, check_mask
 
 
 class MaskedJob:
-    """The specs to run in place of the caller's, and the way back from their results.
-
-    A window with no cell is known by its index of -1. So max and min are asked for their indices,
-    and any other spec is followed, after all of the caller's, by a max over the same windows.
-    """
+    """The specs to run in place of the caller's, whose counts tell the windows with no cell."""
 
     def __init__(self, input: Array, specs: list[Fields]) -> None:
         # NumPy's default fill value has a dtype of its own, which the array's may not hold.
@@ -23,29 +19,24 @@ class MaskedJob:
         self._fill_value = (
             None if fill == np.ma.MaskedArray(np.empty(0, input.masked.dtype)).fill_value else fill
         )
-        self._wants_indices = [spec.get("return_indices", False) for spec in specs]
         for i, spec in enumerate(specs):
             if "mask" in spec:
                 raise InvalidArgumentError(
                     f"specs[{i}].mask is set, but the input is a masked array: use one of the masks"
                 )
+        added: Fields = {"return_counts": True}
         if input.masked.mask is not np.ma.nomask:
-            kept = check_mask(~input.masked.mask, "input.mask")
-            specs = [spec | {"mask": kept} for spec in specs]
-        indexed = {"return_indices": True}
-        self.specs = [spec | indexed if _has_indices(spec) else spec for spec in specs]
-        self.specs += [s | indexed | {"reduction": "max"} for s in specs if not _has_indices(s)]
+            added["mask"] = check_mask(~input.masked.mask, "input.mask")
+        self._callers = specs
+        self.specs = [spec | added for spec in specs]
 
     def mask_results(self, results: list[Result[Any]]) -> list[Result[Any]]:
-        added = iter(results[len(self._wants_indices) :])
-        masked = []
-        for result, wants_indices in zip(results, self._wants_indices, strict=False):
-            indices: Any = next(added).indices if result.indices is None else result.indices
-            output = np.ma.MaskedArray(result.output, indices < 0, fill_value=self._fill_value)
-            masked_indices = np.ma.MaskedArray(indices, indices < 0) if wants_indices else None
-            masked.append(Result(output, masked_indices))
-        return masked
+        return list(map(self._mask, results, self._callers))
 
-
-def _has_indices(spec: Fields) -> bool:
-    return spec["reduction"] in ("max", "min")
+    def _mask(self, result: Any, spec: Fields) -> Result[Any]:
+        empty = result.counts < max(spec.get("min_count", 1), 1)
+        return Result(
+            np.ma.MaskedArray(result.output, empty, fill_value=self._fill_value),
+            None if result.indices is None else np.ma.MaskedArray(result.indices, empty.copy()),
+            result.counts if spec.get("return_counts") else None,
+        )

@@ -24,10 +24,11 @@ class Request(Generic[ArrayT]):
 
 @dataclass(frozen=True, eq=False)
 class Result(Generic[ArrayT]):
-    """What one spec gives. `indices` is None unless the spec asks for them."""
+    """What one spec gives. `indices` and `counts` are None unless the spec asks for them."""
 
     output: ArrayT
     indices: ArrayT | None = None
+    counts: ArrayT | None = None
 
 
 def check_timeout(timeout: float | None) -> float | None:

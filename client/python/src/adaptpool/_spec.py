@@ -15,7 +15,7 @@ Size: TypeAlias = int | Sequence[int | None] | None
 Fields: TypeAlias = dict[str, Any]
 
 # The fields with an entry for each pooled axis.
-PER_AXIS_FIELDS = ("output_size", "kernel", "stride", "padding", "dilation")
+PER_AXIS_FIELDS = ("output_size", "kernel", "stride", "padding", "dilation", "spans")
 
 _KEEP_SIZE = -1
 _REDUCTIONS = ("max", "min", "avg", "sum")
@@ -24,7 +24,7 @@ _INDEX_DTYPES = ("int64", "int32")
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """One way to pool an input. Set either `output_size` or `kernel`.
+    """One way to pool an input. Set one of `output_size`, `kernel` and `spans`.
 
     The number of their entries is the number of pooled axes, and an int is one entry. A single int
     for `stride`, `padding`, `dilation` or the `output_size` of `regions` stands for every axis.
@@ -44,6 +44,10 @@ class Spec:
         mask: Booleans or integers, where 0 leaves a cell out. Its shape is that of the pooled axes,
             of axis 0 and then those, or of the whole input.
         ignore: A number, or NaN: cells equal to it are left out.
+        spans: For each pooled axis, a [K,2] of half-open windows (start, end). They may overlap,
+            be empty or come in any order.
+        return_counts: Also give the number of cells that each window kept.
+        min_count: A window that keeps fewer cells is a window with no cell.
     """
 
     reduction: Literal["max", "min", "avg", "sum"]
@@ -64,6 +68,9 @@ class Spec:
     spatial_scale: float | None = None
     mask: Any = None
     ignore: float | None = None
+    spans: Sequence[Any] | None = None
+    return_counts: bool = False
+    min_count: int | None = None
 
 
 class ConstantSpec(Spec):
@@ -117,7 +124,8 @@ def _check_spec(spec: Spec, shape: tuple[int, ...], field: str) -> Fields:
 
     output_size = _sizes(spec.output_size, f"{field}.output_size", 1 if spec.regions is None else 2)
     kernel = _sizes(spec.kernel, f"{field}.kernel")
-    axes = len(output_size or kernel)
+    spans = unless_none("spans", _spans)
+    axes = len(output_size or kernel or spans or ())
     channels_last = unless_none("channels_last", flag)
     if channels_last and spec.axis is not None:
         raise InvalidArgumentError(f"{field} has both axis and channels_last, but may have one")
@@ -137,7 +145,10 @@ def _check_spec(spec: Spec, shape: tuple[int, ...], field: str) -> Fields:
         "regions": unless_none("regions", _regions),
         "spatial_scale": unless_none("spatial_scale", _number),
         "mask": unless_none("mask", check_mask),
-        "ignore": unless_none("ignore", _number),
+        "ignore": unless_none("ignore", _ignore),
+        "spans": spans,
+        "return_counts": unless_none("return_counts", flag) or None,
+        "min_count": unless_none("min_count", _count),
     }
     # On the wire an empty list is no list.
     return {name: value for name, value in fields.items() if value not in (None, [])}
@@ -158,11 +169,34 @@ def _axis(axis: Any, field: str) -> int:
 def _number(value: Any, field: str) -> float:
     if not hasattr(value, "__float__"):
         raise InvalidArgumentError(f"{field} is {value!r}, but must be a number")
-    # A rounded `ignore` would match other cells, or none.
-    whole = _as_list(value)
-    if isinstance(whole, int) and not (abs(whole) < 2**1023 and float(whole) == whole):
-        raise InvalidArgumentError(f"{field} is {whole}, which a float64 cannot hold exactly")
     return float(value)
+
+
+def _ignore(value: Any, field: str) -> float:
+    """An int stays one only if a float cannot hold it. Rounded, it would match other cells."""
+    whole = _as_list(value)
+    if not isinstance(whole, int) or (abs(whole) < 2**1023 and float(whole) == whole):
+        return _number(value, field)
+    if not -(2**63) <= whole < 2**64:
+        raise InvalidArgumentError(f"{field} is {whole}, which no dtype can hold exactly")
+    return whole
+
+
+def _count(value: Any, field: str) -> int:
+    if not (hasattr(value, "__index__") and 0 <= value < 2**63):
+        raise InvalidArgumentError(f"{field} is {value!r}, but must be an int from 0 to 2^63 - 1")
+    return operator.index(value)
+
+
+def _spans(spans: Any, field: str) -> list[Array]:
+    arrays = [Array(own, f"{field}[{i}]").bits for i, own in enumerate(spans)]
+    for i, own in enumerate(arrays):
+        if own.size and (own.shape[1:] != (2,) or own.dtype.kind not in "iu"):
+            raise InvalidArgumentError(
+                f"{field}[{i}] is {own.dtype} {list(own.shape)}, but each pooled axis needs "
+                "integers [K,2], with rows of (start, end)"
+            )
+    return [Array(own.astype(np.int64, copy=False).reshape(-1, 2), field) for own in arrays]
 
 
 def check_mask(mask: Any, field: str) -> Array:

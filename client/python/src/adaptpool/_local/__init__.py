@@ -79,6 +79,10 @@ class _Job:
         # Where each plan's output, and its indices if it has them, are among `_outputs`.
         ends = itertools.accumulate((len(plan.outputs) for plan in plans), initial=0)
         self._results = list(itertools.starmap(slice, itertools.pairwise(ends)))
+        self._names = [
+            ["output", *(name for name in ("indices", "counts") if spec.get(f"return_{name}"))]
+            for spec in specs
+        ]
 
     def run(self, input: Array, timeout: float | None) -> list[Result[Any]]:
         if self._order:
@@ -95,7 +99,10 @@ class _Job:
         for i, (dtype, _) in enumerate(self._outputs):
             bits = arrays[i].transpose(self._inverse) if self._order else arrays[i]
             arrays[i] = input.make_result(bits, dtype)
-        return [Result(*arrays[own]) for own in self._results]
+        return [
+            Result(**dict(zip(names, arrays[own], strict=True)))
+            for names, own in zip(self._names, self._results, strict=True)
+        ]
 
 
 def _with_blank_mask(spec: Fields) -> Fields:
