@@ -8,9 +8,11 @@ adaptpool_layer(
   layout.cc
   plan.cc
   regions.cc
+  result_fields.cc
   results.cc
   span_chains.cc
   spec.cc
+  spec_fields.cc
   validation.cc
   windows.cc
   working_memory.cc)
