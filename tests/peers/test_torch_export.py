@@ -34,6 +34,17 @@ def runner(proto):
     return lambda x: [torch.from_numpy(y) for y in session.run(None, {name: x.numpy()})]
 
 
+def openvino_runner(model):
+    """`model` is an ONNX file's bytes, or an exported program."""
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+    import openvino
+
+    core = openvino.Core()
+    graph = core.read_model(model) if isinstance(model, bytes) else openvino.convert_model(model)
+    compiled = core.compile_model(graph, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return lambda x: [torch.from_numpy(y) for y in compiled(x.numpy()).to_tuple()]
+
+
 def as_list(result):
     return list(result) if isinstance(result, tuple) else [result]
 
@@ -57,15 +68,10 @@ def test_a_model_with_an_adaptive_head_is_right_at_every_size(head):
         for x in (torch.randn(1, 3, size, size), torch.randn(1, 3, size, 65 - size)):
             assert_close(run(x)[0], model(x))
 
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-    import openvino
-
-    core = openvino.Core()
-    exact = {"INFERENCE_PRECISION_HINT": "f32"}
-    compiled = core.compile_model(core.read_model(proto.SerializeToString()), "CPU", exact)
+    run = openvino_runner(proto.SerializeToString())
     for size in (1, 5, 15, 28, 61):
         x = torch.randn(1, 3, size, size + 1)
-        assert_close(torch.from_numpy(compiled(x.numpy())[0]), model(x))
+        assert_close(run(x)[0], model(x))
 
 
 @pytest.mark.parametrize(
@@ -90,17 +96,134 @@ def test_ties_nan_and_inf_are_right_at_every_size(layer):
         assert_close(run(x), as_list(layer(x)), equal_nan=True)
 
 
-def test_override_exports_functional_calls():
-    class Pyramid(nn.Module):
-        def forward(self, x):
-            levels = [F.adaptive_max_pool2d(x, n) for n in (2, 3)]
-            levels += [F.interpolate(x, 3, mode="area"), F.interpolate(x, None, 0.5, "area")]
-            return torch.cat([level.flatten(1) for level in levels], 1)
+class Calls(nn.Module):
+    def __init__(self, *calls):
+        super().__init__()
+        self.calls = calls
+        self.layers = nn.ModuleList(call for call in calls if isinstance(call, nn.Module))
 
+    def forward(self, x):
+        return tuple(call(x) for call in self.calls)
+
+
+class Subclass(nn.AdaptiveMaxPool2d):
+    pass
+
+
+def every_way_to_pool():
+    return Calls(
+        lambda x: F.adaptive_avg_pool2d(x, 7),
+        lambda x: torch.adaptive_max_pool1d(x[0], 7)[1],
+        lambda x: torch.ops.aten.adaptive_avg_pool2d(x, [2, 2]),
+        lambda x: F.interpolate(x, None, 0.5, "area", recompute_scale_factor=True),
+        nn.Upsample(7, mode="area"),
+        Subclass((None, 2)),
+        nn.AdaptiveMaxPool2d(1),
+    )
+
+
+def torchscript_export(model, shape, _dynamic_axes):
+    file = io.BytesIO()
+    options = {"input_names": ["x"], "dynamic_axes": {"x": {2: "height", 3: "width"}}}
+    torch.onnx.export(model, (torch.randn(shape),), file, dynamo=False, **options)
+    return onnx.load_from_string(file.getvalue())
+
+
+def assert_right_at_other_sizes(run, model, make=awkward):
+    for size in ((14, 14), (15, 15), (4, 29), (23, 5)):
+        x = make((1, 3, *size))
+        assert_close(list(run(x)), as_list(model(x)), equal_nan=True)
+
+
+@pytest.mark.parametrize("exporter", [export, torchscript_export])
+def test_a_converted_model_is_right_however_it_calls_its_pools(exporter):
+    model = copy.deepcopy(apt.convert(every_way_to_pool()))
+    assert_right_at_other_sizes(runner(exporter(model, (1, 3, 14, 14), 2)), every_way_to_pool())
+
+
+def test_a_part_of_a_converted_model_is_right_too():
+    class Head(nn.Module):
+        def forward(self, x):
+            return F.adaptive_avg_pool2d(x, 7)
+
+    head = apt.convert(nn.Sequential(nn.ReLU(), Head()))[1]
+    assert_right_at_other_sizes(runner(export(head, (1, 3, 14, 14), 2)), Head())
+
+
+def test_a_converted_model_may_branch_and_switch_gradients_off():
+    class Branches(nn.Module):
+        def forward(self, x):
+            with torch.no_grad():
+                y = F.adaptive_avg_pool2d(x, 2)
+            return torch.cond(x.sum() > 0, torch.sin, torch.cos, (y,))
+
+    run = runner(export(apt.convert(Branches()), (1, 3, 14, 14), 2))
+    assert_right_at_other_sizes(run, Branches(), torch.randn)
+
+
+def test_override_exports_functional_calls():
+    model = Calls(*every_way_to_pool().calls[3:6])
     with apt.override():
-        run = runner(export(Pyramid(), (1, 2, 6, 6), 2))
-    x = torch.randn(1, 2, 13, 7)
-    assert_close(run(x)[0], Pyramid()(x))
+        run = runner(export(model, (1, 3, 14, 14), 2))
+    assert_right_at_other_sizes(run, model)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_program_holds_standard_operators_that_are_right_at_every_size(strict):
+    def model():
+        return Calls(
+            nn.AdaptiveMaxPool2d(7),
+            nn.AdaptiveAvgPool2d((7, 2)),
+            nn.MaxPool2d(3, 1, 1),
+            lambda x: F.adaptive_avg_pool2d(x, 2),
+        )
+
+    sizes = {2: torch.export.Dim("height"), 3: torch.export.Dim("width")}
+    example = (torch.randn(1, 3, 14, 14),)
+    program = torch.export.export(
+        apt.convert(model()), example, dynamic_shapes=[sizes], strict=strict
+    )
+    assert "adaptpool" not in program.graph_module.code
+    assert_right_at_other_sizes(program.module(), model())
+    run = openvino_runner(program) if strict else runner(torch.onnx.export(program).model_proto)
+    assert_right_at_other_sizes(run, model(), torch.randn)
+
+
+def test_an_exported_max_gives_a_ties_gradient_to_the_first_cell():
+    x = torch.tensor([[[0.0, 1.0], [1.0, 1.0]]], requires_grad=True)
+    torch.export.export(apt.AdaptiveMaxPool2d(1), (x,)).module()(x).sum().backward()
+    assert x.grad.tolist() == [[[0, 1], [0, 0]]]
+
+
+def test_a_divisor_is_exported():
+    x = torch.tensor([[[[1.0, 2.0], [3.0, 6.0]]]])
+    run = runner(export(apt.AvgPool2d(2, divisor_override=3), x.shape))
+    assert run(x)[0].item() == 4
+
+    def model():
+        return Calls(
+            nn.AvgPool2d(3, 2, 1, True, False, 5),
+            nn.AvgPool2d((2, 3), (3, 3), (1, 0), True, True, -2),
+            lambda x: F.avg_pool3d(x[None], 2, 1, 1, divisor_override=7),
+            nn.AvgPool2d(3, 2, 1, ceil_mode=True),
+        )
+
+    run = runner(export(apt.convert(model()), (1, 3, 14, 14), 2))
+    assert_right_at_other_sizes(run, model(), torch.randn)
+
+
+def test_a_max_of_one_size_keeps_nan_and_inf():
+    def model():
+        return Calls(*map(nn.AdaptiveMaxPool2d, (1, (None, 1), 2, (3, None))))
+
+    x = awkward((1, 3, 6, 8))
+    run = runner(export(apt.convert(model()), x.shape))
+    assert_close(run(x), list(model()(x)), equal_nan=True)
+
+
+def test_a_max_finds_no_indices_unless_asked():
+    nodes = export(apt.AdaptiveMaxPool2d(3), (1, 2, 8, 8), 2).graph.node
+    assert "ArgMax" not in {node.op_type for node in nodes}
 
 
 def test_the_graph_does_not_grow_with_the_windows():
@@ -112,12 +235,10 @@ def test_the_graph_does_not_grow_with_the_windows():
     ("name", "size", "dynamic_axes", "node"),
     [
         ("AdaptiveAvgPool2d", 1, 2, "ReduceMean"),
-        ("AdaptiveMaxPool2d", 1, 2, "ReduceMax"),
         ("AdaptiveAvgPool2d", (3, 4), 0, "AveragePool"),
-        ("AdaptiveMaxPool2d", (3, None), 0, "MaxPool"),
     ],
 )
-def test_a_global_or_fixed_pool_is_one_node(name, size, dynamic_axes, node):
+def test_a_global_or_fixed_mean_is_one_node(name, size, dynamic_axes, node):
     x = torch.randn(1, 2, 5, 9)
     proto = export(getattr(apt, name)(size), x.shape, dynamic_axes)
     assert [each.op_type for each in proto.graph.node] == [node]
@@ -126,15 +247,8 @@ def test_a_global_or_fixed_pool_is_one_node(name, size, dynamic_axes, node):
 
 def test_the_torchscript_exporter_is_right_too():
     layer = nn.AdaptiveMaxPool2d((3, None), return_indices=True)
-    file = io.BytesIO()
-    options = {"input_names": ["x"], "dynamic_axes": {"x": {2: "height", 3: "width"}}}
-    torch.onnx.export(
-        apt.convert(copy.deepcopy(layer)), (torch.randn(1, 4, 6, 6),), file, dynamo=False, **options
-    )
-    x = awkward((1, 4, 13, 17))
-    assert_close(
-        runner(onnx.load_from_string(file.getvalue()))(x), as_list(layer(x)), equal_nan=True
-    )
+    proto = torchscript_export(apt.convert(copy.deepcopy(layer)), (1, 3, 6, 6), 2)
+    assert_right_at_other_sizes(runner(proto), layer)
 
 
 def test_fixed_pools_export_as_pytorchs_own():

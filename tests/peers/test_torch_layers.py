@@ -3,12 +3,14 @@
 import copy
 import io
 import pickle
+import re
 
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.autograd import forward_ad
+from torch.distributed.tensor import DeviceMesh, Shard, distribute_tensor
 from torch.testing import assert_close
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils.checkpoint import checkpoint
@@ -132,7 +134,7 @@ def test_unpooling_passes_gradcheck_and_refuses_a_bad_index():
     assert_close(
         torch.vmap(unpool, (0, None))(y, indices[0]), nn.MaxUnpool2d(2)(y, indices[[0, 0]])
     )
-    with pytest.raises(ValueError, match="but the pooled axes have 24 cells"):
+    with pytest.raises(RuntimeError, match="but the pooled axes have 24 cells"):
         unpool(y, indices + 24)
     with pytest.raises(RuntimeError):
         unpool(y, indices.to("meta"))
@@ -240,7 +242,6 @@ def test_a_model_exported_without_gradients_runs_at_other_sizes_and_has_them():
         program = torch.export.export(
             apt.convert(copy.deepcopy(theirs)), example, dynamic_shapes=[sizes]
         )
-    assert "adaptpool.pool" in program.graph_module.code
     x = torch.randn(2, 3, 21, 17, dtype=torch.float64)
     assert_close(with_gradient(program.module(), x), with_gradient(theirs, x))
     assert_close(dual(program.module(), x), dual(theirs, x))
@@ -350,3 +351,119 @@ def test_a_checkpoint_under_override_has_the_right_gradient(reentrant):
     with apt.override():
         checkpoint(block, x, use_reentrant=reentrant).sum().backward()
     assert_close(x.grad, torch.autograd.grad(block(x).sum(), x)[0])
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool = nn.AdaptiveAvgPool2d(1)
+
+    def forward(self, x):
+        return x * self.pool(x).sigmoid() + F.avg_pool2d(x, 3, 1, 1)
+
+
+def test_a_compiler_gets_a_global_mean_as_an_operator_that_it_can_fuse():
+    graphs = []
+
+    def backend(graph, _inputs):
+        graphs.append(graph.code)
+        return graph
+
+    x = torch.randn(2, 3, 5, 6)
+    compiled = torch.compile(apt.convert(SqueezeExcite()), fullgraph=True, backend=backend)
+    assert_close(compiled(x), SqueezeExcite()(x))
+    assert "adaptive_avg_pool2d" in graphs[0]
+    assert "adaptpool" not in graphs[0]
+
+
+def test_revert_undoes_any_number_of_converts_and_keeps_other_hooks():
+    model, x = SqueezeExcite(), torch.randn(2, 3, 5, 6)
+    expected = model(x)
+    assert apt.revert(apt.convert(apt.convert(model))) is model
+    assert b"adaptpool" not in pickle.dumps(model)
+    assert_close(torch.jit.script(model)(x), expected)
+    model.register_forward_hook(lambda _layer, _inputs, output: -output)
+    assert_close(apt.revert(apt.convert(model))(x), -expected)
+
+
+def test_a_converted_model_runs_under_no_mode_even_after_a_failed_export():
+    class Probe(nn.Module):
+        def forward(self, x):
+            return x.view(6), torch.overrides.has_torch_function([x])
+
+    model = apt.convert(Probe())
+    with pytest.raises(RuntimeError):
+        torch.export.export(model, (torch.zeros(5),))
+    assert model(torch.zeros(6))[1] is False
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("trace", [torch.jit.trace, lambda f, _: torch.fx.symbolic_trace(f)])
+@pytest.mark.parametrize("mode", ["area", "nearest"])
+@pytest.mark.parametrize("recompute", [None, True])
+def test_interpolate_is_traced_for_any_size_under_override(trace, mode, recompute):
+    def resize(x):
+        return F.interpolate(x, scale_factor=0.5, mode=mode, recompute_scale_factor=recompute)
+
+    with apt.override():
+        traced = trace(resize, torch.randn(1, 2, 8, 8))
+    x = torch.randn(1, 2, 13, 7)
+    assert_close(traced(x), resize(x))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_override_leaves_a_transformer_its_fast_path():
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    encoder, x = nn.TransformerEncoder(layer, 2).eval(), torch.randn(2, 5, 8)
+    padding = torch.arange(5) >= torch.tensor([[3], [5]])
+
+    def run():
+        with torch.no_grad(), torch.profiler.profile() as profile:
+            results = [encoder(x, src_key_padding_mask=padding), encoder.layers[0](x)]
+            results.append(encoder.layers[0].self_attn(x, x, x))
+        return results, {event.name for event in profile.events()}
+
+    expected, operators = run()
+    assert "aten::_transformer_encoder_layer_fwd" in operators
+    with apt.override(), apt.override():
+        actual = run()
+        assert "aten::avg_pool1d" not in operators_run(lambda: F.avg_pool1d(x, 2))
+    assert_close(actual[0], expected, rtol=0, atol=0)
+    assert actual[1] == operators
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f, x: f.max_pool2d(x, 9),
+        lambda f, x: f.max_pool2d(x, 0),
+        lambda f, x: f.max_pool2d(x, 2, padding=2),
+        lambda f, x: f.max_pool2d(x, 3, dilation=2),
+        lambda f, x: f.max_pool1d(x, 2, -1),
+        lambda f, x: f.avg_pool2d(x, (2, 2, 2)),
+        lambda f, x: f.avg_pool2d(x, 9, divisor_override=2),
+        lambda f, x: f.avg_pool3d(x[None], 2, 0),
+        lambda f, x: f.adaptive_avg_pool2d(x[None], (2, 2, 2)),
+        lambda f, x: f.adaptive_max_pool2d(x, (2, -1)),
+        lambda f, x: f.adaptive_max_pool1d(x[..., :0], 2),
+    ],
+)
+def test_a_shape_error_is_pytorchs_own(call):
+    x = torch.zeros(2, 4, 4)
+    with pytest.raises(RuntimeError) as expected:
+        call(F, x)
+    with pytest.raises(RuntimeError, match=re.escape(str(expected.value))):
+        call(apt.functional, x)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_dtensor_is_pooled_as_pytorch_pools_it():
+    x = torch.randn(2, 3, 6, 6)
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    try:
+        sharded = distribute_tensor(x, DeviceMesh("cpu", [0]), [Shard(0)])
+        assert_close(apt.AdaptiveAvgPool2d(1)(sharded).full_tensor(), x.mean((2, 3), keepdim=True))
+    finally:
+        torch.distributed.destroy_process_group()

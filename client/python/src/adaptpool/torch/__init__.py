@@ -6,7 +6,7 @@ with adaptpool.torch.override():  # Also catches calls to torch.nn.functional.
 """
 
 from adaptpool.torch import functional
-from adaptpool.torch._adopt import convert, override
+from adaptpool.torch._adopt import convert, override, revert
 from adaptpool.torch._layers import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -44,4 +44,5 @@ __all__ = [
     "convert",
     "functional",
     "override",
+    "revert",
 ]

@@ -1,82 +1,184 @@
 """Two ways to make an existing model pool with adaptpool."""
 
+import inspect
+import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
-from torch.overrides import TorchFunctionMode
+from torch import nn
+from torch.overrides import TorchFunctionMode, _get_current_function_mode, _pop_mode, _push_mode
 
 from adaptpool.torch import _layers, _pooling, functional
+from adaptpool.torch._export import is_exporting
 
-ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
+ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
-_LAYERS = {
-    getattr(torch.nn, name): layer
-    for name, layer in vars(_layers).items()
-    if name[-2:] in ("1d", "2d", "3d")
-}
+_NAMES = [name for name in vars(functional) if re.fullmatch(r"\w+pool\dd", name)]
+_OURS = {getattr(nn, name): ours for name, ours in vars(_layers).items() if name[-2:-1].isdigit()}
+_PYTORCHS = {ours: theirs for theirs, ours in _OURS.items()}
+# The functions that PyTorch's exporters get wrong.
+_MISEXPORTED = re.compile(r"_?(adaptive_(avg|max)|avg)_pool\dd\w*|interpolate|upsample")
 
 
-def _with_indices(function: Callable[..., Any], arguments: int) -> Callable[..., Any]:
+def _with_indices(function: Callable[..., Any], count: int, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's `*_with_indices` functions take `return_indices`, and pay it no heed."""
+    return function(*args[:count], **{**kwargs, "return_indices": True})
 
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*args[:arguments], **{**kwargs, "return_indices": True})
 
-    return call
+def _scaled(length: Any, scale: float) -> Any:
+    if isinstance(length, torch.Tensor):  # As TorchScript traces it.
+        return (length.double() * scale).long()
+    return torch.sym_int(length * scale)
 
 
 def _interpolate(
     input: Any, size: Any = None, scale_factor: Any = None, mode: str = "nearest", **options: Any
 ) -> Any:
     """Its area mode is an adaptive average, which PyTorch calls out of the override's sight."""
-    axes = input.ndim - 2
+    axes = input.ndim - 2 if mode == "area" and isinstance(input, torch.Tensor) else 0
+    given = scale_factor if size is None else size
     is_valid = (
-        1 <= axes <= 3 and (size is None) != (scale_factor is None) and not any(options.values())
+        1 <= axes <= 3
+        and (size is None) != (scale_factor is None)
+        and (not isinstance(given, (list, tuple)) or len(given) == axes)
+        and options.get("align_corners") is None
+        and not options.get("antialias")
+        and not (size is not None and options.get("recompute_scale_factor"))
     )
-    if mode != "area" or not is_valid:
-        return torch.nn.functional.interpolate(input, size, scale_factor, mode, **options)
+    if not is_valid or (torch.jit.is_tracing() and not is_exporting()):
+        return nn.functional.interpolate(input, size, scale_factor, mode, **options)
     if size is None:
-        scales = zip(input.shape[2:], _pooling.per_axis(scale_factor, axes), strict=True)
-        size = [torch.sym_int(length * scale) for length, scale in scales]
+        scales = _pooling.per_axis(scale_factor, axes)
+        size = [_scaled(input.shape[2 + i], scale) for i, scale in enumerate(scales)]
     return _pooling.adaptive_pool("avg", axes, input, size)
 
 
-def _functions() -> dict[Any, Callable[..., Any]]:
-    table = {torch.nn.functional.interpolate: _interpolate}
-    for name, ours in vars(functional).items():
-        if name[-2:] in ("1d", "2d", "3d"):
-            table[getattr(torch.nn.functional, name)] = ours
-            if twin := getattr(torch.nn.functional, f"{name}_with_indices", None):
-                table[twin] = _with_indices(ours, 2 if name.startswith("adaptive") else 6)
-    return table
+def _tables() -> tuple[dict[Any, Any], dict[Any, Any]]:
+    """Our functions for those of `torch.nn.functional`, and for the operators beneath them."""
+    functions: dict[Any, Any] = {nn.functional.interpolate: _interpolate}
+    operators = {}
+    for name in _NAMES:
+        ours = functions[getattr(nn.functional, name)] = getattr(functional, name)
+        if twin := getattr(nn.functional, f"{name}_with_indices", None):
+            ours = functions[twin] = partial(_with_indices, ours, 2 if "adaptive" in name else 6)
+        for home in (torch, torch._C._nn, torch.ops.aten) if _MISEXPORTED.match(name) else ():
+            for operator in filter(None, (getattr(home, n, None) for n in (name, f"_{name}"))):
+                operators[operator] = operators[getattr(operator, "default", operator)] = ours
+    return functions, operators
 
 
-_FUNCTIONS = _functions()
-
-
-def convert(model: ModuleT) -> ModuleT:
-    """Makes the model's pooling layers adaptpool's, in place, and returns the model.
-
-    Each stays the same object, with its hooks. A subclass of such a layer is left as it is.
-    """
-    for module in model.modules():
-        if type(module) in _LAYERS:
-            module.__class__ = _LAYERS[type(module)]
-    return model
+_FUNCTIONS, _OPERATORS = _tables()
 
 
 def _may_be_recomputed() -> bool:
     """A checkpoint runs its code again outside the override, and must save the same tensors."""
     if torch.compiler.is_compiling():
         return False
-    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("a checkpoint's hooks are in use"):
+            return False
+    except RuntimeError:
+        return True
+
+
+def _route(function: Any) -> Any:
+    if function in _FUNCTIONS and (is_exporting() or not _may_be_recomputed()):
+        return _FUNCTIONS[function]
+    return _OPERATORS[function] if function in _OPERATORS and is_exporting() else function
+
+
+def _call_outside_override(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    """Attention gives up its fast path under any mode, so the override steps aside."""
+    is_inference = not (module.training or torch.compiler.is_compiling() or is_exporting())
+    if is_inference and isinstance(_get_current_function_mode(), override):
+        with torch.overrides._pop_mode_temporarily():
+            return _call_outside_override(module, *args, **kwargs)
+    return nn.Module._call_impl(module, *args, **kwargs)
 
 
 class override(TorchFunctionMode):
     """Within it, this thread's calls to the pools of `torch.nn.functional` go to adaptpool."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        if not torch.compiler.is_compiling():
+            for kind in (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder):
+                kind._call_impl = _call_outside_override
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _FUNCTIONS and not _may_be_recomputed():
-            func = _FUNCTIONS[func]
-        return func(*args, **(kwargs or {}))
+        return _route(func)(*args, **(kwargs or {}))
+
+
+class _ExportOverride(TorchFunctionMode):
+    """It stands in for the mode at the top of the stack, which is the exporter's if there is one.
+
+    A failed export runs no closing hook, but pops as many modes as it pushed, and so this one.
+    """
+
+    def __init__(self) -> None:
+        self.displaced = [_pop_mode()] if torch._C._len_torch_function_stack() else []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        for mode in self.displaced:
+            _push_mode(mode)
+        try:
+            return _route(func)(*args, **(kwargs or {}))
+        finally:
+            for _ in self.displaced:
+                _pop_mode()
+
+
+# Pickles of converted models name these two hooks.
+def _begin_export(_module: nn.Module, _inputs: Any) -> None:
+    if is_exporting():
+        _push_mode(_ExportOverride())
+
+
+def _end_export(_module: nn.Module, _inputs: Any, _output: Any) -> None:
+    # Another thread may have begun an export, so only the stack says whether this call did.
+    if type(_get_current_function_mode()) is _ExportOverride:
+        for mode in _pop_mode().displaced:
+            _push_mode(mode)
+
+
+def _names_a_pool(module: nn.Module) -> bool:
+    """Whether a method of its own calls a function that an exporter gets wrong."""
+    if isinstance(module, nn.Upsample):
+        return bool(module.mode == "area")
+    methods = [each for kind in type(module).__mro__[:-2] for each in vars(kind).values()]
+    codes = [inspect.unwrap(each).__code__ for each in methods if inspect.isfunction(each)]
+    names = (name for code in codes for name in code.co_names)
+    return type(module) not in _PYTORCHS and any(map(_MISEXPORTED.fullmatch, names))
+
+
+def convert(model: ModuleT) -> ModuleT:
+    """Makes the model's pooling layers adaptpool's, in place, and returns the model.
+
+    Each stays the same object, with its hooks. A subclass of such a layer is left as it is. While
+    the model is exported, and only then, it runs as under `override`.
+    """
+    modules = list(revert(model).modules())
+    has_own_code = not all(type(each).__module__.startswith("torch.nn.") for each in modules)
+    for module in modules:
+        if type(module) in _OURS:
+            module.__class__ = _OURS[type(module)]
+        # A hook costs microseconds, so of the parts that may be exported alone, few get one.
+        may_pool = (module is model and has_own_code) or _names_a_pool(module)
+        if may_pool and not isinstance(module, torch.jit.ScriptModule):
+            module.register_forward_pre_hook(_begin_export, prepend=True)
+            module.register_forward_hook(_end_export, always_call=True)
+    return model
+
+
+def revert(model: ModuleT) -> ModuleT:
+    """Undoes `convert`, in place, and returns the model, which then needs no adaptpool."""
+    for module in model.modules():
+        if type(module) in _PYTORCHS:
+            module.__class__ = _PYTORCHS[type(module)]
+        for hooks in (module._forward_pre_hooks, module._forward_hooks):
+            for key in [key for key in hooks if hooks[key] in (_begin_export, _end_export)]:
+                del hooks[key]
+                module._forward_hooks_always_called.pop(key, None)
+    return model

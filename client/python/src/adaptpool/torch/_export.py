@@ -1,98 +1,148 @@
-"""Adaptive pools in operators that ONNX has, with windows computed from the input's shape.
+"""Pools in standard operators, which exporters and runtimes get right at every size.
 
-An axis is pooled by gathering each window's cells and reducing them. A product with a matrix of
-weights would be shorter, but would spread a NaN to every output.
+An adaptive axis is pooled by gathering each window's cells and reducing them. A product with a
+matrix of weights would be shorter, but would spread a NaN to every output.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from adaptpool._local import explain
+from adaptpool.torch._native import Pooling
 
 
-def _windows(x: Tensor, axis: int, outputs: int) -> tuple[Tensor, Tensor]:
-    """The positions [outputs, widest] of the windows, and which of those do not repeat the last."""
+def is_exporting() -> bool:
+    return bool(torch.compiler.is_exporting() or torch.onnx.is_in_onnx_export())
+
+
+def _is_static(size: Any) -> bool:
+    """TorchScript traces a size as a tensor. To Dynamo, a symbolic one is an `int` too."""
+    return isinstance(size, int) and has_static_value(size)
+
+
+def _steps(x: Tensor, axis: int) -> Tensor:
+    """Each cell's position on the axis, in a shape that broadcasts."""
+    return torch.arange(x.shape[axis], device=x.device).view(-1, *[1] * (x.ndim - axis - 1))
+
+
+def _windows(x: Tensor, axis: int, outputs: int) -> Tensor:
+    """The positions of the windows' cells, as [outputs, widest]. A narrow one repeats its last."""
     length = x.shape[axis]
     edges = torch.arange(outputs, device=x.device)[:, None] * length
-    starts = torch.div(edges, outputs, rounding_mode="trunc")
-    ends = torch.div(edges + (length + outputs - 1), outputs, rounding_mode="trunc")
-    positions = starts + torch.arange(length // outputs + 2, device=x.device)
-    return torch.minimum(positions, ends - 1), positions < ends
+    widest = length // outputs + 2
+    # OpenVINO cannot read this narrower bound in a program. A width of 1 would rule out sizes.
+    if _is_static(length) or (torch.onnx.is_in_onnx_export() and not torch.jit.is_tracing()):
+        widest = torch.sym_max(torch.sym_min(widest, length // outputs + length % outputs), 2)
+    positions = edges // outputs + torch.arange(widest, device=x.device)
+    return torch.minimum(positions, (edges + (length - 1)) // outputs)
 
 
-def _move(x: Tensor, source: int, destination: int) -> Tensor:
-    """The TorchScript exporter writes negative axes as they are, which ONNX refuses."""
-    return x.movedim(source % x.ndim, destination % x.ndim)
+def _gather(x: Tensor, axis: int, windows: Tensor) -> Tensor:
+    cells = x.index_select(axis, windows.flatten())
+    return cells.view(*x.shape[:axis], *windows.shape, *x.shape[axis + 1 :])
 
 
-def _gather(x: Tensor, axis: int, positions: Tensor) -> Tensor:
-    """Moves `axis` to the end, as [outputs, widest]."""
-    return _move(x, axis, -1)[..., positions]
+def _mean(x: Tensor, axis: int, windows: Tensor) -> Tensor:
+    widths = windows[:, -1:] - windows[:, :1] + 1
+    # The repeats of a cell share its weight, since a weight of 0 would make NaN of inf.
+    repeats = torch.where(windows == windows[:, -1:], windows.shape[1] + 1 - widths, 1)
+    weights = (repeats * widths).to(x.dtype).reciprocal()
+    # Weighing first keeps the mean of finite cells finite.
+    weights = weights.view(*windows.shape, *[1] * (x.ndim - axis - 1))
+    return (_gather(x, axis, windows) * weights).sum(axis + 1)
 
 
-def _mean(x: Tensor, axis: int, outputs: int) -> Tensor:
-    positions, inside = _windows(x, axis, outputs)
-    # Dividing first keeps the mean of finite cells finite.
-    shares = _gather(x, axis, positions) / inside.to(x.dtype).sum(-1, keepdim=True)
-    return _move(torch.where(inside, shares, 0.0).sum(-1), -1, axis)
-
-
-def _max(x: Tensor, indices: Tensor | None, axis: int, outputs: int) -> tuple[Tensor, Any]:
-    positions, _ = _windows(x, axis, outputs)
-    cells = _gather(x, axis, positions)
-    # Runtimes differ on NaN, so none reaches their argmax. The last NaN wins, or the first maximum.
+def _winners(cells: Tensor, axis: int) -> Tensor:
+    """The last NaN wins, or else the first maximum. No NaN reaches a runtime's argmax."""
     nan = cells.isnan()
-    ranks = torch.arange(1, cells.shape[-1] + 1, device=x.device, dtype=torch.int32)
-    last_nan = (nan.to(torch.int32) * ranks).amax(-1, keepdim=True).to(torch.int64) - 1
-    winner = torch.where(
-        last_nan >= 0, last_nan, torch.where(nan, 0.0, cells).argmax(-1, keepdim=True)
-    )
-
-    def take(source: Tensor) -> Tensor:
-        return _move(source.gather(-1, winner)[..., 0], -1, axis)
-
-    return take(cells), None if indices is None else take(_gather(indices, axis, positions))
+    last_nan = (nan.int() * (_steps(cells, axis) + 1).int()).amax(axis, True).long() - 1
+    return torch.where(last_nan >= 0, last_nan, torch.where(nan, 0.0, cells).argmax(axis, True))
 
 
-def _as_one_node(x: Tensor, reduction: str, sizes: Sequence[int | None]) -> Tensor | None:
-    axes = list(range(-len(sizes), 0))
-    if all(size in (1, None) for size in sizes) and 1 in sizes:
-        reduce = torch.mean if reduction == "avg" else torch.amax
-        return reduce(x, [axis for axis in axes if sizes[axis] == 1], keepdim=True)
-    lengths = x.shape[-len(sizes) :]
-    if not all(type(length) is int for length in (*lengths, *sizes) if length is not None):
-        return None
+def _keep_nan(maxima: Tensor, magnitudes: Tensor) -> Tensor:
+    """A runtime's max may skip NaN. A sum of magnitudes is NaN just where one of its cells is."""
+    return torch.where(magnitudes.isnan(), math.nan, maxima)
+
+
+def _max(x: Tensor, windows: dict[int, Tensor]) -> list[Tensor]:
+    sums = None
+    for axis, positions in windows.items():
+        cells = _gather(x, axis, positions)
+        sums = (cells.abs() if sums is None else _gather(sums, axis, positions)).sum(axis + 1)
+        x = cells.max(axis + 1).values  # Unlike `amax`, it gives a tie's gradient to the first.
+    return [x if sums is None else _keep_nan(x, sums)]
+
+
+def _max_with_indices(x: Tensor, axes: int, windows: dict[int, Tensor]) -> list[Tensor]:
+    indices = torch.zeros_like(x, dtype=torch.int64)
+    for axis in range(axes):
+        indices = indices * x.shape[axis] + _steps(x, axis)
+    for axis, positions in windows.items():
+        pair = [_gather(source, axis, positions) for source in (x, indices)]
+        winners = _winners(pair[0], axis + 1)
+        x, indices = (source.gather(axis + 1, winners).squeeze(axis + 1) for source in pair)
+    return [x, indices]
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _fixed_pool(lengths: Sequence[int], sizes: Sequence[int | None]) -> list[list[int]]:
+    """The kernel, stride and padding that give the same windows, or nothing."""
     pools = [axis.fixed for axis in explain(lengths, sizes)]
-    windows = [(pool.kernel, pool.stride, pool.padding) for pool in pools if pool]
     # avg_pool3d refuses a kernel that fits only with its padding.
-    if len(windows) < len(pools) or any(w[0] > n for w, n in zip(windows, lengths, strict=True)):
+    if not all(pool and pool.kernel <= n for pool, n in zip(pools, lengths, strict=True)):
+        return []
+    return [[getattr(pool, name) for pool in pools] for name in ("kernel", "stride", "padding")]
+
+
+def _without_gathering(x: Tensor, reduction: str, sizes: Sequence[int | None]) -> Tensor | None:
+    axes = [i - len(sizes) for i, size in enumerate(sizes) if size is not None]
+    if not axes or not all(_is_static(sizes[axis]) for axis in axes):
         return None
-    function = getattr(torch.nn.functional, f"{reduction}_pool{len(sizes)}d")
-    options = {"count_include_pad": False} if reduction == "avg" else {}
-    return function(x, *map(list, zip(*windows, strict=True)), **options)
+    is_global = all(sizes[axis] == 1 for axis in axes)
+    if reduction == "max":
+        # ONNX Runtime's MaxPool loses NaN and -inf. `amax` shares a tie's gradient.
+        is_enough = is_global and torch.onnx.is_in_onnx_export()
+        return _keep_nan(x.amax(axes, True), x.abs().sum(axes, True)) if is_enough else None
+    if is_global:
+        return x.mean(axes, True)
+    lengths = list(x.shape[-len(sizes) :])
+    if all(map(_is_static, lengths)) and (pool := _fixed_pool(lengths, sizes)):
+        return getattr(torch.nn.functional, f"avg_pool{len(sizes)}d")(x, *pool, False, False)
+    return None
 
 
-def adaptive_pool(
-    x: Tensor, reduction: str, sizes: Sequence[int | None], with_indices: bool
-) -> tuple[Tensor, Any]:
-    """Returns the output, and its indices or None."""
-    if not with_indices and (output := _as_one_node(x, reduction, sizes)) is not None:
-        return output, None
-    indices = None
-    if with_indices:
-        indices = torch.zeros_like(x, dtype=torch.int64)
-        for axis in range(-len(sizes), 0):
-            steps = torch.arange(x.shape[axis], device=x.device)
-            indices = indices * x.shape[axis] + steps[(..., *[None] * (-axis - 1))]
-    dtype = x.dtype
-    x = x.to(torch.promote_types(dtype, torch.float32))
-    # From the last axis to the first, which settles ties in row-major order.
-    for axis, size in zip(range(-1, -len(sizes) - 1, -1), reversed(sizes), strict=True):
-        if size is not None and reduction == "avg":
-            x = _mean(x, axis, size)
-        elif size is not None:
-            x, indices = _max(x, indices, axis, size)
-    return x.to(dtype), indices
+def adaptive_pool(x: Tensor, reduction: str, sizes: Sequence[Any], with_indices: bool) -> Any:
+    if not with_indices and (output := _without_gathering(x, reduction, sizes)) is not None:
+        return output
+    # With the pooled axes in front, a runtime copies and reduces long rows.
+    dtype, front, back = x.dtype, [*range(len(sizes))], [*range(x.ndim - len(sizes), x.ndim)]
+    x = x.to(torch.promote_types(dtype, torch.float32)).movedim(back, front)
+    # Starting with the last axis is slower, but settles ties in row-major order.
+    ties_show = with_indices or (reduction == "max" and not torch.onnx.is_in_onnx_export())
+    order = front[::-1] if ties_show else front
+    windows = {axis: _windows(x, axis, sizes[axis]) for axis in order if sizes[axis] is not None}
+    if reduction == "max":
+        x, *indices = (
+            _max_with_indices(x, len(sizes), windows) if with_indices else _max(x, windows)
+        )
+    else:
+        indices = []
+        for axis, positions in windows.items():
+            x = _mean(x, axis, positions)
+    results = [y.movedim(front, back).contiguous() for y in (x.to(dtype), *indices)]
+    return tuple(results) if with_indices else results[0]
+
+
+def sum_pool(x: Tensor, pooling: Pooling) -> Tensor:
+    """ONNX has only means, so zeros are added until every window is whole."""
+    pads: list[int] = []
+    for kernel, step, padding in zip(pooling.kernel, pooling.stride, pooling.padding, strict=True):
+        pads = [padding, min(padding + step, kernel) - 1 if pooling.ceil_mode else padding, *pads]
+    mean = getattr(torch.nn.functional, f"avg_pool{pooling.axes}d")
+    padded = torch.nn.functional.pad(x, pads)
+    return mean(padded, pooling.kernel, pooling.stride) * math.prod(pooling.kernel)

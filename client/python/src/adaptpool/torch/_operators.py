@@ -154,7 +154,14 @@ def _fake_unpool(input: Tensor, _: Tensor | None, size: Sequence[int], *rest: An
 
 def _define(schema: str, function: Any, fake: Callable[..., Any]) -> Callable[..., Any]:
     name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
-    _library.impl(name, getattr(_native, name), "CPU")
+
+    def run(*arguments: Any) -> Any:
+        try:
+            return getattr(_native, name)(*arguments)
+        except ValueError as error:  # PyTorch's operators raise RuntimeError.
+            raise RuntimeError(str(error).replace("specs[0].", "")) from None
+
+    _library.impl(name, run, "CPU")
     _library.impl(name, function.apply, "Autograd")
     torch.library.register_fake(f"adaptpool::{name}", fake, lib=_library)
     operator = getattr(torch.ops.adaptpool, name).default

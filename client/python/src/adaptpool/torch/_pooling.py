@@ -27,10 +27,11 @@ def _is_plain(input: Any, axes: int) -> bool:
 
 
 def _is_for_engine(input: Any, axes: int) -> bool:
-    if not _is_plain(input, axes) or not input.is_cpu or torch.onnx.is_in_onnx_export():
+    # A subclass, such as DTensor, has rules for PyTorch's operators only.
+    if type(input) not in (Tensor, torch.nn.Parameter) or not _is_plain(input, axes):
         return False
-    # TorchScript is loaded where there is no Python.
-    if torch.jit.is_tracing():
+    # TorchScript and exported programs are loaded where there is no adaptpool.
+    if not input.is_cpu or torch.jit.is_tracing() or _export.is_exporting():
         return False
     # A compiled graph has only the operators, through which torch.func cannot differentiate.
     if torch.compiler.is_compiling() and _is_transformed():
@@ -43,20 +44,32 @@ def _is_transformed() -> bool:
     return bool(forward_mode or torch._C._are_functorch_transforms_active())
 
 
-def per_axis(value: Any, axes: int) -> list[Any]:
+def per_axis(value: Any, axes: int) -> Any:
     if isinstance(value, torch.fx.Proxy):
-        return value  # type: ignore[no-any-return]  # Only PyTorch gets it.
-    is_array = isinstance(value, (np.ndarray, Tensor)) and value.ndim > 0
-    sizes = (
-        value.tolist()
-        if is_array
-        else list(value)
-        if isinstance(value, (list, tuple, range))
-        else [value]
-    )
-    if len(sizes) not in (1, axes):
-        raise ValueError(f"{value} has {len(sizes)} entries, but {axes} axes are pooled")
+        return value  # Only PyTorch gets it.
+    if isinstance(value, (np.ndarray, Tensor)) and value.ndim > 0:
+        value = value.tolist()
+    sizes = list(value) if isinstance(value, (list, tuple, range)) else [value]
     return sizes * axes if len(sizes) == 1 else sizes
+
+
+def _are_sizes(sizes: Sequence[Any], axes: int, least: int = 1) -> bool:
+    """PyTorch is left to refuse any others, so that the error is its own."""
+    return len(sizes) == axes and all(
+        isinstance(size, (int, np.integer, torch.SymInt, Tensor)) and size >= least
+        for size in sizes
+    )
+
+
+def _fits(input: Tensor, pooling: Pooling, axes: int) -> bool:
+    """Whether a fixed pool is valid, and has an output."""
+    kernel, stride, padding, dilation = pooling[2:6]
+    return (
+        all(_are_sizes(sizes, axes) for sizes in (kernel, stride, dilation))
+        and _are_sizes(padding, axes, 0)
+        and all(2 * p <= k for p, k in zip(padding, kernel, strict=True))
+        and all(size > 0 for size in pooling.output_shape(input.shape)[-axes:])
+    )
 
 
 def _is_channels_last(input: Tensor, axes: int) -> bool:
@@ -97,10 +110,12 @@ def adaptive_pool(
 ) -> Any:
     """Only a max takes `return_indices`."""
     sizes = per_axis(output_size, axes)
-    if torch.onnx.is_in_onnx_export() and _is_plain(input, axes):
-        output, indices = _export.adaptive_pool(input, reduction, sizes, any(return_indices))
-        return output if indices is None else (output, indices)
-    if not _is_for_engine(input, axes) or any(size is not None and size < 1 for size in sizes):
+    is_valid = _is_plain(input, axes) and _are_sizes([1 if n is None else n for n in sizes], axes)
+    if is_valid and _export.is_exporting():
+        return _export.adaptive_pool(input, reduction, sizes, any(return_indices))
+    # Inductor fuses a global mean with its neighbours, which saves more than the engine would.
+    is_fused = torch.compiler.is_compiling() and reduction == "avg" and sizes == [1] * axes
+    if is_fused or not is_valid or not _is_for_engine(input, axes):
         return _pytorchs(f"adaptive_{reduction}_pool", axes)(input, output_size, *return_indices)
     sizes = [input.shape[i - axes] if size is None else size for i, size in enumerate(sizes)]
     return _pool(input, Pooling(reduction, sizes), *return_indices)
@@ -122,14 +137,16 @@ def max_pool(
     return_indices: bool,
 ) -> Any:
     windows = _windows(axes, kernel, stride, padding, dilation)
-    # A window that steps over the whole input is -inf in PyTorch, and 0 in the engine.
-    if not _is_for_engine(input, axes) or any(
-        d > 1 and d > input.shape[i - axes] for i, d in enumerate(windows[3])
+    pooling = Pooling("max", [], *windows, ceil_mode)  # type: ignore[call-arg, arg-type]
+    if (
+        _is_for_engine(input, axes)
+        and _fits(input, pooling, axes)
+        # A window that steps over the whole input is -inf in PyTorch, and 0 in the engine.
+        and all(d <= input.shape[i - axes] for i, d in enumerate(pooling.dilation))
     ):
-        return _pytorchs("max_pool", axes)(
-            input, *windows, ceil_mode=ceil_mode, return_indices=return_indices
-        )
-    return _pool(input, Pooling("max", [], *windows, ceil_mode), return_indices)  # type: ignore[call-arg, arg-type]
+        return _pool(input, pooling, return_indices)
+    pytorchs = _pytorchs("max_pool", axes)
+    return pytorchs(input, *windows, ceil_mode=ceil_mode, return_indices=return_indices)
 
 
 def avg_pool(
@@ -144,16 +161,22 @@ def avg_pool(
 ) -> Any:
     """Only 2 or 3 axes take a `divisor`."""
     kernel, stride, padding, dilation = _windows(axes, kernel, stride, padding, 1)
-    if not _is_for_engine(input, axes) or 0 in divisor:
+    pooling = Pooling("avg", [], kernel, stride, padding, dilation, ceil_mode, count_include_pad)
+    divides = bool(divisor) and divisor[0] is not None
+    # PyTorch's exporters drop a divisor.
+    exports = divides and _export.is_exporting() and _is_plain(input, axes)
+    if 0 in divisor or not (
+        (exports or _is_for_engine(input, axes)) and _fits(input, pooling, axes)
+    ):
         return _pytorchs("avg_pool", axes)(
             input, kernel, stride, padding, ceil_mode, count_include_pad, *divisor
         )
-    pooling = Pooling("avg", [], kernel, stride, padding, dilation, ceil_mode, count_include_pad)
-    if not divisor or divisor[0] is None:
+    if not divides:
         return _pool(input, pooling)
     input = _autocast(input) if axes == 3 else input
     wide = input.to(torch.promote_types(input.dtype, torch.float32))
-    return (_pool(wide, Pooling("sum", *pooling[1:])) / divisor[0]).to(input.dtype)
+    sums = (_export.sum_pool if exports else _pool)(wide, Pooling("sum", *pooling[1:]))
+    return (sums / divisor[0]).to(input.dtype)
 
 
 def max_unpool(
@@ -166,7 +189,7 @@ def max_unpool(
     output_size: Any,
 ) -> Any:
     windows = _windows(axes, kernel, stride, padding)
-    if not _is_for_engine(input, axes) or not indices.is_cpu:
+    if not (_is_for_engine(input, axes) and indices.is_cpu and _are_sizes(windows[0], axes)):
         return _pytorchs("max_unpool", axes)(input, indices, *windows, output_size)
     size = torch.nn.functional._unpool_output_size(input, *windows, output_size)
     channels_last = axes == 2 and _is_channels_last(input, axes)
