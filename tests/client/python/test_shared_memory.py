@@ -257,3 +257,50 @@ def test_a_fork_has_its_own_results_and_none_of_the_parents_connections(start_lo
     printed = run_python(FORKS, server.address, server.metrics_address, PYTHONPATH=path)
     assert printed == ["1.0", "2.0", "1.0", "True", "1.0"]
     assert shared_calls(server) == 3
+
+
+OWN_ARRAYS = """
+import os, sys, adaptpool
+from tests.support.observe import wait_for_metric
+from tests.support.shared_memory import REGIONS
+
+class server:
+    address, metrics_address = sys.argv[1:]
+
+client = adaptpool.Client(server.address)
+x, orphan = client.empty((2, 3000), "u1"), adaptpool.Client(server.address).empty(5, "u1")
+
+def show(view):
+    print(*client.adaptive_max_pool1d(view, 1).ravel(), orphan[0], sep=",", flush=True)
+
+def fork(child, parent):
+    go_on, tell = os.pipe()
+    if os.fork() == 0:
+        os.read(go_on, 1)
+        child()
+        os._exit(0)
+    parent()
+    os.write(tell, b".")
+    os.wait()
+
+def refill(value):
+    show(x)
+    x[1] = orphan[0] = value
+    show(x[1])
+    wait_for_metric(server, REGIONS, 2)  # Its workspace, and x in place.
+
+x[:] = orphan[:] = 1
+fork(lambda: refill(9), lambda: (x[0].fill(2), orphan.fill(2)))
+refill(3)
+fork(lambda: (print(x.max(), flush=True), x.fill(8)), lambda: x[0].fill(4))
+show(x[0])
+wait_for_metric(server, REGIONS, 1)
+refill(5)
+"""
+
+
+def test_after_a_fork_each_process_has_its_own_arrays_and_shares_them_anew(start_local):
+    server = start_local()
+    path = os.pathsep.join([str(ROOT), str(ROOT / "client/python/src")])
+    printed = run_python(OWN_ARRAYS, server.address, server.metrics_address, PYTHONPATH=path)
+    assert printed == ["1,1,1", "9,9", "2,1,2", "3,3", "3", "4,3", "4,3,3", "5,5"]

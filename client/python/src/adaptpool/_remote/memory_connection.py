@@ -1,55 +1,17 @@
-"""Memory that a server on this host can map, and the connections that hand it over.
-
-docs/shared-memory.md has the protocol.
-"""
+"""The connections that hand regions to a server. docs/shared-memory.md has the protocol."""
 
 import contextlib
-import ctypes
-import mmap
 import os
 import socket
 import struct
 import time
 import weakref
 
-import numpy as np
-
 from adaptpool.v1 import pooling_pb2 as pb
-
-# From Linux's headers. A Python built against an old glibc, as conda's is, has none of these names.
-_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
-_F_ADD_SEALS, _F_SEAL_SHRINK, _F_SEAL_GROW = 1033, 2, 4
 
 _CREDENTIALS = struct.Struct("iII")  # pid, uid and gid.
 _LENGTH_BYTES = 4
 _ATTACH = pb.MemoryRequest(attach=True).SerializeToString()
-
-
-class Region(mmap.mmap):
-    """A sealed memfd, mapped for as long as this object or an array over it lives."""
-
-    fd: int
-    address: int
-    size_bytes: int
-    # The connection that has attached it, if any. Dropping that releases the server's mapping.
-    attachment: "Connection | None" = None
-
-    def __new__(cls, size: int) -> "Region":
-        libc = ctypes.CDLL(None, use_errno=True)
-        fd = libc.memfd_create(b"adaptpool", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
-        if fd < 0:
-            raise OSError(ctypes.get_errno(), "memfd_create failed")
-        try:
-            os.ftruncate(fd, size)
-            libc.fcntl(fd, _F_ADD_SEALS, _F_SEAL_SHRINK | _F_SEAL_GROW)  # The server checks.
-            region = super().__new__(cls, fd, size)
-        except BaseException:
-            os.close(fd)
-            raise
-        weakref.finalize(region, os.close, fd).atexit = False
-        region.fd, region.size_bytes = fd, size
-        region.address = np.frombuffer(region, np.uint8).ctypes.data
-        return region
 
 
 class Connection:
@@ -66,18 +28,18 @@ class Connection:
         weakref.finalize(self, self._socket.close).atexit = False
         _sockets.add(self._socket)
 
-    def attach(self, path: str, region: Region) -> bool:
+    def attach(self, path: str, fd: int) -> bool:
         """Connects, and returns whether the server has taken the region."""
         self._with_timeout().connect(path + ".memory")
         peer = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
         # PATH may be a tunnel's or a proxy's, in a folder where anyone can listen beside it.
         if _CREDENTIALS.unpack(peer)[1] != os.stat(path).st_uid:
             raise PermissionError
-        socket.send_fds(self._with_timeout(), [_frame(_ATTACH)], [region.fd])
+        socket.send_fds(self._with_timeout(), [_frame(_ATTACH)], [fd])
         self.token = pb.MemoryResponse.FromString(self.receive()).token
         if self.token:
             # Whoever touches a page first is charged for it. The server has bounded the size.
-            os.posix_fallocate(region.fd, 0, region.size_bytes)
+            os.posix_fallocate(fd, 0, os.fstat(fd).st_size)
         return bool(self.token)
 
     def send(self, message: bytes) -> None:

@@ -6,7 +6,6 @@ can change.
 
 import collections
 import contextlib
-import functools
 import sys
 import threading
 import time
@@ -20,7 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from adaptpool import _errors
-from adaptpool._remote.memory_connection import Connection, Region
+from adaptpool._remote.memory_connection import Connection
+from adaptpool._remote.regions import Memfd, Region
 from adaptpool._remote.wire import Job, Reply
 from adaptpool.v1 import pooling_pb2 as pb
 
@@ -55,18 +55,11 @@ def socket_path(target: str) -> str | None:
 class _Workspace:
     """What one call at a time uses: a connection, and its region of slots and room for outputs."""
 
-    def __init__(self, output_bytes: int) -> None:
-        self.region = Region(_OUTPUTS_OFFSET + output_bytes)
-        self.connection = Connection()
-        memory = np.frombuffer(self.region, np.uint8)
+    def __init__(self, region: Region, connection: Connection) -> None:
+        self.region, self.connection = region, connection
+        memory = np.frombuffer(region, np.uint8)
         self.slots, self.outputs = memory[:_OUTPUTS_OFFSET], memory[_OUTPUTS_OFFSET:]
-
-    @functools.cached_property
-    def outputs_field(self) -> bytes:
-        room = pb.SharedBytes(
-            token=self.connection.token, offset=_OUTPUTS_OFFSET, size=len(self.outputs)
-        )
-        return pb.MemoryRequest(outputs=room).SerializeToString()
+        self.outputs_field = _range("outputs", connection, _OUTPUTS_OFFSET, len(self.outputs))
 
 
 class SharedMemory:
@@ -76,7 +69,9 @@ class SharedMemory:
         self.path = path
         self.offered = False
         self._ask_at = 0.0
-        self._arrays: dict[int, weakref.ref[Region]] = {}
+        self._arrays = weakref.WeakValueDictionary[int, Region]()
+        # The connections that have attached the arrays. Dropping one releases the server's mapping.
+        self.attachments = weakref.WeakKeyDictionary[Memfd, Connection]()
         self.idle: collections.deque[_Workspace] = collections.deque()
         self.calls: set[SharedCall] = set()
         self.places = threading.Semaphore(_MOST_CALLS)
@@ -92,47 +87,39 @@ class SharedMemory:
 
     def allocate(self, size: int) -> Region | None:
         """A region that `find` knows, unless there are too many."""
-        if len(self._arrays) >= _MOST_ARRAYS:
-            return None
-        with contextlib.suppress(OSError):
-            region, arrays = Region(size), self._arrays
-            key = id(region)
-            arrays[key] = weakref.ref(region, lambda _: arrays.pop(key))
-            return region
+        if len(self._arrays) < _MOST_ARRAYS:
+            with contextlib.suppress(OSError):
+                region = Region(size, is_callers=True)
+                return self._arrays.setdefault(region.address, region)
         return None
 
-    def find(self, array: NDArray[Any]) -> tuple[Region, int] | None:
-        """The region of an array's first element, and its offset there.
+    def find(self, array: NDArray[Any]) -> Region | None:
+        """The region of an array's first element.
 
         It goes by the address, since a view that came through PyTorch or DLPack has another base.
         """
-        if self._arrays:
-            address = array.ctypes.data
-            for region in self._regions():
-                if 0 <= address - region.address < region.size_bytes:
-                    return region, address - region.address
+        address = array.ctypes.data if self._arrays else 0
+        for ref in self._arrays.valuerefs():
+            if (region := ref()) is not None and 0 <= address - region.address < len(region):
+                return region
         return None
 
     def keep(self, workspace: _Workspace) -> None:
         self.idle.append(workspace)
         with contextlib.suppress(IndexError):
-            while sum(w.region.size_bytes for w in self.idle.copy()) > _MOST_IDLE_BYTES:
+            while sum(len(w.region) for w in self.idle.copy()) > _MOST_IDLE_BYTES:
                 self.idle.popleft()
 
     def detach(self) -> None:
         """Forgets the server. Calls in flight keep what they use."""
         self.offered, self._ask_at = False, 0.0
         self.idle.clear()
-        for region in self._regions():
-            region.attachment = None
+        self.attachments = weakref.WeakKeyDictionary()
 
     def close(self) -> None:
         for call in self.calls.copy():
             call.cancel()
         self.detach()
-
-    def _regions(self) -> list[Region]:
-        return [region for ref in self._arrays.copy().values() if (region := ref()) is not None]
 
 
 class SharedCall:
@@ -144,6 +131,13 @@ class SharedCall:
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._cancelled = False
         self._connection: Connection | None = None
+        self._memfd: Memfd | None = None  # Set if the server can read the input in place.
+        bits = job.input.bits
+        if bits.flags.c_contiguous and bits.dtype.isnative and (region := memory.find(bits)):
+            # Here, in the caller's thread, since the input must not change until this is done.
+            if not region.memfd and bits.nbytes == len(region):
+                region.share()
+            self._memfd, self._offset = region.memfd, bits.ctypes.data - region.address
 
     def __enter__(self) -> "SharedCall":
         self._memory.calls.add(self)
@@ -163,7 +157,7 @@ class SharedCall:
         """None if the job must go another way. If the server was lost, the memory is detached."""
         left = None if self._deadline is None else self._deadline - time.monotonic()
         if not self._memory.places.acquire(timeout=left):
-            raise _errors.DeadlineExceededError("the timeout passed")
+            raise _errors.DeadlineExceededError("the deadline passed")
         outcome: Reply | _errors.Error | None = None
         try:
             outcome = self._pool()
@@ -171,7 +165,7 @@ class SharedCall:
             if self._cancelled:
                 outcome = _errors.from_status("CANCELLED", "the client was closed")
             elif isinstance(error, TimeoutError):
-                outcome = _errors.DeadlineExceededError("the timeout passed")
+                outcome = _errors.DeadlineExceededError("the deadline passed")
             else:
                 self._memory.detach()
         finally:
@@ -189,11 +183,11 @@ class SharedCall:
             workspace = self._open_workspace(_LEAST_OUTPUT_BYTES)
         while workspace:
             # Only now, or the input might take the last region that the server has to give.
-            attachment, offset = self._attach_input()
+            attachment = self._memfd and self._attach_input(self._memfd)
             self._use(workspace.connection)
             header = self._job.header.memory_request + workspace.outputs_field
             if attachment:
-                whole = _input_field(attachment.token, offset, self._job.input_bytes)
+                whole = _range("input", attachment, self._offset, self._job.input_bytes)
                 workspace.connection.send(header + whole)
                 message = workspace.connection.receive()
             else:
@@ -237,7 +231,7 @@ class SharedCall:
                     break
             offset = i % _SLOTS * _SLOT_BYTES
             workspace.slots[offset : offset + len(piece)] = piece
-            connection.send(header + _input_field(connection.token, offset, len(piece)))
+            connection.send(header + _range("input", connection, offset, len(piece)))
             header = b""
             unanswered += 1
         for _ in range(unanswered):
@@ -245,28 +239,23 @@ class SharedCall:
             message = message or answer
         return message
 
-    def _attach_input(self) -> tuple[Connection | None, int]:
-        """The attachment of the input's region and its offset there, if it can be read in place."""
-        bits = self._job.input.bits
-        found = bits.flags.c_contiguous and bits.dtype.isnative and self._memory.find(bits)
-        if not found:
-            return None, 0
-        region, offset = found
-        attachment = region.attachment
-        if not attachment:
-            attachment = self._use(Connection())
-            if not attachment.attach(self._memory.path, region):
-                return None, 0
-            region.attachment, self._connection = attachment, None
-        return attachment, offset
+    def _attach_input(self, memfd: Memfd) -> Connection | None:
+        attachment = self._memory.attachments.get(memfd)
+        if not attachment and (attachment := self._attach(memfd)):
+            self._memory.attachments[memfd], self._connection = attachment, None
+        return attachment
 
     def _open_workspace(self, output_bytes: int) -> _Workspace | None:
         try:
-            workspace = _Workspace(output_bytes)
+            region = Region(_OUTPUTS_OFFSET + output_bytes)
         except OSError:
             return None
-        attached = self._use(workspace.connection).attach(self._memory.path, workspace.region)
-        return workspace if attached else None
+        connection = region.memfd and self._attach(region.memfd)
+        return _Workspace(region, connection) if connection else None
+
+    def _attach(self, memfd: Memfd) -> Connection | None:
+        connection = self._use(Connection())
+        return connection if connection.attach(self._memory.path, memfd.fd) else None
 
     def _use(self, connection: Connection) -> Connection:
         self._connection, connection.deadline = connection, self._deadline
@@ -275,8 +264,8 @@ class SharedCall:
         return connection
 
 
-def _input_field(token: bytes, offset: int, size: int) -> bytes:
+def _range(field: str, attachment: Connection, offset: int, size: int) -> bytes:
     request = pb.MemoryRequest()
-    piece = request.input
-    piece.token, piece.offset, piece.size = token, offset, size
+    part = getattr(request, field)
+    part.token, part.offset, part.size = attachment.token, offset, size
     return request.SerializeToString()
