@@ -23,6 +23,8 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
+
+	"adaptpool/client/go/internal/retries"
 )
 
 // Client calls the servers of one target. Goroutines may share it.
@@ -47,7 +49,7 @@ type options struct {
 type Option func(*options)
 
 // WithRetryFor sets how long a call is retried while the servers are busy or gone. The default is
-// a minute. A client that has never reached a server gives up within 5 s instead.
+// a minute. A client that has never reached a server gives up within 5 s at the latest.
 func WithRetryFor(duration time.Duration) Option {
 	return func(o *options) { o.retryFor = duration }
 }
@@ -147,7 +149,7 @@ func (o options) dialOptions() ([]grpc.DialOption, error) {
 			Backoff: backoff.Config{
 				BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second,
 			},
-			MinConnectTimeout: firstContactTimeout,
+			MinConnectTimeout: retries.FirstContact,
 		}),
 		// A call with no deadline must not wait for ever on a server whose machine is gone.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second}),

@@ -8,8 +8,9 @@ import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
 import type { Replicas } from "./replicas.js";
 import { decodeAxis, decodeInfo, type AxisExplanation, type ServerInfo } from "./reports.js";
 import { FRAMING_BYTES, Job, Reply, type Outcome, type Request, type Result } from "./request.js";
-import { send, type CallBounds } from "./retry.js";
+import { Retries } from "./retries.js";
 import { stream, unary, type Rpc } from "./rpc.js";
+import { send, type CallBounds } from "./send.js";
 
 const STREAM_ABOVE_BYTES = 4 << 20;
 const CHUNK_BYTES = 1 << 20;
@@ -132,8 +133,8 @@ export class Call {
 
   #send<T>(rpc: Rpc<T>): Promise<T> {
     const { replicas, retryForMs, maxMessageSize } = this.session;
-    const patience = maxMessageSize === undefined ? "first contact" : retryForMs;
-    return send(rpc, replicas, patience, this.bounds);
+    const retries = new Retries(replicas.target, retryForMs, maxMessageSize !== undefined);
+    return send(rpc, replicas, retries, this.bounds);
   }
 }
 

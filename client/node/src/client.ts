@@ -5,7 +5,7 @@ import { invalid } from "./errors.js";
 import { Replicas } from "./replicas.js";
 import type { AxisExplanation, ServerInfo } from "./reports.js";
 import { Job, type Outcome, type Request, type Result } from "./request.js";
-import type { CallOptions } from "./retry.js";
+import type { CallOptions } from "./send.js";
 import { encodeSizes, type OutputSize, type Spec } from "./spec.js";
 import type { MaxArray, TensorInput, TypedArray } from "./tensor.js";
 import type { TlsFiles } from "./tls.js";
@@ -15,7 +15,7 @@ export interface ClientOptions {
   timeoutMs?: number;
   /**
    * How long a call is retried while the servers are busy or gone; a minute by default. A client
-   * that has never reached a server gives up within 5 s instead.
+   * that has never reached a server gives up within 5 s at the latest.
    */
   retryForMs?: number;
   /** Turns TLS on, also if it is empty. The client never falls back to plaintext. */

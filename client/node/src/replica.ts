@@ -3,6 +3,7 @@ import { BlockList, isIPv6 } from "node:net";
 import * as grpc from "@grpc/grpc-js";
 
 import { AdaptpoolError } from "./errors.js";
+import { FIRST_CONTACT_MS } from "./retries.js";
 
 const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.service_config": JSON.stringify({ loadBalancingConfig: [{ round_robin: {} }] }),
@@ -24,7 +25,7 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
 };
 
 // grpc-js puts no limit on connecting, so a host that never answers would hold calls for ever.
-const CONNECT_MS = 4000;
+const CONNECT_MS = FIRST_CONTACT_MS;
 const REDIAL_MS = 20_000;
 
 const LOCAL_ADDRESSES = new BlockList();
@@ -79,7 +80,7 @@ export class Replica {
         throw new AdaptpoolError("UNAVAILABLE", "it does not answer");
       }
       if (now >= deadline) {
-        const message = `the timeout passed while ${this.address} did not answer`;
+        const message = `the deadline passed; cannot connect to ${this.address}: it does not answer`;
         throw new AdaptpoolError("DEADLINE_EXCEEDED", message);
       }
       await this.#change(Math.min(this.#overdueAt, deadline) - now, signal);

@@ -15,7 +15,10 @@ export class Replicas {
   // Processes that make one call each must not all pick the first replica.
   #turn = Math.floor(Math.random() * 2 ** 16);
 
-  constructor(target: string, tls?: TlsFiles) {
+  constructor(
+    readonly target: string,
+    tls?: TlsFiles,
+  ) {
     // gRPC's own address lists hold commas too.
     const parts = /^ipv[46]:/.test(target) ? [target] : target.split(",");
     this.addresses = parts.map((part) => part.trim());

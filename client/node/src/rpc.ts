@@ -9,6 +9,7 @@ import * as grpc from "@grpc/grpc-js";
 import { fromStatus } from "./errors.js";
 import { PoolingService, type PoolStreamResponse } from "./gen/adaptpool/v1/pooling_pb.js";
 import { Reply, type Job, type Result } from "./request.js";
+import { isTransient } from "./retries.js";
 
 export interface Attempt {
   channel: grpc.Client;
@@ -41,12 +42,8 @@ async function settle<T>(call: { cancel(): void }, result: Promise<T>, signal?: 
     signal?.throwIfAborted();
     const { code, details = "" } = error as Partial<grpc.ServiceError>;
     if (typeof code !== "number") throw error;
-    // gRPC has other codes for calls that a server drops as it stops or runs short of memory.
-    const dropped =
-      code === grpc.status.CANCELLED ||
-      (code === grpc.status.UNKNOWN && details.includes("Stream removed")) ||
-      (code === grpc.status.RESOURCE_EXHAUSTED && /RST_STREAM|Bandwidth exhausted/.test(details));
-    throw fromStatus(dropped ? grpc.status.UNAVAILABLE : code, details);
+    const failure = fromStatus(code, details);
+    throw isTransient(failure) ? fromStatus(grpc.status.UNAVAILABLE, details) : failure;
   } finally {
     signal?.removeEventListener("abort", cancel);
   }

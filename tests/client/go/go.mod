@@ -1,4 +1,5 @@
-module adaptpool/tests/client/go
+// Its path lies under the client's, so that it may import the client's internal packages.
+module adaptpool/client/go/tests
 
 go 1.25.0
 

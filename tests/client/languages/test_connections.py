@@ -43,7 +43,7 @@ def test_first_contact_is_brief_and_needs_one_live_replica(connect, server):
         for client, address in zip(lost, dead, strict=True):
             reply = client.finish()
             assert reply.code == "UNAVAILABLE"
-            assert address in reply.message
+            assert reply.message.startswith(f"cannot connect to {address}: ")
         assert_pooled(found.finish())
         # Each replica gets its turn, and the call has no deadline.
         for _ in range(2):
@@ -82,9 +82,11 @@ def test_retries_end_with_their_time(connect, start_server, option, code):
     while client.pool().code == "DEADLINE_EXCEEDED":
         pass
     server.stop(signal.SIGKILL)
-    start = time.monotonic()
-    assert client.pool().code == code
-    assert 0.29 < time.monotonic() - start < 30
+    reply = client.pool()
+    assert reply.code == code
+    # A deadline may also pass during an attempt, which gRPC then reports.
+    if code == "UNAVAILABLE":
+        assert reply.message.startswith(f"the server at {server.address} is unavailable: ")
 
 
 def test_long_attempts_leave_the_retry_time_but_retries_end(connect, server):

@@ -1,5 +1,6 @@
 """TLS and mutual TLS with real certificates, for each client."""
 
+import functools
 import shutil
 import signal
 
@@ -30,15 +31,15 @@ def test_only_clients_with_the_right_certificates_get_through(connect, start_ser
         "tls": connect(tls, tls_ca=pki / "ca.crt"),
         "mutual": connect(mutual, **presenting(pki, "client")),
     }
+    briefly = functools.partial(connect, retry_for=0.05)
     refused = {
-        "plaintext client": connect(tls),
-        "plaintext server": connect(server.address, tls_ca=pki / "ca.crt"),
-        "wrong CA": connect(tls, tls_ca=pki / "other-ca.crt"),
-        "missing": connect(mutual, tls_ca=pki / "ca.crt"),
-        "foreign": connect(mutual, **presenting(pki, "foreign")),
-        "expired": connect(mutual, **presenting(pki, "expired")),
+        "plaintext client": briefly(tls),
+        "plaintext server": briefly(server.address, tls_ca=pki / "ca.crt"),
+        "wrong CA": briefly(tls, tls_ca=pki / "other-ca.crt"),
+        "missing": briefly(mutual, tls_ca=pki / "ca.crt"),
+        "foreign": briefly(mutual, **presenting(pki, "foreign")),
+        "expired": briefly(mutual, **presenting(pki, "expired")),
     }
-    # A refused client keeps trying for some seconds, so all wait together.
     for client in refused.values():
         client.start_pool()
     codes = {name: client.finish().code for name, client in refused.items()}

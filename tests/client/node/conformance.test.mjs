@@ -5,6 +5,7 @@ import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
 
 import { AdaptpoolError, Client } from "../../../client/node/dist/index.js";
+import { isTransient, Retries } from "../../../client/node/dist/retries.js";
 
 const ARRAYS = {
   float32: Float32Array,
@@ -102,5 +103,18 @@ for (const { name, inputSize, outputSize, axes, error } of readCases("explain.js
       outcome,
       axes.map((axis, i) => ({ ...axis, ...sizes(i) })),
     );
+  });
+}
+
+for (const { name, failure, error, ...given } of readCases("retries.json")) {
+  test(`retries: ${name}`, () => {
+    assert.equal(isTransient(failure), error !== undefined);
+    if (!error) return;
+    const retries = new Retries("a:1,b:2", given.retryForMs, given.connected);
+    for (const pause of [...given.pausesMs, undefined]) {
+      assert.equal(retries.pause(given.roundMs, given.jitter), pause);
+    }
+    const { code, message } = retries.error(failure.message, given.deadlinePassed);
+    assert.deepEqual({ code, message }, error);
   });
 }

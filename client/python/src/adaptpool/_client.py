@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from adaptpool import _errors, _functions
 from adaptpool._arrays import Array, is_dask
-from adaptpool._remote.calls import Attempt, Call, Outcome, Pause, Session, Shared, Steps, Unary
+from adaptpool._remote.calls import Call, Outcome, Session, Shared, Step, Steps, Unary
 from adaptpool._remote.replicas import FilePath, Replicas, TlsFiles
 from adaptpool._remote.shared_memory import SharedCall, SharedMemory, socket_path
 from adaptpool._remote.wire import Reply
@@ -23,6 +23,7 @@ from adaptpool._request import ArrayT, Request, Result
 from adaptpool._spec import Size, Spec
 
 _T = TypeVar("_T")
+_SERVICE = "/adaptpool.v1.PoolingService/"
 
 
 @functools.lru_cache(maxsize=64)
@@ -55,7 +56,7 @@ class _BaseClient:
             timeout: Seconds allowed for one call, retries included. None is no deadline, and so is
                 more than a year.
             retry_for: Seconds for which a call is retried while the servers are busy or gone. A
-                client that has never reached one gives up within 5 s instead.
+                client that has never reached one gives up within 5 s at the latest.
             tls: Use TLS with the default authorities. Any of the files implies TLS.
             tls_ca: A PEM file of the authorities to trust.
             tls_cert: A PEM certificate for mutual TLS.
@@ -71,10 +72,9 @@ class _BaseClient:
         self._options: dict[str, Any] = {"timeout": timeout, "retry_for": retry_for, "tls": tls}
         self._options.update(zip(("tls_ca", "tls_cert", "tls_key"), files, strict=True))
         tls_files = TlsFiles(*files) if tls or any(files) else None
-        self._replicas = Replicas(self.target, tls_files)
         memory_path = None if tls_files else socket_path(self.target)
         self._memory = SharedMemory(memory_path) if memory_path else None
-        self._session = Session(self._replicas.targets, retry_for, self._memory)
+        self._session = Session(Replicas(target, tls_files), retry_for, self._memory)
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """As `np.empty`, but a server on a `unix:` target reads the array, and its views, in place.
@@ -98,7 +98,7 @@ class _BaseClient:
 
     def _close(self) -> None:
         if not self._is_shared:
-            self._replicas.close()
+            self._session.replicas.close()
             if self._memory:
                 self._memory.close()
 
@@ -167,7 +167,6 @@ class Client(_BaseClient):
 
     def _run(self, steps: Steps[_T]) -> _T:
         outcome: Any = None
-        times_closed = self._replicas.times_closed
         while True:
             try:
                 step = _advance(steps, outcome)
@@ -175,21 +174,21 @@ class Client(_BaseClient):
                 return done.value  # type: ignore[no-any-return]
             try:
                 outcome = self._perform(step)
-            except grpc.RpcError as error:
-                outcome = _translate(error, self._replicas.times_closed != times_closed)
-            except _errors.Error as error:
+            except (grpc.RpcError, _errors.Error) as error:
                 outcome = error
 
-    def _perform(self, step: Pause | Attempt) -> Any:
-        if isinstance(step, Pause):
-            return time.sleep(step.seconds)
-        channel, rpc = self._replicas.channel(step.replica), step.rpc
+    def _perform(self, step: Step) -> Any:
+        if not isinstance(step, tuple):
+            return time.sleep(step)
+        rpc, channel, timeout = step
         if isinstance(rpc, Shared):
-            with SharedCall(rpc.memory, rpc.job, step.timeout) as shared:
+            with SharedCall(rpc.memory, rpc.job, timeout) as shared:
                 return shared.run()
         if isinstance(rpc, Unary):
-            return channel.unary_unary(step.path)(rpc.message, step.timeout)
-        call = channel.stream_stream(step.path)(rpc.job.stream(rpc.chunk_bytes), step.timeout)
+            return channel.unary_unary(_SERVICE + rpc.method)(rpc.message, timeout)
+        call = channel.stream_stream(_SERVICE + "PoolStream")(
+            rpc.job.stream(rpc.chunk_bytes), timeout
+        )
         try:
             return Reply(rpc.job).read_stream(call)
         finally:
@@ -245,7 +244,6 @@ class AsyncClient(_BaseClient):
 
     async def _run(self, steps: Steps[_T]) -> _T:
         outcome: Any = None
-        times_closed = self._replicas.times_closed
         while True:
             try:
                 step = _advance(steps, outcome)
@@ -253,27 +251,25 @@ class AsyncClient(_BaseClient):
                 return done.value  # type: ignore[no-any-return]
             try:
                 outcome = await self._perform(step)
-            except grpc.RpcError as error:
-                outcome = _translate(error, self._replicas.times_closed != times_closed)
-            except _errors.Error as error:
+            except (grpc.RpcError, _errors.Error) as error:
                 outcome = error
 
-    async def _perform(self, step: Pause | Attempt) -> Any:
-        if isinstance(step, Pause):
-            return await asyncio.sleep(step.seconds)
+    async def _perform(self, step: Step) -> Any:
+        if not isinstance(step, tuple):
+            return await asyncio.sleep(step)
         # These are blocking channels, because grpc.aio replaces the status of a stream that the
         # server ends early with INTERNAL (grpc/grpc#36066), and would read inputs on the loop.
-        channel, rpc = self._replicas.channel(step.replica), step.rpc
+        rpc, channel, timeout = step
         if isinstance(rpc, Shared):
-            with SharedCall(rpc.memory, rpc.job, step.timeout) as shared:
+            with SharedCall(rpc.memory, rpc.job, timeout) as shared:
                 running = asyncio.wrap_future(rpc.memory.threads.submit(shared.run))
                 try:
                     # The call cannot watch its own deadline while it waits for a thread.
-                    return await asyncio.wait_for(running, step.timeout)
+                    return await asyncio.wait_for(running, timeout)
                 except asyncio.TimeoutError:
-                    raise _errors.DeadlineExceededError("the timeout passed") from None
+                    raise _errors.DeadlineExceededError("the deadline passed") from None
         if isinstance(rpc, Unary):
-            call = channel.unary_unary(step.path).future(rpc.message, step.timeout)
+            call = channel.unary_unary(_SERVICE + rpc.method).future(rpc.message, timeout)
             ended: Future[None] = Future()
             ended.set_running_or_notify_cancel()
             call.add_done_callback(lambda _: ended.set_result(None))
@@ -282,7 +278,9 @@ class AsyncClient(_BaseClient):
                 return call.result()
             finally:
                 call.cancel()
-        call = channel.stream_stream(step.path)(rpc.job.stream(rpc.chunk_bytes), step.timeout)
+        call = channel.stream_stream(_SERVICE + "PoolStream")(
+            rpc.job.stream(rpc.chunk_bytes), timeout
+        )
         # Behind other work in the loop's own executor, a reply would hold the server's memory.
         reader = ThreadPoolExecutor(1)
         try:
@@ -292,17 +290,5 @@ class AsyncClient(_BaseClient):
             reader.shutdown(wait=False)
 
 
-def _translate(error: grpc.RpcError, closed: bool) -> _errors.Error:
-    """gRPC has other codes for calls that a server drops as it stops or runs short of memory."""
-    code, message = error.code(), error.details() or ""
-    if (
-        (code == grpc.StatusCode.CANCELLED and not closed)
-        or (code == grpc.StatusCode.UNKNOWN and "Stream removed" in message)
-        or (code == grpc.StatusCode.RESOURCE_EXHAUSTED and "RST_STREAM" in message)
-    ):
-        code = grpc.StatusCode.UNAVAILABLE
-    return _errors.from_status(code.name, message)
-
-
-def _advance(steps: Steps[Any], outcome: Any) -> Pause | Attempt:
-    return steps.throw(outcome) if isinstance(outcome, _errors.Error) else steps.send(outcome)
+def _advance(steps: Steps[Any], outcome: Any) -> Step:
+    return steps.throw(outcome) if isinstance(outcome, Exception) else steps.send(outcome)

@@ -6,15 +6,17 @@ client performs each one, and sends its reply or throws its error back in.
 
 import contextlib
 import itertools
+import math
 import random
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import grpc
 
 from adaptpool import _errors
+from adaptpool._remote.replicas import Replicas
+from adaptpool._remote.retries import Retries, is_transient
 from adaptpool._remote.shared_memory import RANGES_BYTES, SharedMemory
 from adaptpool._remote.wire import FRAMING_BYTES, Job, Reply, encode_batch
 from adaptpool._reports import AxisExplanation, ServerInfo, decode_axis, decode_info
@@ -27,70 +29,46 @@ _CHUNK_BYTES = 1 << 20
 _BATCH_ITEMS = 1024
 # A larger job is done sooner alone, in shared memory, than it is sent in a batch.
 _BATCH_BYTES_BESIDE_SHARED_MEMORY = 256 << 10
-_FIRST_CONTACT_SECONDS = 4.0
-_FIRST_BACKOFF_SECONDS = 0.02
-_LONGEST_BACKOFF_SECONDS = 1.0
 _CODES = {code.value[0]: code.name for code in grpc.StatusCode}
 
 
-@dataclass
-class Pause:
-    seconds: float
-
-
-@dataclass
-class Unary:
+class Unary(NamedTuple):
     """Its reply is the response's bytes."""
 
     method: str
     message: bytes
 
 
-@dataclass
-class Stream:
+class Stream(NamedTuple):
     """Its reply is a `Reply` that has read every message."""
 
     job: Job
     chunk_bytes: int
-    method = "PoolStream"
 
 
-@dataclass
-class Shared:
+class Shared(NamedTuple):
     """Its reply is what `SharedCall.run` returns."""
 
-    job: Job
     memory: SharedMemory
-    method = ""
-
-
-@dataclass
-class Attempt:
-    rpc: Unary | Stream | Shared
-    replica: int
-    timeout: float | None
-
-    @property
-    def path(self) -> str:
-        return f"/adaptpool.v1.PoolingService/{self.rpc.method}"
+    job: Job
 
 
 _T = TypeVar("_T")
-Steps: TypeAlias = Generator[Pause | Attempt, Any, _T]
+# A pause in seconds, or an RPC with its channel and its timeout.
+Step: TypeAlias = float | tuple[Unary | Stream | Shared, Any, float | None]
+Steps: TypeAlias = Generator[Step, Any, _T]
 Outcome: TypeAlias = list[Result[_T]] | _errors.Error
 
 
 class Session:
     """What the calls of one client share."""
 
-    def __init__(self, targets: list[str], retry_for: float, memory: SharedMemory | None) -> None:
-        self.targets = targets
-        self.retry_for = retry_for
-        self.memory = memory
+    def __init__(self, replicas: Replicas, retry_for: float, memory: SharedMemory | None) -> None:
+        self.replicas, self.retry_for, self.memory = replicas, retry_for, memory
         # The server's limit on a request. Known once a server has answered.
         self.max_message_size: int | None = None
         # Processes that make one call each must not all pick the first replica.
-        self.turns = itertools.count(random.randrange(len(targets)))
+        self.turns = itertools.count(random.randrange(len(replicas.targets)))
 
 
 class Call:
@@ -99,7 +77,8 @@ class Call:
     def __init__(self, session: Session, timeout: float | None) -> None:
         self._session = session
         timeout = check_timeout(timeout)
-        self._deadline = None if timeout is None else time.monotonic() + timeout
+        self._deadline = math.inf if timeout is None else time.monotonic() + timeout
+        self._times_closed = session.replicas.times_closed
 
     def pool(self, request: Request[Any]) -> Steps[list[Result[Any]]]:
         return (yield from self._pool(Job(request)))
@@ -168,7 +147,7 @@ class Call:
             memory = yield from self._offered_memory()
             if not memory or request_bytes > (yield from self._connect()):
                 break
-            reply: Reply | None = yield from self._send(Shared(job, memory))
+            reply: Reply | None = yield from self._send(Shared(memory, job))
             if reply:
                 return reply.results()
             if memory.offered:
@@ -235,55 +214,36 @@ class Call:
         return outcomes
 
     def _send(self, rpc: Unary | Stream | Shared) -> Steps[Any]:
-        """Tries each replica in turn, with a pause after each round, while all are UNAVAILABLE."""
-        session = self._session
-        replicas = len(session.targets)
-        first_contact = session.max_message_size is None
-        give_up = time.monotonic() + _FIRST_CONTACT_SECONDS if first_contact else None
-        backoff = _FIRST_BACKOFF_SECONDS
-        turn = next(session.turns)
+        """Tries each replica in turn, with a pause after each round, while all fail for now."""
+        session, replicas = self._session, self._session.replicas
+        count, turn = len(replicas.targets), next(session.turns)
+        retries = Retries(replicas.target, session.retry_for, bool(session.max_message_size))
         while True:
-            round_start = time.monotonic()
-            for tried in range(replicas):
-                timeout = self._time_left()
-                share = None
-                if first_contact and give_up is not None:
-                    share = max(0.25, give_up - time.monotonic()) / (replicas - tried)
-                    timeout = share if timeout is None else min(timeout, share)
+            start = time.monotonic()
+            for tried in range(count):
+                now = time.monotonic()
+                if now >= self._deadline:
+                    raise _errors.DeadlineExceededError("the deadline passed")
+                share = max(0.25, retries.contact_left - (now - start)) / (count - tried)
+                timeout = min(share, self._deadline - now)
+                channel = replicas.channel((turn + tried) % count)
                 try:
-                    return (yield Attempt(rpc, (turn + tried) % replicas, timeout))
+                    return (yield rpc, channel, timeout if timeout < math.inf else None)
                 except _errors.UnavailableError as error:
-                    cause = str(error)
-                except _errors.DeadlineExceededError:
-                    if timeout != share:
-                        raise
+                    code, cause = "UNAVAILABLE", str(error)
+                except grpc.RpcError as error:
+                    code, cause = error.code().name, error.details() or ""
+                closed = code == "CANCELLED" and replicas.times_closed != self._times_closed
+                if code == "DEADLINE_EXCEEDED" and now + share < self._deadline:
                     cause = "it does not answer"
+                elif closed or not is_transient(code, cause):
+                    raise _errors.from_status(code, cause)
             now = time.monotonic()
-            if give_up is None:
-                give_up = now + session.retry_for
-            elif not first_contact:
-                give_up += now - round_start  # Only the pauses use up retry_for.
-            if now >= give_up:
-                raise _errors.UnavailableError(
-                    f"{','.join(session.targets)} is unavailable: {cause}"
-                )
-            pause = min(backoff * random.uniform(0.5, 1), give_up - now)
-            left = self._time_left()
-            if left is not None and left <= pause:
-                yield Pause(left)
-                raise _errors.DeadlineExceededError(
-                    f"the timeout passed while {','.join(session.targets)} was unavailable: {cause}"
-                )
-            yield Pause(pause)
-            backoff = min(2 * backoff, _LONGEST_BACKOFF_SECONDS)
-
-    def _time_left(self) -> float | None:
-        if self._deadline is None:
-            return None
-        left = self._deadline - time.monotonic()
-        if left <= 0:
-            raise _errors.DeadlineExceededError("the timeout passed")
-        return left
+            if (pause := retries.pause(now - start, random.random())) is None:
+                raise retries.error(cause, deadline_passed=False)
+            yield max(0, min(pause, self._deadline - now))
+            if time.monotonic() >= self._deadline:
+                raise retries.error(cause, deadline_passed=True)
 
 
 def _outcome(job: Job, item: pb.BatchItem) -> Outcome[Any]:

@@ -99,7 +99,7 @@ class Replicas:
     def __init__(self, target: str, tls: TlsFiles | None) -> None:
         # gRPC's own address lists hold commas too.
         parts = [target] if target.startswith(("ipv4:", "ipv6:")) else target.split(",")
-        self.targets = [part.strip() for part in parts]
+        self.target, self.targets = target, [part.strip() for part in parts]
         if not all(self.targets):
             raise ValueError(f"target is {target!r}, but must be an address or a list such as A,B")
         if tls:
