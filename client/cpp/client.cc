@@ -55,9 +55,9 @@ absl::StatusOr<Client> Client::Create(ClientOptions options) {
 
 absl::StatusOr<SharedTensor> Client::Empty(TensorInfo info) const {
   ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t size, ByteSize(info, "tensor"));
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::shared_ptr<client::SharedRegion> region,
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::shared_ptr<client::TensorMemory> memory,
                              state_->shared_memory().Allocate(size));
-  return SharedTensor(std::move(info), region->bytes().first(size), region);
+  return SharedTensor(std::move(info), memory->bytes().first(size), memory);
 }
 
 absl::StatusOr<Result> Client::Pool(const TensorView& input, const Spec& spec,

@@ -1,5 +1,7 @@
 #include "client/cpp/transport/connection.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <optional>
 #include <random>
@@ -7,30 +9,20 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
+#include "adaptpool/status_macros.h"
+#include "client/cpp/transport/retries.h"
 
 namespace adaptpool::client {
 namespace {
 
 using std::chrono::milliseconds;
 
-// For a client that has never connected: how long it waits for a server that is starting beside it,
-// and for an address that does not answer. Both leave room within the promised 5 s.
-constexpr milliseconds kFirstRetryFor(1'000);
-constexpr milliseconds kConnectTimeout(4'000);
-
-constexpr milliseconds kFirstBackoff(10);
-constexpr milliseconds kMaxBackoff(1'000);
-
 // How often a wait looks at the stop token and at the other channels.
 constexpr milliseconds kWaitStep(10);
 
-// From half to all of `backoff`, so that clients that were refused together do not return together.
-milliseconds Jitter(milliseconds backoff) {
+double Jitter() {
   thread_local std::minstd_rand random(std::random_device{}());
-  return milliseconds(std::uniform_int_distribution(backoff.count() / 2, backoff.count())(random));
+  return std::uniform_real_distribution<>()(random);
 }
 
 bool IsReady(const Channel& channel) { return channel->GetState(true) == GRPC_CHANNEL_READY; }
@@ -44,25 +36,7 @@ void AwaitConnection(const Channel& channel) {
   (void)channel->WaitForConnected(std::chrono::system_clock::now() + kWaitStep);
 }
 
-// gRPC has other codes for calls that a server drops as it stops or runs short of memory.
-bool IsTransient(const absl::Status& status) {
-  return absl::IsUnavailable(status) || absl::IsCancelled(status) ||
-         (absl::IsUnknown(status) && absl::StrContains(status.message(), "Stream removed")) ||
-         (absl::IsResourceExhausted(status) && absl::StrContains(status.message(), "RST_STREAM"));
-}
-
-absl::Status NoAnswerError() { return absl::UnavailableError("timed out while connecting"); }
-
-// gRPC's account of a failure, as one line and without its load balancer's preamble.
-std::string CauseOf(const absl::Status& status) {
-  constexpr std::string_view kMarker = "last error: ";
-  std::string_view cause = status.message();
-  if (const size_t at = cause.find(kMarker); at != std::string_view::npos) {
-    cause.remove_prefix(at + kMarker.size());
-    cause = absl::StripPrefix(absl::StripPrefix(cause, "UNKNOWN: "), "UNAVAILABLE: ");
-  }
-  return absl::StrReplaceAll(cause, {{"\n", " "}});
-}
+absl::Status NoAnswerError() { return absl::UnavailableError("it does not answer"); }
 
 }  // namespace
 
@@ -75,32 +49,31 @@ Connection::Connection(const ClientOptions& options, std::unique_ptr<ChannelSet>
       turn_(std::random_device{}()) {}
 
 absl::Status Connection::Retry(const Bounds& bounds, Attempt attempt) {
-  const Clock::time_point start = Clock::now();
-  // Counted from the first failure. Only pausing and connecting use it up.
-  std::optional<Clock::time_point> retry_until;
-  for (milliseconds backoff = kFirstBackoff;; backoff = std::min(2 * backoff, kMaxBackoff)) {
-    if (absl::Status ended = bounds.status(); !ended.ok()) return ended;
-    const Channel channel = Pick(bounds, (has_connected_ ? Clock::now() : start) + kConnectTimeout);
-    const Clock::time_point attempt_start = Clock::now();
-    absl::Status status = channel ? attempt(channel) : NoAnswerError();
-    if (status.ok()) has_connected_ = true;
-    if (has_connected_ && !IsTransient(status)) return status;
+  ADAPTPOOL_RETURN_IF_ERROR(CheckProcess());
+  ADAPTPOOL_RETURN_IF_ERROR(bounds.status());
+  const Clock::time_point contact_by = FromNow(kFirstContact);
+  Retries retries(retry_for_);
+  while (true) {
+    const Clock::time_point start = Clock::now();
+    absl::Status status;
+    size_t tried = 0;
+    do {
+      const Channel channel = Pick(bounds, has_connected_ ? FromNow(kFirstContact) : contact_by);
+      status = channel ? attempt(channel) : NoAnswerError();
+      if (status.ok()) has_connected_ = true;
+      if (has_connected_ && !IsTransient(status)) return status;
+    } while (bounds.status().ok() && ++tried < ReadyChannels().size());
 
-    if (!retry_until) {
-      retry_until = FromNow(retry_for_);
-    } else if (*retry_until != Clock::time_point::max()) {
-      *retry_until += Clock::now() - attempt_start;
-    }
-    const Clock::time_point limit =
-        has_connected_ ? *retry_until : std::min(*retry_until, start + kFirstRetryFor);
-    if (Clock::now() >= limit) return GiveUp(bounds, status);
-    Pause(bounds, std::min(FromNow(Jitter(backoff)), limit));
-    if (!bounds.status().ok()) return GiveUp(bounds, status);
+    const std::optional<milliseconds> pause = retries.Pause(
+        has_connected_, std::chrono::ceil<milliseconds>(Clock::now() - start), Jitter());
+    if (pause) Pause(bounds, FromNow(*pause));
+    if (!pause || !bounds.status().ok()) return GiveUp(bounds, status);
   }
 }
 
 absl::Status Connection::TryEach(const Bounds& bounds, Attempt attempt) {
-  const Clock::time_point limit = FromNow(kConnectTimeout);
+  ADAPTPOOL_RETURN_IF_ERROR(CheckProcess());
+  const Clock::time_point limit = FromNow(kFirstContact);
   const Channel first = Pick(bounds, limit);
   absl::Status status = first ? attempt(first) : NoAnswerError();
   if (status.ok()) return status;
@@ -119,6 +92,15 @@ std::vector<Channel> Connection::ReadyChannels() {
   std::vector<Channel> ready = *channels_->Get();
   std::erase_if(ready, [](const Channel& channel) { return !IsReady(channel); });
   return ready;
+}
+
+absl::Status Connection::CheckProcess() {
+  const pid_t process = getpid();
+  pid_t first = 0;
+  if (process_.compare_exchange_strong(first, process) || first == process) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "this client made a call before the process forked, and gRPC is not safe in such a fork; "
+      "make no call before forking");
 }
 
 Channel Connection::Pick(const Bounds& bounds, Clock::time_point limit) {
@@ -156,18 +138,14 @@ absl::Status Connection::GiveUp(const Bounds& bounds, const absl::Status& last) 
   absl::Status ended = bounds.status();
   if (absl::IsCancelled(ended)) return ended;
 
-  std::string cause = CauseOf(last);
+  std::string cause(last.message());
   // That is all that a client learns of a server that wanted TLS, or another certificate.
   if (!has_connected_ &&
       (absl::StrContains(cause, "closed") || absl::StrContains(cause, "reset by peer"))) {
     cause += uses_tls_ ? " (does it use TLS, and accept this client's certificate?)"
                        : " (does it require TLS?)";
   }
-  const std::string message =
-      has_connected_ ? absl::StrCat("the server at ", target_, " is unavailable: ", cause)
-                     : absl::StrCat("cannot connect to ", target_, ": ", cause);
-  return ended.ok() ? absl::UnavailableError(message)
-                    : absl::DeadlineExceededError("the deadline passed; " + message);
+  return Retries::Error(target_, has_connected_, cause, !ended.ok());
 }
 
 }  // namespace adaptpool::client

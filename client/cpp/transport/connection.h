@@ -1,6 +1,8 @@
 #ifndef ADAPTPOOL_CLIENT_CPP_TRANSPORT_CONNECTION_H_
 #define ADAPTPOOL_CLIENT_CPP_TRANSPORT_CONNECTION_H_
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -33,6 +35,9 @@ class Connection {
 
   std::vector<Channel> ReadyChannels();
 
+  // Fails in a fork of the process that first asked: the two would read each other's replies.
+  absl::Status CheckProcess();
+
  private:
   // The next connected channel. If all have failed to connect, one of those: an RPC on it fails at
   // once, and says why. Null if one is still connecting at `limit`.
@@ -50,6 +55,7 @@ class Connection {
   const std::unique_ptr<ChannelSet> channels_;
   std::atomic<size_t> turn_;
   std::atomic<bool> has_connected_ = false;
+  std::atomic<pid_t> process_ = 0;
 };
 
 }  // namespace adaptpool::client

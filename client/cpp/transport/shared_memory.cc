@@ -35,26 +35,27 @@ std::string SocketPathOf(const ClientOptions& options) {
 SharedMemory::SharedMemory(const ClientOptions& options, Connection& connection)
     : path_(SocketPathOf(options)), connection_(connection) {}
 
-absl::StatusOr<std::shared_ptr<SharedRegion>> SharedMemory::Allocate(int64_t size) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(std::shared_ptr<SharedRegion> region, SharedRegion::Create(size));
+absl::StatusOr<std::shared_ptr<TensorMemory>> SharedMemory::Allocate(int64_t size) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::shared_ptr<TensorMemory> memory, TensorMemory::Create(size));
   const std::scoped_lock lock(mutex_);
   // The new one may lie where some of these did.
   std::erase_if(allocated_, [](const auto& entry) { return entry.second.expired(); });
-  allocated_[region->bytes().data()] = region;
-  return region;
+  allocated_[memory->bytes().data()] = memory;
+  return memory;
 }
 
 std::shared_ptr<SharedRegion> SharedMemory::Find(std::span<const std::byte> bytes) {
-  const std::scoped_lock lock(mutex_);
-  const auto next = allocated_.upper_bound(bytes.data());
-  if (next == allocated_.begin()) return nullptr;
-  std::shared_ptr<SharedRegion> region = std::prev(next)->second.lock();
-  const bool holds = region && std::less_equal()(std::to_address(bytes.end()),
-                                                 std::to_address(region->bytes().end()));
-  return holds ? region : nullptr;
+  std::shared_ptr<TensorMemory> memory;
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto next = allocated_.upper_bound(bytes.data());
+    if (next != allocated_.begin()) memory = std::prev(next)->second.lock();
+  }
+  return memory ? memory->RegionOf(bytes) : nullptr;
 }
 
 absl::StatusOr<MemoryChannel> SharedMemory::Take(int64_t size, const Bounds& bounds) {
+  ADAPTPOOL_RETURN_IF_ERROR(connection_.CheckProcess());
   absl::StatusOr<MemoryChannel> channel = Prepare(size, bounds);
   if (!channel.ok() && bounds.status().ok() && !connection_.ReadyChannels().empty()) {
     next_try_ = FromNow(kBetweenTries);

@@ -18,6 +18,7 @@
 #include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/memory_connection.h"
 #include "client/cpp/transport/shared_region.h"
+#include "client/cpp/transport/tensor_memory.h"
 
 namespace adaptpool::client {
 
@@ -32,9 +33,9 @@ class SharedMemory {
  public:
   SharedMemory(const ClientOptions& options, Connection& connection);
 
-  // A region for the caller's own tensors, which Find knows for as long as the caller keeps it.
-  absl::StatusOr<std::shared_ptr<SharedRegion>> Allocate(int64_t size);
-  // The region that holds all of `bytes`, or null.
+  // Memory for the caller's own tensors, which Find knows for as long as the caller keeps it.
+  absl::StatusOr<std::shared_ptr<TensorMemory>> Allocate(int64_t size);
+  // The region that holds all of a job's input, or null.
   std::shared_ptr<SharedRegion> Find(std::span<const std::byte> bytes);
 
   // False if the target can have no shared memory, or has lately had none to give.
@@ -58,7 +59,7 @@ class SharedMemory {
 
   std::mutex mutex_;
   std::vector<MemoryChannel> idle_;
-  std::map<const std::byte*, std::weak_ptr<SharedRegion>> allocated_;  // By their first bytes.
+  std::map<const std::byte*, std::weak_ptr<TensorMemory>> allocated_;  // By their first bytes.
 };
 
 }  // namespace adaptpool::client

@@ -50,11 +50,29 @@ absl::StatusOr<std::unique_ptr<SharedRegion>> SharedRegion::Create(int64_t size)
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, fd, 0);
   if (address == MAP_FAILED) return NoSharedMemoryError(size, errno);
   region->bytes_ = {static_cast<std::byte*>(address), static_cast<size_t>(size)};
+  region->owns_mapping_ = true;
   return region;
 }
 
 SharedRegion::~SharedRegion() {
-  if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+  if (owns_mapping_) munmap(bytes_.data(), bytes_.size());
+}
+
+std::span<std::byte> SharedRegion::ReleaseMapping() {
+  owns_mapping_ = false;
+  return bytes_;
+}
+
+bool SharedRegion::MapOver(std::span<std::byte> memory, int flags) {
+  if (mmap(memory.data(), memory.size(), PROT_READ | PROT_WRITE, flags | MAP_FIXED, memfd_.get(),
+           0) == MAP_FAILED) {
+    return false;
+  }
+  if (owns_mapping_) {
+    munmap(ReleaseMapping().data(), bytes_.size());
+    bytes_ = memory;
+  }
+  return true;
 }
 
 bool SharedRegion::is_attached() const {

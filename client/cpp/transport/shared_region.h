@@ -28,6 +28,12 @@ class SharedRegion {
 
   std::span<std::byte> bytes() const { return bytes_; }
 
+  // Leaves it to the caller to unmap `bytes()`.
+  std::span<std::byte> ReleaseMapping();
+  // Replaces the caller's `memory`, of the same size, by a mapping with mmap's `flags`. That is
+  // `bytes()` from then on, and the caller's to unmap.
+  bool MapOver(std::span<std::byte> memory, int flags);
+
   // Whether a server that is still there has it.
   bool is_attached() const;
   // Gives it to the server at the other end of `connection`, which it then keeps open.
@@ -39,6 +45,7 @@ class SharedRegion {
  private:
   wire::Descriptor memfd_;
   std::span<std::byte> bytes_;
+  bool owns_mapping_ = false;
 
   mutable std::mutex mutex_;
   std::optional<MemoryConnection> connection_;

@@ -100,7 +100,7 @@ std::map<int, int> CountCallsByReplica(const Client& client, size_t replicas) {
 }
 
 TEST(FaultsTest, AServerThatIsNotThereGivesOneLineWithItsAddress) {
-  for (const bool listens : {false, true}) {
+  const auto check = [](bool listens) {
     const DeadPort port(listens);
     // Were it retried for the hour, the timeout would end it with another code.
     const Client client = Connect(
@@ -109,7 +109,10 @@ TEST(FaultsTest, AServerThatIsNotThereGivesOneLineWithItsAddress) {
     EXPECT_TRUE(absl::IsUnavailable(status)) << status;
     EXPECT_THAT(status.ToString(), HasSubstr("cannot connect to " + port.address() + ": "));
     EXPECT_THAT(status.ToString(), ::testing::Not(HasSubstr("\n")));
-  }
+  };
+  // Each takes seconds, so they wait together.
+  const std::jthread refusing(check, false);
+  check(true);
 }
 
 TEST(FaultsTest, HealthIsOkIfAnyReplicaServes) {
@@ -147,8 +150,8 @@ TEST(FaultsTest, RetriesBackOffAndEndWithTheServersReason) {
       PoolSomething(Connect(server.address(), {.retry_for = milliseconds(300)}));
   EXPECT_EQ(status, absl::UnavailableError("the server at " + server.address() +
                                            " is unavailable: the reason"));
-  // The shortest pauses are 5, 10, 20 ... 160 ms.
-  EXPECT_THAT(server.calls(), ::testing::AllOf(::testing::Ge(2), ::testing::Le(7)));
+  // The shortest pauses are 10, 20 ... 160 ms.
+  EXPECT_THAT(server.calls(), ::testing::AllOf(::testing::Ge(2), ::testing::Le(6)));
 }
 
 TEST(FaultsTest, OtherErrorsAreNotRetried) {

@@ -1,8 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -113,6 +115,43 @@ TEST_F(SharedMemoryTest, TensorsThatComeAndGoLeaveNoDescriptorOrMappingInTheClie
   EXPECT_EQ(SharedJobs(), 50);
   EXPECT_LE(OpenDescriptors(), descriptors);
   EXPECT_EQ(MappedMemfds(getpid()), 1);
+}
+
+TEST_F(SharedMemoryTest, AForkHasItsOwnTensorAndNoneOfTheParentsConnections) {
+  Start();
+  const SharedTensor tensor = client_.Empty({DType::kUInt8, {4, 30, 41}}).value();
+  const std::span<uint8_t> values = tensor.values<uint8_t>();
+  std::ranges::fill(values, 1);
+  ASSERT_TRUE(PoolsAsEmbedded(client_, tensor.view(), kTwoSpecs));
+
+  std::array<int, 2> ends = {};
+  ASSERT_EQ(pipe(ends.data()), 0);
+  const pid_t child = fork();
+  if (child == 0) {
+    char written = 0;
+    const bool unchanged = read(ends[0], &written, 1) == 1 && std::ranges::max(values) == 1;
+    std::ranges::fill(values, 9);
+    const bool refused =
+        absl::IsFailedPrecondition(client_.Pool(tensor.view(), kTwoSpecs).status());
+    _exit((unchanged ? 0 : 1) + (refused ? 0 : 2));
+  }
+  std::ranges::fill(values.first(2000), 2);
+  // A part is copied. The whole is shared anew, so that later writes reach the server.
+  const TensorView item = {{DType::kUInt8, {30, 41}}, tensor.data().first(30 * 41)};
+  EXPECT_TRUE(PoolsAsEmbedded(client_, item, kTwoSpecs));
+  EXPECT_TRUE(PoolsAsEmbedded(client_, tensor.view(), kTwoSpecs));
+  values[5] = 3;
+  EXPECT_TRUE(PoolsAsEmbedded(client_, item, kTwoSpecs));
+
+  int status = -1;
+  EXPECT_EQ(write(ends[1], ".", 1), 1);
+  waitpid(child, &status, 0);
+  for (const int end : ends) close(end);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(std::ranges::count(values, 2), 1999);
+  EXPECT_EQ(values.back(), 1);
+  EXPECT_EQ(SharedJobs(), 4);
+  EXPECT_TRUE(AwaitRegions(2));
 }
 
 TEST_F(SharedMemoryTest, NothingGoesToAListenerWhoIsNotTheOwnerOfTheTarget) {

@@ -83,7 +83,9 @@ TEST(TlsTest, RotatedFilesAreUsedWithoutANewClient) {
   install("expired.crt", "rotated.crt");
   install("expired.key", "rotated.key");
   const ServerProcess server(TlsFlags(true));
-  const Client client = Connect(server.address(), Trusting("rotated-ca", "rotated"));
+  ClientOptions options = Trusting("rotated-ca", "rotated");
+  options.retry_for = std::chrono::seconds(1);
+  const Client client = Connect(server.address(), options);
   EXPECT_TRUE(absl::IsUnavailable(PoolSomething(client)));
 
   install("ca.crt", "rotated-ca.crt");

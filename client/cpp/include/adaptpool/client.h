@@ -48,8 +48,8 @@ struct ClientOptions {
   std::optional<std::chrono::milliseconds> timeout = std::nullopt;
 
   // How long a call is retried once the server is UNAVAILABLE: busy, stopping or gone. A client
-  // that has never reached a server gives up within 5 s instead. The time that the attempts
-  // themselves take is not counted.
+  // that has never reached a server gives up within 5 s at the latest. The time that the
+  // attempts take is not counted.
   std::chrono::milliseconds retry_for = std::chrono::seconds(60);
 
   // Unset means plaintext. If set, the client never falls back to plaintext.
@@ -79,7 +79,8 @@ struct TensorSource {
 };
 
 // A tensor that a server on this host reads in place: see Client::Empty. Copies share its memory,
-// which lasts until the last of them is gone, whatever becomes of the client or the server.
+// which lasts until the last of them is gone, whatever becomes of the client or the server. After
+// a fork each process has its own, as with any memory.
 class SharedTensor {
  public:
   const TensorInfo& info() const { return info_; }
@@ -132,7 +133,8 @@ struct ServerInfo {
 };
 
 // Any number of threads may use a client at once, and copies share its connections. Every method
-// blocks, and does not touch its arguments' memory once it has returned.
+// blocks, and does not touch its arguments' memory once it has returned. In a fork of a process in
+// which it has made a call, its calls are FAILED_PRECONDITION.
 //
 // A bad job gets the INVALID_ARGUMENT that the embedded engine gives it.
 class Client {
