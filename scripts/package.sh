@@ -23,8 +23,8 @@ package_deb() {
 # The Python package, with its libraries.
 package_wheel() {
   require_debian_12
-  build_wheel venv
-  use_environment venv
+  build_wheel tests
+  use_environment tests
   rm -f "$PACKAGES"/*.whl
   auditwheel repair --wheel-dir "$PACKAGES" "$WHEEL"
 }

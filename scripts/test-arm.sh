@@ -1,6 +1,8 @@
 # The engine's tests, cross-compiled for AArch64 and run under QEMU.
 source "$(dirname "$0")/lib/prelude.sh"
 
+source scripts/lib/apt.sh
+
 on_debian_12 || die "test-arm takes its AArch64 libraries from Debian 12's packages"
 install_packages g++-aarch64-linux-gnu qemu-user
 

@@ -1,6 +1,8 @@
 # Checks deploy/ and the metrics with the real tools. Arguments go to pytest.
 source "$(dirname "$0")/lib/prelude.sh"
 
+source scripts/lib/apt.sh
+
 # conda-forge's Prometheus lacks promtool. Debian's has it, but installing that starts a service.
 unpack_promtool() {
   on_debian_12 || die "promtool is not installed"
@@ -17,8 +19,7 @@ unpack_promtool() {
 }
 
 build_programs
-require openssl
 has promtool || unpack_promtool
 use_environment deploy
-use_environment venv
+use_environment tests
 python -m pytest tests/deploy "$@"

@@ -41,5 +41,5 @@ build_image --target test --tag localhost/adaptpool-tests
 build_image --tag "$IMAGE"
 
 build_programs
-use_environment venv
+use_environment tests
 python -m pytest tests/image "$@"

@@ -3,5 +3,5 @@ source "$(dirname "$0")/lib/prelude.sh"
 
 configure "$BUILD"
 build "$BUILD" all
-use_wheel venv
+use_wheel tests
 python -m pytest tests/load "$@"

@@ -6,5 +6,5 @@ source scripts/lib/debian-root.sh
 make_debian_root
 require git
 bash scripts/package.sh
-use_environment venv
+use_environment tests
 CONDA_ENVIRONMENT=$CACHE/conda python -m pytest tests/package "$@"

@@ -6,8 +6,7 @@ sanitize_address() {
   build build-asan all
   export UBSAN_OPTIONS=print_stacktrace=1
   run_ctest build-asan
-  require openssl
-  use_environment venv
+  use_environment tests
   ADAPTPOOL_BUILD_DIR=$ROOT/build-asan python -m pytest tests/server/{inference,shared_memory}
 }
 

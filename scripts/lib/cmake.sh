@@ -2,36 +2,47 @@
 
 # The image's compiler and libraries.
 TOOLCHAIN=$CACHE/conda
-use_toolchain() { use_environment conda "deploy/libraries/$(uname -m)"; }
+COMPILER=$TOOLCHAIN/bin/c++
+use_toolchain() { use_environment conda "$ROOT/deploy/libraries/$(uname -m)"; }
 
 # Checkouts share their objects.
 export CCACHE_BASEDIR=$ROOT
 
 # configure DIR [CMAKE_ARG...]
 configure() {
-  local dir=$1 log
+  local dir=$1 toolchain log
   shift
   use_toolchain
-  (($#)) || [[ ! -f $dir/build.ninja ]] || return 0
+  toolchain="$TOOLCHAIN $(<"$TOOLCHAIN/.made-from")"
+  if ! grep -qsxF "$toolchain" "$dir/.toolchain"; then
+    # CMake would keep another toolchain's libraries, and Ninja its objects: a package's files are
+    # dated by its release, so they do not look new.
+    rm -rf "$dir"/{CMakeCache.txt,CMakeFiles,.ninja_log,.toolchain}
+  elif (($# == 0)) && [[ -f $dir/build.ninja ]]; then
+    return
+  fi
   # Most of a file's compile time is gRPC's headers, which a unity build parses once per batch.
-  log=$(cmake -S "$ROOT" -B "$dir" -G Ninja -DCMAKE_UNITY_BUILD=ON \
+  log=$(CXX=$COMPILER cmake -S "$ROOT" -B "$dir" -G Ninja -DCMAKE_UNITY_BUILD=ON \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache "-DCMAKE_PREFIX_PATH=$TOOLCHAIN" "$@" 2>&1) ||
     die "CMake could not configure $dir:"$'\n'"$log"
+  echo "$toolchain" >"$dir/.toolchain"
 }
 
 # Instrumented kernels are slow to compile, so a suite that is not about them takes AVX2 and scalar.
 export FEW_SIMD_TARGETS=-DHWY_DISABLED_TARGETS=HWY_AVX3+HWY_SSE4+HWY_SSSE3
 
-# configure_with_clang DIR FLAGS [CMAKE_ARG...]: for sanitizers, so with assertions on.
+# configure_with_clang DIR FLAGS [CMAKE_ARG...]: for the linter and the sanitizers, so with
+# assertions on. Clang takes the toolchain's standard library.
 configure_with_clang() {
-  install_packages clang-16 libclang-rt-16-dev llvm-16
-  require clang++-16 clang-16
-  # Highway's scalar fallback, which GCC 12 also gets, compiles far faster than its emulated vectors.
-  local flags="-O1 -gline-tables-only -fno-omit-frame-pointer -DHWY_BROKEN_EMU128=1"
-  configure "$1" -DCMAKE_C_COMPILER=clang-16 -DCMAKE_CXX_COMPILER=clang++-16 \
-    -DCMAKE_BUILD_TYPE=None \
-    "-DCMAKE_CXX_FLAGS=$flags -fno-sanitize-recover=all $2" \
-    "${@:3}"
+  use_toolchain
+  use_environment lint
+  local flags=(--no-default-config "--gcc-toolchain=$TOOLCHAIN" "--sysroot=$(c++ -print-sysroot)"
+    "--target=$(c++ -dumpmachine)" -O1 -gline-tables-only -fno-omit-frame-pointer
+    -fno-sanitize-recover=all)
+  # Highway's scalar fallback compiles far faster than its emulated vectors.
+  flags+=(-DHWY_BROKEN_EMU128=1)
+  COMPILER=$CACHE/lint/bin/clang++ configure "$1" -DCMAKE_BUILD_TYPE=None \
+    "-DCMAKE_CXX_FLAGS=${flags[*]} $2" "-DCMAKE_EXE_LINKER_FLAGS=-Wl,-rpath,$TOOLCHAIN/lib" "${@:3}"
 }
 
 # build DIR TARGET...

@@ -1,5 +1,7 @@
 # A minimal Debian 12 in $DEBIAN_ROOT, to stand for a fresh machine or a public base image.
 
+source scripts/lib/apt.sh
+
 export DEBIAN_ROOT=$CACHE/rootfs
 
 make_debian_root() {

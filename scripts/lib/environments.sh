@@ -1,29 +1,39 @@
-# The environments that tests/environments/ describes. Each is made under $CACHE on first use, and
-# brought up to date when its files change.
+# The environments that hold every compiler, library and tool. Each is made under $CACHE on first
+# use, and brought up to date when its files change. That takes only Python and pip.
 
-# use_environment NAME [FILES]: puts it first on PATH. FILES.yml lists conda packages, and FILES.txt
-# pip's; by default FILES is tests/environments/NAME.
+# The machine's own, which an environment on PATH would hide.
+export ADAPTPOOL_PYTHON=${ADAPTPOOL_PYTHON:-$(command -v python3)}
+# Packages under ~/.local must not stand in for an environment's own.
+export PYTHONNOUSERSITE=1
+
+# use_environment NAME [FILES]: puts it first on PATH. FILES.yml lists conda-forge's packages, and
+# FILES.txt pip's, if any. By default FILES is tests/environments/NAME.
 use_environment() {
   local prefix=$CACHE/$1 files=${2:-$ROOT/tests/environments/$1} wanted
   wanted=$(cat "$files".* | cksum)
   if [[ ! -f $prefix/.made-from || $(<"$prefix/.made-from") != "$wanted" ]]; then
     say "Preparing $prefix"
-    if [[ -f $files.yml ]]; then
-      make_conda_environment "$prefix" "$files.yml"
-    elif [[ ! -x $prefix/bin/pip ]]; then
-      require python3
-      python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
-      python3 -m venv "$prefix"
-    fi
-    [[ ! -f $files.txt ]] || "$prefix/bin/python" -m pip install -q -r "$files.txt" >&2
+    conda_forge "$files.yml" --prefix "$prefix"
+    [[ ! -f $files.txt ]] || pip_install "$prefix/bin/python" --requirement "$files.txt"
     echo "$wanted" >"$prefix/.made-from"
   fi
   export PATH=$prefix/bin:$PATH
 }
 
-make_conda_environment() {
-  has micromamba || die "this command needs micromamba, to install the packages of $2"
-  local verb=create
-  [[ ! -d $1/conda-meta ]] || verb=install
-  micromamba "$verb" --quiet --yes --prefix "$1" --file "$2" >&2
+# pip_install PYTHON ARG...
+pip_install() { PIP_ROOT_USER_ACTION=ignore "$1" -m pip install --quiet --no-compile "${@:2}" >&2; }
+
+# conda_forge FILE [OPTION...]: runs conda.py on the packages of an environment's .yml file.
+conda_forge() {
+  local installer=$CACHE/installer specs
+  if [[ ! -d $installer ]]; then
+    PYTHONNOUSERSITE='' "$ADAPTPOOL_PYTHON" -m pip --version &>/dev/null ||
+      die "setting up needs python3 and its pip (on Debian and Ubuntu: python3-pip)"
+    rm -rf "$installer.partial"
+    PYTHONNOUSERSITE='' pip_install "$ADAPTPOOL_PYTHON" --only-binary :all: \
+      --target "$installer.partial" 'py-rattler<0.31'
+    mv "$installer.partial" "$installer"
+  fi
+  mapfile -t specs < <(sed -n 's/^  - //p' "$1")
+  PYTHONPATH=$installer "$ADAPTPOOL_PYTHON" "$ROOT/scripts/lib/conda.py" "${@:2}" "${specs[@]}"
 }

@@ -20,12 +20,11 @@ die() {
 
 has() { command -v "$1" >/dev/null; }
 
-# Whether an optional toolchain is here. CI may skip nothing.
-has_or_skips() {
-  has "$1" && return
-  [[ ${CI:-} != true ]] || die "$1 is missing, and CI may not skip $2"
-  say "Skipping $2: $1 is not installed"
-  return 1
+# timed LABEL COMMAND...
+timed() {
+  local start=$SECONDS
+  "${@:2}"
+  say "$1 took $((SECONDS - start)) s"
 }
 
 # run_parts PREFIX "DEFAULT..." [PART...]: calls the function PREFIX_PART for each part. A failure
@@ -44,7 +43,7 @@ run_parts() {
     set +e
     (
       set -e
-      "${prefix}_$part"
+      timed "$prefix $part" "${prefix}_$part"
     )
     # shellcheck disable=SC2181
     (($? == 0)) || failed+=("$part")
@@ -53,7 +52,12 @@ run_parts() {
   ((${#failed[@]} == 0)) || die "$prefix failed: ${failed[*]}"
 }
 
-source scripts/lib/packages.sh
+# run_pytest ARG...: most tests wait on a server, so there are more workers than CPUs. The tests of
+# one file stay in one worker, and may share a folder.
+run_pytest() {
+  python -m pytest --numprocesses "$((JOBS < 8 ? JOBS + 1 : 8))" --dist loadfile "$@"
+}
+
 source scripts/lib/environments.sh
 source scripts/lib/cmake.sh
 source scripts/lib/wheel.sh

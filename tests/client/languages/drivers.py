@@ -36,7 +36,8 @@ def build(language):
     folder = ROOT / "tests/client" / language
     if language == "go":
         program = BUILD_DIR / "tests/bin/go_driver"
-        run("go", "build", "-o", program, "./driver", cwd=folder)
+        # Several of pytest's workers may build it at once.
+        run("flock", folder, "go", "build", "-o", program, "./driver", cwd=folder)
         return [program]
     if language == "node":
         run(ROOT / "scripts/build-node")

@@ -5,43 +5,149 @@ from google.protobuf import message as _message
 from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
-DTYPE_BFLOAT16: Dtype
-DTYPE_FLOAT16: Dtype
+
+class Dtype(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DTYPE_UNSPECIFIED: _ClassVar[Dtype]
+    DTYPE_FLOAT32: _ClassVar[Dtype]
+    DTYPE_FLOAT64: _ClassVar[Dtype]
+    DTYPE_FLOAT16: _ClassVar[Dtype]
+    DTYPE_BFLOAT16: _ClassVar[Dtype]
+    DTYPE_INT8: _ClassVar[Dtype]
+    DTYPE_INT16: _ClassVar[Dtype]
+    DTYPE_INT32: _ClassVar[Dtype]
+    DTYPE_INT64: _ClassVar[Dtype]
+    DTYPE_UINT8: _ClassVar[Dtype]
+    DTYPE_UINT16: _ClassVar[Dtype]
+    DTYPE_UINT32: _ClassVar[Dtype]
+    DTYPE_UINT64: _ClassVar[Dtype]
+
+class Reduction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    REDUCTION_UNSPECIFIED: _ClassVar[Reduction]
+    REDUCTION_MAX: _ClassVar[Reduction]
+    REDUCTION_MIN: _ClassVar[Reduction]
+    REDUCTION_AVG: _ClassVar[Reduction]
+    REDUCTION_SUM: _ClassVar[Reduction]
+DTYPE_UNSPECIFIED: Dtype
 DTYPE_FLOAT32: Dtype
 DTYPE_FLOAT64: Dtype
+DTYPE_FLOAT16: Dtype
+DTYPE_BFLOAT16: Dtype
+DTYPE_INT8: Dtype
 DTYPE_INT16: Dtype
 DTYPE_INT32: Dtype
 DTYPE_INT64: Dtype
-DTYPE_INT8: Dtype
+DTYPE_UINT8: Dtype
 DTYPE_UINT16: Dtype
 DTYPE_UINT32: Dtype
 DTYPE_UINT64: Dtype
-DTYPE_UINT8: Dtype
-DTYPE_UNSPECIFIED: Dtype
-REDUCTION_AVG: Reduction
+REDUCTION_UNSPECIFIED: Reduction
 REDUCTION_MAX: Reduction
 REDUCTION_MIN: Reduction
+REDUCTION_AVG: Reduction
 REDUCTION_SUM: Reduction
-REDUCTION_UNSPECIFIED: Reduction
 
-class AxisExplanation(_message.Message):
-    __slots__ = ["fixed", "input_size", "output_size", "recipe", "truncated", "windows"]
-    FIXED_FIELD_NUMBER: _ClassVar[int]
-    INPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+class Tensor(_message.Message):
+    __slots__ = ("dtype", "shape", "data", "values")
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    dtype: Dtype
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    data: bytes
+    values: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, dtype: _Optional[_Union[Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Spec(_message.Message):
+    __slots__ = ("reduction", "output_size", "axis", "return_indices", "index_dtype", "kernel", "stride", "padding", "count_padding", "lengths", "regions", "spatial_scale", "mask", "ignore", "ceil_mode", "dilation", "spans", "return_counts", "min_count", "ignore_int64", "ignore_uint64")
+    REDUCTION_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
-    RECIPE_FIELD_NUMBER: _ClassVar[int]
-    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
-    WINDOWS_FIELD_NUMBER: _ClassVar[int]
-    fixed: FixedPool
-    input_size: int
-    output_size: int
-    recipe: Recipe
-    truncated: bool
-    windows: _containers.RepeatedCompositeFieldContainer[Window]
-    def __init__(self, input_size: _Optional[int] = ..., output_size: _Optional[int] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., truncated: bool = ..., fixed: _Optional[_Union[FixedPool, _Mapping]] = ..., recipe: _Optional[_Union[Recipe, _Mapping]] = ...) -> None: ...
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    RETURN_INDICES_FIELD_NUMBER: _ClassVar[int]
+    INDEX_DTYPE_FIELD_NUMBER: _ClassVar[int]
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
+    COUNT_PADDING_FIELD_NUMBER: _ClassVar[int]
+    LENGTHS_FIELD_NUMBER: _ClassVar[int]
+    REGIONS_FIELD_NUMBER: _ClassVar[int]
+    SPATIAL_SCALE_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_FIELD_NUMBER: _ClassVar[int]
+    CEIL_MODE_FIELD_NUMBER: _ClassVar[int]
+    DILATION_FIELD_NUMBER: _ClassVar[int]
+    SPANS_FIELD_NUMBER: _ClassVar[int]
+    RETURN_COUNTS_FIELD_NUMBER: _ClassVar[int]
+    MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_INT64_FIELD_NUMBER: _ClassVar[int]
+    IGNORE_UINT64_FIELD_NUMBER: _ClassVar[int]
+    reduction: Reduction
+    output_size: _containers.RepeatedScalarFieldContainer[int]
+    axis: int
+    return_indices: bool
+    index_dtype: Dtype
+    kernel: _containers.RepeatedScalarFieldContainer[int]
+    stride: _containers.RepeatedScalarFieldContainer[int]
+    padding: _containers.RepeatedScalarFieldContainer[int]
+    count_padding: bool
+    lengths: _containers.RepeatedScalarFieldContainer[int]
+    regions: Tensor
+    spatial_scale: float
+    mask: Tensor
+    ignore: float
+    ceil_mode: bool
+    dilation: _containers.RepeatedScalarFieldContainer[int]
+    spans: _containers.RepeatedCompositeFieldContainer[Tensor]
+    return_counts: bool
+    min_count: int
+    ignore_int64: int
+    ignore_uint64: int
+    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ..., mask: _Optional[_Union[Tensor, _Mapping]] = ..., ignore: _Optional[float] = ..., ceil_mode: bool = ..., dilation: _Optional[_Iterable[int]] = ..., spans: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., return_counts: bool = ..., min_count: _Optional[int] = ..., ignore_int64: _Optional[int] = ..., ignore_uint64: _Optional[int] = ...) -> None: ...
+
+class Result(_message.Message):
+    __slots__ = ("output", "indices", "counts")
+    OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    INDICES_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    output: Tensor
+    indices: Tensor
+    counts: Tensor
+    def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., indices: _Optional[_Union[Tensor, _Mapping]] = ..., counts: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class PoolRequest(_message.Message):
+    __slots__ = ("input", "specs", "name")
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    SPECS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    input: Tensor
+    specs: _containers.RepeatedCompositeFieldContainer[Spec]
+    name: str
+    def __init__(self, input: _Optional[_Union[Tensor, _Mapping]] = ..., specs: _Optional[_Iterable[_Union[Spec, _Mapping]]] = ..., name: _Optional[str] = ...) -> None: ...
+
+class PoolResponse(_message.Message):
+    __slots__ = ("results", "name")
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[Result]
+    name: str
+    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., name: _Optional[str] = ...) -> None: ...
+
+class PoolBatchRequest(_message.Message):
+    __slots__ = ("requests",)
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    requests: _containers.RepeatedCompositeFieldContainer[PoolRequest]
+    def __init__(self, requests: _Optional[_Iterable[_Union[PoolRequest, _Mapping]]] = ...) -> None: ...
+
+class PoolBatchResponse(_message.Message):
+    __slots__ = ("items",)
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    items: _containers.RepeatedCompositeFieldContainer[BatchItem]
+    def __init__(self, items: _Optional[_Iterable[_Union[BatchItem, _Mapping]]] = ...) -> None: ...
 
 class BatchItem(_message.Message):
-    __slots__ = ["code", "message", "response"]
+    __slots__ = ("code", "message", "response")
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     RESPONSE_FIELD_NUMBER: _ClassVar[int]
@@ -50,8 +156,24 @@ class BatchItem(_message.Message):
     response: PoolResponse
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., response: _Optional[_Union[PoolResponse, _Mapping]] = ...) -> None: ...
 
+class PoolStreamRequest(_message.Message):
+    __slots__ = ("header", "chunk")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    header: PoolRequest
+    chunk: bytes
+    def __init__(self, header: _Optional[_Union[PoolRequest, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class PoolStreamResponse(_message.Message):
+    __slots__ = ("header", "chunk")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    header: PoolResponse
+    chunk: bytes
+    def __init__(self, header: _Optional[_Union[PoolResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
 class ExplainRequest(_message.Message):
-    __slots__ = ["input_size", "output_size"]
+    __slots__ = ("input_size", "output_size")
     INPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
     input_size: _containers.RepeatedScalarFieldContainer[int]
@@ -59,227 +181,123 @@ class ExplainRequest(_message.Message):
     def __init__(self, input_size: _Optional[_Iterable[int]] = ..., output_size: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ["axes"]
+    __slots__ = ("axes",)
     AXES_FIELD_NUMBER: _ClassVar[int]
     axes: _containers.RepeatedCompositeFieldContainer[AxisExplanation]
     def __init__(self, axes: _Optional[_Iterable[_Union[AxisExplanation, _Mapping]]] = ...) -> None: ...
 
+class AxisExplanation(_message.Message):
+    __slots__ = ("input_size", "output_size", "windows", "truncated", "fixed", "recipe")
+    INPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    FIXED_FIELD_NUMBER: _ClassVar[int]
+    RECIPE_FIELD_NUMBER: _ClassVar[int]
+    input_size: int
+    output_size: int
+    windows: _containers.RepeatedCompositeFieldContainer[Window]
+    truncated: bool
+    fixed: FixedPool
+    recipe: Recipe
+    def __init__(self, input_size: _Optional[int] = ..., output_size: _Optional[int] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., truncated: bool = ..., fixed: _Optional[_Union[FixedPool, _Mapping]] = ..., recipe: _Optional[_Union[Recipe, _Mapping]] = ...) -> None: ...
+
+class Window(_message.Message):
+    __slots__ = ("start", "end")
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    start: int
+    end: int
+    def __init__(self, start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
+
 class FixedPool(_message.Message):
-    __slots__ = ["kernel", "padding", "stride"]
+    __slots__ = ("kernel", "stride", "padding")
     KERNEL_FIELD_NUMBER: _ClassVar[int]
-    PADDING_FIELD_NUMBER: _ClassVar[int]
     STRIDE_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
     kernel: int
-    padding: int
     stride: int
+    padding: int
     def __init__(self, kernel: _Optional[int] = ..., stride: _Optional[int] = ..., padding: _Optional[int] = ...) -> None: ...
 
+class Recipe(_message.Message):
+    __slots__ = ("kernel", "stride", "exact", "first_wrong")
+    KERNEL_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    EXACT_FIELD_NUMBER: _ClassVar[int]
+    FIRST_WRONG_FIELD_NUMBER: _ClassVar[int]
+    kernel: int
+    stride: int
+    exact: bool
+    first_wrong: int
+    def __init__(self, kernel: _Optional[int] = ..., stride: _Optional[int] = ..., exact: bool = ..., first_wrong: _Optional[int] = ...) -> None: ...
+
 class GetInfoRequest(_message.Message):
-    __slots__ = []
+    __slots__ = ()
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ["limits", "shared_memory", "simd_target", "version"]
+    __slots__ = ("version", "simd_target", "limits", "shared_memory")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    SIMD_TARGET_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
-    SIMD_TARGET_FIELD_NUMBER: _ClassVar[int]
-    VERSION_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    simd_target: str
     limits: Limits
     shared_memory: bool
-    simd_target: str
-    version: str
     def __init__(self, version: _Optional[str] = ..., simd_target: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., shared_memory: bool = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ["max_calls", "max_message_size", "max_shared_memory", "max_shared_regions", "max_work", "memory_budget", "threads"]
-    MAX_CALLS_FIELD_NUMBER: _ClassVar[int]
-    MAX_MESSAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
-    MAX_SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
-    MAX_SHARED_REGIONS_FIELD_NUMBER: _ClassVar[int]
-    MAX_WORK_FIELD_NUMBER: _ClassVar[int]
-    MEMORY_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("threads", "memory_budget", "max_message_size", "max_calls", "max_work", "max_shared_regions", "max_shared_memory")
     THREADS_FIELD_NUMBER: _ClassVar[int]
-    max_calls: int
-    max_message_size: int
-    max_shared_memory: int
-    max_shared_regions: int
-    max_work: int
-    memory_budget: int
+    MEMORY_BUDGET_FIELD_NUMBER: _ClassVar[int]
+    MAX_MESSAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    MAX_CALLS_FIELD_NUMBER: _ClassVar[int]
+    MAX_WORK_FIELD_NUMBER: _ClassVar[int]
+    MAX_SHARED_REGIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
     threads: int
+    memory_budget: int
+    max_message_size: int
+    max_calls: int
+    max_work: int
+    max_shared_regions: int
+    max_shared_memory: int
     def __init__(self, threads: _Optional[int] = ..., memory_budget: _Optional[int] = ..., max_message_size: _Optional[int] = ..., max_calls: _Optional[int] = ..., max_work: _Optional[int] = ..., max_shared_regions: _Optional[int] = ..., max_shared_memory: _Optional[int] = ...) -> None: ...
 
 class MemoryRequest(_message.Message):
-    __slots__ = ["attach", "header", "input", "outputs"]
+    __slots__ = ("attach", "header", "outputs", "input")
     ATTACH_FIELD_NUMBER: _ClassVar[int]
     HEADER_FIELD_NUMBER: _ClassVar[int]
-    INPUT_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
     attach: bool
     header: PoolRequest
-    input: SharedBytes
     outputs: SharedBytes
+    input: SharedBytes
     def __init__(self, attach: bool = ..., header: _Optional[_Union[PoolRequest, _Mapping]] = ..., outputs: _Optional[_Union[SharedBytes, _Mapping]] = ..., input: _Optional[_Union[SharedBytes, _Mapping]] = ...) -> None: ...
 
-class MemoryResponse(_message.Message):
-    __slots__ = ["code", "message", "needed_output_bytes", "response", "token"]
-    CODE_FIELD_NUMBER: _ClassVar[int]
-    MESSAGE_FIELD_NUMBER: _ClassVar[int]
-    NEEDED_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
-    RESPONSE_FIELD_NUMBER: _ClassVar[int]
-    TOKEN_FIELD_NUMBER: _ClassVar[int]
-    code: int
-    message: str
-    needed_output_bytes: int
-    response: PoolResponse
-    token: bytes
-    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., token: _Optional[bytes] = ..., needed_output_bytes: _Optional[int] = ..., response: _Optional[_Union[PoolResponse, _Mapping]] = ...) -> None: ...
-
-class PoolBatchRequest(_message.Message):
-    __slots__ = ["requests"]
-    REQUESTS_FIELD_NUMBER: _ClassVar[int]
-    requests: _containers.RepeatedCompositeFieldContainer[PoolRequest]
-    def __init__(self, requests: _Optional[_Iterable[_Union[PoolRequest, _Mapping]]] = ...) -> None: ...
-
-class PoolBatchResponse(_message.Message):
-    __slots__ = ["items"]
-    ITEMS_FIELD_NUMBER: _ClassVar[int]
-    items: _containers.RepeatedCompositeFieldContainer[BatchItem]
-    def __init__(self, items: _Optional[_Iterable[_Union[BatchItem, _Mapping]]] = ...) -> None: ...
-
-class PoolRequest(_message.Message):
-    __slots__ = ["input", "name", "specs"]
-    INPUT_FIELD_NUMBER: _ClassVar[int]
-    NAME_FIELD_NUMBER: _ClassVar[int]
-    SPECS_FIELD_NUMBER: _ClassVar[int]
-    input: Tensor
-    name: str
-    specs: _containers.RepeatedCompositeFieldContainer[Spec]
-    def __init__(self, input: _Optional[_Union[Tensor, _Mapping]] = ..., specs: _Optional[_Iterable[_Union[Spec, _Mapping]]] = ..., name: _Optional[str] = ...) -> None: ...
-
-class PoolResponse(_message.Message):
-    __slots__ = ["name", "results"]
-    NAME_FIELD_NUMBER: _ClassVar[int]
-    RESULTS_FIELD_NUMBER: _ClassVar[int]
-    name: str
-    results: _containers.RepeatedCompositeFieldContainer[Result]
-    def __init__(self, results: _Optional[_Iterable[_Union[Result, _Mapping]]] = ..., name: _Optional[str] = ...) -> None: ...
-
-class PoolStreamRequest(_message.Message):
-    __slots__ = ["chunk", "header"]
-    CHUNK_FIELD_NUMBER: _ClassVar[int]
-    HEADER_FIELD_NUMBER: _ClassVar[int]
-    chunk: bytes
-    header: PoolRequest
-    def __init__(self, header: _Optional[_Union[PoolRequest, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
-
-class PoolStreamResponse(_message.Message):
-    __slots__ = ["chunk", "header"]
-    CHUNK_FIELD_NUMBER: _ClassVar[int]
-    HEADER_FIELD_NUMBER: _ClassVar[int]
-    chunk: bytes
-    header: PoolResponse
-    def __init__(self, header: _Optional[_Union[PoolResponse, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
-
-class Recipe(_message.Message):
-    __slots__ = ["exact", "first_wrong", "kernel", "stride"]
-    EXACT_FIELD_NUMBER: _ClassVar[int]
-    FIRST_WRONG_FIELD_NUMBER: _ClassVar[int]
-    KERNEL_FIELD_NUMBER: _ClassVar[int]
-    STRIDE_FIELD_NUMBER: _ClassVar[int]
-    exact: bool
-    first_wrong: int
-    kernel: int
-    stride: int
-    def __init__(self, kernel: _Optional[int] = ..., stride: _Optional[int] = ..., exact: bool = ..., first_wrong: _Optional[int] = ...) -> None: ...
-
-class Result(_message.Message):
-    __slots__ = ["counts", "indices", "output"]
-    COUNTS_FIELD_NUMBER: _ClassVar[int]
-    INDICES_FIELD_NUMBER: _ClassVar[int]
-    OUTPUT_FIELD_NUMBER: _ClassVar[int]
-    counts: Tensor
-    indices: Tensor
-    output: Tensor
-    def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., indices: _Optional[_Union[Tensor, _Mapping]] = ..., counts: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
-
 class SharedBytes(_message.Message):
-    __slots__ = ["offset", "size", "token"]
+    __slots__ = ("token", "offset", "size")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
-    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    token: bytes
     offset: int
     size: int
-    token: bytes
     def __init__(self, token: _Optional[bytes] = ..., offset: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
 
-class Spec(_message.Message):
-    __slots__ = ["axis", "ceil_mode", "count_padding", "dilation", "ignore", "ignore_int64", "ignore_uint64", "index_dtype", "kernel", "lengths", "mask", "min_count", "output_size", "padding", "reduction", "regions", "return_counts", "return_indices", "spans", "spatial_scale", "stride"]
-    AXIS_FIELD_NUMBER: _ClassVar[int]
-    CEIL_MODE_FIELD_NUMBER: _ClassVar[int]
-    COUNT_PADDING_FIELD_NUMBER: _ClassVar[int]
-    DILATION_FIELD_NUMBER: _ClassVar[int]
-    IGNORE_FIELD_NUMBER: _ClassVar[int]
-    IGNORE_INT64_FIELD_NUMBER: _ClassVar[int]
-    IGNORE_UINT64_FIELD_NUMBER: _ClassVar[int]
-    INDEX_DTYPE_FIELD_NUMBER: _ClassVar[int]
-    KERNEL_FIELD_NUMBER: _ClassVar[int]
-    LENGTHS_FIELD_NUMBER: _ClassVar[int]
-    MASK_FIELD_NUMBER: _ClassVar[int]
-    MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
-    OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
-    PADDING_FIELD_NUMBER: _ClassVar[int]
-    REDUCTION_FIELD_NUMBER: _ClassVar[int]
-    REGIONS_FIELD_NUMBER: _ClassVar[int]
-    RETURN_COUNTS_FIELD_NUMBER: _ClassVar[int]
-    RETURN_INDICES_FIELD_NUMBER: _ClassVar[int]
-    SPANS_FIELD_NUMBER: _ClassVar[int]
-    SPATIAL_SCALE_FIELD_NUMBER: _ClassVar[int]
-    STRIDE_FIELD_NUMBER: _ClassVar[int]
-    axis: int
-    ceil_mode: bool
-    count_padding: bool
-    dilation: _containers.RepeatedScalarFieldContainer[int]
-    ignore: float
-    ignore_int64: int
-    ignore_uint64: int
-    index_dtype: Dtype
-    kernel: _containers.RepeatedScalarFieldContainer[int]
-    lengths: _containers.RepeatedScalarFieldContainer[int]
-    mask: Tensor
-    min_count: int
-    output_size: _containers.RepeatedScalarFieldContainer[int]
-    padding: _containers.RepeatedScalarFieldContainer[int]
-    reduction: Reduction
-    regions: Tensor
-    return_counts: bool
-    return_indices: bool
-    spans: _containers.RepeatedCompositeFieldContainer[Tensor]
-    spatial_scale: float
-    stride: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ..., mask: _Optional[_Union[Tensor, _Mapping]] = ..., ignore: _Optional[float] = ..., ceil_mode: bool = ..., dilation: _Optional[_Iterable[int]] = ..., spans: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., return_counts: bool = ..., min_count: _Optional[int] = ..., ignore_int64: _Optional[int] = ..., ignore_uint64: _Optional[int] = ...) -> None: ...
-
-class Tensor(_message.Message):
-    __slots__ = ["data", "dtype", "shape", "values"]
-    DATA_FIELD_NUMBER: _ClassVar[int]
-    DTYPE_FIELD_NUMBER: _ClassVar[int]
-    SHAPE_FIELD_NUMBER: _ClassVar[int]
-    VALUES_FIELD_NUMBER: _ClassVar[int]
-    data: bytes
-    dtype: Dtype
-    shape: _containers.RepeatedScalarFieldContainer[int]
-    values: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, dtype: _Optional[_Union[Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
-
-class Window(_message.Message):
-    __slots__ = ["end", "start"]
-    END_FIELD_NUMBER: _ClassVar[int]
-    START_FIELD_NUMBER: _ClassVar[int]
-    end: int
-    start: int
-    def __init__(self, start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
-
-class Dtype(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
-    __slots__ = []
-
-class Reduction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
-    __slots__ = []
+class MemoryResponse(_message.Message):
+    __slots__ = ("code", "message", "token", "needed_output_bytes", "response")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    NEEDED_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    token: bytes
+    needed_output_bytes: int
+    response: PoolResponse
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., token: _Optional[bytes] = ..., needed_output_bytes: _Optional[int] = ..., response: _Optional[_Union[PoolResponse, _Mapping]] = ...) -> None: ...

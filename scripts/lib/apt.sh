@@ -1,8 +1,7 @@
-# System packages. They are installed on Debian 12 only; elsewhere the scripts say what is missing.
+# System packages, which only some slow suites need. They are installed on Debian 12; elsewhere the
+# scripts say what is missing.
 
 on_debian_12() { grep -qsx 'VERSION_CODENAME=bookworm' /etc/os-release; }
-
-in_conda_environment() { [[ -n ${CONDA_PREFIX:-} && -d $CONDA_PREFIX/include/grpcpp ]]; }
 
 as_root() {
   if ((EUID == 0)); then
