@@ -3,7 +3,17 @@ project(
   adaptpool
   VERSION 0.2.0
   DESCRIPTION "Adaptive pooling as a gRPC service"
-  LANGUAGES C CXX)
+  LANGUAGES NONE)
+
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)
+  # A leading space keeps CMake from wrapping a line.
+  message(FATAL_ERROR " adaptpool needs a C++ compiler. Install GCC 12 or later:\n"
+                      " `apt-get install g++`, `dnf install gcc-c++` or `conda install cxx-compiler`")
+endif()
+enable_language(CXX)
 
 option(ADAPTPOOL_BUILD_SERVICE "Build the gRPC parts, not only the engine" ON)
 option(ADAPTPOOL_BUILD_PROGRAMS "Build the server and the command, not only the client library"
@@ -12,6 +22,7 @@ option(ADAPTPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(ADAPTPOOL_BUILD_PYTHON "Build the Python package's native module" OFF)
 option(ADAPTPOOL_BUILD_BENCH "Build the benchmarks' programs" OFF)
 option(ADAPTPOOL_BUILD_FUZZERS "Build the libFuzzer targets (needs Clang)" OFF)
+option(ADAPTPOOL_SANITIZE_SERVICE "Build all but the engine with AddressSanitizer" OFF)
 option(ADAPTPOOL_WERROR "Treat compiler warnings as errors" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -35,6 +46,11 @@ if(ADAPTPOOL_BUILD_PYTHON)
 endif()
 add_subdirectory(core)
 if(ADAPTPOOL_BUILD_SERVICE)
+  # The engine keeps its usual flags, so that its objects come from ccache.
+  if(ADAPTPOOL_SANITIZE_SERVICE)
+    add_compile_options(-O0 -g1 -fsanitize=address)
+    add_link_options(-fsanitize=address)
+  endif()
   add_subdirectory(proto)
   add_subdirectory(client/cpp)
   if(ADAPTPOOL_BUILD_PROGRAMS)

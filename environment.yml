@@ -1,5 +1,5 @@
-# Everything that builds adaptpool and its C++ tests, from conda-forge. `./run` uses these on any
-# system where this environment is active. After a change, `./run pin` passes it on to the image.
+# Everything that builds adaptpool and its C++ tests, from conda-forge. `./run` and the image take
+# these from deploy/libraries, so after a change run `./run pin`.
 name: adaptpool
 channels: [conda-forge]
 dependencies:

@@ -1,4 +1,4 @@
-# Install rules, in two components. `programs` is also the Debian package; `development` is what
+# Install rules, in two components. `programs` is what deploy/bundle.sh takes; `development` is what
 # find_package(adaptpool) uses.
 include(CMakePackageConfigHelpers)
 
@@ -31,13 +31,3 @@ endif()
 # Libraries from outside the system's folders, such as a conda environment's, stay findable.
 set_target_properties(adaptpool adaptpool-server PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS adaptpool adaptpool-server COMPONENT programs)
-
-set(CPACK_GENERATOR DEB)
-set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} adaptpool programs /)
-set(CPACK_PACKAGE_CONTACT "The adaptpool project")
-set(CPACK_PACKAGE_DESCRIPTION "The server, and a command that pools tensor files.")
-set(CPACK_STRIP_FILES ON)
-set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-set(CPACK_DEBIAN_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-include(CPack)

@@ -4,8 +4,6 @@
 ARG BUILDER_IMAGE=mambaorg/micromamba:2.3.2-debian12-slim
 ARG RUNTIME_IMAGE=debian:12-slim
 
-# The libraries come from conda-forge: its gRPC refuses an oversized message before buffering it,
-# and Debian 12's does not.
 FROM ${BUILDER_IMAGE} AS packages
 # hadolint ignore=DL3002,DL3066
 USER root
@@ -18,8 +16,12 @@ FROM packages AS builder
 ENV PATH=/opt/conda-env/bin:/usr/bin:/bin \
     CCACHE_DIR=/ccache
 COPY . /src
+# Warnings are not errors here, so that a newer compiler cannot break a release.
 RUN --mount=type=cache,target=/ccache \
-    bash /src/deploy/bundle.sh /opt/conda-env /build /opt/adaptpool
+    cmake -S /src -B /build -G Ninja -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+        -DCMAKE_PREFIX_PATH=/opt/conda-env -DADAPTPOOL_BUILD_TESTS=OFF -DADAPTPOOL_WERROR=OFF \
+    && cmake --build /build --parallel "$(nproc)" --target adaptpool adaptpool-server \
+    && bash /src/deploy/bundle.sh /opt/conda-env /build /opt/adaptpool
 
 # Not part of the image: `--target test` runs the C++ tests on the image's libraries.
 FROM builder AS test

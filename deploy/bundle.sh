@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # bundle.sh ENVIRONMENT BUILD_DIR BUNDLE
 #
-# Builds both programs on a conda environment, and fills the new folder BUNDLE with them, the
-# libraries that they load and those libraries' licences. The folder runs wherever it is moved. It is
-# what the image and the archive hold. CMAKE_BUILD_TYPE and CXXFLAGS change the build.
+# Fills the new folder BUNDLE with both programs, as BUILD_DIR built them on a conda environment, with
+# the libraries that they load and those libraries' licences. The folder runs wherever it is moved. It
+# is what the image, the archive and the Debian package hold.
 set -euo pipefail
 shopt -s inherit_errexit
 
@@ -11,13 +11,6 @@ environment=$(realpath "$1") build=$2 bundle=$3
 PATH=$environment/bin:$PATH
 mkdir "$bundle" "$bundle/lib" "$bundle/licenses"
 
-# Warnings are not errors here, so that a newer compiler cannot break a release.
-cmake -S "$(dirname "$0")/.." -B "$build" -G Ninja --log-level=WARNING \
-  -DCMAKE_BUILD_TYPE="${CMAKE_BUILD_TYPE:-Release}" -DCMAKE_CXX_FLAGS="${CXXFLAGS:-}" \
-  -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_PREFIX_PATH="$environment" \
-  -DADAPTPOOL_BUILD_TESTS=OFF -DADAPTPOOL_WERROR=OFF
-cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
-  --target adaptpool adaptpool-server
 cmake --install "$build" --component programs --prefix "$bundle" --strip
 
 # unpacked FILE: the folder of the package that owns a file of the environment, as it was published.

@@ -4,13 +4,13 @@ source "$(dirname "$0")/lib/prelude.sh"
 
 peers_pytorch() {
   use_wheel peers
-  python -m pytest tests/peers --ignore=tests/peers/test_{paddle,triton}.py
+  run_pytest tests/peers --ignore=tests/peers/test_{paddle,triton}.py
 }
 
-# The small seeded cases of every pool, dtype and reduction, which CI runs.
+# What CI runs: adaptpool.torch, and the small seeded cases of every pool, dtype and reduction.
 peers_sample() {
-  use_environment pytorch
-  python -m pytest tests/peers/test_pytorch.py -k "not several_blocks"
+  use_wheel peers
+  run_pytest tests/peers/test_{pytorch,torch_*}.py -k "not several_blocks"
 }
 
 peers_paddle() {

@@ -1,13 +1,19 @@
-# The C++ tests, and the server's of shared memory and inference, under the sanitizers.
+# Tests under the sanitizers.
 source "$(dirname "$0")/lib/prelude.sh"
+
+# What CI runs: the server's tests under ASan, with the engine as it always is.
+sanitize_server() {
+  configure "$BUILD-asan-server" -DADAPTPOOL_SANITIZE_SERVICE=ON -DADAPTPOOL_BUILD_TESTS=OFF
+  build "$BUILD-asan-server" adaptpool-server
+  ADAPTPOOL_BUILD_DIR=$BUILD-asan-server run_pytest tests/server
+}
 
 sanitize_address() {
   configure_with_clang build-asan -fsanitize=address,undefined
   build build-asan all
   export UBSAN_OPTIONS=print_stacktrace=1
   run_ctest build-asan
-  use_environment tests
-  ADAPTPOOL_BUILD_DIR=$ROOT/build-asan python -m pytest tests/server/{inference,shared_memory}
+  ADAPTPOOL_BUILD_DIR=$ROOT/build-asan run_pytest tests/server/{inference,shared_memory}
 }
 
 # TSan cannot see into a prebuilt gRPC, so it runs the tests that do not need it.
@@ -17,4 +23,6 @@ sanitize_thread() {
   run_ctest build-tsan --label-regex '^(core|admission)$'
 }
 
-run_parts sanitize "address thread" "$@"
+use_environment tests
+(($#)) || set -- address thread
+run_parts sanitize "address thread server" "$@"

@@ -44,7 +44,8 @@ def test_the_sample_pooled_from_outside_equals_the_hosts(container, adaptpool_bi
     run(*container.outside, adaptpool_bin, *POOL_AVG, *remote, "-o", tmp_path / "avg")
     run(adaptpool_bin, *POOL_MAX, *SAMPLE, "-o", tmp_path / "host")
 
-    run("diff", "--recursive", tmp_path / "max", tmp_path / "host")
+    # The lines of a folder's hidden record come in the order that its files were finished.
+    run("diff", "--recursive", "--exclude=.*", tmp_path / "max", tmp_path / "host")
     assert_holds_sample_max(tmp_path / "max")
     assert_holds_sample_avg(tmp_path / "avg")
 

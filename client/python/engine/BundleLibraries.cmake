@@ -1,0 +1,33 @@
+# Run at install time: puts the Abseil and Highway that `built_module` loads into the package.
+set(package ${CMAKE_INSTALL_PREFIX}/adaptpool)
+cmake_path(GET built_module FILENAME module)
+find_program(patchelf patchelf REQUIRED)
+macro(patch)
+  execute_process(COMMAND ${patchelf} ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
+endmacro()
+
+file(GET_RUNTIME_DEPENDENCIES MODULES ${built_module} RESOLVED_DEPENDENCIES_VAR libraries
+     PRE_INCLUDE_REGEXES "^lib(absl|hwy)" PRE_EXCLUDE_REGEXES ".")
+file(MAKE_DIRECTORY ${package}/_libraries)
+foreach(library ${libraries})
+  cmake_path(GET library FILENAME name)
+  # Every release of Highway has the same name, so one that Pillow or GDAL loaded would stand in.
+  string(REPLACE libhwy libadaptpool_hwy own_name ${name})
+  file(COPY_FILE ${library} ${package}/_libraries/${own_name})
+  if(NOT own_name STREQUAL name)
+    patch(--set-soname ${own_name} ${package}/_libraries/${own_name})
+    patch(--replace-needed ${name} ${own_name} ${package}/${module})
+  endif()
+  cmake_path(GET library PARENT_PATH folder)
+endforeach()
+patch(--force-rpath --set-rpath "$ORIGIN/_libraries" ${package}/${module})
+
+file(GLOB records ${folder}/../conda-meta/libabseil-*.json ${folder}/../conda-meta/libhwy-*.json)
+foreach(record ${records})
+  file(READ ${record} text)
+  string(JSON name GET "${text}" name)
+  string(JSON unpacked GET "${text}" extracted_package_dir)
+  if(EXISTS ${unpacked}/info/licenses)
+    file(COPY ${unpacked}/info/licenses/ DESTINATION ${package}/_libraries/licenses/${name})
+  endif()
+endforeach()
