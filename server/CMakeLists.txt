@@ -14,8 +14,8 @@ add_subdirectory(config)
 add_subdirectory(telemetry)
 add_subdirectory(admission)
 add_subdirectory(jobs)
-add_subdirectory(shared_memory)
 add_subdirectory(transport)
+add_subdirectory(shared_memory)
 add_subdirectory(rpc)
 add_subdirectory(http)
 add_subdirectory(inference)
@@ -24,7 +24,7 @@ adaptpool_layer(adaptpool_server process.cc server.cc)
 target_link_libraries(
   adaptpool_server
   PUBLIC adaptpool_server_inference adaptpool_server_rpc adaptpool_server_shared_memory
-  PRIVATE absl::strings absl::synchronization gRPC::grpc++_reflection)
+  PRIVATE absl::strings gRPC::grpc++_reflection)
 
 add_executable(adaptpool-server main.cc)
 target_link_libraries(adaptpool-server PRIVATE adaptpool_server)

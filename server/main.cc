@@ -9,7 +9,7 @@
 namespace {
 
 void PrintError(const absl::Status& status) {
-  const std::string line = adaptpool::server::EscapeForLog(std::string(status.message()));
+  const std::string line = adaptpool::server::EscapeForLog(status.message());
   std::fprintf(stderr, "adaptpool-server: %s\n", line.c_str());
 }
 
@@ -31,7 +31,7 @@ int main(int argc, char** argv) {
   const absl::Status failure = server::RunServer(settings);
   if (settings.log_format == server::LogFormat::kJson &&
       server::ShouldLog(server::LogLevel::kError)) {
-    server::Log(server::LogLevel::kError, std::string(failure.message()));
+    server::Log(server::LogLevel::kError, failure.message());
   } else {
     PrintError(failure);
   }

@@ -8,9 +8,7 @@
 #include <csignal>
 #include <ctime>
 
-#include "absl/synchronization/mutex.h"
 #include "adaptpool/buffer.h"
-#include "server/transport/grpc_versions.h"
 
 namespace adaptpool::server {
 namespace {
@@ -52,9 +50,6 @@ void PrepareProcess(const Limits& limits) {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // A log reader that goes away must not end the server.
   std::signal(SIGPIPE, SIG_IGN);
-  // Debian's Abseil is a debug build, which would record the order of all of gRPC's locks.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-  ChooseGrpcFeatures();
   KeepMemoryForReuse(limits);
   RaiseDescriptorLimit();
 }

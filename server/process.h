@@ -5,8 +5,8 @@
 
 namespace adaptpool::server {
 
-// Sets what is global to the process: signals, gRPC's features, the allocator and the limit on
-// descriptors. Call it before any thread starts.
+// Sets what is global to the process: signals, the allocator and the limit on descriptors. Call it
+// before any thread starts.
 void PrepareProcess(const Limits& limits);
 
 // Waits for SIGTERM or SIGINT. They are received as PID 1 too, which ignores unhandled signals.

@@ -11,7 +11,6 @@
 #include <chrono>
 #include <climits>
 #include <cstdlib>
-#include <functional>
 #include <future>
 #include <optional>
 #include <thread>
@@ -31,9 +30,8 @@
 #include "server/rpc/pooling_service.h"
 #include "server/shared_memory/memory_service.h"
 #include "server/telemetry/log.h"
-#include "server/transport/grpc_versions.h"
+#include "server/transport/library_logs.h"
 #include "server/transport/listener.h"
-#include "server/transport/message_quota.h"
 #include "server/transport/tls_credentials.h"
 
 namespace adaptpool::server {
@@ -56,13 +54,22 @@ void ConfigureTransport(const Settings& settings, grpc::ServerBuilder& builder) 
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
 
-  // Above --max-calls, so that a busy server says so and still answers a health check.
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 2 * settings.limits.max_calls + 64);
+  // Above all the calls that may be open, so that a connection that many clients share still takes
+  // a new call, or a health check.
+  const Limits& limits = settings.limits;
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
+                             limits.max_calls + WaitingCalls::CapacityFor(limits) + 64);
+
+  // gRPC's own window grows under load, and its read buffers with it: 64 clients took the process
+  // to 858 MiB, and not about 210.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 2 * kMiB);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 2 * kMiB);
 
   const int patience = PatienceOf(settings);
-  FixWindowAndSetKeepalive(patience, builder);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, patience);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, patience);
-  // A newer gRPC waits this long for the answer to a ping, whatever the line above says.
+  // gRPC waits this long for the answer to a ping, whatever the line above says.
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", patience);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, patience);
   // Clients may ping as often as they like.
@@ -70,27 +77,28 @@ void ConfigureTransport(const Settings& settings, grpc::ServerBuilder& builder) 
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
 }
 
+void AnswerScrape(const Metrics& metrics, HttpExchange& exchange) {
+  HttpReply reply = {.headers = "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n"};
+  if (exchange.head().ok() && exchange.head()->path() == "/metrics") {
+    reply.text = metrics.Scrape();
+  } else {
+    reply.code = exchange.head().ok() ? 404 : 400;
+    reply.text = "this address serves only /metrics\n";
+  }
+  exchange.Send(reply).IgnoreError();
+}
+
 class Server {
  public:
-  explicit Server(const Settings& settings)
-      : settings_(settings), message_quota_(settings.limits), backend_(settings.limits) {}
+  explicit Server(const Settings& settings) : settings_(settings), backend_(settings.limits) {}
 
   absl::Status Listen() {
     if (settings_.tls.cert) ADAPTPOOL_RETURN_IF_ERROR(credentials_.emplace(settings_.tls).Start());
     for (Address& address : settings_.listen) ADAPTPOOL_RETURN_IF_ERROR(Open(address));
     ADAPTPOOL_RETURN_IF_ERROR(OpenMemorySockets());
     if (settings_.health_listen) ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.health_listen));
-    if (settings_.http_listen) {
-      ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.http_listen));
-      http_listener_ = std::move(listeners_.back());
-      listeners_.pop_back();
-    }
-    if (settings_.metrics_listen) {
-      // The web server would not say why it cannot listen.
-      ADAPTPOOL_RETURN_IF_ERROR(Open(*settings_.metrics_listen));
-      listeners_.pop_back();
-      ADAPTPOOL_RETURN_IF_ERROR(backend_.metrics.Expose(*settings_.metrics_listen));
-    }
+    ADAPTPOOL_RETURN_IF_ERROR(OpenApart(settings_.http_listen, http_listener_));
+    ADAPTPOOL_RETURN_IF_ERROR(OpenApart(settings_.metrics_listen, metrics_listener_));
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::EnableDefaultHealthCheckService(true);
     // Reflection needs the service's schema, which gRPC does not carry. This links it.
@@ -105,10 +113,20 @@ class Server {
     if (!http_listener_) return;
     http_.emplace(settings_, backend_.admission, credentials_ ? &*credentials_ : nullptr,
                   [this](HttpExchange& exchange) { AnswerHttp(backend_, exchange); });
-    Accept(*http_listener_, [this](int /*listener_fd*/, int fd) { http_->Serve(fd); });
+    Accept(*http_listener_, [this](int /*listener_fd*/, int fd) { return http_->Serve(fd); });
   }
 
-  // The same holds for this.
+  // The same holds for this. The flags that limit connections are meant for calls, not for scrapes.
+  void ServeMetrics() {
+    if (!metrics_listener_) return;
+    scrapes_.emplace(Settings(), backend_.admission, nullptr,
+                     [this](HttpExchange& exchange) { AnswerScrape(backend_.metrics, exchange); });
+    metrics_listener_->Start({.max_connections = 64, .serve = [this](int /*listener_fd*/, int fd) {
+                                return scrapes_->Serve(fd);
+                              }});
+  }
+
+  // And for this.
   void ServeSharedMemory() {
     for (const auto& listener : memory_listeners_) {
       // Each region may have a connection of its own.
@@ -116,7 +134,7 @@ class Server {
           {.max_connections = settings_.max_connections + settings_.limits.max_shared_regions,
            .unix_timeout = settings_.stall_timeout,
            .serve = [this, peer = listener->address().ToString()](int /*listener_fd*/, int fd) {
-             memory_service_.Serve(fd, peer);
+             return memory_service_.Serve(fd, peer);
            }});
     }
   }
@@ -167,11 +185,11 @@ class Server {
 
     // The listeners stay open meanwhile, so that a health check gets its answer.
     const auto deadline = std::chrono::steady_clock::now() + settings_.drain_timeout;
-    while (usage.calls > 0 && std::chrono::steady_clock::now() < deadline &&
+    while (usage.open_calls > 0 && std::chrono::steady_clock::now() < deadline &&
            !(TakeInterrupt() && std::chrono::steady_clock::now() > echo_ends)) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     }
-    if (usage.calls > 0) {
+    if (usage.open_calls > 0) {
       LogCallsLeft(LogLevel::kWarning, "cancelling the calls that have not finished");
     }
 
@@ -208,6 +226,15 @@ class Server {
     return opened.status();
   }
 
+  // For an address that gRPC does not serve.
+  absl::Status OpenApart(std::optional<Address>& address, std::unique_ptr<Listener>& listener) {
+    if (!address) return absl::OkStatus();
+    ADAPTPOOL_RETURN_IF_ERROR(Open(*address));
+    listener = std::move(listeners_.back());
+    listeners_.pop_back();
+    return absl::OkStatus();
+  }
+
   absl::Status OpenMemorySockets() {
     if (settings_.limits.max_shared_regions == 0) return absl::OkStatus();
     for (const Address& address : settings_.listen) {
@@ -221,10 +248,12 @@ class Server {
   absl::Status ServeCalls() {
     grpc::ServerBuilder builder;
     ConfigureTransport(settings_, builder);
-    builder.SetResourceQuota(message_quota_.get());
-    // Where gRPC would receive all of the message anyway, the server's own error is the clearer.
-    builder.SetMaxReceiveMessageSize(
-        kGrpcEnforcesLimits ? AsChannelArgument(settings_.limits.max_message_size) : -1);
+    // Past this memory, gRPC resets calls until enough is free. The threads are for reflection,
+    // which takes one for each call, whether or not its client asks anything.
+    const Limits& limits = settings_.limits;
+    builder.SetResourceQuota(
+        grpc::ResourceQuota().SetMaxThreads(1024).Resize(limits.message_memory));
+    builder.SetMaxReceiveMessageSize(AsChannelArgument(limits.max_message_size));
     if (settings_.max_connection_age.count() > 0) {
       // With no grace period set, calls on an aged connection take as long as they need.
       builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
@@ -262,12 +291,15 @@ class Server {
         connection.listener_fd = listener_fd;
         connection.fd = fd;
         acceptor->HandleNewConnection(&connection);
+        // A channel connects ahead of its calls, so only one without HTTP/2's preface is silent.
+        constexpr uint64_t kPrefaceBytes = 24 + 9;
+        return [fd] { return ReceivedBytes(fd) < kPrefaceBytes; };
       });
     }
     return absl::OkStatus();
   }
 
-  void Accept(Listener& listener, std::function<void(int listener_fd, int fd)> serve) const {
+  void Accept(Listener& listener, decltype(Listener::Options::serve) serve) const {
     listener.Start({.max_connections = settings_.max_connections,
                     .tcp_timeout = std::chrono::milliseconds(PatienceOf(settings_)),
                     .unix_timeout = settings_.stall_timeout,
@@ -275,14 +307,13 @@ class Server {
   }
 
   void LogCallsLeft(LogLevel level, const char* message) const {
-    const LogField fields[] = {{"calls_in_progress", backend_.admission.usage().calls.load()}};
+    const LogField fields[] = {{"calls_in_progress", backend_.admission.usage().open_calls.load()}};
     Log(level, message, fields);
   }
 
   Settings settings_;
-  MessageQuota message_quota_;
   Backend backend_;
-  CallRouter router_{backend_, message_quota_, settings_.stall_timeout};
+  CallRouter router_{backend_, settings_.stall_timeout};
   const std::unique_ptr<grpc::Service> pooling_ = MakePoolingService(router_);
   const std::unique_ptr<grpc::Service> inference_ = MakeInferenceService(router_);
   MemoryService memory_service_{backend_, settings_.stall_timeout};
@@ -290,6 +321,8 @@ class Server {
   std::optional<TlsCredentials> credentials_;
   std::optional<HttpServer> http_;
   std::unique_ptr<Listener> http_listener_;
+  std::optional<HttpServer> scrapes_;
+  std::unique_ptr<Listener> metrics_listener_;
   std::vector<std::unique_ptr<grpc::Server>> servers_;  // That of the calls, then the probes'.
   std::vector<std::unique_ptr<Listener>> listeners_;    // Those of --listen, then the probes'.
   std::future<void> shutdown_;  // Last, so that destruction waits for it first.
@@ -302,13 +335,13 @@ absl::Status RunServer(const Settings& settings) {
   Server server(settings);
   ADAPTPOOL_RETURN_IF_ERROR(server.Listen());
   server.ServeHttp();
+  server.ServeMetrics();
   server.ServeSharedMemory();
-  const std::jthread awake = KeepGrpcAwake();
   ShowLibraryErrors();
   server.AnnounceReady();
   AwaitStopSignal();
   server.Drain();
-  // Nothing is left to flush, and destructors would wait for frozen clients and the web server.
+  // Nothing is left to flush, and destructors would wait for frozen clients.
   std::_Exit(0);
 }
 

@@ -1,5 +1,7 @@
 #include "proto/codec/parser.h"
 
+#include <utf8_validity.h>
+
 #include <algorithm>
 #include <cstring>
 #include <span>
@@ -7,7 +9,6 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "proto/wire/utf8.h"
 
 namespace adaptpool::wire {
 namespace {
@@ -130,7 +131,7 @@ absl::Status Parser::CopyField(const Field& field, const Path& path) {
                                                        " bytes, but the limit is ", kMaxNameBytes));
     }
     // Protobuf would refuse it too, but with no reason, and with a line in the log.
-    if (!IsUtf8(field.content.ToFragments().ToString())) {
+    if (!utf8_range::IsStructurallyValid(field.content.ToFragments().ToString())) {
       return absl::InvalidArgumentError(path.ToString() + " is not valid UTF-8");
     }
   }

@@ -1,4 +1,4 @@
-// Protobuf's strings must be UTF-8, and its own check is not public in every version.
+// Protobuf's strings must be UTF-8.
 
 #ifndef ADAPTPOOL_PROTO_WIRE_UTF8_H_
 #define ADAPTPOOL_PROTO_WIRE_UTF8_H_
@@ -8,8 +8,6 @@
 #include <string_view>
 
 namespace adaptpool::wire {
-
-bool IsUtf8(std::string_view text);
 
 // The characters of `text` that fit in `max_bytes`, with '?' for each byte that is not UTF-8.
 std::string ToUtf8(std::string_view text, size_t max_bytes);

@@ -21,19 +21,20 @@ void Lease::ShrinkTo(int64_t amount) {
   amount_ = amount;
 }
 
-absl::StatusOr<Lease> Admission::AdmitCall() {
-  Lease place;
-  const bool admitted = !draining_ && TryTake(usage_->calls, 1, limits_.max_calls, place);
-  // Read again after taking the place: either a drain sees this call, or this call sees the drain.
+absl::StatusOr<Lease> Admission::OpenCall() {
+  Lease open;
+  if (!draining_) TryTake(usage_->open_calls, 1, INT64_MAX, open);
+  // Read again after being counted: either a drain sees this call, or this call sees the drain.
   if (draining_) {
     return Refuse(Refusal::kDraining, absl::UnavailableError("the server is stopping; retry"));
   }
-  if (!admitted) {
-    return Refuse(Refusal::kCalls, absl::UnavailableError(absl::StrCat(
-                                       "the server is busy: it is at its limit of calls in "
-                                       "progress (--max-calls is ",
-                                       limits_.max_calls, "); retry")));
-  }
+  if (usage_->calls >= limits_.max_calls) return RefuseForLackOfPlaces();
+  return open;
+}
+
+absl::StatusOr<Lease> Admission::AdmitCall() {
+  Lease place;
+  if (!TryTake(usage_->calls, 1, limits_.max_calls, place)) return RefuseForLackOfPlaces();
   return place;
 }
 
@@ -90,13 +91,14 @@ const Admission::Claim* Admission::ClaimInForce(Clock::time_point now) {
   return std::bit_width(periods) % 2 == 0 ? &*oldest : nullptr;
 }
 
-absl::StatusOr<Lease> Admission::Take(Claim wanted, bool is_upload) {
+absl::StatusOr<Lease> Admission::Take(Claim wanted, Purpose purpose) {
   // Three times the longest pause of the project's clients.
   constexpr std::chrono::seconds kClaimLapse(3);
   constexpr size_t kMaxClaims = 4096;
   const int64_t budget = limits_.memory_budget;
   const int64_t allowance = limits_.max_calls * kSmallJobBytes;
   const Clock::time_point now = wanted.last_refused;
+  const bool is_upload = purpose != Purpose::kJob;
   int64_t& bytes = wanted.bytes;
   Lease reservation;
   if (bytes <= kSmallJobBytes && TryTake(usage_->small_job_bytes, bytes, allowance, reservation)) {
@@ -120,6 +122,10 @@ absl::StatusOr<Lease> Admission::Take(Claim wanted, bool is_upload) {
   if (TryTake(usage_->budget_bytes, bytes, budget - kept - spare, reservation) ||
       (usage_->budget_bytes <= budget - bytes &&
        TryTake(usage_->small_job_bytes, bytes, allowance / 2, reservation))) {
+    if (purpose == Purpose::kCheck) {
+      reservation = {};  // Under the lock, so that it shuts no one out.
+      return reservation;
+    }
     if (first != nullptr && kept == 0) keeping_room_since_.reset();
     if (own != claims_.end() && own->bytes == bytes) claims_.erase(own);
     return reservation;
@@ -168,6 +174,13 @@ bool Admission::TryTake(std::atomic<int64_t>& in_use, int64_t amount, int64_t li
 absl::Status Admission::Refuse(Refusal reason, absl::Status status) {
   ++usage_->refusals[static_cast<size_t>(reason)];
   return status;
+}
+
+absl::Status Admission::RefuseForLackOfPlaces() {
+  return Refuse(Refusal::kCalls,
+                absl::UnavailableError(absl::StrCat(
+                    "the server is busy: it is at its limit of calls in progress (--max-calls is ",
+                    limits_.max_calls, "); retry")));
 }
 
 }  // namespace adaptpool::server

@@ -57,7 +57,11 @@ class Admission {
 
   const Limits& limits() const { return limits_; }
 
-  // One of the `max_calls` places.
+  // Lets a call start to receive its request, unless it could not be admitted now. A drain waits
+  // for it from here on.
+  absl::StatusOr<Lease> OpenCall();
+
+  // One of the `max_calls` places, for an open call whose request has come.
   absl::StatusOr<Lease> AdmitCall();
 
   absl::Status CheckMessageSize(size_t bytes);
@@ -75,7 +79,7 @@ class Admission {
   // as it came free.
   absl::StatusOr<Lease> Reserve(int64_t bytes, Clock::time_point now = Clock::now(),
                                 int64_t upload = 0) {
-    return Take({bytes, upload, now, now}, false);
+    return Take({bytes, upload, now, now}, Purpose::kJob);
   }
 
   // The same for a request that has yet to arrive, and so to show its job. Both name the same
@@ -83,7 +87,12 @@ class Admission {
   // job.
   absl::StatusOr<Lease> ReserveUpload(int64_t bytes, int64_t upload,
                                       Clock::time_point now = Clock::now()) {
-    return Take({bytes, upload, now, now}, true);
+    return Take({bytes, upload, now, now}, Purpose::kUpload);
+  }
+
+  // Whether ReserveUpload would succeed now. Room that is kept for the upload stays so.
+  absl::Status CheckUpload(int64_t bytes, int64_t upload, Clock::time_point now = Clock::now()) {
+    return Take({bytes, upload, now, now}, Purpose::kCheck).status();
   }
 
   // One of the `max_shared_regions` places, and its bytes of `max_shared_memory`.
@@ -93,7 +102,7 @@ class Admission {
   };
   absl::StatusOr<RegionLease> AdmitRegion(int64_t bytes);
 
-  // Refuses all further calls. Once usage().calls is then 0, no admitted call is left.
+  // Opens no further call. Once usage().open_calls is then 0, none is left.
   void Drain() { draining_ = true; }
   bool draining() const { return draining_; }
 
@@ -108,8 +117,10 @@ class Admission {
     Clock::time_point last_refused;
   };
 
+  enum class Purpose : uint8_t { kJob, kUpload, kCheck };
+
   // `wanted` is the claim that a refusal leaves.
-  absl::StatusOr<Lease> Take(Claim wanted, bool is_upload);
+  absl::StatusOr<Lease> Take(Claim wanted, Purpose purpose);
 
   // The claim that room is kept for now, if any. Needs `claims_mutex_`.
   const Claim* ClaimInForce(Clock::time_point now);
@@ -118,6 +129,7 @@ class Admission {
   bool TryTake(std::atomic<int64_t>& in_use, int64_t amount, int64_t limit, Lease& lease) const;
 
   absl::Status Refuse(Refusal reason, absl::Status status);
+  absl::Status RefuseForLackOfPlaces();
 
   const Limits limits_;
   const std::shared_ptr<Usage> usage_ = std::make_shared<Usage>();

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "server/config/units.h"
 
@@ -18,10 +19,11 @@ class StallTimer {
 
   explicit StallTimer(Clock::duration timeout) : timeout_(timeout) {}
 
-  // The more of the budget a call keeps from others, the faster its client has to be.
+  // The more of the budget a call keeps from others, the faster its client has to be. A new rate
+  // starts its time afresh.
   void SetReserved(int64_t bytes) {
-    least_bytes_ = std::clamp(bytes / 16, kLeastBytes, kMostBytes);
-    Reset();
+    const int64_t least_bytes = std::clamp(bytes / 16, kLeastBytes, kMostBytes);
+    if (std::exchange(least_bytes_, least_bytes) != least_bytes) Reset();
   }
   int64_t least_bytes() const { return least_bytes_; }
 

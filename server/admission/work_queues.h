@@ -23,7 +23,7 @@ enum class SizeClass : uint8_t {
 SizeClass SizeClassOf(int64_t work);
 
 // Runs tasks off gRPC's threads, and is the executor of the jobs in them. The queues need no bound
-// of their own, since an admitted call has one task at a time. Safe across threads.
+// of their own, since an open call has one task at a time. Safe across threads.
 //
 // A class has `threads` turns, and a thread works only while it has one. A task that keeps others
 // waiting gives its turn up at the next Yield, and waits on its thread at the back of the queue.

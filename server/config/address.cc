@@ -82,15 +82,6 @@ absl::Status Address::CannotListen(std::string_view reason) const {
       absl::StrCat(origin, ": cannot listen at ", ToString(), ": ", std::string(reason)));
 }
 
-absl::StatusOr<Address> Resolve(const Address& address) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<Endpoint> endpoints, LookUp(address));
-  const auto ipv4 = std::ranges::find_if(
-      endpoints, [](const Endpoint& endpoint) { return endpoint.storage.ss_family == AF_INET; });
-  Address numeric = address;
-  numeric.host = (ipv4 != endpoints.end() ? *ipv4 : endpoints.front()).host;
-  return numeric;
-}
-
 bool IsLocal(const Address& address) {
   if (address.is_unix()) return true;
   const absl::StatusOr<std::vector<Endpoint>> endpoints = LookUp(address);

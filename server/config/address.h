@@ -43,9 +43,6 @@ struct Endpoint {
 
 absl::StatusOr<std::vector<Endpoint>> LookUp(const Address& address);
 
-// The same address with its host as a number: the first that the name resolves to, IPv4 if any.
-absl::StatusOr<Address> Resolve(const Address& address);
-
 // Whether only this machine can reach the address.
 bool IsLocal(const Address& address);
 

@@ -11,6 +11,10 @@ namespace adaptpool::server {
 // A call's input that has arrived and is not yet pooled: two chunks, and the flow-control window.
 inline constexpr int64_t kBytesInTransit = 8 * kMiB;
 
+// A call takes no place and no budget until its request, or this much of it, has arrived. Until
+// then it holds only what it has sent, so clients that send nothing lock no one out.
+inline constexpr int64_t kOpeningBytes = 64 * kKiB;
+
 // Each has the name of its flag. docs/limits.md describes them.
 struct Limits {
   // Gives each limit that is 0 its default, for a process that may use `memory` bytes.

@@ -56,15 +56,20 @@ absl::StatusOr<RequestBody> HttpExchange::ReadBody() {
   }
   ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckMessageSize(head_->body_bytes.value_or(0)));
   RequestBody body = {.upload = head_->body_bytes ? static_cast<int64_t>(*head_->body_bytes) : -1};
-  ADAPTPOOL_RETURN_IF_ERROR(MakeRoom(head_->body_bytes.value_or(Admission::kSmallJobBytes), body));
   if (head_->expects_continue) {
+    if (body.upload > kOpeningBytes) {
+      ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckUpload(body.upload, body.upload));
+    }
     ADAPTPOOL_RETURN_IF_ERROR(stream_.Write(BytesOf("HTTP/1.1 100 Continue\r\n\r\n")));
   }
+  // One byte past the limit tells that a body in chunks is too long.
+  const int64_t most = head_->body_bytes ? body.upload : admission_.limits().max_message_size + 1;
+  ADAPTPOOL_ASSIGN_OR_RETURN(body.memory, Buffer::Allocate(std::min(most, kOpeningBytes)));
+  stream_.ResetStallTimer();
   while (!reader_.body_is_read()) {
     if (body.size == body.memory.size()) {
-      // It comes in chunks. One byte past the limit tells that it is too long.
-      const int64_t most = admission_.limits().max_message_size + 1;
-      ADAPTPOOL_RETURN_IF_ERROR(MakeRoom(std::min<int64_t>(4 * body.size, most), body));
+      const int64_t wanted = head_->body_bytes ? most : 4 * std::ssize(body.memory);
+      ADAPTPOOL_RETURN_IF_ERROR(MakeRoom(std::min(wanted, most), body));
     }
     ADAPTPOOL_ASSIGN_OR_RETURN(const size_t count,
                                reader_.ReadBody(body.memory.span().subspan(body.size)));

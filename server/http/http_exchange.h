@@ -49,8 +49,8 @@ class HttpExchange {
   const absl::StatusOr<RequestHead>& head() const { return head_; }
   const SocketStream& stream() const { return stream_; }
 
-  // Takes the body's bytes from the budget, and only then asks for them. A compressed body, which
-  // could unpack to any size, is UNIMPLEMENTED.
+  // Reads up to kOpeningBytes, and takes a longer body's bytes from the budget before it reads on.
+  // A compressed body, which could unpack to any size, is UNIMPLEMENTED.
   absl::StatusOr<RequestBody> ReadBody();
 
   // `reserved_bytes` is how much of the budget the reply holds.

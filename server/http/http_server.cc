@@ -2,12 +2,11 @@
 
 #include <memory>
 #include <string>
-#include <system_error>
-#include <thread>
 #include <utility>
 
 #include "adaptpool/status_macros.h"
 #include "server/telemetry/log.h"
+#include "server/transport/connection_thread.h"
 
 namespace adaptpool::server {
 
@@ -20,18 +19,15 @@ HttpServer::HttpServer(const Settings& settings, Admission& admission, TlsCreden
   if (credentials != nullptr) tls_.emplace(*credentials);
 }
 
-void HttpServer::Serve(int fd) {
-  try {
-    std::thread([this, stream = std::make_unique<SocketStream>(fd, stall_timeout_)] {
-      Converse(*stream);
-    }).detach();
-  } catch (const std::system_error& error) {
-    Log(LogLevel::kWarning,
-        "closed an HTTP connection for lack of a thread: " + error.code().message());
-  }
+Listener::IsSilent HttpServer::Serve(int fd) {
+  const auto silent = std::make_shared<std::atomic<bool>>(true);
+  auto stream = std::make_unique<SocketStream>(fd, stall_timeout_);
+  StartConnectionThread("adaptpool-http",
+                        [this, silent, stream = std::move(stream)] { Converse(*stream, *silent); });
+  return [silent] { return silent->load(); };
 }
 
-void HttpServer::Converse(SocketStream& stream) {
+void HttpServer::Converse(SocketStream& stream, std::atomic<bool>& silent) {
   using Clock = HttpExchange::Clock;
   const Clock::time_point reuse_until = max_connection_age_.count() > 0
                                             ? Clock::now() + max_connection_age_
@@ -45,13 +41,22 @@ void HttpServer::Converse(SocketStream& stream) {
     return stream.Linger();
   }
 
-  RequestReader reader([&](std::span<std::byte> room) { return stream.ReadSome(room); });
+  // What the client has yet to send to stop being silent, unless its first request is shorter.
+  int64_t opening_left = kOpeningBytes;
+  RequestReader reader([&](std::span<std::byte> room) {
+    silent = opening_left > 0;
+    absl::StatusOr<size_t> count = stream.ReadSome(room);
+    silent = false;
+    opening_left -= static_cast<int64_t>(count.value_or(0));
+    return count;
+  });
   while (reader.AwaitRequest().ok()) {
     stream.ResetStallTimer();
     HttpExchange exchange(stream, reader, admission_, reuse_until);
     ++exchanges_;
     handler_(exchange);
     --exchanges_;
+    opening_left = 0;
     if (!exchange.keeps_alive()) return stream.Linger();
     stream.ResetStallTimer();
   }

@@ -11,6 +11,7 @@
 #include "server/config/settings.h"
 #include "server/http/http_exchange.h"
 #include "server/http/tls_sessions.h"
+#include "server/transport/listener.h"
 
 namespace adaptpool::server {
 
@@ -27,13 +28,13 @@ class HttpServer {
              Handler handler);
 
   // Takes over a connection, which does not block.
-  void Serve(int fd);
+  Listener::IsSilent Serve(int fd);
 
   // Whether a request is still unanswered. A small reply leaves after its call has ended.
   bool busy() const { return exchanges_ > 0; }
 
  private:
-  void Converse(SocketStream& stream);
+  void Converse(SocketStream& stream, std::atomic<bool>& silent);
   absl::Status Handshake(SocketStream& stream);
 
   const std::chrono::milliseconds stall_timeout_;

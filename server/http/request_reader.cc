@@ -6,6 +6,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <cstring>
 #include <iterator>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -18,8 +19,6 @@ namespace {
 
 namespace http = boost::beast::http;
 
-std::string ToString(boost::beast::string_view text) { return {text.data(), text.size()}; }
-
 absl::Status NotHttpError(const std::string& fault) {
   return absl::InvalidArgumentError("the request is not valid HTTP/1.1: " + fault);
 }
@@ -30,6 +29,16 @@ absl::Status HeadTooLongError() {
 }
 
 }  // namespace
+
+std::string RequestHead::path() const {
+  std::string_view rest = std::string_view(target).substr(0, target.find('?'));
+  for (const std::string_view scheme : {"http://", "https://"}) {
+    if (!absl::StartsWithIgnoreCase(rest, scheme)) continue;
+    const size_t start = rest.find('/', scheme.size());
+    rest = start == std::string_view::npos ? "/" : rest.substr(start);
+  }
+  return std::string(rest);
+}
 
 class RequestReader::State {
  public:
@@ -54,12 +63,13 @@ class RequestReader::State {
     while (!parser_->is_header_done()) ADAPTPOOL_RETURN_IF_ERROR(Parse());
 
     const auto& request = parser_->get();
-    RequestHead head = {.method = ToString(request.method_string()),
-                        .target = ToString(request.target()),
+    RequestHead head = {.method = request.method_string(),
+                        .target = request.target(),
                         .keep_alive = parser_->keep_alive()};
     for (const auto& field : request) {
-      std::string& value = head.headers[absl::AsciiStrToLower(ToString(field.name_string()))];
-      absl::StrAppend(&value, value.empty() ? "" : ", ", ToString(field.value()));
+      std::string& value =
+          head.headers[absl::AsciiStrToLower(std::string_view(field.name_string()))];
+      absl::StrAppend(&value, value.empty() ? "" : ", ", std::string_view(field.value()));
     }
     head.expects_continue =
         request.version() == 11 && absl::EqualsIgnoreCase(head.header("expect"), "100-continue");
@@ -106,10 +116,7 @@ class RequestReader::State {
   // Takes the parser one step on, or else receives what it lacks for that.
   absl::Status Parse() {
     if (framing_bytes_ == kMaxHeadBytes) return HeadTooLongError();
-    // Beast 1.74 fails an assertion if it is shown only this much of a body of no chunks.
-    const bool lacks_a_byte =
-        unparsed_.size() == 4 && std::memcmp(unparsed_.data(), "0\r\n", 3) == 0;
-    if (unparsed_.empty() || lacks_a_byte) return Receive();
+    if (unparsed_.empty()) return Receive();
     boost::beast::error_code error;
     // What the parser has already kept of the head counts towards its limit.
     const size_t offered = std::min(unparsed_.size(), kMaxHeadBytes - framing_bytes_);

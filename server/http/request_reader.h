@@ -23,6 +23,9 @@ struct RequestHead {
     return found == headers.end() ? "" : found->second;
   }
 
+  // The target without its query, and without the scheme and host of an absolute one.
+  std::string path() const;
+
   std::string method;
   std::string target;
   // By their names in lower case. Repeated ones are joined by commas.

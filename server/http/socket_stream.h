@@ -31,7 +31,10 @@ class SocketStream {
   absl::Status Write(std::span<const std::byte> bytes);
 
   // Starts the client's time afresh. The bytes of the budget that it holds set its least rate.
-  void ResetStallTimer(int64_t reserved_bytes = 0) { stall_timer_.SetReserved(reserved_bytes); }
+  void ResetStallTimer(int64_t reserved_bytes = 0) {
+    stall_timer_.SetReserved(reserved_bytes);
+    stall_timer_.Reset();
+  }
 
   bool PeerHasClosed() const;
   // As gRPC writes it, such as "ipv4:127.0.0.1:40000".

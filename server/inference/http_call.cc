@@ -55,9 +55,7 @@ class HttpCall final : public Call {
 
   void Serve(HttpExchange& exchange, const absl::StatusOr<Model>& model) {
     IdentifyHttpCaller(exchange, record());
-    if (Admit()) {
-      if (const absl::Status status = Start(exchange, model); !status.ok()) End(status);
-    }
+    if (const absl::Status status = Start(exchange, model); !status.ok()) End(status);
     const absl::Status status = AwaitReply(exchange.stream());
     const HttpReply reply = status.ok() ? std::move(*reply_) : ErrorReply(status);
     record().sent_bytes = reply.body_bytes();
@@ -74,9 +72,12 @@ class HttpCall final : public Call {
   using Clock = CallRecord::Clock;
 
   absl::Status Start(HttpExchange& exchange, const absl::StatusOr<Model>& model) {
+    ADAPTPOOL_RETURN_IF_ERROR(Open());
     ADAPTPOOL_ASSIGN_OR_RETURN(request_.model, model);
-    ADAPTPOOL_ASSIGN_OR_RETURN(body_, exchange.ReadBody());
-    record().received_bytes = static_cast<int64_t>(body_.size);
+    ADAPTPOOL_ASSIGN_OR_RETURN(RequestBody body, exchange.ReadBody());
+    record().received_bytes = static_cast<int64_t>(body.size);
+    ADAPTPOOL_RETURN_IF_ERROR(Admit());
+    body_ = std::move(body);
     size_t json_bytes = body_.size;
     if (const std::string length = exchange.head()->header("inference-header-content-length");
         !length.empty() && (!absl::SimpleAtoi(length, &json_bytes) || json_bytes > body_.size)) {
@@ -92,9 +93,7 @@ class HttpCall final : public Call {
       }
       const SizeClass pooling =
           QueuedClassOf(internal::SaturatingAdd(job_->work(), EncodingWork()));
-      if (pooling <= decoding) return RunAndEncode();
-      Schedule(pooling, [this] { return RunAndEncode(); });
-      return absl::OkStatus();
+      return ContinueIn(pooling, decoding, [this] { return RunAndEncode(); });
     });
     return absl::OkStatus();
   }

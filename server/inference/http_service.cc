@@ -20,10 +20,9 @@ struct Route {
   absl::StatusOr<Model> model = Model();
 };
 
-absl::StatusOr<Route> FindRoute(const std::string& target) {
+absl::StatusOr<Route> FindRoute(const std::string& path) {
   using Kind = Route::Kind;
   using Segments = std::vector<std::string>;
-  const std::string path = target.substr(0, target.find('?'));
   const Segments all = absl::StrSplit(path, '/', absl::SkipEmpty());
   if (all == Segments{"v2"}) return Route{Kind::kServerMetadata};
   if (all == Segments{"v2", "health", "live"}) return Route{Kind::kLive};
@@ -56,7 +55,7 @@ absl::StatusOr<std::string> AnswerQuery(const Route& route, const Admission& adm
 
 void AnswerHttp(Backend& backend, HttpExchange& exchange) {
   const absl::StatusOr<RequestHead>& head = exchange.head();
-  const absl::StatusOr<Route> route = head.ok() ? FindRoute(head->target) : head.status();
+  const absl::StatusOr<Route> route = head.ok() ? FindRoute(head->path()) : head.status();
   const bool infers = route.ok() && route->kind == Route::Kind::kInfer;
   if (infers && head->method == "POST") return InferOverHttp(backend, exchange, route->model);
 

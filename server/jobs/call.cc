@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "adaptpool/status_macros.h"
+
 namespace adaptpool::server {
 
 Call::~Call() {
@@ -10,14 +12,11 @@ Call::~Call() {
   LogCall(record_);
 }
 
-bool Call::Admit() {
-  absl::StatusOr<Lease> place = admission().AdmitCall();
-  if (!place.ok()) {
-    End(place.status());
-    return false;
-  }
-  place_ = *std::move(place);
-  return true;
+absl::Status Call::Hold(absl::StatusOr<Lease> granted, Lease& held) {
+  const std::scoped_lock lock(mutex_);
+  if (ended_) return cancellation_.status();
+  ADAPTPOOL_ASSIGN_OR_RETURN(held, std::move(granted));
+  return absl::OkStatus();
 }
 
 void Call::Schedule(SizeClass size_class, std::function<absl::Status()> step) {
@@ -28,6 +27,13 @@ void Call::Schedule(SizeClass size_class, std::function<absl::Status()> step) {
   backend_.work_queues.Submit(size_class, this, std::move(task));
   // A cancellation that came a moment ago found nothing to withdraw.
   if (size_class != SizeClass::kInline && !cancellation_.status().ok()) Cancel();
+}
+
+absl::Status Call::ContinueIn(SizeClass size_class, SizeClass current,
+                              std::function<absl::Status()> next) {
+  if (size_class <= current) return next();
+  Schedule(size_class, std::move(next));
+  return absl::OkStatus();
 }
 
 absl::Status Call::RunHere(SizeClass size_class, absl::FunctionRef<absl::Status()> step) {
@@ -66,6 +72,7 @@ bool Call::MarkEnded(const absl::Status& status) {
   record_.status = status;
   // Before the client can learn of the end, so that its next call finds the place free.
   place_ = {};
+  open_ = {};
   return true;
 }
 

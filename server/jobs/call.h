@@ -26,8 +26,9 @@ struct Backend {
   WorkQueues work_queues;  // Last: it may hold the last reference to a call.
 };
 
-// What a pooling call does in any protocol: it takes a place, runs its steps on the work queues
-// until its deadline or its cancellation, and leaves a record in the metrics and the log.
+// What a pooling call does in any protocol: it opens, takes a place once its request has come, runs
+// its steps on the work queues until its deadline or its cancellation, and leaves a record in the
+// metrics and the log.
 //
 // A call may end at any moment, from any thread. The object lives on until its front end and its
 // last step have let go of it.
@@ -41,14 +42,19 @@ class Call : public std::enable_shared_from_this<Call> {
   // Tells the client that the call has ended. It is called at most once, with `mutex()` held.
   virtual void SendStatus(const absl::Status& status) = 0;
 
-  // Takes one of the `max_calls` places, or else ends the call.
-  bool Admit();
+  // As Admission's OpenCall and AdmitCall. The call holds both leases until it ends.
+  absl::Status Open() { return Hold(admission().OpenCall(), open_); }
+  virtual absl::Status Admit() { return Hold(admission().AdmitCall(), place_); }
 
   // Runs `step` in its class, unless the call has ended or expired by then. Its error ends the
   // call.
   void Schedule(SizeClass size_class, std::function<absl::Status()> step);
 
-  // The same on this thread, which waits for its turn. The error is left to the caller.
+  // Ends a step of the class `current` with `next`, which moves to its own class if that is slower.
+  absl::Status ContinueIn(SizeClass size_class, SizeClass current,
+                          std::function<absl::Status()> next);
+
+  // As Schedule, but on this thread, which waits for its turn. The error is left to the caller.
   absl::Status RunHere(SizeClass size_class, absl::FunctionRef<absl::Status()> step);
 
   // For what turned out to be only a question, such as for the size of a job's outputs.
@@ -75,6 +81,8 @@ class Call : public std::enable_shared_from_this<Call> {
   CallRecord& record() { return record_; }
 
  private:
+  absl::Status Hold(absl::StatusOr<Lease> granted, Lease& held);
+
   // Runs a step that has got its turn, and records its times.
   absl::Status RunStep(CallRecord::Clock::time_point queued,
                        absl::FunctionRef<absl::Status()> step);
@@ -85,6 +93,7 @@ class Call : public std::enable_shared_from_this<Call> {
   bool leaves_record_ = true;
 
   std::mutex mutex_;
+  Lease open_;
   Lease place_;
   bool ended_ = false;
 };

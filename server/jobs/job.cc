@@ -20,6 +20,10 @@ int64_t BytesHeld(const Mask& mask) {
   return width > 1 ? bytes + bytes / width : bytes;
 }
 
+absl::Status StreamEndedError() {
+  return absl::FailedPreconditionError("the stream's input has already ended");
+}
+
 int64_t PadToCacheLine(int64_t bytes) { return internal::RoundUp(bytes, 64); }
 
 // The plan's cost has been checked, so neither overflows.
@@ -90,27 +94,43 @@ absl::Status Job::Run() {
   return absl::OkStatus();
 }
 
-absl::Status Job::StartStream() {
+absl::Status Job::OpenStream(int64_t header_bytes, std::function<absl::Status()> admit) {
   ADAPTPOOL_ASSIGN_OR_RETURN(stream_bytes_, ByteSize(plans_.front().input()));
+  ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckWorkingBytes(largest_working_bytes_, cost_));
+  header_bytes_ = header_bytes;
+  admit_ = std::move(admit);
+  return Append({});
+}
+
+absl::Status Job::StartStream() {
+  ADAPTPOOL_RETURN_IF_ERROR(std::exchange(admit_, nullptr)());
   ADAPTPOOL_RETURN_IF_ERROR(Reserve(std::min(stream_bytes_, kBytesInTransit)));
   ADAPTPOOL_RETURN_IF_ERROR(Allocate());
   ADAPTPOOL_ASSIGN_OR_RETURN(stream_, Stream::Create(plans_, buffers_, options_));
-  return absl::OkStatus();
+  const std::vector<std::byte> opening = std::exchange(opening_, {});
+  return opening.empty() ? absl::OkStatus() : stream_->Append(opening);
 }
 
 absl::Status Job::Append(Pieces chunk) {
-  if (!stream_) return absl::FailedPreconditionError("the stream's input has already ended");
-  int64_t bytes = stream_bytes_ - stream_->remaining();
-  for (const auto piece : chunk) bytes += std::ssize(piece);
-  if (bytes > stream_bytes_) return WrongLengthError("too long: it has sent ", bytes);
+  if (!stream_ && !admit_) return StreamEndedError();
+  for (const auto piece : chunk) appended_bytes_ += std::ssize(piece);
+  if (appended_bytes_ > stream_bytes_) {
+    return WrongLengthError("too long: it has sent ", appended_bytes_);
+  }
+  if (header_bytes_ + appended_bytes_ < kOpeningBytes) {
+    for (const auto piece : chunk) opening_.insert(opening_.end(), piece.begin(), piece.end());
+    return absl::OkStatus();
+  }
+  if (admit_) ADAPTPOOL_RETURN_IF_ERROR(StartStream());
   return AppendAll(chunk, *stream_);
 }
 
 absl::Status Job::FinishStream() {
-  if (!stream_) return absl::FailedPreconditionError("the stream's input has already ended");
-  if (stream_->remaining() > 0) {
-    return WrongLengthError("too short: it ended after ", stream_bytes_ - stream_->remaining());
+  if (!stream_ && !admit_) return StreamEndedError();
+  if (appended_bytes_ < stream_bytes_) {
+    return WrongLengthError("too short: it ended after ", appended_bytes_);
   }
+  if (admit_) ADAPTPOOL_RETURN_IF_ERROR(StartStream());
   ADAPTPOOL_RETURN_IF_ERROR(stream_->Finish());
   stream_.reset();
   // The plans, which keep the masks, are needed until the reply has been sent.
@@ -126,7 +146,7 @@ int64_t Job::work() const {
 
 int64_t Job::WorkOfStep(int64_t chunk_bytes) const {
   // A step may also pool what earlier ones left over, which the working memory holds.
-  const int64_t bytes = chunk_bytes + largest_working_bytes_;
+  const int64_t bytes = chunk_bytes + std::ssize(opening_) + largest_working_bytes_;
   if (bytes >= stream_bytes_) return cost_.work;
   const int64_t share = cost_.work / (stream_bytes_ / std::max<int64_t>(bytes, 1));
   // Work is not spread evenly over the input: regions may all lie in one item, and those outside it

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -19,7 +20,7 @@ namespace adaptpool::server {
 // The pooling that one call asks for, in the engine's types. Every front end takes this path:
 //
 //   inputs that have arrived:   Add() for each, Reserve(), Run()
-//   one that is still to come:  Add(), StartStream(), Append()..., FinishStream()
+//   one that is still to come:  Add(), OpenStream(), Append()..., FinishStream()
 //
 // It then encodes the reply from plans() and outputs(). One thread at a time may use a job.
 class Job {
@@ -49,8 +50,10 @@ class Job {
   absl::Status Reserve(int64_t input_bytes, int64_t upload = 0);
   absl::Status Run();
 
-  // Reserves and allocates, but does none of the work.
-  absl::Status StartStream();
+  // The job starts, by calling `admit` and then reserving, only once its header and its input have
+  // come to kOpeningBytes, or the input has ended. Until then it keeps a copy of the input.
+  absl::Status OpenStream(int64_t header_bytes, std::function<absl::Status()> admit);
+  bool stream_has_started() const { return !admit_; }
   absl::Status Append(Pieces chunk);
   absl::Status FinishStream();
 
@@ -84,6 +87,7 @@ class Job {
   absl::Status CheckCost(const Cost& cost, const char* subject);
   // Whether there are enough light items for each thread to take whole ones.
   bool SharesOutItems(int threads) const;
+  absl::Status StartStream();
   absl::Status Allocate();
   absl::Status PoolItem(size_t item) const;
   absl::Status WrongLengthError(const char* fault, int64_t bytes) const;
@@ -104,6 +108,12 @@ class Job {
   std::vector<OutputBuffers> buffers_;  // One per plan.
   std::optional<Stream> stream_;
   int64_t stream_bytes_ = 0;
+  int64_t appended_bytes_ = 0;
+
+  // For a stream that is open, and has yet to start.
+  std::function<absl::Status()> admit_;
+  int64_t header_bytes_ = 0;
+  std::vector<std::byte> opening_;
 };
 
 }  // namespace adaptpool::server

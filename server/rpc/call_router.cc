@@ -16,11 +16,8 @@ grpc::ServerUnaryReactor* CallRouter::Answer(
     Method method, grpc::CallbackServerContext& context, const grpc::ByteBuffer& request,
     grpc::ByteBuffer& reply,
     absl::FunctionRef<absl::StatusOr<grpc::ByteBuffer>(const wire::Fragments&)> answer) const {
-  CallRecord record = {.method = method,
-                       .status = backend().admission.CheckMessageSize(request.Length()),
-                       .received_bytes = static_cast<int64_t>(request.Length())};
-  absl::StatusOr<grpc::ByteBuffer> answered =
-      record.status.ok() ? answer(wire::Message(request).bytes()) : record.status;
+  CallRecord record = {.method = method, .received_bytes = static_cast<int64_t>(request.Length())};
+  absl::StatusOr<grpc::ByteBuffer> answered = answer(wire::Message(request).bytes());
   record.status = answered.status();
   if (answered.ok()) reply.Swap(&*answered);
   record.sent_bytes = static_cast<int64_t>(reply.Length());

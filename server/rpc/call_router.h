@@ -21,8 +21,8 @@ class CallRouter final : public grpc::CallbackGenericService {
   // Starts a call that frees itself.
   using Starter = GrpcCall* (*)(GrpcCall::Shared&, grpc::CallbackServerContext&);
 
-  CallRouter(Backend& backend, MessageQuota& message_quota, std::chrono::milliseconds stall_timeout)
-      : shared_{backend, message_quota, stall_timeout} {}
+  CallRouter(Backend& backend, std::chrono::milliseconds stall_timeout)
+      : shared_{backend, stall_timeout} {}
 
   Backend& backend() const { return shared_.backend; }
 

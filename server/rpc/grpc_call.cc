@@ -27,18 +27,27 @@ GrpcCall::GrpcCall(Method method, Shared& shared, grpc::CallbackServerContext& c
       shared_(shared),
       context_(context),
       stall_timer_(shared.stall_timeout) {
-  ExpectMessages(admission().limits().max_message_size);
   // gRPC forgets the peer once its connection is gone. A unary call is spared the cost.
   if (method == Method::kPoolStream) record().peer = context.peer();
 }
 
-GrpcCall::~GrpcCall() { ExpectMessages(0); }
-
 GrpcCall* GrpcCall::Start(const std::shared_ptr<GrpcCall>& call) {
-  if (call->Admit()) call->Read();
+  if (const absl::Status status = call->Open(); !status.ok()) {
+    call->End(status);
+  } else if (const auto oldest = call->shared_.waiting.Add(call, call->ticket_)) {
+    oldest->Cancel(absl::UnavailableError(
+        "the server is busy: too many calls have yet to send their request, and this one has "
+        "waited longest; retry"));
+  }
+  call->Read();
   // The watchdog's reference is the one that keeps the call alive until OnDone.
   call->shared_.watchdog.Watch(call);
   return call.get();
+}
+
+absl::Status GrpcCall::Admit() {
+  shared_.waiting.Remove(ticket_);
+  return Call::Admit();
 }
 
 void GrpcCall::Read() {
@@ -67,10 +76,6 @@ void GrpcCall::SetReserved(int64_t bytes) {
   stall_timer_.SetReserved(bytes);
 }
 
-void GrpcCall::ExpectMessages(int64_t bytes) {
-  shared_.message_quota.Add(bytes - std::exchange(expected_bytes_, bytes));
-}
-
 void GrpcCall::SendStatus(const absl::Status& status) { Finish(wire::ToGrpcStatus(status)); }
 
 void GrpcCall::OnReadDone(bool ok) {
@@ -83,9 +88,6 @@ void GrpcCall::OnReadDone(bool ok) {
   if (!ok) return context_.IsCancelled() ? Cancel() : OnMessage(std::nullopt);
 
   record().received_bytes += size;
-  if (const absl::Status status = admission().CheckMessageSize(size); !status.ok()) {
-    return End(status);
-  }
   wire::Message message(incoming_);
   incoming_.Clear();
   OnMessage(std::move(message));
@@ -107,6 +109,7 @@ void GrpcCall::OnDone() {
     done_ = true;
     IdentifyCaller(context_, record());
   }
+  shared_.waiting.Remove(ticket_);
   shared_.watchdog.Forget(this);
 }
 

@@ -15,32 +15,33 @@
 #include "server/admission/stall_timer.h"
 #include "server/admission/watchdog.h"
 #include "server/jobs/call.h"
-#include "server/transport/message_quota.h"
+#include "server/rpc/waiting_calls.h"
 
 namespace adaptpool::server {
 
 // A call over gRPC: its reads and writes, and the client's stalls.
 //
 // A unary method is served as a stream of one message each way, which is the same on the wire.
-// gRPC then leaves the request unread until the call has been admitted. Once the call has ended,
-// the protected methods do nothing.
+// gRPC then leaves the request of a refused call unread, and a stall can be timed. Once the call
+// has ended, the protected methods do nothing.
 class GrpcCall : public grpc::ServerGenericBidiReactor, public Call, public Watchdog::Watched {
  public:
   // What all such calls share.
   struct Shared {
     Backend& backend;
-    MessageQuota& message_quota;
     std::chrono::milliseconds stall_timeout;
+    WaitingCalls waiting{backend.admission.limits()};
     Watchdog watchdog{stall_timeout};
   };
 
   GrpcCall(Method method, Shared& shared, grpc::CallbackServerContext& context);
-  ~GrpcCall() override;
 
-  // Admits the call and reads its first message, or else refuses it.
+  // Opens the call and reads its first message, or else refuses it.
   static GrpcCall* Start(const std::shared_ptr<GrpcCall>& call);
 
  protected:
+  absl::Status Admit() final;
+
   // Answers Read. Unset means that the client has closed its side.
   virtual void OnMessage(std::optional<wire::Message> message) = 0;
   // Answers Write, once the transport has taken all of the message.
@@ -54,8 +55,6 @@ class GrpcCall : public grpc::ServerGenericBidiReactor, public Call, public Watc
 
   // The call holds this many bytes of the budget, which sets the least rate of its client.
   void SetReserved(int64_t bytes);
-  // The most bytes of messages that the call can have a use for at once. At first, one message.
-  void ExpectMessages(int64_t bytes);
 
  private:
   using Clock = Watchdog::Clock;
@@ -72,7 +71,7 @@ class GrpcCall : public grpc::ServerGenericBidiReactor, public Call, public Watc
 
   Shared& shared_;
   grpc::CallbackServerContext& context_;  // Gone after OnDone.
-  int64_t expected_bytes_ = 0;
+  uint64_t ticket_ = 0;                   // Among the waiting calls.
   grpc::ByteBuffer incoming_;
   grpc::ByteBuffer outgoing_;
 

@@ -16,7 +16,8 @@ namespace {
 class StreamCall final : public GrpcCall {
  public:
   StreamCall(Shared& shared, grpc::CallbackServerContext& context)
-      : GrpcCall(Method::kPoolStream, shared, context), stream_(admission(), run_options()) {}
+      : GrpcCall(Method::kPoolStream, shared, context),
+        stream_(admission(), run_options(), [this] { return Admit(); }) {}
 
  private:
   void OnMessage(std::optional<wire::Message> message) override {
@@ -38,12 +39,17 @@ class StreamCall final : public GrpcCall {
     const SizeClass size_class =
         std::max(least_class, SizeClassOf(job != nullptr ? job->WorkOfStep(size) : size));
     if (!current_) return Schedule(size_class, [this] { return EndInput(); });
-    // A stream that is refused should not have had a chunk read for it.
-    if (job != nullptr) Read();
+    // A stream that may yet be refused should not have a second chunk read for it.
+    if (has_started()) Read();
     Schedule(size_class, [this] { return Receive(); });
   }
 
+  bool has_started() const {
+    return stream_.job() != nullptr && stream_.job()->stream_has_started();
+  }
+
   absl::Status Receive() {
+    const bool has_read_ahead = has_started();
     const bool is_header = stream_.job() == nullptr;
     const absl::Status status = stream_.Receive(current_->bytes());
     current_.reset();
@@ -55,10 +61,7 @@ class StreamCall final : public GrpcCall {
       const std::scoped_lock lock(handover_mutex_);
       more = stepping_ = next_has_arrived_;
     }
-    if (is_header) {
-      // It holds one chunk while it reads the next.
-      ExpectMessages(std::min(stream_.job()->stream_bytes(),
-                              2 * admission().limits().max_message_size + kBytesInTransit));
+    if (!has_read_ahead) {
       SetReserved(stream_.job()->reserved_bytes());
       Read();
     }
@@ -69,6 +72,7 @@ class StreamCall final : public GrpcCall {
 
   absl::Status EndInput() {
     ADAPTPOOL_RETURN_IF_ERROR(stream_.EndInput());
+    SetReserved(stream_.job()->reserved_bytes());
     OnWritten();
     return absl::OkStatus();
   }

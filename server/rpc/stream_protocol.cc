@@ -53,7 +53,7 @@ absl::Status StreamProtocol::Consume(const wire::Fragments& message) {
     return absl::InvalidArgumentError("the stream has a second header, but takes only one");
   }
   ADAPTPOOL_RETURN_IF_ERROR(job_->Add(part.header->input.info, part.header->specs));
-  return job_->StartStream();
+  return job_->OpenStream(std::ssize(message), admit_);
 }
 
 absl::Status StreamProtocol::Settle(absl::Status status) {

@@ -3,10 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -22,8 +24,10 @@ namespace adaptpool::server {
 // An error frees the job, and every later step repeats it. One thread at a time may use it.
 class StreamProtocol {
  public:
-  StreamProtocol(Admission& admission, const RunOptions& options)
-      : job_(std::make_unique<Job>(admission, options)) {}
+  // `admit` is that of Job::OpenStream.
+  StreamProtocol(Admission& admission, const RunOptions& options,
+                 std::function<absl::Status()> admit)
+      : job_(std::make_unique<Job>(admission, options)), admit_(std::move(admit)) {}
 
   absl::Status Receive(const wire::Fragments& message);
 
@@ -43,6 +47,7 @@ class StreamProtocol {
   absl::Status Settle(absl::Status status);
 
   std::unique_ptr<Job> job_;
+  const std::function<absl::Status()> admit_;
   absl::Status status_;
   std::string name_;
   bool has_header_ = false;

@@ -8,17 +8,14 @@ namespace adaptpool::server {
 
 void UnaryCall::OnMessage(std::optional<wire::Message> message) {
   if (!message) return End(absl::InvalidArgumentError("the call has no request message"));
+  if (const absl::Status status = Admit(); !status.ok()) return End(status);
   message_ = *std::move(message);
-  ExpectMessages(std::ssize(message_.bytes()));
   // Decoding takes at most about an element's work for each byte.
   const SizeClass decoding = SizeClassOf(std::ssize(message_.bytes()));
   Schedule(decoding, [this, decoding]() -> absl::Status {
     ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t converted_bytes, Decode(message_.bytes(), *job_));
     ADAPTPOOL_RETURN_IF_ERROR(job_->Reserve(std::ssize(message_.bytes()) + converted_bytes));
-    const SizeClass pooling = SizeClassOf(job_->work());
-    if (pooling <= decoding) return RunAndReply();
-    Schedule(pooling, [this] { return RunAndReply(); });
-    return absl::OkStatus();
+    return ContinueIn(SizeClassOf(job_->work()), decoding, [this] { return RunAndReply(); });
   });
 }
 

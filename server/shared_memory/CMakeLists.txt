@@ -3,5 +3,5 @@ adaptpool_layer(adaptpool_server_shared_memory memory_call.cc memory_protocol.cc
                 shared_regions.cc)
 target_link_libraries(
   adaptpool_server_shared_memory
-  PUBLIC adaptpool_server_jobs adaptpool::proto
+  PUBLIC adaptpool_server_jobs adaptpool_server_transport
   PRIVATE absl::strings)

@@ -21,7 +21,8 @@ MemoryCall::MemoryCall(const MemoryPeer& peer)
 }
 
 absl::StatusOr<std::string> MemoryCall::Start(const wire::MemoryRequest& request,
-                                              SizeClass planning) {
+                                              int64_t message_bytes) {
+  const SizeClass planning = SizeClassOf(message_bytes);
   const wire::Request& header = *request.header;
   ADAPTPOOL_ASSIGN_OR_RETURN(outputs_, peer_.regions.Find(request.outputs, "outputs"));
   ADAPTPOOL_ASSIGN_OR_RETURN(const SharedSpan input, FindInput(request.input));
@@ -36,11 +37,12 @@ absl::StatusOr<std::string> MemoryCall::Start(const wire::MemoryRequest& request
 
   ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t input_bytes, ByteSize(header.input.info));
   if (std::ssize(input.bytes) != input_bytes) {
-    ADAPTPOOL_RETURN_IF_ERROR(RunHere(planning, [&] { return job_.StartStream(); }));
-    stall_timer_.SetReserved(job_.reserved_bytes());
+    ADAPTPOOL_RETURN_IF_ERROR(RunHere(
+        planning, [&] { return job_.OpenStream(message_bytes, [this] { return Admit(); }); }));
     return Append(input);
   }
   record().received_bytes = input_bytes;
+  ADAPTPOOL_RETURN_IF_ERROR(Admit());
   ADAPTPOOL_RETURN_IF_ERROR(job_.Reserve(0));
   ADAPTPOOL_RETURN_IF_ERROR(RunHere(SizeClassOf(job_.work()), [&] { return job_.Run(); }));
   return Respond();
@@ -76,6 +78,7 @@ absl::StatusOr<std::string> MemoryCall::Append(const SharedSpan& piece) {
   };
   ADAPTPOOL_RETURN_IF_ERROR(RunHere(SizeClassOf(job_.WorkOfStep(size)), step));
   if (is_last) return Respond();
+  stall_timer_.SetReserved(job_.reserved_bytes());
   stall_timer_.Start(Clock::now());
   return std::string();
 }

@@ -38,17 +38,15 @@ class MemoryCall final : public Call, private Executor {
 
   explicit MemoryCall(const MemoryPeer& peer);
 
-  using Call::Admit;
   using Call::End;
+  using Call::Open;
 
-  // Each gives a MemoryResponse, which is empty if more input is to come. `planning` is the size
-  // class of the request's message.
-  absl::StatusOr<std::string> Start(const wire::MemoryRequest& request, SizeClass planning);
+  // Each gives a MemoryResponse, which is empty if more input is to come. `message_bytes` is the
+  // length of the request's message.
+  absl::StatusOr<std::string> Start(const wire::MemoryRequest& request, int64_t message_bytes);
   absl::StatusOr<std::string> Continue(const wire::SharedBytes& input);
 
   void SetName(std::string name) { record().name = std::move(name); }
-  // Why Admit said no.
-  const absl::Status& status() { return record().status; }
   // When a client that sends no further input has stalled.
   Clock::time_point stall_deadline() const { return stall_timer_.deadline(); }
 

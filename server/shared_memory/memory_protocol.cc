@@ -27,9 +27,9 @@ void MemoryProtocol::EndCall(const absl::Status& status) {
 absl::StatusOr<std::string> MemoryProtocol::Perform(absl::StatusOr<MemoryMessage> message) {
   std::string name;
   absl::StatusOr<wire::MemoryRequest> request;
+  const int64_t message_bytes = message.ok() ? std::ssize(message->bytes) : 0;
   // Decoding takes at most about an element's work for each byte.
-  const SizeClass decoding = SizeClassOf(message.ok() ? std::ssize(message->bytes) : 0);
-  peer_.backend.work_queues.RunHere(decoding, [&] {
+  peer_.backend.work_queues.RunHere(SizeClassOf(message_bytes), [&] {
     request = message.ok()
                   ? wire::DecodeMemoryRequest(wire::Fragments(message->bytes.span()), &name)
                   : message.status();
@@ -51,9 +51,9 @@ absl::StatusOr<std::string> MemoryProtocol::Perform(absl::StatusOr<MemoryMessage
   // A request that cannot be read counts as a call too, so that it is logged.
   call_.emplace(peer_).SetName(std::move(name));
   ADAPTPOOL_RETURN_IF_ERROR(request.status());
-  if (!call_->Admit()) return call_->status();
+  ADAPTPOOL_RETURN_IF_ERROR(call_->Open());
   *message = {};  // The job reserves for the masks itself.
-  return call_->Start(*request, decoding);
+  return call_->Start(*request, message_bytes);
 }
 
 }  // namespace adaptpool::server

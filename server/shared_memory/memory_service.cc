@@ -1,37 +1,30 @@
 #include "server/shared_memory/memory_service.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <memory>
-#include <system_error>
-#include <thread>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 #include "proto/wire/framed_socket.h"
 #include "server/shared_memory/memory_protocol.h"
-#include "server/telemetry/log.h"
+#include "server/transport/connection_thread.h"
 
 namespace adaptpool::server {
 namespace {
 
 using Deadline = wire::FramedSocket::Deadline;
 
-// Every connection may hold a message of this size outside the budget, so that a full budget does
-// not keep the jobs that fill it from their pieces.
-constexpr int64_t kUnreservedMessageBytes = 4 * kKiB;
-
 constexpr std::chrono::seconds kIdleAfter(2);
 
-absl::StatusOr<MemoryMessage> MakeRoomFor(int64_t length, Admission& admission) {
+// `opening` is the start of the message. One that is no longer than that stays outside the budget,
+// so that a full budget does not keep the jobs that fill it from their pieces.
+absl::StatusOr<MemoryMessage> MakeRoomFor(int64_t length, Buffer opening, Admission& admission) {
   ADAPTPOOL_RETURN_IF_ERROR(admission.CheckMessageSize(length));
+  if (length == std::ssize(opening)) return MemoryMessage{{}, std::move(opening)};
   MemoryMessage message;
-  if (length > kUnreservedMessageBytes) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(message.reservation, admission.Reserve(length));
-  }
+  ADAPTPOOL_ASSIGN_OR_RETURN(message.reservation, admission.Reserve(length));
   ADAPTPOOL_ASSIGN_OR_RETURN(message.bytes, Buffer::Allocate(length));
+  std::ranges::copy(opening.span(), message.bytes.data());
   return message;
 }
 
@@ -55,12 +48,12 @@ class MemoryConnection {
 
   // Answers requests on a new thread, until the connection ends.
   static void Start(std::unique_ptr<MemoryConnection> connection) {
-    try {
-      std::thread(Run, std::move(connection)).detach();
-    } catch (const std::system_error& error) {
-      Log(LogLevel::kWarning,
-          absl::StrCat("closed a connection for shared memory, having no thread: ", error.what()));
-    }
+    StartConnectionThread("adaptpool-shm",
+                          [self = std::move(connection)]() mutable { Run(std::move(self)); });
+  }
+
+  Listener::IsSilent is_silent() const {
+    return [silent = silent_] { return silent->load(); };
   }
 
  private:
@@ -70,7 +63,6 @@ class MemoryConnection {
   }
 
   static void Run(std::unique_ptr<MemoryConnection> self) {
-    pthread_setname_np(pthread_self(), "adaptpool-shm");
     absl::Status status;
     while ((status = self->AnswerNext()).ok()) {
       // The engine's scratch belongs to a thread, so an idle connection moves to a fresh one.
@@ -90,10 +82,15 @@ class MemoryConnection {
     ADAPTPOOL_RETURN_IF_ERROR(socket_.AwaitMessage(protocol_.deadline()));
     const Deadline deadline = Deadline::clock::now() + stall_timeout_;
     ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t length, socket_.ReceiveLength(deadline));
-    absl::StatusOr<MemoryMessage> message = MakeRoomFor(length, admission_);
+    const int64_t opening_bytes = std::min(length, kOpeningBytes);
+    ADAPTPOOL_ASSIGN_OR_RETURN(Buffer opening, Buffer::Allocate(opening_bytes));
+    ADAPTPOOL_RETURN_IF_ERROR(socket_.Receive(opening.span(), deadline));
+    *silent_ = false;
+    absl::StatusOr<MemoryMessage> message = MakeRoomFor(length, std::move(opening), admission_);
     // A blocking client reads its refusal only once it has sent all of the request.
-    ADAPTPOOL_RETURN_IF_ERROR(message.ok() ? socket_.Receive(message->bytes.span(), deadline)
-                                           : SkipBytes(socket_, length, deadline));
+    ADAPTPOOL_RETURN_IF_ERROR(
+        message.ok() ? socket_.Receive(message->bytes.span().subspan(opening_bytes), deadline)
+                     : SkipBytes(socket_, length - opening_bytes, deadline));
     wire::Descriptor descriptor = socket_.TakeDescriptor();
     if (message.ok()) message->descriptor = std::move(descriptor);
     ++unanswered_;
@@ -109,13 +106,17 @@ class MemoryConnection {
   Admission& admission_;
   const std::chrono::milliseconds stall_timeout_;
   MemoryProtocol protocol_;
+  const std::shared_ptr<std::atomic<bool>> silent_ = std::make_shared<std::atomic<bool>>(true);
 };
 
 }  // namespace
 
-void MemoryService::Serve(int fd, const std::string& peer) {
-  MemoryConnection::Start(std::make_unique<MemoryConnection>(
-      fd, MemoryPeer{backend_, regions_, stall_timeout_, peer}, unanswered_));
+Listener::IsSilent MemoryService::Serve(int fd, const std::string& peer) {
+  auto connection = std::make_unique<MemoryConnection>(
+      fd, MemoryPeer{backend_, regions_, stall_timeout_, peer}, unanswered_);
+  Listener::IsSilent is_silent = connection->is_silent();
+  MemoryConnection::Start(std::move(connection));
+  return is_silent;
 }
 
 }  // namespace adaptpool::server

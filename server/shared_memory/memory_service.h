@@ -7,6 +7,7 @@
 
 #include "server/jobs/call.h"
 #include "server/shared_memory/shared_regions.h"
+#include "server/transport/listener.h"
 
 namespace adaptpool::server {
 
@@ -18,7 +19,7 @@ class MemoryService {
       : backend_(backend), stall_timeout_(stall_timeout), regions_(backend.admission) {}
 
   // Takes over a connection, on a thread of its own. `peer` is its name in the log.
-  void Serve(int fd, const std::string& peer);
+  Listener::IsSilent Serve(int fd, const std::string& peer);
 
   // Whether a request is still unanswered. A response leaves after its call has ended.
   bool busy() const { return unanswered_ > 0; }

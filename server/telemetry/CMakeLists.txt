@@ -4,5 +4,5 @@ adaptpool_layer(adaptpool_server_telemetry call_record.cc log.cc metrics.cc proc
 target_link_libraries(
   adaptpool_server_telemetry
   PUBLIC adaptpool_server_config
-  PRIVATE absl::strings adaptpool::core nlohmann_json::nlohmann_json prometheus-cpp::pull
+  PRIVATE absl::strings adaptpool::core nlohmann_json::nlohmann_json prometheus-cpp::core
           spdlog::spdlog)

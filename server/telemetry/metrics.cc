@@ -1,22 +1,19 @@
 #include "server/telemetry/metrics.h"
 
-#include <prometheus/collectable.h>
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
-#include <exception>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "adaptpool/status_macros.h"
 #include "adaptpool/version.h"
 #include "server/telemetry/process_metrics.h"
 
@@ -24,11 +21,11 @@ namespace adaptpool::server {
 namespace {
 
 // Reads the counters at each scrape.
-class UsageCollector : public prometheus::Collectable {
+class UsageCollector {
  public:
   UsageCollector(const Limits& limits, const Usage& usage) : limits_(limits), usage_(usage) {}
 
-  std::vector<prometheus::MetricFamily> Collect() const override {
+  std::vector<prometheus::MetricFamily> Collect() const {
     prometheus::Registry now;
     const auto gauge = [&](const char* name, const char* help, int64_t value) {
       prometheus::BuildGauge().Name(name).Help(help).Register(now).Add({}).Set(
@@ -39,6 +36,8 @@ class UsageCollector : public prometheus::Collectable {
           usage_.bytes());
     gauge("adaptpool_max_calls", "The value of --max-calls.", limits_.max_calls);
     gauge("adaptpool_calls_in_progress", "Pooling calls admitted and not yet ended.", usage_.calls);
+    gauge("adaptpool_calls_waiting", "Pooling calls that wait for their request, without a place.",
+          std::max<int64_t>(usage_.open_calls - usage_.calls, 0));
     gauge("adaptpool_max_shared_regions", "The value of --max-shared-regions.",
           limits_.max_shared_regions);
     gauge("adaptpool_shared_regions", "Clients' regions that are mapped.", usage_.shared_regions);
@@ -73,12 +72,11 @@ double InSeconds(CallRecord::Clock::duration duration) {
 
 class Metrics::State {
  public:
-  State(const Limits& limits, const Usage& usage)
-      : usage_(std::make_shared<UsageCollector>(limits, usage)) {
+  State(const Limits& limits, const Usage& usage) : usage_(limits, usage) {
     prometheus::BuildGauge()
         .Name("adaptpool_build_info")
         .Help("Always 1. The labels give the release and the kernels' instruction set.")
-        .Register(*registry_)
+        .Register(registry_)
         .Add({{"version", Version()}, {"simd_target", SimdTarget()}})
         .Set(1);
     failed_items_ = &AddCounter("adaptpool_failed_batch_items_total",
@@ -86,12 +84,10 @@ class Metrics::State {
     for (size_t i = 0; i < kMethodCount; ++i) methods_[i] = AddSeries(static_cast<Method>(i));
   }
 
-  void Expose(const std::string& address) {
-    exposer_.emplace(std::vector<std::string>{"listening_ports", address, "num_threads", "2",
-                                              "request_timeout_ms", "5000"});
-    exposer_->RegisterCollectable(registry_);
-    exposer_->RegisterCollectable(usage_);
-    exposer_->RegisterCollectable(process_);
+  std::string Scrape() const {
+    const prometheus::TextSerializer text;
+    return text.Serialize(registry_.Collect()) + text.Serialize(usage_.Collect()) +
+           text.Serialize(process_.Collect());
   }
 
   void Count(const CallRecord& call) {
@@ -152,25 +148,21 @@ class Metrics::State {
 
   prometheus::Counter& AddCounter(const char* name, const char* help,
                                   const prometheus::Labels& labels) {
-    return prometheus::BuildCounter().Name(name).Help(help).Register(*registry_).Add(labels);
+    return prometheus::BuildCounter().Name(name).Help(help).Register(registry_).Add(labels);
   }
 
   prometheus::Histogram& AddHistogram(const char* name, const char* help,
                                       const prometheus::Labels& labels) {
-    return prometheus::BuildHistogram()
-        .Name(name)
-        .Help(help)
-        .Register(*registry_)
-        .Add(labels, prometheus::Histogram::BucketBoundaries{0.0001, 0.0003, 0.001, 0.003, 0.01,
-                                                             0.03, 0.1, 0.3, 1, 3, 10, 30, 100});
+    return prometheus::BuildHistogram().Name(name).Help(help).Register(registry_).Add(
+        labels, prometheus::Histogram::BucketBoundaries{0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03,
+                                                        0.1, 0.3, 1, 3, 10, 30, 100});
   }
 
-  const std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
-  const std::shared_ptr<UsageCollector> usage_;
-  const std::shared_ptr<ProcessMetrics> process_ = std::make_shared<ProcessMetrics>();
+  prometheus::Registry registry_;
+  const UsageCollector usage_;
+  const ProcessMetrics process_{};
   prometheus::Counter* failed_items_ = nullptr;
   std::array<Series, kMethodCount> methods_;
-  std::optional<prometheus::Exposer> exposer_;
 };
 
 Metrics::Metrics(const Limits& limits, const Usage& usage)
@@ -178,15 +170,7 @@ Metrics::Metrics(const Limits& limits, const Usage& usage)
 
 Metrics::~Metrics() = default;
 
-absl::Status Metrics::Expose(const Address& address) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const Address numeric, Resolve(address));
-  try {
-    state_->Expose(numeric.ToString());
-    return absl::OkStatus();
-  } catch (const std::exception& error) {
-    return address.CannotListen(error.what());
-  }
-}
+std::string Metrics::Scrape() const { return state_->Scrape(); }
 
 void Metrics::Count(const CallRecord& call) { state_->Count(call); }
 

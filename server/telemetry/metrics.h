@@ -2,9 +2,8 @@
 #define ADAPTPOOL_SERVER_TELEMETRY_METRICS_H_
 
 #include <memory>
+#include <string>
 
-#include "absl/status/status.h"
-#include "server/config/address.h"
 #include "server/config/limits.h"
 #include "server/telemetry/call_record.h"
 #include "server/telemetry/usage.h"
@@ -18,8 +17,8 @@ class Metrics {
   Metrics(const Limits& limits, const Usage& usage);
   ~Metrics();
 
-  // Serves /metrics until destruction.
-  absl::Status Expose(const Address& address);
+  // All of them, in Prometheus's text format.
+  std::string Scrape() const;
 
   void Count(const CallRecord& call);
 

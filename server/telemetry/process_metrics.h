@@ -1,7 +1,6 @@
 #ifndef ADAPTPOOL_SERVER_TELEMETRY_PROCESS_METRICS_H_
 #define ADAPTPOOL_SERVER_TELEMETRY_PROCESS_METRICS_H_
 
-#include <prometheus/collectable.h>
 #include <prometheus/metric_family.h>
 
 #include <chrono>
@@ -11,9 +10,9 @@ namespace adaptpool::server {
 
 // The process's CPU time, memory and descriptors, under the names that Prometheus's clients give
 // them, which dashboards expect. They are read at each scrape.
-class ProcessMetrics : public prometheus::Collectable {
+class ProcessMetrics {
  public:
-  std::vector<prometheus::MetricFamily> Collect() const override;
+  std::vector<prometheus::MetricFamily> Collect() const;
 
  private:
   const std::chrono::system_clock::time_point start_ = std::chrono::system_clock::now();

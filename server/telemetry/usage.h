@@ -24,7 +24,8 @@ inline constexpr size_t kRefusalCount = 7;
 struct Usage {
   int64_t bytes() const { return budget_bytes + small_job_bytes; }
 
-  std::atomic<int64_t> calls = 0;
+  std::atomic<int64_t> open_calls = 0;
+  std::atomic<int64_t> calls = 0;  // The open ones that have a place.
   std::atomic<int64_t> budget_bytes = 0;
   std::atomic<int64_t> small_job_bytes = 0;
   std::atomic<int64_t> shared_regions = 0;

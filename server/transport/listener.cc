@@ -1,8 +1,8 @@
 #include "server/transport/listener.h"
 
 #include <fcntl.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "adaptpool/status_macros.h"
+#include "proto/wire/framed_socket.h"
 #include "server/telemetry/log.h"
 
 namespace adaptpool::server {
@@ -30,6 +31,13 @@ void SetOption(int fd, int level, int name, int value) {
 ino_t InodeOf(int fd) {
   struct stat file = {};
   return fstat(fd, &file) == 0 ? file.st_ino : 0;
+}
+
+// Ends a connection that its owner may close at any moment. False if it already has.
+bool HangUp(int fd, ino_t inode) {
+  // A copy, since the original's number may be reused meanwhile.
+  const wire::Descriptor copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  return InodeOf(copy.get()) == inode && shutdown(copy.get(), SHUT_RDWR) == 0;
 }
 
 absl::Status ListenStatus(const Address& address, int error) {
@@ -145,22 +153,31 @@ void Listener::Accept(int listener_fd) {
                                 std::generic_category().message(errno));
     return std::this_thread::sleep_for(kListenerTick);
   }
-  if (!HasRoom()) {
+  if (!MakeRoom()) {
     close(fd);
     return;
   }
   SetOption(fd, IPPROTO_TCP, TCP_NODELAY, 1);
   SetOption(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(options_.tcp_timeout.count()));
-  connections_[fd] = {.inode = InodeOf(fd)};
-  options_.serve(listener_fd, fd);
+  const ino_t inode = InodeOf(fd);
+  connections_[fd] = {inode, Clock::now(), options_.serve(listener_fd, fd), std::nullopt};
 }
 
-bool Listener::HasRoom() {
-  if (std::ssize(connections_) >= options_.max_connections) {
-    std::erase_if(connections_,
-                  [](const auto& entry) { return InodeOf(entry.first) != entry.second.inode; });
+bool Listener::MakeRoom() {
+  if (std::ssize(connections_) < options_.max_connections) return true;
+  std::erase_if(connections_,
+                [](const auto& entry) { return InodeOf(entry.first) != entry.second.inode; });
+  if (std::ssize(connections_) < options_.max_connections) return true;
+
+  auto oldest = connections_.end();
+  for (auto entry = connections_.begin(); entry != connections_.end(); ++entry) {
+    if (oldest != connections_.end() && oldest->second.accepted < entry->second.accepted) continue;
+    if (entry->second.is_silent()) oldest = entry;
   }
-  return std::ssize(connections_) < options_.max_connections;
+  if (oldest == connections_.end()) return false;
+  HangUp(oldest->first, oldest->second.inode);
+  connections_.erase(oldest);
+  return true;
 }
 
 std::vector<pollfd> Listener::CheckFullConnections() {
@@ -177,14 +194,18 @@ std::vector<pollfd> Listener::CheckFullConnections() {
       full.push_back(entry);
       continue;
     }
-    // A copy, since gRPC may close the original and reuse its number meanwhile.
-    const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (InodeOf(copy) == connection.inode && shutdown(copy, SHUT_RDWR) == 0) {
+    if (HangUp(fd, connection.inode)) {
       Log(LogLevel::kWarning, "closed a Unix connection whose client has stopped reading");
     }
-    close(copy);
   }
   return full;
+}
+
+uint64_t ReceivedBytes(int fd) {
+  tcp_info info = {.tcpi_bytes_received = UINT64_MAX};
+  socklen_t size = sizeof info;
+  getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+  return info.tcpi_bytes_received;
 }
 
 }  // namespace adaptpool::server

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
@@ -20,10 +21,13 @@ namespace adaptpool::server {
 // Accepts the connections of one address, on a thread of its own.
 //
 // gRPC's listener does not say why it cannot listen, is content with some of a name's addresses,
-// and takes a Unix socket away from a running server. That of 1.51 also counts no connections, and
-// stops for good once it has run out of descriptors.
+// and takes a Unix socket away from a running server.
 class Listener {
  public:
+  // Whether a connection's client has yet to send its first request. At `max_connections`, the
+  // oldest such connection is closed for a new one. It may be asked after the connection has ended.
+  using IsSilent = std::function<bool()>;
+
   struct Options {
     int max_connections = 0;
     // How long a peer may take none of what is sent to it. gRPC cannot cancel a write that the
@@ -31,7 +35,7 @@ class Listener {
     std::chrono::milliseconds tcp_timeout = {};
     std::chrono::milliseconds unix_timeout = {};
     // Takes over a connection, which does not block, and closes it in the end.
-    std::function<void(int listener_fd, int fd)> serve;
+    std::function<IsSilent(int listener_fd, int fd)> serve;
   };
 
   // Binds the address. Connections wait until Start.
@@ -51,6 +55,8 @@ class Listener {
   struct Connection {
     // Tells whether the descriptor is still this connection's: its owner closes it unannounced.
     ino_t inode = 0;
+    Clock::time_point accepted;
+    IsSilent is_silent;
     std::optional<Clock::time_point> full_since;
   };
 
@@ -60,7 +66,7 @@ class Listener {
   int Bind(const Endpoint& endpoint);
 
   void Accept(int listener_fd);
-  bool HasRoom();
+  bool MakeRoom();
   // Closes the Unix connections that have been full for too long, and lists the other full ones.
   std::vector<pollfd> CheckFullConnections();
   void Run(const std::stop_token& stop);
@@ -71,6 +77,10 @@ class Listener {
   std::map<int, Connection> connections_;  // By descriptor. Some may have been closed.
   std::jthread thread_;
 };
+
+// How many bytes have come over a TCP connection. For any other, or if the kernel does not count
+// them, it is UINT64_MAX.
+uint64_t ReceivedBytes(int fd);
 
 }  // namespace adaptpool::server
 

@@ -4,10 +4,15 @@
 #include "adaptpool/status_macros.h"
 #include "proto/codec/pem.h"
 #include "server/telemetry/log.h"
-#include "server/transport/grpc_versions.h"
 
 namespace adaptpool::server {
 namespace {
+
+// Takes ownership of credentials from gRPC's C API.
+class CoreCredentials final : public grpc::ServerCredentials {
+ public:
+  explicit CoreCredentials(grpc_server_credentials* credentials) : ServerCredentials(credentials) {}
+};
 
 std::string Describe(const SettingFile& file, std::string_view problem) {
   return absl::StrCat(file.origin, ": ", file.path, " ", problem);
@@ -35,7 +40,8 @@ absl::Status TlsCredentials::Start() {
             return static_cast<TlsCredentials*>(self)->Fetch(config);
           },
           this);
-  credentials_ = WrapCredentials(grpc_ssl_server_credentials_create_with_options(options));
+  credentials_ =
+      std::make_shared<CoreCredentials>(grpc_ssl_server_credentials_create_with_options(options));
   return absl::OkStatus();
 }
 
@@ -56,9 +62,8 @@ grpc_ssl_certificate_config_reload_status TlsCredentials::Fetch(
   if (fetched_ == material_) return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_UNCHANGED;
   fetched_ = material_;
   const grpc_ssl_pem_key_cert_pair pair = {material_.key.c_str(), material_.cert.c_str()};
-  // gRPC 1.51 asserts that there are roots, even if it asks clients for no certificate.
-  const std::string& roots = files_.client_ca ? material_.client_ca : material_.cert;
-  *config = grpc_ssl_server_certificate_config_create(roots.c_str(), &pair, 1);
+  *config = grpc_ssl_server_certificate_config_create(
+      files_.client_ca ? material_.client_ca.c_str() : nullptr, &pair, 1);
   return GRPC_SSL_CERTIFICATE_CONFIG_RELOAD_NEW;
 }
 

@@ -101,7 +101,7 @@ void CheckReply(StreamProtocol& stream, const Transcript& sent) {
 void FuzzStream(FuzzedDataProvider& fuzz) {
   Admission admission({.memory_budget = 2 * kMiB, .max_work = 1 << 21});
   CancellationToken cancellation;
-  StreamProtocol stream(admission, {.cancellation = &cancellation});
+  StreamProtocol stream(admission, {.cancellation = &cancellation}, absl::OkStatus);
   Transcript sent;
   absl::Status status;
 

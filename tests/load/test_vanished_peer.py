@@ -1,16 +1,12 @@
-import pytest
-
 from tests.support import http2
 from tests.support.server_process import PATIENCE_SECONDS
 
 
 def test_a_peer_that_answers_no_ping_is_dropped_within_twice_the_stall_timeout(start_server):
     server = start_server("--stall-timeout", "10s")
-    if 'grpc="1.51.' in server.log():
-        pytest.skip("gRPC 1.51 sends no pings")
     connection, _ = http2.open_connection(server.address)
     with connection:
-        http2.start_call(connection, "/grpc.health.v1.Health/Watch")
+        http2.start_calls(connection, "/grpc.health.v1.Health/Watch", http2.message(b""))
         # The ping comes after 10 s. gRPC's own wait for its answer is a minute.
         connection.settimeout(PATIENCE_SECONDS * 2 / 3)
         received = b""

@@ -8,7 +8,7 @@ from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from tests.server.frozen_reader import frozen_reader
 from tests.server.refusals import fails_with
-from tests.support.observe import WITH_METRICS, wait_until, wait_until_reserved
+from tests.support.observe import CALLS_WAITING, WITH_METRICS, wait_for_metric, wait_until
 from tests.support.plain_client import (
     OpenStream,
     chunks,
@@ -44,7 +44,7 @@ def test_a_call_in_flight_finishes_while_new_ones_are_refused(start_server, stop
     server = start_server(*LONG_DRAIN, *WITH_METRICS, "--health-listen", "127.0.0.1:0")
     stub = connect(server.address)
     stream = OpenStream(stub, max_header((2,), 4_000_000))
-    wait_until_reserved(server)
+    wait_for_metric(server, CALLS_WAITING, 1)
 
     server.process.send_signal(stop)
     wait_until(lambda: "draining" in server.log())
@@ -81,7 +81,7 @@ def test_idle_connections_and_watchers_do_not_hold_the_server(start_server):
 def test_the_timeout_or_a_further_ctrl_c_cuts_the_drain_short(start_server, ctrl_c):
     server = start_server("--drain-timeout", "1h" if ctrl_c else "100ms", *WITH_METRICS)
     stream = OpenStream(connect(server.address), max_header((2,), 1))
-    wait_until_reserved(server)
+    wait_for_metric(server, CALLS_WAITING, 1)
     server.process.terminate()
 
     def has_exited():

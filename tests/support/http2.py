@@ -1,4 +1,4 @@
-"""Just enough HTTP/2 to see what a server grants a new connection, and to leave a call open."""
+"""Just enough HTTP/2 to see what a server grants a new connection, and to leave calls open."""
 
 import socket
 import struct
@@ -34,16 +34,19 @@ def open_connection(address):
     return connection, windows
 
 
-def start_call(connection, path):
-    """Sends a call's headers and one empty message."""
+def message(content):
+    return struct.pack(">BI", 0, len(content)) + content
+
+
+def start_calls(connection, path, data, count=1):
+    """Sends each call's headers and then `data`, and leaves it open."""
     fields = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "localhost"}
     fields |= {"content-type": "application/grpc", "te": "trailers"}
     block = b"".join(f"\0{len(k):c}{k}{len(v):c}{v}".encode() for k, v in fields.items())
-    connection.sendall(
-        frame(SETTINGS, flags=ACK)
-        + frame(HEADERS, block, END_HEADERS, stream=1)
-        + frame(DATA, bytes(5), stream=1)
-    )
+    connection.sendall(frame(SETTINGS, flags=ACK))
+    for stream in range(1, 2 * count, 2):
+        body = frame(DATA, data, stream=stream) if data else b""
+        connection.sendall(frame(HEADERS, block, END_HEADERS, stream) + body)
 
 
 def _read_frame(incoming, windows):

@@ -11,6 +11,7 @@ from tests.support.server_process import PATIENCE_SECONDS, ServerProcess
 WITH_METRICS = ("--metrics-listen", "127.0.0.1:0")
 BUDGET_USED = "adaptpool_memory_budget_used_bytes"
 CALLS_IN_PROGRESS = "adaptpool_calls_in_progress"
+CALLS_WAITING = "adaptpool_calls_waiting"
 
 
 def scrape(server: ServerProcess) -> dict[str, float]:

@@ -99,6 +99,25 @@ TEST(AdmissionTest, AnUploadLeavesRoomForJobsUnlessItHasWaited) {
   EXPECT_TRUE(admission.ReserveUpload(32 * kMiB, 3, At(2)).ok());
 }
 
+TEST(AdmissionTest, AskingAboutAnUploadTakesNothingAndKeepsItsRoom) {
+  Admission admission({.memory_budget = 128 * kMiB});
+  absl::StatusOr<Lease> held = admission.Reserve(96 * kMiB, At(0));
+  for (const int second : {0, 1})
+    EXPECT_FALSE(admission.CheckUpload(100 * kMiB, 1, At(second)).ok());
+  *held = Lease();
+  EXPECT_TRUE(admission.CheckUpload(100 * kMiB, 1, At(2)).ok());
+  EXPECT_EQ(admission.usage().bytes(), 0);
+  EXPECT_FALSE(admission.Reserve(96 * kMiB, At(2)).ok());
+  EXPECT_TRUE(admission.ReserveUpload(100 * kMiB, 1, At(2)).ok());
+}
+
+TEST(AdmissionTest, ASmallJobDoesNotShutOutOneThatNeedsTheWholeBudget) {
+  Admission admission({.memory_budget = kMiB});
+  const absl::StatusOr<Lease> small = admission.Reserve(Admission::kSmallJobBytes);
+  EXPECT_TRUE(small.ok());
+  EXPECT_TRUE(admission.Reserve(kMiB).ok());
+}
+
 TEST(AdmissionTest, AJobThatWaitsForALongOneLeavesTheOthersPartOfTheTime) {
   Admission admission({.memory_budget = 128 * kMiB});
   const absl::StatusOr<Lease> held = admission.Reserve(kMiB, At(0));
@@ -181,15 +200,15 @@ TEST(AdmissionTest, NoCallSlipsPastADrain) {
     std::atomic<bool> drained = false;
     const std::jthread client([&] {
       while (true) {
-        const absl::StatusOr<Lease> place = admission.AdmitCall();
-        if (!place.ok()) return;
+        const absl::StatusOr<Lease> open = admission.OpenCall();
+        if (!open.ok()) return;
         started = true;
         EXPECT_FALSE(drained);
       }
     });
     while (!started) std::this_thread::yield();
     admission.Drain();
-    while (admission.usage().calls > 0) std::this_thread::yield();
+    while (admission.usage().open_calls > 0) std::this_thread::yield();
     drained = true;
   }
 }

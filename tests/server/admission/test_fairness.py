@@ -4,13 +4,21 @@ import contextlib
 import resource
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.refusals import fails_with
-from tests.server.sample_requests import MIB_OF_FLOATS, ONE, ROOM_FOR_ENDLESS, endless_request
+from tests.server.sample_requests import (
+    MIB_OF_FLOATS,
+    ONE,
+    OPENING,
+    ROOM_FOR_ENDLESS,
+    endless_request,
+    holding_stream,
+)
 from tests.support.observe import (
     BUDGET_USED,
     CALLS_IN_PROGRESS,
@@ -30,22 +38,33 @@ from tests.support.plain_client import (
     max_header,
     max_request,
     open_channel,
-    pool_tiny,
 )
 from tests.support.server_process import PATIENCE_SECONDS
 
 
-@pytest.mark.parametrize("method", ["PoolingService/Pool", "PoolingService/Explain"])
-def test_an_oversized_message_is_not_received_whole(start_server, method):
-    server = start_server("--max-message-size", "32MiB", *WITH_METRICS)
-    others = [OpenStream(connect(server.address), max_header((1,), 1)) for _ in range(8)]
-    wait_for_metric(server, CALLS_IN_PROGRESS, len(others))
-    with fails_with("RESOURCE_EXHAUSTED"):
-        open_channel(server.address).unary_unary(f"/adaptpool.v1.{method}")(bytes(512 << 20))
-    assert memory_mib(server, "VmHWM") < 350
-    pool_tiny(connect(server.address))
-    for stream in others:
-        stream.replies.cancel()
+@pytest.mark.parametrize("method", ["Pool", "Explain"])
+def test_an_oversized_message_is_not_received_and_harms_no_other_call(start_server, method):
+    server = start_server()
+    x = np.arange(7 * MIB_OF_FLOATS // 2, dtype=np.float32)
+    request = max_request(x, 1)
+
+    def send_oversized():
+        call = open_channel(server.address).unary_unary(f"/adaptpool.v1.PoolingService/{method}")
+        for _ in range(2):
+            with fails_with("RESOURCE_EXHAUSTED", "max"):
+                call(bytes(200 << 20))
+
+    def pool_meanwhile():
+        stub = connect(server.address)
+        while not sender.done():
+            assert stub.Pool(request).results[0].output.data == x[-1].tobytes()
+
+    with ThreadPoolExecutor(7) as pool:
+        sender = pool.submit(send_oversized)
+        for client in [sender, *(pool.submit(pool_meanwhile) for _ in range(6))]:
+            client.result()
+    assert memory_mib(server, "VmHWM") < 200
+    assert server.stop() == 0
 
 
 def test_many_large_messages_may_arrive_at_once(start_server):
@@ -71,6 +90,7 @@ def test_the_server_accepts_again_after_running_out_of_descriptors(start_server)
 def test_a_stream_that_sends_a_byte_now_and_then_loses_the_budget(start_server):
     server = start_server("--memory-budget", "4MiB", "--stall-timeout", "1s", *WITH_METRICS)
     stream = OpenStream(connect(server.address), max_header((1 << 20,), 4 * MIB_OF_FLOATS))
+    stream.send(*chunks(OPENING.tobytes()))
 
     def drip():
         stream.send(*chunks(b"\0"))
@@ -82,12 +102,12 @@ def test_a_stream_that_sends_a_byte_now_and_then_loses_the_budget(start_server):
     wait_until_idle(server)
 
 
-def test_a_header_that_asks_for_a_gibibyte_of_filling_can_be_cancelled(start_server):
+def test_a_stream_that_asks_for_a_gibibyte_of_filling_can_be_cancelled(start_server):
     server = start_server("--memory-budget", "2GiB", *WITH_METRICS)
     header = max_header((1, 256, 8, 8), 1024, 1024)
     header.header.specs[0].regions.shape[:] = [1, 5]
     header.header.specs[0].regions.values[:] = [0, 100, 100, 110, 110]
-    stream = OpenStream(connect(server.address), header)
+    stream = OpenStream(connect(server.address), header, *chunks(OPENING.tobytes()))
     wait_until_reserved(server)
     stream.replies.cancel()
     wait_until_idle(server)
@@ -100,7 +120,7 @@ def test_a_large_job_gets_its_turn_among_small_ones(start_server):
 
     def start_small_job():
         used = scrape(server)[BUDGET_USED]
-        stream = OpenStream(stub, max_header((1,), 8 * MIB_OF_FLOATS))
+        stream = holding_stream(stub, 8 * MIB_OF_FLOATS)
         wait_until(lambda: stream.replies.done() or scrape(server)[BUDGET_USED] > used)
         return stream
 
@@ -110,7 +130,7 @@ def test_a_large_job_gets_its_turn_among_small_ones(start_server):
         # Each small job ends only once the next has been admitted or refused.
         small_jobs.append(start_small_job())
         small_jobs.pop(0).replies.cancel()
-        wait_until(lambda: scrape(server)[BUDGET_USED] < 9 << 20)
+        wait_until(lambda: scrape(server)[BUDGET_USED] < 12 << 20)
         failure = stub.Pool.future(max_request(ONE, 28 * MIB_OF_FLOATS)).exception()
         assert failure is None or failure.code().name == "UNAVAILABLE"
         return failure is None

@@ -6,10 +6,17 @@ import pytest
 from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.frozen_reader import frozen_reader
 from tests.server.refusals import fails_with
-from tests.server.sample_requests import MIB_OF_FLOATS, ONE, ROOM_FOR_ENDLESS, endless_request
+from tests.server.sample_requests import (
+    MIB_OF_FLOATS,
+    ONE,
+    ROOM_FOR_ENDLESS,
+    endless_request,
+    holding_stream,
+)
 from tests.support.http2 import open_connection
 from tests.support.observe import (
     CALLS_IN_PROGRESS,
+    CALLS_WAITING,
     WITH_METRICS,
     scrape,
     wait_for_metric,
@@ -86,7 +93,7 @@ def test_a_message_above_the_limit_is_too_large(start_server):
 def test_a_spent_budget_refuses_large_calls_whole_but_not_small_ones(start_server):
     server = start_server("--memory-budget", "4MiB", *WITH_METRICS)
     stub = connect(server.address)
-    holder = OpenStream(stub, max_header((1,), 4 * MIB_OF_FLOATS))
+    holder = holding_stream(stub, 4 * MIB_OF_FLOATS)
     wait_until_reserved(server)
 
     request = max_request(ONE, MIB_OF_FLOATS)
@@ -100,16 +107,6 @@ def test_a_spent_budget_refuses_large_calls_whole_but_not_small_ones(start_serve
     holder.replies.cancel()
     wait_until_idle(server)
     assert stub.Pool(request).results
-
-
-def test_a_small_job_does_not_shut_out_one_that_needs_the_whole_budget(start_server):
-    server = start_server("--memory-budget", "1MiB", *WITH_METRICS)
-    stub = connect(server.address)
-    small = OpenStream(stub, max_header((1,), 1))
-    wait_until_reserved(server)
-    reply = stub.Pool(max_request(ONE, MIB_OF_FLOATS))
-    assert reply.results[0].output.data == ONE.tobytes() * MIB_OF_FLOATS
-    assert small.finish(*chunks(ONE.tobytes())) == ONE.tobytes()
 
 
 def test_a_streams_mask_counts_in_the_budget(start_server):
@@ -136,16 +133,28 @@ def test_an_item_with_too_many_list_entries_fails_alone(server):
 def test_max_calls_refuses_pooling_but_not_questions(start_server):
     server = start_server("--max-calls", 1, *WITH_METRICS)
     stub = connect(server.address)
-    holder = OpenStream(stub, max_header((1,), 1))
+    holder = holding_stream(stub, 1)
     wait_for_metric(server, CALLS_IN_PROGRESS, 1)
     with fails_with("UNAVAILABLE", "--max-calls is 1"):
         pool_tiny(stub)
     assert stub.GetInfo(pb.GetInfoRequest()).limits.max_calls == 1
 
-    assert holder.finish(*chunks(ONE.tobytes())) == ONE.tobytes()
+    assert holder.finish() == ONE.tobytes()
     # A call's place is free by the time its client has the reply.
     for _ in range(200):
         pool_tiny(stub)
+
+
+def test_a_call_that_began_while_a_place_was_free_needs_one_when_its_request_comes(start_server):
+    server = start_server("--max-calls", 1, *WITH_METRICS)
+    stub = connect(server.address)
+    late = OpenStream(stub, max_header((1,), 1))
+    wait_for_metric(server, CALLS_WAITING, 1)
+    holder = holding_stream(stub, 1)
+    wait_for_metric(server, CALLS_IN_PROGRESS, 1)
+    with fails_with("UNAVAILABLE", "--max-calls is 1"):
+        late.finish(*chunks(ONE.tobytes()))
+    assert holder.finish() == ONE.tobytes()
 
 
 def test_small_calls_pass_a_long_job_and_cancelling_stops_it(start_server):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.server.refusals import failed_start
+from tests.server.sample_requests import OPENING, holding_stream
 from tests.support.certificates import make_certificates
 from tests.support.inference_client import (
     MAX_1D,
@@ -27,6 +28,7 @@ from tests.support.inference_client import (
 )
 from tests.support.observe import (
     BUDGET_USED,
+    CALLS_IN_PROGRESS,
     WITH_METRICS,
     memory_mib,
     scrape,
@@ -34,6 +36,7 @@ from tests.support.observe import (
     wait_until,
     wait_until_idle,
 )
+from tests.support.plain_client import connect
 from tests.support.server_process import PATIENCE_SECONDS
 
 EXPECT = {"Expect": "100-continue"}
@@ -46,11 +49,26 @@ def calls(code):
     return f'adaptpool_calls_total{{code="{code}",method="HttpInfer"}}'
 
 
-def admitted(server, length, headers=None):
-    """A connection whose body the server has made room for, and now waits for."""
+def begun(server, length, headers=None):
+    """A connection whose call is open, and whose body the server waits for."""
     connection = RawConnection(server, post_head(length, EXPECT | (headers or {})))
     assert connection.socket.recv(len(CONTINUE), socket.MSG_WAITALL) == CONTINUE
     return connection
+
+
+def uploading(server, body, headers=None):
+    """A connection that has sent the opening of `body`, and has room for the rest."""
+    connection = RawConnection(server, post_head(len(body), headers) + body[: OPENING.nbytes])
+    wait_for_metric(server, BUDGET_USED, len(body))
+    return connection
+
+
+@pytest.mark.parametrize("origin", ["http://localhost", "HTTPS://[::1]:8000"])
+def test_a_target_may_be_absolute(server, origin):
+    reply = fetch(server, f"{origin}{MAX_1D}?next=http://a/b", TINY)
+    assert reply.json["outputs"][0]["data"] == [5, 5, 4]
+    assert fetch(server, f"{origin}/v2/health/live").json == {"live": True}
+    assert "nothing at /;" in fetch(server, f"{origin}?/v2").json["error"]
 
 
 def test_a_connection_outlives_replies_errors_and_head_requests(server):
@@ -96,7 +114,7 @@ def test_a_large_body_and_a_large_reply(server, chunked):
     assert reply.binary == LARGE[1::2].tobytes()
 
 
-# A recent Boost keeps only the standard trailers that were announced.
+# Boost keeps only the standard trailers that were announced.
 MANY_TRAILERS = (
     post_head(None, CHUNKED | {"Trailer": "Link"}) + b"0\r\n" + b"Link:\r\n" * 127 + b"\r\n"
 )
@@ -132,7 +150,7 @@ def test_bad_framing_gets_an_error_and_ends_the_connection(server, data, status,
 def test_a_chunks_header_is_limited_too(server, length, rest):
     data = post_head(None, CHUNKED) + b"1;".ljust(length, b"x") + rest
     with RawConnection(server, data) as connection:
-        # A recent Boost has a lower limit of its own, past which the chunk is malformed.
+        # Boost has a lower limit of its own, which it checks only while the line is incomplete.
         assert connection.reply().status in (400, 431)
         assert connection.socket.recv(1) == b""
 
@@ -145,22 +163,26 @@ def test_a_client_that_sends_all_of_a_body_too_large_still_reads_its_413(start_s
         assert fetch(server, MAX_1D, iter([body]) if chunked else body).status == status
 
 
-def test_a_body_is_in_the_budget_before_it_is_read_and_busy_is_503(start_server):
-    server = start_server(*WITH_HTTP, *WITH_METRICS, "--memory-budget", "3MiB", "--max-calls", 2)
+def test_a_body_is_in_the_budget_from_its_opening_and_busy_is_503(start_server):
+    server = start_server(*WITH_HTTP, *WITH_METRICS, "--memory-budget", "3MiB", "--max-calls", 1)
     body, headers = binary_body(LARGE, output_size=1)
-    with admitted(server, len(body), headers) as holder:
-        assert scrape(server)[BUDGET_USED] == len(body)
+    with uploading(server, body, headers) as holder:
         reply = fetch(server, MAX_1D, body, headers)
         assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
         assert "--memory-budget" in reply.json["error"]
-        with admitted(server, 1):
-            assert "--max-calls" in fetch(server, MAX_1D, TINY).json["error"]
-            assert fetch(server, "/v2/health/ready").status == 200
-        holder.socket.sendall(body)
+        with RawConnection(server, post_head(len(body), EXPECT)) as asking:
+            assert asking.socket.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 503"
+
+        stream = holding_stream(connect(server.address), 1)
+        wait_for_metric(server, CALLS_IN_PROGRESS, 1)
+        assert "--max-calls" in fetch(server, MAX_1D, TINY).json["error"]
+        assert fetch(server, "/v2/health/ready").status == 200
+        stream.finish()
+
+        holder.socket.sendall(body[OPENING.nbytes :])
         assert holder.reply().binary == LARGE[-1].tobytes()
     wait_until_idle(server)
-    wait_for_metric(server, calls("UNAVAILABLE"), 2)
-    wait_for_metric(server, calls("CANCELLED"), 1)
+    wait_for_metric(server, calls("UNAVAILABLE"), 3)
     wait_for_metric(server, 'adaptpool_received_bytes_total{method="HttpInfer"}', len(body))
 
 
@@ -172,7 +194,7 @@ def test_the_room_kept_for_a_job_that_retries_does_not_shut_out_its_body(start_s
     def status():
         return fetch(server, MAX_1D, iter([body]) if chunked else body, headers).status
 
-    with admitted(server, 1 << 20):
+    with uploading(server, bytes(1 << 20)):
         for _ in range(3):
             assert status() == 503
             time.sleep(0.15)
@@ -221,11 +243,13 @@ def test_writing_json_stops_when_its_client_hangs_up(start_server):
 
 
 def test_connections_are_limited_in_number_and_in_age(start_server):
-    server = start_server(*WITH_HTTP, "--max-connections", 1, "--max-connection-age", "1ms")
-    with admitted(server, len(TINY)) as first:
+    server = start_server(
+        *WITH_HTTP, *WITH_METRICS, "--max-connections", 1, "--max-connection-age", "1ms"
+    )
+    with uploading(server, body := TINY.ljust(1 << 17)) as first:
         with RawConnection(server) as second:
             assert second.socket.recv(1) == b""
-        first.socket.sendall(TINY)
+        first.socket.sendall(body[OPENING.nbytes :])
 
         def is_asked_to_leave():
             if first.reply().headers["Connection"] == "close":
@@ -254,7 +278,7 @@ def test_a_failure_is_logged_with_its_id_peer_and_trace_but_no_data(start_server
 def test_a_drain_finishes_a_call_in_flight_and_refuses_new_ones(start_server, size):
     server = start_server(*WITH_HTTP, "--drain-timeout", "1h")
     body, headers = binary_body(np.float32([7]), output_size=size)
-    with admitted(server, len(body), headers) as connection, RawConnection(server):
+    with begun(server, len(body), headers) as connection, RawConnection(server):
         server.process.terminate()
         wait_until(lambda: "draining" in server.log())
         assert fetch(server, "/v2/health/live").status == 200

@@ -16,7 +16,6 @@ from tests.support.observe import (
     scrape,
     wait_for_metric,
     wait_until,
-    wait_until_reserved,
 )
 from tests.support.plain_client import connect, max_header, pool_tiny
 from tests.support.plain_memory_client import (
@@ -163,16 +162,18 @@ def test_the_server_closes_its_side_once_a_cancelled_job_has_stopped(start_local
 def test_a_job_takes_a_place_and_a_drain_waits_for_it(start_local):
     server = start_local("--max-calls", 1)
     region, connection = tiny_region(server.address), MemoryConnection(server.address)
-    assert connection.ask(tiny_job(region[:64], region[64:70])) == MORE
-    wait_until_reserved(server)
+    source, header = Region(server.address, 1 << 17), max_header((1 << 15,), 1).header
+    source.memory[-4:] = np.float32(7).tobytes()
+    first = pb.MemoryRequest(header=header, outputs=region[:64], input=source[: 1 << 16])
+    assert connection.ask(first) == MORE
     other, job = MemoryConnection(server.address), tiny_job(region[:64], region[64:84])
     busy = other.ask(job)
     assert (busy.code, "--max-calls" in busy.message) == (jobs.UNAVAILABLE, True)
 
     server.process.send_signal(signal.SIGTERM)
     wait_until(lambda: "stopping" in other.ask(job).message)
-    assert connection.ask(pb.MemoryRequest(input=region[70:84])).HasField("response")
-    assert region.memory[:12] == jobs.TINY_OUTPUT
+    assert connection.ask(pb.MemoryRequest(input=source[1 << 16 :])).HasField("response")
+    assert region.memory[:4] == np.float32(7).tobytes()
     assert server.process.wait() == 0
 
 
@@ -181,17 +182,19 @@ def test_a_job_takes_its_outputs_from_the_budget(start_local):
     region = Region(server.address, 81 << 20)
     holder, other = MemoryConnection(server.address), MemoryConnection(server.address)
 
-    def job(output_mib, input_bytes):
-        header = max_header((5,), output_mib << 18).header
-        return pb.MemoryRequest(header=header, outputs=region[64:], input=region[:input_bytes])
+    whole, half = 1 << 17, 1 << 16
 
-    assert other.ask(job(80, 20)).code == jobs.RESOURCE_EXHAUSTED
-    assert holder.ask(job(40, 0)) == MORE
+    def job(output_mib, input_bytes):
+        header = max_header((whole // 4,), output_mib << 18).header
+        return pb.MemoryRequest(header=header, outputs=region[whole:], input=region[:input_bytes])
+
+    assert other.ask(job(80, whole)).code == jobs.RESOURCE_EXHAUSTED
+    assert holder.ask(job(40, half)) == MORE
     assert scrape(server)[BUDGET_USED] >= 40 << 20
-    busy = other.ask(job(40, 20))
+    busy = other.ask(job(40, whole))
     assert (busy.code, "--memory-budget" in busy.message) == (jobs.UNAVAILABLE, True)
-    assert holder.ask(pb.MemoryRequest(input=region[:20])).HasField("response")
-    assert other.ask(job(40, 20)).HasField("response")
+    assert holder.ask(pb.MemoryRequest(input=region[:half])).HasField("response")
+    assert other.ask(job(40, whole)).HasField("response")
 
 
 def test_after_a_restart_a_memfd_needs_a_new_token(start_local):

@@ -12,13 +12,13 @@ import pytest
 from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.refusals import fails_with
 from tests.support.observe import (
+    CALLS_WAITING,
     WITH_METRICS,
     memory_mib,
     open_descriptors,
     scrape,
     wait_for_metric,
     wait_until,
-    wait_until_reserved,
 )
 from tests.support.plain_client import OpenStream, connect, max_header, max_request, pool_tiny
 
@@ -152,7 +152,7 @@ next(OpenStream(connect({server.address!r}), max_header((1,), 1)).replies)
 """
     with subprocess.Popen([sys.executable, "-c", script]) as client:
         try:
-            wait_until_reserved(server)
+            wait_for_metric(server, CALLS_WAITING, 1)
         finally:
             client.kill()
     (line,) = lines_with(server, "call failed")
