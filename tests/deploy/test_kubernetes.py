@@ -1,5 +1,6 @@
 """The manifests, against a real kube-apiserver on loopback. No node runs their pods."""
 
+import ipaddress
 import json
 import re
 import secrets
@@ -79,9 +80,9 @@ def kubectl(tmp_path_factory):
 
 
 def objects(folder):
-    return {
-        o["kind"]: o for o in yaml.safe_load_all(run("kubectl", "kustomize", MANIFESTS / folder))
-    }
+    """By their kind, or the Services by their name."""
+    found = yaml.safe_load_all(run("kubectl", "kustomize", MANIFESTS / folder))
+    return {o["metadata"]["name"] if o["kind"] == "Service" else o["kind"]: o for o in found}
 
 
 def pod_of(workload):
@@ -130,13 +131,13 @@ def test_the_restricted_level_refuses_the_pod_without_its_security_context(kubec
         run(*kubectl, *CREATE, input=json.dumps(pod))
 
 
-def test_the_service_and_the_budget_select_servers_and_not_the_job():
+def test_the_services_and_the_budget_select_servers_and_not_the_job():
     base = objects("base")
     server = pod_of(base["Deployment"])["metadata"]["labels"].items()
     job = pod_of(objects("job")["Job"])["metadata"]["labels"].items()
-    assert base["Service"]["spec"]["clusterIP"] == "None"
     for selector in (
-        base["Service"]["spec"]["selector"],
+        base["adaptpool"]["spec"]["selector"],
+        base["adaptpool-http"]["spec"]["selector"],
         base["PodDisruptionBudget"]["spec"]["selector"]["matchLabels"],
     ):
         assert selector.items() <= server
@@ -152,8 +153,31 @@ def test_the_ports_are_those_that_the_server_listens_on():
         f"ADAPTPOOL_{name.upper()}_LISTEN".replace("GRPC_", ""): f"0.0.0.0:{port}"
         for name, port in ports.items()
     }
-    for port in base["Service"]["spec"]["ports"]:
+    for port in base["adaptpool"]["spec"]["ports"] + base["adaptpool-http"]["spec"]["ports"]:
         assert ports[port["targetPort"]] == port["port"]
+
+
+def test_grpc_is_headless_and_http_has_a_cluster_ip(kubectl):
+    run(*kubectl, "apply", "--kustomize", MANIFESTS / "base")
+
+    def address_of(service):
+        return run(*kubectl, "get", "service", service, "--output=jsonpath={.spec.clusterIP}")
+
+    assert address_of("adaptpool") == "None"
+    assert ipaddress.ip_address(address_of("adaptpool-http")).is_private
+
+
+def test_a_pod_serves_until_its_clients_have_left_and_then_has_time_to_drain():
+    deployment = objects("base")["Deployment"]
+    server = container_of(deployment)
+    age, drain = (
+        int(variables_of(server)[f"ADAPTPOOL_{name}"].removesuffix("s"))
+        for name in ("MAX_CONNECTION_AGE", "DRAIN_TIMEOUT")
+    )
+    sleep = server["lifecycle"]["preStop"]["sleep"]["seconds"]
+    dns_seconds = 30
+    assert sleep > max(dns_seconds, age)
+    assert pod_of(deployment)["spec"]["terminationGracePeriodSeconds"] > sleep + drain
 
 
 def test_the_autoscaler_alone_sets_the_replicas_by_a_resource_that_is_requested(kubectl):

@@ -18,7 +18,7 @@ spec:
       # Service links would put ADAPTPOOL_* variables among the server's settings.
       enableServiceLinks: false
       # Longer than the preStop sleep and the drain timeout together.
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: 75
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -44,10 +44,11 @@ spec:
               value: json
             - name: ADAPTPOOL_DRAIN_TIMEOUT
               value: 30s
-            # So that clients soon find the replicas that the autoscaler adds.
+            # So that clients soon find the replicas that the autoscaler adds, and leave a pod that
+            # is stopping within its preStop sleep.
             - name: ADAPTPOOL_MAX_CONNECTION_AGE
-              value: 1m
-            # So that --max-calls whole messages fit beside the budget, under the memory limit.
+              value: 30s
+            # So that --max-calls whole messages fit in the message memory.
             - name: ADAPTPOOL_MAX_MESSAGE_SIZE
               value: 8MiB
           ports:
@@ -78,10 +79,11 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
           lifecycle:
-            # Keeps serving while the pod's address leaves DNS.
+            # Keeps serving while DNS may still give the pod's address, which is for 30 s, and until
+            # the connections in use have reached their age.
             preStop:
               sleep:
-                seconds: 5
+                seconds: 35
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

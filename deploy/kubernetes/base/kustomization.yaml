@@ -4,6 +4,7 @@ resources:
   - autoscaler.yaml
   - deployment.yaml
   - disruption-budget.yaml
+  - http-service.yaml
   - network-policy.yaml
   - service.yaml
 labels:
