@@ -3,11 +3,14 @@
 import random
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Mapping
+from functools import partial
 
 ROUNDS = 15
 WARM_UP_SECONDS = 0.01
 ROUND_SECONDS = 0.008
+BATCH_SECONDS = 2e-4
 
 
 def measure(
@@ -35,3 +38,15 @@ def measure(
                 turn.append(time.perf_counter() - start)
             times[name].extend(turn)
     return {name: statistics.median(runs) for name, runs in times.items()}
+
+
+def measure_in_batches(
+    calls: Mapping[str, Callable[[], object]], rounds: int = ROUNDS
+) -> dict[str, float]:
+    """As `measure`, but a short call is timed many at once, so the clock's own cost vanishes."""
+    timers = {name: timeit.Timer(call) for name, call in calls.items()}
+    counts = {
+        name: int(BATCH_SECONDS / min(each.repeat(3, 1))) + 1 for name, each in timers.items()
+    }
+    seconds = measure({name: partial(timers[name].timeit, counts[name]) for name in calls}, rounds)
+    return {name: seconds[name] / counts[name] for name in calls}

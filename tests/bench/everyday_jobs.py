@@ -1,0 +1,287 @@
+"""How adaptpool and each field's own tool do the jobs of everyday.tsv.
+
+A row's kind names a function here, which takes the job and a number of threads.
+"""
+
+import copy
+import csv
+import functools
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import adaptpool
+import adaptpool.torch as apt
+from adaptpool import Spec
+
+Call = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Job:
+    group: str
+    kind: str
+    op: str
+    dtype: str
+    shape: tuple[int, ...]
+    arguments: tuple[int, ...]
+    variant: str
+
+    @property
+    def name(self) -> str:
+        arguments = f"({','.join(map(str, self.arguments))})" if self.arguments else ""
+        text = (
+            f"{self.kind} {self.op}{arguments} of {self.dtype} [{','.join(map(str, self.shape))}]"
+        )
+        return f"{text}, {self.variant}" if self.variant else text
+
+    def array(self) -> np.ndarray:
+        random = np.random.default_rng(0)
+        if "float" in self.dtype:
+            return random.random(self.shape, self.dtype)
+        return random.integers(0, np.iinfo(self.dtype).max, self.shape, self.dtype, endpoint=True)
+
+    def tensor(self, shape: tuple[int, ...] | None = None) -> torch.Tensor:
+        is_last = self.variant == "channels_last"
+        x = torch.rand(shape or self.shape, dtype=getattr(torch, self.dtype))
+        return x.contiguous(memory_format=torch.channels_last) if is_last else x
+
+
+def load_jobs() -> list[Job]:
+    def numbers(text: str) -> tuple[int, ...]:
+        return tuple(int(n) for n in text.split(",") if n)
+
+    with Path(__file__).with_name("everyday.tsv").open(newline="") as file:
+        _, *rows = ([cell.strip("-") for cell in row] for row in csv.reader(file, delimiter="\t"))
+    return [Job(*row[:4], numbers(row[4]), numbers(row[5]), row[6]) for row in rows]
+
+
+@dataclass
+class Contest:
+    ours: Call
+    peers: dict[str, Call]
+    # What ours must give. Without it, ours must give what the peers give.
+    expected: object = None
+    # Puts a peer's result in the form of ours, off the clock.
+    tidy: Callable[..., object] = lambda result: result
+    # How far a peer may be from ours, if it rounds to integers or has other edges for its windows.
+    slack: float = 0
+
+    def check(self, name: str) -> None:
+        ours = _arrays(self.ours())
+        if self.expected is not None:
+            for actual, expected in zip(ours, _arrays(self.expected), strict=True):
+                tolerance = 1e-5 if actual.dtype.kind == "f" else 0
+                np.testing.assert_allclose(actual, expected, tolerance, err_msg=name)
+        for peer, call in self.peers.items():
+            for actual, theirs in zip(ours, _arrays(self.tidy(call())), strict=False):
+                np.testing.assert_allclose(
+                    actual, theirs, 1e-4, self.slack + 1e-6, err_msg=f"{name}: {peer}"
+                )
+
+
+def _arrays(result: object) -> list[np.ndarray]:
+    """All the outputs in a result, and then all the indices."""
+    if isinstance(result, torch.Tensor):
+        return [result.detach().to_dense().numpy()]
+    if isinstance(result, np.ndarray):
+        return [result]
+    if isinstance(result[0], adaptpool.Result):
+        result = [each.output for each in result] + [each.indices for each in result]
+    return [array for each in result if each is not None for array in _arrays(each)]
+
+
+def layer(job: Job, _threads: int) -> Contest:
+    """A function of `adaptpool.torch`. oneDNN's input is converted before the clock starts."""
+    x = job.tensor().requires_grad_(job.variant == "backward")
+    ours, theirs = (partial(getattr(f, job.op), x, *job.arguments) for f in (apt.functional, F))
+    if job.variant == "backward":
+        weights = torch.rand_like(theirs())
+        ours, theirs = (lambda f=f: torch.autograd.grad(f(), x, weights) for f in (ours, theirs))
+    peers = {"PyTorch": theirs}
+    if job.group == "layers" and not x.requires_grad:
+        peers["oneDNN"] = partial(getattr(F, job.op), x.to_mkldnn(), *job.arguments)
+    return Contest(ours, peers)
+
+
+def call(job: Job, _threads: int) -> Contest:
+    """One tiny pool, through each way in."""
+    x, (size,) = job.tensor(), job.arguments
+    array, name = x.numpy(), f"adaptive_{job.op}_pool1d"
+    ways = {
+        "tensor": partial(getattr(adaptpool, name), x, size),
+        "array": partial(getattr(adaptpool, name), array, size),
+        "apt": partial(getattr(apt.functional, name), x, size),
+        "Spec": lambda: adaptpool.pool(array, Spec(job.op, size)),
+    }
+    return Contest(ways[job.variant], {"PyTorch": partial(getattr(F, name), x, size)})
+
+
+def tokens(job: Job, _threads: int) -> Contest:
+    """A masked mean of sentences whose lengths run from a quarter to all."""
+    x, (batch, length, _) = job.tensor(), job.shape
+    mask = torch.arange(length) < torch.randint(length // 4, length + 1, (batch, 1))
+    weights = mask.float()[:, None]
+    return Contest(
+        partial(adaptpool.adaptive_avg_pool1d, x, 1, channels_last=True, mask=mask),
+        {"torch.bmm": lambda: torch.bmm(weights, x) / weights.sum(2, keepdim=True)},
+    )
+
+
+def moving(job: Job, _threads: int) -> Contest:
+    import bottleneck
+
+    x, (width,) = job.array(), job.arguments
+    move = bottleneck.move_max if job.op == "max" else bottleneck.move_mean
+    return Contest(
+        partial(adaptpool.pool, x, Spec(job.op, kernel=width, stride=1)),
+        {"bottleneck": partial(move, x, width)},
+        tidy=lambda result: result[width - 1 :],
+    )
+
+
+def image_filter(job: Job, threads: int) -> Contest:
+    import cv2
+
+    cv2.setNumThreads(threads)
+    x, kernel = job.array(), job.arguments * 2
+    window = {"kernel": kernel, "stride": 1, "padding": kernel[0] // 2}
+    if job.op == "max":
+        spec, peer = Spec("max", **window), partial(cv2.dilate, x, np.ones(kernel, np.uint8))
+    else:
+        spec = Spec("avg", **window, count_padding=True)
+        peer = partial(cv2.blur, x, kernel, borderType=cv2.BORDER_CONSTANT)
+    return Contest(partial(adaptpool.pool, x, spec), {"OpenCV": peer})
+
+
+def envelope(job: Job, threads: int) -> Contest:
+    """Min and max with indices. tsdownsample gives indices only, of windows up to a cell away."""
+    import tsdownsample
+
+    os.environ["TSDOWNSAMPLE_MAX_THREADS"] = str(threads)
+    x, (size,) = job.array(), job.arguments
+    rows, starts = x.reshape(size, -1), np.arange(size) * (len(x) // size)
+    downsample = tsdownsample.MinMaxDownsampler().downsample
+    return Contest(
+        partial(adaptpool.pool, x, [Spec(op, size, return_indices=True) for op in ("min", "max")]),
+        {"tsdownsample": partial(downsample, x, n_out=2 * size, parallel=threads > 1)},
+        expected=[rows.min(1), rows.max(1), starts + rows.argmin(1), starts + rows.argmax(1)],
+        tidy=lambda indices: list(np.sort(x[indices].reshape(size, 2)).T),
+        slack=1e-3 * float(x.max()),
+    )
+
+
+def resize(job: Job, threads: int) -> Contest:
+    """OpenCV rounds to the input's dtype, and splits cells where the sizes do not divide."""
+    import cv2
+
+    cv2.setNumThreads(threads)
+    x, size = job.array(), job.arguments
+    planes = torch.from_numpy(np.atleast_3d(x).astype(np.float64)).movedim(-1, 0)
+    return Contest(
+        partial(adaptpool.adaptive_avg_pool2d, x, size, channels_last=x.ndim == 3),
+        {"OpenCV": partial(cv2.resize, x, size[::-1], interpolation=cv2.INTER_AREA)},
+        expected=F.adaptive_avg_pool2d(planes, size).movedim(0, -1).squeeze(-1),
+        slack=20 if x.shape[0] % size[0] else 0.51 * ("int" in job.dtype),
+    )
+
+
+def pyramid(job: Job, _threads: int) -> Contest:
+    """tinybrain has the axes in the other order, and truncates to the input's dtype."""
+    import tinybrain
+
+    x, factors, levels = job.array(), job.arguments, int(job.variant.split()[0])
+    specs = [Spec("avg", kernel=[f**n for f in factors]) for n in range(1, levels + 1)]
+    return Contest(
+        partial(adaptpool.pool, x, specs),
+        {"tinybrain": partial(tinybrain.downsample_with_averaging, x.T, factors[::-1], levels)},
+        tidy=lambda results: [level.T for level in results],
+        slack=1,
+    )
+
+
+def turns(job: Job, _threads: int) -> Contest:
+    """Four maps, each with half the side of the last, to each size: no call is like the last."""
+    batch, channels, height, width = job.shape
+    maps = [job.tensor((batch, channels << n, height >> n, width >> n)) for n in range(4)]
+
+    def in_turn(functions: object) -> Call:
+        pool = getattr(functions, job.op)
+        return lambda: [pool(x, size) for size in job.arguments for x in maps]
+
+    return Contest(in_turn(apt.functional), {"PyTorch": in_turn(F)})
+
+
+def _converted(job: Job, theirs: nn.Module, prepare: Callable = lambda model: model) -> Contest:
+    # The copy shares the weights, since where they lie in memory moves a model's time by percents.
+    weights = {id(each): each for each in (*theirs.parameters(), *theirs.buffers())}
+    ours, x = apt.convert(copy.deepcopy(theirs.eval(), weights)), job.tensor()
+    calls = [torch.no_grad()(partial(prepare(each), x)) for each in (ours, theirs)]
+    return Contest(calls[0], {"PyTorch": calls[1]})
+
+
+def model(job: Job, _threads: int) -> Contest:
+    import torchvision
+
+    network, x = torchvision.models.get_model(job.op), job.tensor()
+    with torch.no_grad():
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.momentum = 1  # With the initial statistics, every output is all but 0.
+        network(torch.cat([x, 1 - x]))
+    if job.variant == "channels_last":
+        network.to(memory_format=torch.channels_last)
+    contest = _converted(job, network)
+    contest.slack = 1e-4
+    return contest
+
+
+def compiled(job: Job, _threads: int) -> Contest:
+    import torchvision
+
+    torch.compiler.reset()
+    block = torchvision.ops.SqueezeExcitation(job.shape[1], job.shape[1] // 4)
+    return _converted(job, block, partial(torch.compile, fullgraph=True, dynamic=False))
+
+
+@functools.cache
+def _onnx(layer: type[nn.Module], size: int, shape: tuple[int, ...], is_dynamic: bool) -> bytes:
+    sizes = [{axis: torch.export.Dim.DYNAMIC for axis in (2, 3) if is_dynamic}]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        example = (torch.zeros(shape),)
+        program = torch.onnx.export(
+            layer(size).eval(), example, dynamic_shapes=sizes, verbose=False
+        )
+    return program.model_proto.SerializeToString()
+
+
+def export(job: Job, threads: int) -> Contest:
+    """Our export for any size against one for this size only, in ONNX Runtime."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    x, name = job.array(), f"Adaptive{job.op.title()}Pool2d"
+
+    def run(layers: object, is_dynamic: bool) -> Call:
+        graph = _onnx(getattr(layers, name), *job.arguments, job.shape, is_dynamic)
+        session = onnxruntime.InferenceSession(graph, options)
+        return partial(session.run, None, {session.get_inputs()[0].name: x})
+
+    fixed = run(apt if job.variant == "against ours" else nn, False)
+    expected = getattr(nn, name)(*job.arguments)(torch.from_numpy(x))
+    return Contest(run(apt, True), {"a fixed export": fixed}, expected)
+
+
+_BUILDERS = [layer, call, tokens, moving, envelope, resize, pyramid, turns, model, compiled, export]
+KINDS = {each.__name__: each for each in _BUILDERS} | {"filter": image_filter}
