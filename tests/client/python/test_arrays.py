@@ -105,7 +105,7 @@ def test_a_dlpack_producer_gets_its_own_kind_back_if_its_library_can_make_one(po
 
 def test_a_dlpack_producer_that_numpy_cannot_read_is_a_value_error(pooler):
     with pytest.raises(ValueError, match="input cannot be read through DLPack"):
-        pooler.adaptive_max_pool1d(OnlyDlpack(np.ones(2, ml_dtypes.float8_e5m2)), 1)
+        pooler.adaptive_max_pool1d(OnlyDlpack(np.ones(2, ">f4")), 1)
 
 
 @pytest.mark.parametrize("kind", [list, np.array])

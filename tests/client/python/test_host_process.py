@@ -142,7 +142,7 @@ def test_any_shortage_of_memory_is_a_memory_error(strided):
             used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (used + room, resource.RLIM_INFINITY))
             try:
-                outcome = adaptpool.adaptive_avg_pool2d(x, (3, 3000)).min()
+                outcome = adaptpool.adaptive_avg_pool2d(x, (300, 3000)).min()
             except MemoryError:
                 outcome = "MemoryError"
             resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
