@@ -15,7 +15,8 @@ inline constexpr int64_t kMaxSpecs = 256;
 inline constexpr int64_t kMaxBatchItems = 4096;
 inline constexpr int64_t kMaxBatchSpecs = 16384;
 
-// Entries of all the values, shapes, sizes, lengths and regions in one message. A region has five.
+// Entries of all the values, shapes, sizes, lengths, regions and spans in one message. A region has
+// five, and a span two.
 inline constexpr int64_t kMaxListEntries = int64_t{1} << 22;
 
 // Bytes of a request apart from its tensors' `data`, which is all that Protobuf parses. The most

@@ -8,6 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
+#include "adaptpool/spec.h"
 #include "adaptpool/status_macros.h"
 
 namespace adaptpool::wire {
@@ -69,10 +70,10 @@ Fragments Parser::BytesOf(const std::string& field) const {
 absl::Status Parser::CountEntries(const std::string& path, int64_t entries) {
   entries_left_ -= entries;
   if (entries_left_ >= 0) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat(path, " takes the message past its limit of ", kMaxListEntries,
-                   " entries in values, lengths, regions and other lists; send elements as data, "
-                   "or split the job"));
+  return absl::ResourceExhaustedError(absl::StrCat(
+      path, " takes the message past its limit of ", kMaxListEntries,
+      " entries in values, lengths, regions, spans and other lists; send elements as data, "
+      "or split the job"));
 }
 
 absl::StatusOr<std::vector<Reader>> Parser::SplitBatch(const Fragments& batch, int number) const {
@@ -116,9 +117,13 @@ void Parser::CopyMessage(Reader reader, const google::protobuf::Descriptor& type
 
 absl::Status Parser::CopyField(const Field& field, const Path& path) {
   const FieldDescriptor& known = *path.field;
-  if (path.index >= 0 && --messages_left_ < 0) {
-    return absl::ResourceExhaustedError(absl::StrCat(known.name(), " has more than ", kMaxSpecs,
-                                                     " entries, the limit for one request"));
+  if (path.index >= 0) {
+    const bool inner = path.parent->index >= 0;
+    const int64_t limit = inner ? kMaxSpecs * kMaxPooledAxes : kMaxSpecs;
+    if (++(inner ? inner_messages_ : outer_messages_) > limit) {
+      return absl::ResourceExhaustedError(absl::StrCat(known.name(), " has more than ", limit,
+                                                       " entries, the limit for one request"));
+    }
   }
   if (known.is_packable()) {
     const int64_t entries = EntriesIn(field, WireTypeOf(known));

@@ -50,7 +50,9 @@ class Parser {
 
   const UnknownFields unknown_fields_;
   int64_t entries_left_;
-  int64_t messages_left_ = kMaxSpecs;
+  // The entries of lists of messages, such as specs, and of such lists inside those, such as spans.
+  int64_t outer_messages_ = 0;
+  int64_t inner_messages_ = 0;
   Writer copy_;
   std::vector<Reader> left_in_place_;
   absl::Status status_;

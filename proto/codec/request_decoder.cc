@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/v1/pooling.pb.h"
 #include "proto/codec/limits.h"
@@ -72,32 +73,35 @@ absl::StatusOr<RequestTensor> ReadTensor(const std::string& path, const v1::Tens
   return tensor;
 }
 
-absl::StatusOr<std::vector<Region>> ReadRegions(const std::string& spec_path,
-                                                const v1::Tensor& message, Parser& parser) {
-  const std::string path = spec_path + ".regions";
-  // Boxes typed as numbers keep their precision for a float64 input.
-  ADAPTPOOL_ASSIGN_OR_RETURN(const RequestTensor boxes,
-                             ReadTensor(path, message, v1::DTYPE_FLOAT64, parser));
-  if (!boxes.uses_values) {
+// Reads a tensor into the spec's field `name`.
+absl::Status LoadField(const std::string& spec_path, const char* name, const v1::Tensor& message,
+                       v1::Dtype values_dtype, Parser& parser, Spec& spec) {
+  const SpecField& field = *FindSpecField(name);
+  const std::string path = absl::StrCat(spec_path, ".", name);
+  ADAPTPOOL_ASSIGN_OR_RETURN(const RequestTensor tensor,
+                             ReadTensor(path, message, values_dtype, parser));
+  if (field.is_list() && !tensor.uses_values) {
     ADAPTPOOL_RETURN_IF_ERROR(
-        parser.CountEntries(path, std::ssize(boxes.data) / SizeOf(boxes.info.dtype)));
+        parser.CountEntries(path, std::ssize(tensor.data) / SizeOf(tensor.info.dtype)));
   }
-  const std::string bytes = boxes.data.ToString();
-  absl::StatusOr<std::vector<Region>> regions =
-      RegionsFromTensor({boxes.info, std::as_bytes(std::span(bytes))});
-  if (!regions.ok()) return FieldError(spec_path, ".", regions.status().message());
-  return regions;
+  // A copy, since the engine needs it in one piece, and for longer than a stream's header lives.
+  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer bytes, Buffer::Allocate(std::ssize(tensor.data)));
+  tensor.data.CopyTo(bytes.data());
+  const auto owner = std::make_shared<const Buffer>(std::move(bytes));
+  const absl::Status loaded = field.Load({{tensor.info, owner->span()}, owner}, spec);
+  return loaded.ok() ? loaded : FieldError(spec_path, ".", loaded.message());
 }
 
-// A copy, since the engine needs it in one piece, and for longer than a stream's header lives.
-absl::StatusOr<Mask> ReadMask(const std::string& path, const v1::Tensor& message,
-                              const Parser& parser) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const RequestTensor mask,
-                             ReadTensor(path, message, v1::DTYPE_UINT8, parser));
-  ADAPTPOOL_ASSIGN_OR_RETURN(Buffer bytes, Buffer::Allocate(std::ssize(mask.data)));
-  mask.data.CopyTo(bytes.data());
-  const auto owner = std::make_shared<const Buffer>(std::move(bytes));
-  return Mask{{mask.info, owner->span()}, owner};
+absl::Status ReadIgnore(const std::string& path, const v1::Spec& message, Spec& spec) {
+  std::vector<long double> given;
+  if (message.has_ignore()) given.push_back(message.ignore());
+  if (message.has_ignore_int64()) given.push_back(message.ignore_int64());
+  if (message.has_ignore_uint64()) given.push_back(message.ignore_uint64());
+  if (given.size() > 1) {
+    return FieldError(path, " has more than one of ignore, ignore_int64 and ignore_uint64");
+  }
+  if (!given.empty()) spec.ignore = given.front();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, Parser& parser) {
@@ -124,14 +128,24 @@ absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, 
   if (message.has_count_padding()) spec.count_padding = message.count_padding();
   // On the wire, an empty list is an absent one.
   if (!message.lengths().empty()) spec.lengths = ToVector(message.lengths());
-  if (message.has_regions()) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.regions, ReadRegions(path, message.regions(), parser));
-  }
   if (message.has_spatial_scale()) spec.spatial_scale = message.spatial_scale();
-  if (message.has_mask()) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.mask, ReadMask(path + ".mask", message.mask(), parser));
+  spec.return_counts = message.return_counts();
+  spec.min_count = message.min_count();
+  ADAPTPOOL_RETURN_IF_ERROR(ReadIgnore(path, message, spec));
+
+  const auto load = [&](const char* name, const v1::Tensor& tensor, v1::Dtype values_dtype) {
+    return LoadField(path, name, tensor, values_dtype, parser, spec);
+  };
+  if (message.has_regions()) {
+    // Boxes typed as numbers keep their precision for a float64 input.
+    ADAPTPOOL_RETURN_IF_ERROR(load("regions", message.regions(), v1::DTYPE_FLOAT64));
   }
-  if (message.has_ignore()) spec.ignore = message.ignore();
+  if (message.has_mask()) {
+    ADAPTPOOL_RETURN_IF_ERROR(load("mask", message.mask(), v1::DTYPE_UINT8));
+  }
+  for (const v1::Tensor& spans : message.spans()) {
+    ADAPTPOOL_RETURN_IF_ERROR(load("spans", spans, v1::DTYPE_INT64));
+  }
   return spec;
 }
 

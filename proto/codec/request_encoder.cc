@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "adaptpool/v1/pooling.pb.h"
@@ -12,12 +13,33 @@ namespace adaptpool::wire {
 namespace {
 
 constexpr int64_t kRegionEntries = 5;
+constexpr int64_t kSpanEntries = 2;
 
 void SetRegions(std::span<const Region> regions, v1::Tensor& message) {
   message = ToMessage({DType::kFloat64, {std::ssize(regions), kRegionEntries}});
   for (const Region& box : regions) {
     const double row[] = {static_cast<double>(box.batch), box.x1, box.y1, box.x2, box.y2};
     message.mutable_data()->append(reinterpret_cast<const char*>(row), sizeof row);
+  }
+}
+
+void SetSpans(std::span<const Window> spans, v1::Tensor& message) {
+  static_assert(sizeof(Window) == kSpanEntries * sizeof(int64_t));
+  message = ToMessage({DType::kInt64, {std::ssize(spans), kSpanEntries}});
+  message.mutable_data()->append(reinterpret_cast<const char*>(spans.data()), spans.size_bytes());
+}
+
+// A number that a double holds goes as one. Older servers then take it, and the command's records,
+// which know a spec by its encoding, stay valid.
+void SetIgnore(long double ignore, v1::Spec& message) {
+  const bool is_integer =
+      ignore == std::trunc(ignore) && ignore >= INT64_MIN && ignore <= UINT64_MAX;
+  if (!is_integer || static_cast<double>(ignore) == ignore) {
+    message.set_ignore(static_cast<double>(ignore));
+  } else if (ignore <= INT64_MAX) {
+    message.set_ignore_int64(static_cast<int64_t>(ignore));
+  } else {
+    message.set_ignore_uint64(static_cast<uint64_t>(ignore));
   }
 }
 
@@ -41,7 +63,10 @@ v1::Spec SpecMessage(const Spec& spec) {
   if (spec.regions) SetRegions(*spec.regions, *message.mutable_regions());
   if (spec.spatial_scale != 1) message.set_spatial_scale(spec.spatial_scale);
   if (spec.mask) *message.mutable_mask() = ToMessage(spec.mask->tensor.info);
-  if (spec.ignore) message.set_ignore(*spec.ignore);
+  if (spec.ignore) SetIgnore(*spec.ignore, message);
+  for (const std::vector<Window>& spans : spec.spans) SetSpans(spans, *message.add_spans());
+  message.set_return_counts(spec.return_counts);
+  message.set_min_count(spec.min_count);
   return message;
 }
 
@@ -88,6 +113,10 @@ int64_t ListEntries(const google::protobuf::Message& message) {
     const google::protobuf::FieldDescriptor* field = type.field(i);
     if (field->is_packable()) {
       entries += reflection.FieldSize(message, field);
+    } else if (field->is_repeated()) {
+      for (int j = 0; j < reflection.FieldSize(message, field); ++j) {
+        entries += ListEntries(reflection.GetRepeatedMessage(message, field, j));
+      }
     } else if (field->message_type() != nullptr && reflection.HasField(message, field)) {
       entries += ListEntries(reflection.GetMessage(message, field));
     }
@@ -110,6 +139,7 @@ RequestSize MeasureRequest(const RequestView& request) {
     entries += ListEntries(message);
     if (spec.mask) bytes += spec.mask->tensor.data.size();
     if (spec.regions) entries += kRegionEntries * std::ssize(*spec.regions);
+    for (const auto& spans : spec.spans) entries += kSpanEntries * std::ssize(spans);
   }
   return {static_cast<int64_t>(bytes), entries};
 }

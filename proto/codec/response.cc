@@ -1,7 +1,11 @@
 #include "proto/codec/response.h"
 
+#include <cstring>
 #include <limits>
 #include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "adaptpool/result_fields.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/v1/pooling.pb.h"
 #include "proto/codec/parser.h"
@@ -31,17 +35,29 @@ void WriteResultTensor(int number, const TensorInfo& info, std::span<const std::
   });
 }
 
+template <typename Integer>
+absl::Status CheckExact(const std::string& path, std::span<const std::byte> data) {
+  for (size_t i = 0; i < data.size() / sizeof(Integer); ++i) {
+    Integer element = 0;
+    std::memcpy(&element, &data[i * sizeof element], sizeof element);
+    if (static_cast<double>(element) == static_cast<long double>(element)) continue;
+    const std::string entry = absl::StrCat(path, "[", i, "] is ");
+    const std::string fault = "`values` would round; send the input as `data`";
+    return WithMessageToSend(absl::InvalidArgumentError(entry + "a number that " + fault),
+                             absl::StrCat(entry, element, ", which ", fault));
+  }
+  return absl::OkStatus();
+}
+
 // With no `outputs`, the tensors have no elements.
 void WriteResponse(const ResponseView& response, Writer& writer) {
   for (size_t i = 0; i < response.plans.size(); ++i) {
     const Plan& plan = response.plans[i];
     const OutputBuffers buffers = response.outputs.empty() ? OutputBuffers() : response.outputs[i];
     writer.WriteNested(v1::PoolResponse::kResultsFieldNumber, [&] {
-      WriteResultTensor(v1::Result::kOutputFieldNumber, plan.output(), buffers.output,
-                        response.use_values, writer);
-      if (plan.indices()) {
-        WriteResultTensor(v1::Result::kIndicesFieldNumber, *plan.indices(), buffers.indices,
-                          response.use_values, writer);
+      for (const auto& [field, info] : TensorsOf(plan)) {
+        WriteResultTensor(v1::Result::descriptor()->FindFieldByName(field.name)->number(), *info,
+                          buffers.*field.buffer, response.use_values, writer);
       }
     });
   }
@@ -77,9 +93,13 @@ absl::StatusOr<Response> ReadResponse(const v1::PoolResponse& message, const Par
   Response response = {.name = message.name()};
   for (const v1::Result& sent : message.results()) {
     ResponseResult& result = response.results.emplace_back();
-    ADAPTPOOL_ASSIGN_OR_RETURN(result.output, ReadResultTensor(sent.output(), parser));
-    if (!sent.has_indices()) continue;
-    ADAPTPOOL_ASSIGN_OR_RETURN(result.indices, ReadResultTensor(sent.indices(), parser));
+    std::vector<const google::protobuf::FieldDescriptor*> fields;
+    v1::Result::GetReflection()->ListFields(sent, &fields);
+    for (const google::protobuf::FieldDescriptor* field : fields) {
+      const auto& tensor =
+          static_cast<const v1::Tensor&>(v1::Result::GetReflection()->GetMessage(sent, field));
+      ADAPTPOOL_ASSIGN_OR_RETURN(result.emplace_back(), ReadResultTensor(tensor, parser));
+    }
   }
   return response;
 }
@@ -89,13 +109,26 @@ absl::StatusOr<Response> ReadResponse(const v1::PoolResponse& message, const Par
 int64_t ValuesBytes(std::span<const Plan> plans) {
   int64_t total = 0;
   for (const Plan& plan : plans) {
-    const absl::StatusOr<int64_t> bytes = ByteSize({DType::kFloat64, plan.output().shape});
-    if (!bytes.ok() || __builtin_add_overflow(total, *bytes, &total) ||
-        (plan.indices() && __builtin_add_overflow(total, *bytes, &total))) {
-      return std::numeric_limits<int64_t>::max();
+    for (const PlannedTensor& tensor : TensorsOf(plan)) {
+      const absl::StatusOr<int64_t> bytes = ByteSize({DType::kFloat64, tensor.info->shape});
+      if (!bytes.ok() || __builtin_add_overflow(total, *bytes, &total)) {
+        return std::numeric_limits<int64_t>::max();
+      }
     }
   }
   return total;
+}
+
+absl::Status CheckValuesAreExact(const ResponseView& response) {
+  for (size_t i = 0; response.use_values && i < response.plans.size(); ++i) {
+    for (const auto& [field, info] : TensorsOf(response.plans[i])) {
+      if (info->dtype != DType::kInt64 && info->dtype != DType::kUInt64) continue;
+      const auto check = info->dtype == DType::kInt64 ? CheckExact<int64_t> : CheckExact<uint64_t>;
+      ADAPTPOOL_RETURN_IF_ERROR(
+          check(absl::StrCat("results[", i, "].", field.name), response.outputs[i].*field.buffer));
+    }
+  }
+  return absl::OkStatus();
 }
 
 grpc::ByteBuffer EncodeResponse(const ResponseView& response, Owner owner) {

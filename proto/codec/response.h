@@ -47,8 +47,11 @@ struct MemoryResponseView {
   std::string_view name;
 };
 
-// The bytes of the plans' outputs and indices as `values`. Saturates at INT64_MAX.
+// The bytes of the plans' results as `values`. Saturates at INT64_MAX.
 int64_t ValuesBytes(std::span<const Plan> plans);
+
+// INVALID_ARGUMENT if the response uses `values`, and a double would round one of its elements.
+absl::Status CheckValuesAreExact(const ResponseView& response);
 
 // The tensors of one message must not exceed kMaxReplyBytes. Those of a few KiB are copied.
 grpc::ByteBuffer EncodeResponse(const ResponseView& response, Owner owner);
@@ -64,10 +67,8 @@ struct ResponseTensor {
   Fragments data;
 };
 
-struct ResponseResult {
-  ResponseTensor output;
-  std::optional<ResponseTensor> indices;
-};
+// In the order of kResultFields.
+using ResponseResult = std::vector<ResponseTensor>;
 
 struct Response {
   std::vector<ResponseResult> results;

@@ -30,7 +30,7 @@ class ModelInferCall final : public UnaryCall {
     return request_.converted_bytes();
   }
 
-  grpc::ByteBuffer Encode(const Job& job) override {
+  absl::StatusOr<grpc::ByteBuffer> Encode(const Job& job) override {
     alarm_.reset();  // As over HTTP, the timeout is the job's, and does not spoil a finished reply.
     return EncodeProtobufReply(std::exchange(request_, {}), job);
   }

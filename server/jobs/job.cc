@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "adaptpool/result_fields.h"
 #include "adaptpool/status_macros.h"
 #include "core/base/arithmetic.h"
 
@@ -13,11 +14,16 @@ namespace {
 
 using internal::SaturatingAdd;
 
-// A plan makes a copy, of a byte an entry, of a mask with a wider dtype.
-int64_t BytesHeld(const Mask& mask) {
-  const int64_t bytes = std::ssize(mask.tensor.data);
-  const int64_t width = SizeOf(mask.tensor.info.dtype);
-  return width > 1 ? bytes + bytes / width : bytes;
+// A plan makes a copy of the spans, and one of a byte an entry of a mask with a wider dtype.
+int64_t BytesHeld(const Spec& spec) {
+  int64_t bytes = 0;
+  if (spec.mask) {
+    const int64_t width = SizeOf(spec.mask->tensor.info.dtype);
+    bytes = std::ssize(spec.mask->tensor.data);
+    if (width > 1) bytes += bytes / width;
+  }
+  for (const std::vector<Window>& spans : spec.spans) bytes += 2 * std::span(spans).size_bytes();
+  return bytes;
 }
 
 absl::Status StreamEndedError() {
@@ -25,12 +31,6 @@ absl::Status StreamEndedError() {
 }
 
 int64_t PadToCacheLine(int64_t bytes) { return internal::RoundUp(bytes, 64); }
-
-// The plan's cost has been checked, so neither overflows.
-std::pair<int64_t, int64_t> OutputAndIndexBytes(const Plan& plan) {
-  const int64_t output_bytes = ByteSize(plan.output()).value();
-  return {output_bytes, plan.cost().output_bytes - output_bytes};
-}
 
 absl::Status AppendAll(Job::Pieces pieces, Stream& stream) {
   for (const auto piece : pieces) ADAPTPOOL_RETURN_IF_ERROR(stream.Append(piece));
@@ -53,7 +53,7 @@ absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Piec
   cost_ = {cost_.output_bytes + cost.output_bytes, SaturatingAdd(cost_.work, cost.work)};
   largest_item_work_ = std::max(largest_item_work_, cost.work);
   largest_working_bytes_ = std::max(largest_working_bytes_, working_bytes);
-  for (const Spec& spec : specs) mask_bytes_ += spec.mask ? BytesHeld(*spec.mask) : 0;
+  for (const Spec& spec : specs) spec_bytes_ += BytesHeld(spec);
   items_.push_back({data, plans_.size(), plans.size()});
   std::ranges::move(plans, std::back_inserter(plans_));
   return absl::OkStatus();
@@ -62,8 +62,7 @@ absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Piec
 int64_t Job::padded_output_bytes() const {
   int64_t total = 0;
   for (const Plan& plan : plans_) {
-    const auto [output_bytes, index_bytes] = OutputAndIndexBytes(plan);
-    total += PadToCacheLine(output_bytes) + PadToCacheLine(index_bytes);
+    for (const PlannedTensor& tensor : TensorsOf(plan)) total += PadToCacheLine(tensor.bytes());
   }
   return total;
 }
@@ -75,7 +74,7 @@ absl::Status Job::Reserve(int64_t input_bytes, int64_t upload) {
   const int64_t working_bytes = largest_working_bytes_ * (SharesOutItems(threads) ? threads : 1);
   ADAPTPOOL_ASSIGN_OR_RETURN(
       outputs_->reservation,
-      admission_.Reserve(input_bytes + mask_bytes_ + working_bytes + cost_.output_bytes,
+      admission_.Reserve(input_bytes + spec_bytes_ + working_bytes + cost_.output_bytes,
                          Admission::Clock::now(), upload));
   return absl::OkStatus();
 }
@@ -133,8 +132,8 @@ absl::Status Job::FinishStream() {
   if (admit_) ADAPTPOOL_RETURN_IF_ERROR(StartStream());
   ADAPTPOOL_RETURN_IF_ERROR(stream_->Finish());
   stream_.reset();
-  // The plans, which keep the masks, are needed until the reply has been sent.
-  outputs_->reservation.ShrinkTo(cost_.output_bytes + mask_bytes_);
+  // The plans, which keep the masks and spans, are needed until the reply has been sent.
+  outputs_->reservation.ShrinkTo(cost_.output_bytes + spec_bytes_);
   return absl::OkStatus();
 }
 
@@ -180,13 +179,13 @@ absl::Status Job::Allocate() {
     ADAPTPOOL_ASSIGN_OR_RETURN(outputs_->memory, Buffer::Allocate(padded_output_bytes()));
     rest = outputs_->memory.span();
   }
-  const auto take = [&](int64_t bytes) {
-    return std::exchange(rest, rest.subspan(PadToCacheLine(bytes))).first(bytes);
-  };
   buffers_.reserve(plans_.size());
   for (const Plan& plan : plans_) {
-    const auto [output_bytes, index_bytes] = OutputAndIndexBytes(plan);
-    buffers_.push_back({take(output_bytes), take(index_bytes)});
+    OutputBuffers& buffers = buffers_.emplace_back();
+    for (const PlannedTensor& tensor : TensorsOf(plan)) {
+      buffers.*tensor.field.buffer = rest.first(tensor.bytes());
+      rest = rest.subspan(PadToCacheLine(tensor.bytes()));
+    }
   }
   return absl::OkStatus();
 }

@@ -39,14 +39,14 @@ class Job {
   absl::Status Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data = {},
                    CopiedBytes copied_bytes = nullptr);
 
-  // The outputs lie in one run of this many bytes: each plan's output and then its indices, each
+  // The outputs lie in one run of this many bytes: each plan's tensors in their order, each
   // padded to a cache line, so that two threads never write to the same one.
   int64_t padded_output_bytes() const;
   // Puts that run at the start of `memory`, which is borrowed, instead of allocating it.
   void WriteTo(std::span<std::byte> memory) { output_memory_ = memory; }
 
-  // Takes the job's share of the budget, which includes the masks, and `input_bytes` for what else
-  // the caller holds. `upload` is that of Admission::ReserveUpload, if that came first.
+  // Takes the job's share of the budget, which includes the masks and spans, and `input_bytes` for
+  // what else the caller holds. `upload` is that of Admission::ReserveUpload, if that came first.
   absl::Status Reserve(int64_t input_bytes, int64_t upload = 0);
   absl::Status Run();
 
@@ -99,7 +99,7 @@ class Job {
   std::vector<Item> items_;
   std::vector<Plan> plans_;
   Cost cost_;  // Of all the items. Copied bytes count as output too.
-  int64_t mask_bytes_ = 0;
+  int64_t spec_bytes_ = 0;
   int64_t largest_item_work_ = 0;
   int64_t largest_working_bytes_ = 0;
 

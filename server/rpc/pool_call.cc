@@ -31,17 +31,12 @@ class PoolCall final : public UnaryCall {
         request.status = job.Add(input.info, request.specs, input.data.spans(),
                                  input.uses_values ? wire::ValuesBytes : nullptr);
       }
-      if (request.status.ok()) continue;
-      if (!is_batch()) return request.status;
-      if (record().failed_items++ == 0) {
-        record().name = request.name;
-        record().first_item_status = request.status;
-      }
+      ADAPTPOOL_RETURN_IF_ERROR(Settle(request.name, request.status));
     }
     return converted_bytes;
   }
 
-  grpc::ByteBuffer Encode(const Job& job) override {
+  absl::StatusOr<grpc::ByteBuffer> Encode(const Job& job) override {
     const std::vector<wire::Request> requests = std::move(requests_);
     std::vector<wire::BatchItemView> items;
     items.reserve(requests.size());
@@ -49,11 +44,24 @@ class PoolCall final : public UnaryCall {
       items.push_back(
           {request.status, {.name = request.name, .use_values = request.input.uses_values}});
       if (!request.status.ok()) continue;
-      items.back().response.plans = job.plans(added);
-      items.back().response.outputs = job.outputs(added++);
+      auto& [status, response] = items.back();
+      response.plans = job.plans(added);
+      response.outputs = job.outputs(added++);
+      status = wire::CheckValuesAreExact(response);
+      ADAPTPOOL_RETURN_IF_ERROR(Settle(request.name, status));
     }
     return is_batch() ? wire::EncodeBatchResponse(items, job.outputs_owner())
                       : wire::EncodeResponse(items.front().response, job.outputs_owner());
+  }
+
+  // What an item's status means for the call.
+  absl::Status Settle(const std::string& name, const absl::Status& status) {
+    if (!is_batch()) return status;
+    if (!status.ok() && record().failed_items++ == 0) {
+      record().name = name;
+      record().first_item_status = status;
+    }
+    return absl::OkStatus();
   }
 
   std::vector<wire::Request> requests_;

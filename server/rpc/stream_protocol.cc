@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "adaptpool/result_fields.h"
 #include "adaptpool/status_macros.h"
 #include "proto/codec/limits.h"
 #include "proto/codec/request.h"
@@ -26,8 +27,9 @@ std::optional<grpc::ByteBuffer> StreamProtocol::NextReply() {
   if (!unsent_) {
     unsent_.emplace();
     for (const OutputBuffers& result : job_->outputs(0)) {
-      unsent_->insert(unsent_->begin(), {result.indices, result.output});
+      for (const ResultField& field : kResultFields) unsent_->push_back(result.*field.buffer);
     }
+    std::ranges::reverse(*unsent_);
     std::erase_if(*unsent_, [](auto tensor) { return tensor.empty(); });
     return wire::EncodeStreamResponseHeader(job_->plans(0), name_);
   }

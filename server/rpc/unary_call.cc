@@ -21,7 +21,7 @@ void UnaryCall::OnMessage(std::optional<wire::Message> message) {
 
 absl::Status UnaryCall::RunAndReply() {
   ADAPTPOOL_RETURN_IF_ERROR(job_->Run());
-  grpc::ByteBuffer reply = Encode(*job_);
+  ADAPTPOOL_ASSIGN_OR_RETURN(grpc::ByteBuffer reply, Encode(*job_));
   const bool small = reply.Length() <= Admission::kSmallJobBytes;
   if (!small) reply_owner_ = job_->outputs_owner();
   job_.reset();

@@ -22,7 +22,7 @@ class UnaryCall : public GrpcCall {
   // message.
   virtual absl::StatusOr<int64_t> Decode(const wire::Fragments& message, Job& job) = 0;
   // Also lets go of what Decode has kept.
-  virtual grpc::ByteBuffer Encode(const Job& job) = 0;
+  virtual absl::StatusOr<grpc::ByteBuffer> Encode(const Job& job) = 0;
 
  private:
   void OnMessage(std::optional<wire::Message> message) final;

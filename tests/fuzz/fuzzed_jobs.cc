@@ -32,7 +32,18 @@ Spec SomeSpec(FuzzedDataProvider& fuzz, const TensorInfo& input) {
   if (fuzz.ConsumeBool()) spec.axis = fuzz.ConsumeIntegralInRange(-4, 3);
   if (fuzz.ConsumeBool()) spec.ignore = fuzz.ConsumeIntegralInRange(-1, 3);
   if (fuzz.ConsumeBool()) spec.mask = SomeMask(fuzz, input);
-  const int kind = fuzz.ConsumeIntegralInRange(0, 3);
+  spec.return_counts = fuzz.ConsumeBool();
+  spec.min_count = fuzz.ConsumeIntegralInRange(0, 3);
+  const int kind = fuzz.ConsumeIntegralInRange(0, 4);
+  if (kind == 4) {
+    spec.spans.resize(axes);
+    for (std::vector<Window>& spans : spec.spans) {
+      for (const int64_t start : SomeNumbers(fuzz, fuzz.ConsumeIntegralInRange(0, 6), 0, 12)) {
+        spans.push_back({start, start + fuzz.ConsumeIntegralInRange(0, 12)});
+      }
+    }
+    return spec;
+  }
   if (kind == 1) {
     spec.kernel = SomeNumbers(fuzz, axes, 1, 5);
     spec.stride = SomeNumbers(fuzz, axes, 1, 5);

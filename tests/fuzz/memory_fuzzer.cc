@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "adaptpool/pool.h"
+#include "adaptpool/result_fields.h"
 #include "proto/codec/request.h"
 #include "proto/codec/response.h"
 #include "server/shared_memory/memory_protocol.h"
@@ -128,8 +129,7 @@ class FuzzedClient {
     const wire::Request& header = *job_->header;
     const std::vector<Result> results = Pool({header.input.info, input_}, header.specs).value();
     for (const Result& result : results) {
-      write(result.output.data);
-      if (result.indices) write(result.indices->data);
+      for (const Tensor* tensor : TensorsOf(result)) write(tensor->data);
     }
   }
 

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "adaptpool/pool.h"
+#include "adaptpool/result_fields.h"
 #include "proto/codec/request.h"
 #include "proto/codec/response.h"
 #include "server/rpc/stream_protocol.h"
@@ -82,8 +83,7 @@ void CheckReply(StreamProtocol& stream, const Transcript& sent) {
     expected.insert(expected.end(), data.span().begin(), data.span().end());
   };
   for (const Result& result : results) {
-    expect(result.output.data);
-    if (result.indices) expect(result.indices->data);
+    for (const Tensor* tensor : TensorsOf(result)) expect(tensor->data);
   }
 
   Bytes received;

@@ -51,11 +51,12 @@ def pool(x, spec):
 
 
 def pytorch_can_pool(case):
-    leaves_cells_out = any(
-        "mask" in spec or "ignore" in spec or 0 in spec.get("lengths", []) for spec in case["specs"]
+    is_ours_alone = any(
+        spec.keys() & {"mask", "ignore", "min_count", "spans"} or 0 in spec.get("lengths", [])
+        for spec in case["specs"]
     )
     has_output = "results" in case and 0 not in case["results"][0]["output"]["shape"]
-    return has_output and not leaves_cells_out
+    return has_output and not is_ours_alone
 
 
 @pytest.mark.parametrize(

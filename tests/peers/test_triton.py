@@ -35,10 +35,10 @@ class Triton:
     def pool(self, x, spec):
         """Gives the outputs by name."""
         spec = dict(spec)
-        sizes = spec.get("output_size", spec.get("kernel"))
+        sizes = spec.get("output_size", spec.get("kernel", spec.get("spans")))
         kind = "adaptive_" if "output_size" in spec else ""
         model = f"{kind}{spec.pop('reduction')}_pool{len(sizes)}d"
-        names = ["output", "indices"] if spec.pop("return_indices", False) else ["output"]
+        names = ["output", *(n for n in ("indices", "counts") if spec.pop(f"return_{n}", False))]
         arrays = {"input": x}
         if "mask" in spec:
             arrays["mask"] = cases.array(spec.pop("mask"))
@@ -46,8 +46,11 @@ class Triton:
             arrays["lengths"] = np.int64(spec.pop("lengths"))
         if "regions" in spec:
             arrays["regions"] = np.float64(spec.pop("regions")).reshape(-1, 5)
-        if "ignore" in spec:
-            spec["ignore"] = float(spec["ignore"])
+        for axis, spans in enumerate(spec.pop("spans", [])):
+            name = f"spans_{axis}" if len(sizes) > 1 else "spans"
+            arrays[name] = np.int64(spans).reshape(-1, 2)
+        if spec.get("ignore") == "nan":
+            spec["ignore"] = np.nan
         parameters = {
             name: ",".join(map(str, value)) if isinstance(value, list) else value
             for name, value in spec.items()

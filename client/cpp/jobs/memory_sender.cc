@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "adaptpool/result_fields.h"
 #include "adaptpool/status_macros.h"
 #include "client/cpp/jobs/receiver.h"
 
@@ -22,12 +23,11 @@ constexpr int64_t kMaxSharedOutputBytes = int64_t{60} << 20;
 
 int64_t Padded(int64_t bytes) { return (bytes + 63) / 64 * 64; }
 
-// Of each output and its indices, in their order.
+// Of the results' tensors, in their order.
 std::vector<int64_t> TensorSizes(std::span<const Plan> plans) {
   std::vector<int64_t> sizes;
   for (const Plan& plan : plans) {
-    const int64_t output_bytes = ByteSize(plan.output()).value();
-    sizes.insert(sizes.end(), {output_bytes, plan.cost().output_bytes - output_bytes});
+    for (const PlannedTensor& tensor : TensorsOf(plan)) sizes.push_back(tensor.bytes());
   }
   return sizes;
 }

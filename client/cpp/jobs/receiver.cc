@@ -1,6 +1,7 @@
 #include "client/cpp/jobs/receiver.h"
 
 #include "absl/strings/str_cat.h"
+#include "adaptpool/result_fields.h"
 #include "adaptpool/status_macros.h"
 
 namespace adaptpool::client {
@@ -22,19 +23,20 @@ absl::StatusOr<Receiver> Receiver::Create(const JobPart& job, const JobPart& par
     ADAPTPOOL_ASSIGN_OR_RETURN(results, AllocateResults(job.plans));
   }
   Receiver receiver;
-  receiver.unfilled_.reserve(2 * part.plans.size());
   for (size_t i = 0; i < part.plans.size(); ++i) {
-    const Plan& plan = part.plans[i];
+    const std::vector<PlannedTensor> expected = TensorsOf(part.plans[i]);
     const wire::ResponseResult& received = header.results[i];
-    Result& result = results[part.first_result + i];
-    ADAPTPOOL_RETURN_IF_ERROR(
-        receiver.Expect(plan.output(), received.output.info, result.output, part.output_offset(i)));
-    if (plan.indices().has_value() != received.indices.has_value()) {
-      return WrongReplyError("indices that were not asked for, or lacks some that were");
+    if (received.size() != expected.size()) {
+      return WrongReplyError("tensors that were not asked for, or lacks some that were");
     }
-    if (plan.indices()) {
-      ADAPTPOOL_RETURN_IF_ERROR(receiver.Expect(*plan.indices(), received.indices->info,
-                                                *result.indices, part.output_offset(i)));
+    const OutputBuffers whole = results[part.first_result + i].buffers();
+    for (size_t j = 0; j < expected.size(); ++j) {
+      const auto& [field, info] = expected[j];
+      if (received[j].info != *info) return WrongReplyError("a tensor of the wrong dtype or shape");
+      if (const int64_t bytes = expected[j].bytes(); bytes > 0) {
+        receiver.unfilled_.push_back(
+            (whole.*field.buffer).subspan(part.output_offset(i) * SizeOf(info->dtype), bytes));
+      }
     }
   }
   return receiver;
@@ -44,8 +46,9 @@ absl::Status Receiver::ReceiveWhole(const JobPart& job, const JobPart& part,
                                     const wire::Response& response, std::vector<Result>& results) {
   ADAPTPOOL_ASSIGN_OR_RETURN(Receiver receiver, Create(job, part, response, results));
   for (const wire::ResponseResult& result : response.results) {
-    ADAPTPOOL_RETURN_IF_ERROR(receiver.Append(result.output.data));
-    if (result.indices) ADAPTPOOL_RETURN_IF_ERROR(receiver.Append(result.indices->data));
+    for (const wire::ResponseTensor& tensor : result) {
+      ADAPTPOOL_RETURN_IF_ERROR(receiver.Append(tensor.data));
+    }
   }
   return receiver.Finish();
 }
@@ -65,16 +68,6 @@ absl::Status Receiver::Append(const wire::Fragments& chunk) {
 absl::Status Receiver::Finish() const {
   return current_ == unfilled_.size() ? absl::OkStatus()
                                       : WrongReplyError("fewer bytes than its shapes hold");
-}
-
-absl::Status Receiver::Expect(const TensorInfo& info, const TensorInfo& received, Tensor& whole,
-                              int64_t first_element) {
-  if (received != info) return WrongReplyError("a tensor of the wrong dtype or shape");
-  ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t bytes, ByteSize(info));
-  if (bytes > 0) {
-    unfilled_.push_back(whole.data.span().subspan(first_element * SizeOf(info.dtype), bytes));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace adaptpool::client

@@ -33,9 +33,6 @@ class Receiver {
   absl::Status Finish() const;
 
  private:
-  absl::Status Expect(const TensorInfo& info, const TensorInfo& received, Tensor& whole,
-                      int64_t first_element);
-
   // The bytes still to come of each non-empty tensor.
   std::vector<std::span<std::byte>> unfilled_;
   size_t current_ = 0;

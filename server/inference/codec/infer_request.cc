@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "adaptpool/result_fields.h"
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
 #include "proto/codec/limits.h"
 #include "proto/codec/status.h"
@@ -23,27 +26,46 @@ absl::StatusOr<Mask> InOnePiece(const InferInput& input) {
   return Mask{{input.info, owner->span()}, owner};
 }
 
-absl::Status AddToSpec(const InferInput& input, Spec& spec) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(Mask whole, InOnePiece(input));
-  if (input.name == "mask") {
-    spec.mask = std::move(whole);
-  } else if (input.elements() > wire::kMaxListEntries) {
+// The inputs that give a spec's fields. A field with a tensor for each of several axes has the
+// inputs NAME_0, NAME_1 and so on, which the map holds in that order.
+std::map<std::string, const SpecField*> SpecInputs(const Model& model) {
+  std::map<std::string, const SpecField*> inputs;
+  for (const SpecField& field : SpecFields()) {
+    if (field.is_tensor_per_axis() && model.axes > 1) {
+      for (int i = 0; i < model.axes; ++i) inputs[absl::StrCat(field.name, "_", i)] = &field;
+    } else if (field.is_tensor()) {
+      inputs[field.name] = &field;
+    }
+  }
+  return inputs;
+}
+
+absl::Status AddToSpec(const InferInput& input, const SpecField& field, Spec& spec) {
+  if (field.is_list() && input.elements() > wire::kMaxListEntries) {
     return absl::ResourceExhaustedError(absl::StrCat(input.name, " has ", input.elements(),
                                                      " entries, but the limit is ",
                                                      wire::kMaxListEntries, "; split the job"));
-  } else if (input.name == "lengths") {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.lengths, LengthsFromTensor(whole.tensor));
-  } else {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.regions, RegionsFromTensor(whole.tensor));
   }
-  return absl::OkStatus();
+  ADAPTPOOL_ASSIGN_OR_RETURN(const Mask whole, InOnePiece(input));
+  return field.Load(whole, spec);
+}
+
+absl::Status CheckWindowsSuit(const Model& model, const Spec& spec) {
+  if (spec.spans.empty() && (model.adaptive ? spec.output_size : spec.kernel).empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(model.name, " needs the parameter ",
+                                                   model.adaptive ? "output_size" : "kernel",
+                                                   ", or else spans"));
+  }
+  if (CountPooledAxes(spec) == model.axes) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(model.name, " needs spans for each of its ",
+                                                 model.axes, " axes, but has ", spec.spans.size()));
 }
 
 int64_t JsonBytes(std::span<const Plan> plans) {
-  const Plan& plan = plans.front();
-  const int64_t per_cell = (kMaxElementChars + 1) * (plan.indices() ? 2 : 1);
-  const int64_t cells = *ByteSize(plan.output()) / SizeOf(plan.output().dtype);
-  return cells > INT64_MAX / per_cell ? INT64_MAX : cells * per_cell;
+  const std::vector<PlannedTensor> tensors = TensorsOf(plans.front());
+  const int64_t per_window = (kMaxElementChars + 1) * std::ssize(tensors);
+  const int64_t windows = tensors.front().elements();
+  return windows > INT64_MAX / per_window ? INT64_MAX : windows * per_window;
 }
 
 }  // namespace
@@ -66,15 +88,17 @@ absl::Status InferInput::CannotHoldError(int64_t index, const std::string& value
   const std::string fault =
       absl::StrCat("not a number that ", DatatypeName(info.dtype), " can hold");
   return wire::WithMessageToSend(absl::InvalidArgumentError(element + fault),
-                                 absl::StrCat(element, "'", value, "', which is ", fault));
+                                 absl::StrCat(element, "'", value, "', which is ", fault,
+                                              value == "null" ? R"(; write NaN as "NaN")" : ""));
 }
 
 absl::StatusOr<InferInput*> InferRequest::AddInput(const std::string& name,
                                                    const std::string& datatype,
                                                    std::vector<int64_t> shape) {
-  if (name != "input" && name != "mask" && name != "lengths" && name != "regions") {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "there is no input '", name, "'; the inputs are input, mask, lengths and regions"));
+  if (name != "input" && !SpecInputs(model).contains(name)) {
+    std::string message = absl::StrCat("there is no input '", name, "'; the inputs are input");
+    for (const auto& [known, field] : SpecInputs(model)) absl::StrAppend(&message, ", ", known);
+    return absl::InvalidArgumentError(message);
   }
   if (inputs.contains(name)) return absl::InvalidArgumentError(name + " is given twice");
   const std::optional<DType> dtype = ParseDatatype(datatype);
@@ -89,15 +113,28 @@ absl::StatusOr<InferInput*> InferRequest::AddInput(const std::string& name,
 }
 
 absl::Status InferRequest::AddOutput(const std::string& name, bool binary) {
-  if (name != "output" && (name != "indices" || !model.has_indices())) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        model.name, " has no output '", name, "'; it has output, and max and min have indices"));
+  const std::vector<std::string> names = model.OutputNames();
+  if (std::ranges::count(names, name) == 0) {
+    return absl::InvalidArgumentError(absl::StrCat(model.name, " has no output '", name,
+                                                   "'; it has ", absl::StrJoin(names, ", ")));
   }
   if (std::ranges::count(outputs, name, &RequestedOutput::name) > 0) {
     return absl::InvalidArgumentError(name + " is asked for twice");
   }
   outputs.push_back({name, binary});
   return absl::OkStatus();
+}
+
+void InferRequest::CompleteOutputs(bool binary) {
+  if (outputs.empty()) outputs.push_back({"output", binary});
+  for (const ResultField& field : kResultFields) {
+    if (field.request == nullptr) continue;
+    if (std::ranges::count(outputs, field.name, &RequestedOutput::name) > 0) {
+      options.spec.*field.request = true;
+    } else if (options.spec.*field.request) {
+      outputs.push_back({field.name, binary});
+    }
+  }
 }
 
 int64_t InferRequest::converted_bytes() const {
@@ -111,11 +148,13 @@ absl::Status AddToJob(const InferRequest& request, Job& job) {
     return absl::InvalidArgumentError("the request has no tensor named input");
   }
   Spec spec = request.options.spec;
-  spec.return_indices = std::ranges::any_of(request.outputs, &RequestedOutput::is_indices);
   for (const auto& [name, input] : request.inputs) {
     ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(input.info, input.data.size(), name.c_str()));
-    if (name != "input") ADAPTPOOL_RETURN_IF_ERROR(AddToSpec(input, spec));
+    if (name == "input") continue;
+    ADAPTPOOL_RETURN_IF_ERROR(AddToSpec(input, *SpecInputs(request.model).at(name), spec));
   }
+  ADAPTPOOL_RETURN_IF_ERROR(CheckWindowsSuit(request.model, spec));
+  if (request.options.channels_last) ADAPTPOOL_RETURN_IF_ERROR(SetChannelsLast(spec));
   const InferInput& input = request.inputs.at("input");
   const bool all_binary = std::ranges::all_of(request.outputs, &RequestedOutput::binary);
   const absl::Status status =
@@ -124,10 +163,10 @@ absl::Status AddToJob(const InferRequest& request, Job& job) {
 }
 
 TensorView OutputOf(const Job& job, const RequestedOutput& output) {
-  const Plan& plan = job.plans(0).front();
-  const auto& [values, indices] = job.outputs(0).front();
-  return output.is_indices() ? TensorView{*plan.indices(), indices}
-                             : TensorView{plan.output(), values};
+  const std::vector<PlannedTensor> tensors = TensorsOf(job.plans(0).front());
+  const auto& [field, info] = *std::ranges::find(
+      tensors, output.name, [](const PlannedTensor& tensor) { return tensor.field.name; });
+  return {*info, job.outputs(0).front().*field.buffer};
 }
 
 }  // namespace adaptpool::server

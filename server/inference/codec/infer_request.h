@@ -35,8 +35,6 @@ struct InferInput {
 };
 
 struct RequestedOutput {
-  bool is_indices() const { return name == "indices"; }
-
   std::string name;
   bool binary = true;  // Or else JSON.
 };
@@ -47,6 +45,10 @@ struct InferRequest {
   absl::StatusOr<InferInput*> AddInput(const std::string& name, const std::string& datatype,
                                        std::vector<int64_t> shape);
   absl::Status AddOutput(const std::string& name, bool binary);
+  // Once the request's own list has been added: makes it agree with the options. An empty list
+  // stands for the output, a listed tensor is asked for, and one that a parameter asks for is
+  // added.
+  void CompleteOutputs(bool binary);
 
   // What it holds beside its message.
   int64_t converted_bytes() const;

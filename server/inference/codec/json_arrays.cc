@@ -16,6 +16,11 @@ bool IsPunctuation(char c) {
   return c == ',' || c == ']' || c == '[' || c == ':' || c == '{' || c == '}';
 }
 
+// Whether it has as many digits as 2^53, and no exponent.
+bool IsLongNumber(std::string_view token) {
+  return token.size() >= 16 && token.find_first_not_of("-.0123456789") == std::string_view::npos;
+}
+
 // Takes JSON's tokens from the front of a text. It does not judge them.
 class Tokens {
  public:
@@ -124,6 +129,7 @@ absl::StatusOr<SplitJson> SplitOffArrays(std::string_view json) {
       return absl::ResourceExhaustedError(absl::StrCat("the JSON has more than ", kMaxEnvelopeBytes,
                                                        " bytes beside its tensors' data"));
     }
+    const size_t origin = token.data() - json.data();
     if (token == "]" || token == "}") --depth;
     if ((token == "[" || token == "{") && ++depth > kMaxEnvelopeDepth) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -134,9 +140,11 @@ absl::StatusOr<SplitJson> SplitOffArrays(std::string_view json) {
       elements += CountElements(split.arrays.emplace_back(tokens.NextArray()));
       token = ":[]";
     }
-    const bool needs_quotes = token == "NaN" || token == "Infinity" || token == "-Infinity";
+    const bool needs_quotes = token == "NaN" || token == "Infinity" || token == "-Infinity" ||
+                              (envelope.ends_with(": ") && IsLongNumber(token));
     // The space keeps two tokens from becoming one.
     envelope.append(needs_quotes ? "\"" : "").append(token).append(needs_quotes ? "\" " : " ");
+    split.origins.resize(envelope.size(), origin);
   }
   if (elements <= wire::kMaxListEntries) return split;
   return absl::ResourceExhaustedError(

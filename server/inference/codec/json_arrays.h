@@ -20,9 +20,11 @@ inline constexpr int64_t kMaxEnvelopeBytes = 65536;
 inline constexpr int kMaxEnvelopeDepth = 8;
 
 struct SplitJson {
-  // The text with each tensor's "data" emptied, and with NaN and Infinity in quotes. It is held to
-  // the limits above, but may be malformed.
+  // The text with each tensor's "data" emptied, and with quotes around NaN, Infinity and the long
+  // numbers that a JSON library might round. It is held to the limits above, but may be malformed.
   std::string envelope;
+  // For each of its bytes, where that one's token starts in the whole text.
+  std::vector<size_t> origins;
   // What was taken out, in order, with its brackets.
   std::vector<std::string_view> arrays;
 };

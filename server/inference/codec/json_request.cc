@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <initializer_list>
 #include <utility>
 #include <vector>
@@ -20,21 +21,41 @@ absl::Status JsonError(const auto&... text) {
   return absl::InvalidArgumentError(absl::StrCat(text...));
 }
 
-absl::StatusOr<Json> ParseEnvelope(const std::string& envelope) {
+// JSON has one type of number, and some writers give 3 as 3.0.
+bool MakeWholeNumbersIntegers(int /*depth*/, Json::parse_event_t /*event*/, Json& value) {
+  if (!value.is_number_float()) return true;
+  const double number = value;
+  if (number == std::trunc(number) && std::abs(number) < 0x1p53) {
+    value = number < 0 ? Json(static_cast<int64_t>(number)) : Json(static_cast<uint64_t>(number));
+  }
+  return true;
+}
+
+// Such as "line 2, column 7". A column is a byte.
+std::string PositionAfter(std::string_view text) {
+  const size_t line_start = text.rfind('\n') + 1;  // 0 if there is none.
+  return absl::StrCat("line ", std::ranges::count(text, '\n') + 1, ", column ",
+                      text.size() - line_start + 1);
+}
+
+absl::StatusOr<Json> ParseEnvelope(std::string_view json, const SplitJson& split) {
   // The library would take it for the end.
-  if (envelope.find('\0') != std::string::npos) {
+  if (split.envelope.find('\0') != std::string::npos) {
     return JsonError("the body is not JSON; binary data needs Inference-Header-Content-Length");
   }
   try {
-    return Json::parse(envelope);
-  } catch (const Json::exception& error) {
-    // Its position is in the envelope, which the client never saw, and what it last read may be
+    return Json::parse(split.envelope, MakeWholeNumbersIntegers);
+  } catch (const Json::parse_error& error) {
+    // Its own position is in the envelope, which the client never saw, and what it last read may be
     // data.
     std::string reason = error.what();
     reason = reason.substr(0, reason.find("; last read"));
-    const size_t start = reason.find("syntax error");
-    return JsonError("the body is not valid JSON: ",
-                     start == std::string::npos ? "a number is too large" : reason.substr(start));
+    const size_t last = error.byte - 1;
+    const size_t origin = last < split.origins.size() ? split.origins[last] : json.size();
+    return JsonError("the body is not valid JSON at ", PositionAfter(json.substr(0, origin)),
+                     reason.substr(std::min(reason.find(": "), reason.size())));
+  } catch (const Json::exception&) {
+    return JsonError("the body is not valid JSON: a number is too large");
   }
 }
 
@@ -96,7 +117,12 @@ class Members {
     Parameters parameters;
     for (const auto& member : object.items()) {
       const Json& value = member.value();
-      if (value.is_null()) continue;
+      // JavaScript and KServe write NaN so, and without its parameter the result would be wrong.
+      if (value.is_null()) {
+        return JsonError("the parameter ", member.key(),
+                         R"( is null; write NaN as "NaN" and infinity as "Infinity", or leave )",
+                         "the parameter out");
+      }
       parameters[member.key()] = value.is_string() ? value.get<std::string>() : value.dump();
     }
     return parameters;
@@ -158,7 +184,7 @@ absl::Status ReadJsonOutput(const Members& tensor, bool binary_by_default, Infer
 absl::Status DecodeJsonRequest(std::string_view json, std::span<const std::byte> binary,
                                InferRequest& request) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const SplitJson split, SplitOffArrays(json));
-  ADAPTPOOL_ASSIGN_OR_RETURN(const Json envelope, ParseEnvelope(split.envelope));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const Json envelope, ParseEnvelope(json, split));
   const Members top(envelope, "the request");
   if (!top["id"].is_null()) {
     ADAPTPOOL_ASSIGN_OR_RETURN(request.id, top.String("id"));
@@ -179,7 +205,7 @@ absl::Status DecodeJsonRequest(std::string_view json, std::span<const std::byte>
   for (const Members& output : outputs) {
     ADAPTPOOL_RETURN_IF_ERROR(ReadJsonOutput(output, binary_outputs, request));
   }
-  if (outputs.empty()) request.outputs.push_back({"output", binary_outputs});
+  request.CompleteOutputs(binary_outputs);
 
   Unclaimed unclaimed = {split.arrays, binary};
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<Members> inputs, top.Objects("inputs"));

@@ -1,9 +1,10 @@
 #include "server/inference/codec/models.h"
 
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "adaptpool/result_fields.h"
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/version.h"
 
 namespace adaptpool::server {
@@ -11,10 +12,7 @@ namespace {
 
 std::vector<Model> ListModels() {
   std::vector<Model> models;
-  for (const auto& [word, reduction] : {std::pair{"max", Reduction::kMax},
-                                        {"min", Reduction::kMin},
-                                        {"avg", Reduction::kAvg},
-                                        {"sum", Reduction::kSum}}) {
+  for (const auto& [reduction, word] : kReductionNames) {
     for (int axes = 1; axes <= kMaxPooledAxes; ++axes) {
       const std::string name = absl::StrCat(word, "_pool", axes, "d");
       models.push_back({name, false, reduction, axes});
@@ -25,6 +23,15 @@ std::vector<Model> ListModels() {
 }
 
 }  // namespace
+
+std::vector<std::string> Model::OutputNames() const {
+  const bool has_indices = reduction == Reduction::kMax || reduction == Reduction::kMin;
+  std::vector<std::string> names;
+  for (const ResultField& field : kResultFields) {
+    if (has_indices || field.request != &Spec::return_indices) names.emplace_back(field.name);
+  }
+  return names;
+}
 
 absl::StatusOr<Model> FindModel(const std::string& name, const std::string& version) {
   static const auto& models = *new std::vector(ListModels());
@@ -49,7 +56,7 @@ inference::ServerMetadataResponse DescribeServer() {
 }
 
 inference::ModelMetadataResponse DescribeModel(const Model& model) {
-  const auto describe = [](auto* tensor, const char* name, const char* datatype,
+  const auto describe = [](auto* tensor, const std::string& name, const char* datatype,
                            const std::vector<int64_t>& shape) {
     tensor->set_name(name);
     tensor->set_datatype(datatype);
@@ -62,8 +69,9 @@ inference::ModelMetadataResponse DescribeModel(const Model& model) {
   metadata.set_platform("adaptpool");
   // The protocol cannot call an input optional, and a tool would fill each one that is listed.
   describe(metadata.add_inputs(), "input", "FP32", batch);
-  describe(metadata.add_outputs(), "output", "FP32", batch);
-  if (model.has_indices()) describe(metadata.add_outputs(), "indices", "INT64", batch);
+  for (const std::string& name : model.OutputNames()) {
+    describe(metadata.add_outputs(), name, name == "output" ? "FP32" : "INT64", batch);
+  }
   return metadata;
 }
 

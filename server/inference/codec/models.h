@@ -2,6 +2,7 @@
 #define ADAPTPOOL_SERVER_INFERENCE_CODEC_MODELS_H_
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "adaptpool/spec.h"
@@ -13,7 +14,8 @@ inline constexpr char kModelVersion[] = "1";
 
 // An operator, under a name such as "adaptive_avg_pool2d".
 struct Model {
-  bool has_indices() const { return reduction == Reduction::kMax || reduction == Reduction::kMin; }
+  // Of the tensors that it can give.
+  std::vector<std::string> OutputNames() const;
 
   std::string name;
   bool adaptive = false;

@@ -18,6 +18,7 @@ using Parameters = std::map<std::string, std::string>;
 
 struct RequestOptions {
   Spec spec;
+  bool channels_last = false;
   // From the call's start.
   std::optional<std::chrono::microseconds> timeout;
 };

@@ -120,7 +120,7 @@ absl::Status DecodeProtobufRequest(const wire::Fragments& bytes, InferRequest& r
     ADAPTPOOL_RETURN_IF_ERROR(request.AddOutput(output.name(), true));
     ADAPTPOOL_RETURN_IF_ERROR(CheckTensorParameters(output.name(), ParametersOfMessage(output)));
   }
-  if (request.outputs.empty()) request.outputs.push_back({"output"});
+  request.CompleteOutputs(/*binary=*/true);
   return ReadProtobufInputs(message, parser, request);
 }
 

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "adaptpool/spec_fields.h"
 #include "tests/client/cpp/jobs.h"
 #include "tests/support/server_process.h"
 
@@ -61,43 +62,34 @@ Tensor ToTensor(const Json& json) {
 
 std::vector<int64_t> ToSizes(const Json& json, const char* key) {
   std::vector<int64_t> sizes;
-  for (const Json& size : json.value(key, Json::array())) {
+  for (const Json& size : json.at(key))
     sizes.push_back(size.is_null() ? kKeepSize : size.get<int64_t>());
-  }
   return sizes;
 }
 
 Spec ToSpec(const Json& json) {
-  const std::map<std::string, Reduction> reductions = {{"max", Reduction::kMax},
-                                                       {"min", Reduction::kMin},
-                                                       {"avg", Reduction::kAvg},
-                                                       {"sum", Reduction::kSum}};
-  Spec spec = {.reduction = reductions.at(json.at("reduction")),
-               .output_size = ToSizes(json, "output_size"),
-               .return_indices = json.value("return_indices", false),
-               .index_dtype = ParseDType(json.value("index_dtype", "int64")).value(),
-               .kernel = ToSizes(json, "kernel"),
-               .stride = ToSizes(json, "stride"),
-               .padding = ToSizes(json, "padding"),
-               .count_padding = json.contains("count_padding")
-                                    ? std::optional(json["count_padding"].get<bool>())
-                                    : std::nullopt,
-               .ceil_mode = json.value("ceil_mode", false),
-               .dilation = ToSizes(json, "dilation"),
-               .spatial_scale = json.value("spatial_scale", 1.0)};
-  if (json.contains("axis")) spec.axis = json["axis"].get<int>();
-  if (json.contains("lengths")) spec.lengths = ToSizes(json, "lengths");
-  if (json.contains("mask")) {
-    const auto mask = std::make_shared<const Tensor>(ToTensor(json["mask"]));
-    spec.mask = {mask->view(), mask};
-  }
-  if (json.contains("ignore")) {
-    spec.ignore = json["ignore"].is_string() ? std::nan("") : json["ignore"].get<double>();
-  }
-  if (json.contains("regions")) {
-    spec.regions.emplace();
-    for (const Json& box : json["regions"]) {
-      spec.regions->push_back({box[0], box[1], box[2], box[3], box[4]});
+  Spec spec;
+  for (const auto& [name, value] : json.items()) {
+    if (name == "mask") {
+      const auto mask = std::make_shared<const Tensor>(ToTensor(value));
+      spec.mask = {mask->view(), mask};
+    } else if (name == "lengths") {
+      spec.lengths = value.get<std::vector<int64_t>>();
+    } else if (name == "regions") {
+      spec.regions.emplace();
+      for (const Json& box : value)
+        spec.regions->push_back({box[0], box[1], box[2], box[3], box[4]});
+    } else if (name == "spans") {
+      for (const Json& axis : value) {
+        spec.spans.emplace_back();
+        for (const Json& span : axis) spec.spans.back().push_back({span[0], span[1]});
+      }
+    } else if (value.is_array()) {
+      spec.*std::get<std::vector<int64_t> Spec::*>(FindSpecField(name)->member) =
+          ToSizes(json, name.c_str());
+    } else {
+      const std::string text = value.is_string() ? value.get<std::string>() : value.dump();
+      EXPECT_EQ(FindSpecField(name)->Parse(name, text, 0, spec), absl::OkStatus());
     }
   }
   return spec;
@@ -139,6 +131,8 @@ void ExpectOutcome(const BatchOutcome& outcome, const Json& test) {
     ExpectTensor(result.output, expected.at("output"), test.value("tolerance", 0.0));
     ASSERT_EQ(result.indices.has_value(), expected.contains("indices"));
     if (result.indices) ExpectTensor(*result.indices, expected["indices"], 0);
+    ASSERT_EQ(result.counts.has_value(), expected.contains("counts"));
+    if (result.counts) ExpectTensor(*result.counts, expected["counts"], 0);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <random>
 #include <utility>
 
+#include "adaptpool/result_fields.h"
 #include "tests/support/server_process.h"
 
 namespace adaptpool::test {
@@ -65,10 +66,8 @@ Client Connect(const std::string& target, ClientOptions options) {
   const std::vector<Result> embedded = Pool(input, specs).value();
   if (remote->size() != embedded.size()) return ::testing::AssertionFailure() << "result count";
   for (size_t i = 0; i < embedded.size(); ++i) {
-    const Result& result = (*remote)[i];
-    if (!SameTensor(result.output, embedded[i].output) ||
-        result.indices.has_value() != embedded[i].indices.has_value() ||
-        (result.indices && !SameTensor(*result.indices, *embedded[i].indices))) {
+    if (!std::ranges::equal(TensorsOf((*remote)[i]), TensorsOf(embedded[i]),
+                            [](const Tensor* a, const Tensor* b) { return SameTensor(*a, *b); })) {
       return ::testing::AssertionFailure()
              << "result " << i << " of " << DTypeName(input.info.dtype)
              << FormatShape(input.info.shape) << " differs";

@@ -186,6 +186,25 @@ TEST(SplittingTest, OutputsAboveTheBudgetGoInParts) {
   }
 }
 
+TEST(SplittingTest, SpansThatNoMessageHoldsGoInPartsWithTheirCounts) {
+  const ServerProcess server({"--max-message-size", "16KiB"});
+  const Client client = Connect(server.address());
+  const Tensor input = RandomTensor({DType::kInt16, {2, 20, 30, 3}});
+  std::vector<Window> many(2501);
+  for (int64_t i = 0; i < std::ssize(many); ++i) many[i] = {i % 13, i % 13 + i % 7};
+  const std::vector<Window> few = {{4, 9}, {0, 20}, {3, 3}};
+  for (const auto& spans : {std::vector{many, few}, std::vector{few, many}}) {
+    EXPECT_TRUE(PoolsAsEmbedded(client, input.view(),
+                                {{.axis = 1,
+                                  .return_indices = true,
+                                  .index_dtype = DType::kInt32,
+                                  .ignore = 1,
+                                  .spans = spans,
+                                  .return_counts = true,
+                                  .min_count = 3}}));
+  }
+}
+
 TEST(SplittingTest, AJobThatNoCutHelpsGetsTheServersRefusal) {
   const ServerProcess server({"--memory-budget", "1MiB", "--max-work", "5000000"});
   const Client client = Connect(server.address());

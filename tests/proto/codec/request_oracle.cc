@@ -67,7 +67,41 @@ bool NormalizeRegions(v1::Tensor& tensor) {
   return NormalizeTensor(tensor, v1::DTYPE_FLOAT64);
 }
 
+bool NormalizeSpans(v1::Tensor& tensor) {
+  if (!NormalizeTensor(tensor, v1::DTYPE_INT64)) return false;
+  const auto spans = SpansFromTensor({*InfoOf(tensor), std::as_bytes(std::span(tensor.data()))});
+  if (!spans.ok()) return false;
+  tensor.set_dtype(v1::DTYPE_INT64);
+  tensor.clear_data();
+  for (const auto& [start, end] : *spans) {
+    const int64_t row[] = {start, end};
+    tensor.mutable_data()->append(reinterpret_cast<const char*>(row), sizeof row);
+  }
+  return true;
+}
+
+bool NormalizeIgnore(v1::Spec& spec) {
+  // On its way through a long double, a signalling NaN becomes a quiet one.
+  if (std::isnan(spec.ignore())) spec.set_ignore(spec.ignore() + spec.ignore());
+  if (spec.has_ignore() + spec.has_ignore_int64() + spec.has_ignore_uint64() > 1) return false;
+  if (spec.has_ignore_uint64() && spec.ignore_uint64() <= INT64_MAX) {
+    spec.set_ignore_int64(static_cast<int64_t>(spec.ignore_uint64()));
+    spec.clear_ignore_uint64();
+  }
+  if (!spec.has_ignore_int64() && !spec.has_ignore_uint64()) return true;
+  const auto whole = static_cast<long double>(spec.ignore_int64()) + spec.ignore_uint64();
+  if (static_cast<double>(whole) == whole) {
+    spec.set_ignore(static_cast<double>(whole));
+    spec.clear_ignore_int64();
+    spec.clear_ignore_uint64();
+  }
+  return true;
+}
+
 bool NormalizeSpec(v1::Spec& spec) {
+  if (!NormalizeIgnore(spec) || !std::ranges::all_of(*spec.mutable_spans(), NormalizeSpans)) {
+    return false;
+  }
   if (spec.has_mask() && !NormalizeTensor(*spec.mutable_mask(), v1::DTYPE_UINT8)) return false;
   if (spec.index_dtype() == v1::DTYPE_INT64) spec.clear_index_dtype();
   if (spec.spatial_scale() == 1) spec.clear_spatial_scale();

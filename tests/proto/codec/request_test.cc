@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/v1/pooling.pb.h"
 #include "proto/codec/limits.h"
 #include "proto/codec/message_io.h"
@@ -47,6 +48,22 @@ constexpr char kEveryField[] = R"pb(
     ceil_mode: true
     dilation: 2
   }
+  specs {
+    reduction: REDUCTION_MIN
+    spans {
+      shape: [ 2, 2 ]
+      values: [ 1, 2, 0, 0 ]
+    }
+    spans {
+      dtype: DTYPE_UINT8
+      shape: [ 1, 2 ]
+      data: "\001\003"
+    }
+    return_counts: true
+    min_count: 2
+    ignore_int64: -9223372036854775806
+  }
+  specs { reduction: REDUCTION_MIN ignore_uint64: 18446744073709551614 }
   name: "caf\303\251"
 )pb";
 
@@ -89,12 +106,16 @@ TEST(RequestTest, ReadsEveryFieldWhereverTheBytesAreCut) {
   }
   const wire::Request request = wire::DecodeRequest(Whole(bytes));
   EXPECT_EQ(request.input.info, (TensorInfo{DType::kUInt8, {1, 1, 2, 3}}));
-  ASSERT_EQ(request.specs.size(), 3U);
+  ASSERT_EQ(request.specs.size(), 5U);
   EXPECT_THAT(request.specs[0].output_size, ElementsAre(300, kKeepSize));
   EXPECT_EQ(request.specs[0].axis, -2);
   EXPECT_EQ(request.specs[0].regions.value().at(0).x1, 0.1);
   EXPECT_EQ(request.specs[1].reduction, Reduction::kAvg);
   EXPECT_EQ(request.specs[1].axis, std::nullopt);
+  EXPECT_THAT(request.specs[3].spans,
+              ElementsAre(ElementsAre(Window{1, 2}, Window{0, 0}), ElementsAre(Window{1, 3})));
+  EXPECT_EQ(request.specs[3].ignore, INT64_MIN + 2);
+  EXPECT_EQ(request.specs[4].ignore, UINT64_MAX - 1);
 }
 
 // The parser takes whatever the schema has, so a field that the codec forgot would be dropped.
@@ -105,6 +126,23 @@ TEST(RequestTest, TheRequestWithEveryFieldHasEveryFieldOfASpec) {
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   v1::Spec::GetReflection()->ListFields(all, &fields);
   EXPECT_EQ(std::ssize(fields), v1::Spec::descriptor()->field_count());
+}
+
+TEST(RequestTest, TheTableOfFieldsHasEveryFieldOfASpec) {
+  for (const SpecField& field : SpecFields()) {
+    EXPECT_NE(v1::Spec::descriptor()->FindFieldByName(field.name), nullptr) << field.name;
+  }
+  // Only the wire needs ignore_int64 and ignore_uint64.
+  EXPECT_EQ(std::ssize(SpecFields()) + 2, v1::Spec::descriptor()->field_count());
+}
+
+// The command's records of its outputs know a spec by these bytes.
+TEST(RequestTest, ASpecOfTheFirstReleaseKeepsItsEncoding) {
+  const TensorInfo input;
+  const Spec spec = {.output_size = {7}, .ignore = -0x1p63};
+  EXPECT_EQ(Join(wire::EncodeStreamRequestHeader({.input = &input, .specs = {&spec, 1}})),
+            Nest(1, BytesOf("input { dtype: DTYPE_FLOAT32 } specs { reduction: REDUCTION_MAX "
+                            "output_size: 7 ignore: -9223372036854775808 }")));
 }
 
 TEST(RequestTest, LeavesTensorBytesWhereTheyLie) {
@@ -161,8 +199,8 @@ TEST(RequestTest, NamesAnUnknownFieldAtAnyDepth) {
   const std::string error = " has an unknown field: number 99";
   EXPECT_THAT(ErrorOf(valid + unknown), HasSubstr("INVALID_ARGUMENT: the request" + error));
   EXPECT_THAT(ErrorOf(valid + Nest(1, unknown)), HasSubstr("input" + error));
-  EXPECT_THAT(ErrorOf(valid + Nest(2, unknown)), HasSubstr("specs[3]" + error));
-  EXPECT_THAT(ErrorOf(valid + Nest(2, Nest(11, unknown))), HasSubstr("specs[3].regions" + error));
+  EXPECT_THAT(ErrorOf(valid + Nest(2, unknown)), HasSubstr("specs[5]" + error));
+  EXPECT_THAT(ErrorOf(valid + Nest(2, Nest(11, unknown))), HasSubstr("specs[5].regions" + error));
   v1::ExplainRequest explain;
   v1::GetInfoRequest info;
   for (const absl::Status& status :
@@ -190,6 +228,8 @@ TEST(RequestTest, NamesTheFieldAndValueAtFault) {
       {"specs { reduction: 7 }", "specs[0].reduction is 7"},
       {"specs { reduction: 1 index_dtype: 77 }", "specs[0].index_dtype is 77"},
       {"specs { reduction: 1 regions { shape: 2 values: [1, 2] } }", "specs[0].regions"},
+      {"specs { reduction: 1 spans { shape: 2 values: [1, 2] } }", "specs[0].spans has the shape"},
+      {"specs { reduction: 1 ignore: 1 ignore_int64: 1 }", "specs[0] has more than one of ignore"},
   };
   for (const auto& [text, error] : cases) {
     EXPECT_THAT(ErrorOf(BytesOf(text)),
@@ -233,6 +273,10 @@ TEST(RequestTest, TakesEachLimitAndRefusesOneMore) {
     EXPECT_THAT(ErrorOf(input + Nest(3, Repeat("n", wire::kMaxNameBytes + excess))), expected);
     const std::string lengths(wire::kMaxListEntries - 1 + excess, '\x01');
     EXPECT_THAT(ErrorOf(input + Nest(2, "\x08\x01" + Nest(10, lengths))), expected);
+    const std::string axis = BytesOf("specs { spans { shape: [0, 2] } }").substr(2);
+    EXPECT_THAT(ErrorOf(input + Repeat(Nest(2, "\x08\x01" + Repeat(axis, 3)), wire::kMaxSpecs - 1) +
+                        Nest(2, "\x08\x01" + Repeat(axis, 3 + excess))),
+                expected);
     EXPECT_THAT(of_batch(Repeat(Nest(1, ""), wire::kMaxBatchItems + excess)), expected);
     EXPECT_THAT(of_batch(Repeat(Nest(1, Repeat(spec, 64)), wire::kMaxBatchSpecs / 64) +
                          Nest(1, Repeat(spec, excess))),

@@ -70,8 +70,8 @@ TEST(ResponseTest, AFailedItemHasItsStatusAndOnlyItsName) {
   ASSERT_EQ(decoded.value().size(), 2U);
   EXPECT_EQ((*decoded)[0].status, absl::InvalidArgumentError("why"));
   const wire::ResponseResult& result = (*decoded)[1].response.results.at(0);
-  EXPECT_EQ(result.output.info, (TensorInfo{DType::kUInt8, {5000}}));
-  EXPECT_EQ(Join(result.indices.value().data), reply.indices);
+  EXPECT_EQ(result.at(0).info, (TensorInfo{DType::kUInt8, {5000}}));
+  EXPECT_EQ(Join(result.at(1).data), reply.indices);
 }
 
 TEST(ResponseTest, WritesValuesWhenTheRequestUsedThem) {
@@ -97,7 +97,7 @@ TEST(ResponseTest, SkipsTheFieldsOfANewerServerButNotTruncatedBytes) {
   const Scattered whole(bytes, 3);
   const wire::Response response = wire::DecodeResponse(whole.fragments()).value();
   EXPECT_EQ(response.name, "job");
-  EXPECT_EQ(Join(response.results.at(0).output.data), reply.output);
+  EXPECT_EQ(Join(response.results.at(0).at(0).data), reply.output);
   EXPECT_TRUE(absl::IsInternal(
       wire::DecodeResponse(Scattered(bytes.substr(0, 10), 3).fragments()).status()));
 }

@@ -23,9 +23,22 @@ def test_health_and_metadata(server):
     assert not call_grpc(server, "ModelReady", name="avg_pool2d", version="2").ready
     assert call_grpc(server, "ServerMetadata").name == "adaptpool"
     model = call_grpc(server, "ModelMetadata", name="avg_pool1d")
-    assert [(output.name, output.shape) for output in model.outputs] == [("output", [-1] * 3)]
+    assert {y.name: y.shape for y in model.outputs} == {"output": [-1] * 3, "counts": [-1] * 3}
     with fails_with("NOT_FOUND", "no model 'resnet'"):
         call_grpc(server, "ModelMetadata", name="resnet")
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("int64", 2 - 2**63), ("uint64", 2**64 - 2)])
+def test_ignore_is_an_exact_integer_and_counts_are_an_output(server, dtype, fill):
+    x = np.array([fill, fill - 1, fill + 1], dtype)
+    reply = infer(
+        server,
+        [describe("input", x)],
+        raw_input_contents=[x.tobytes()],
+        parameters={"output_size": {"double_param": 3}, "ignore": {f"{dtype}_param": fill}},
+        outputs=[{"name": "counts"}],
+    )
+    assert reply.raw_output_contents == [np.int64([0, 1, 1]).tobytes()]
 
 
 def test_raw_inputs_that_span_many_buffers(server):

@@ -51,7 +51,7 @@ def test_health_and_metadata(server):
     model = fetch(server, "/v2/models/adaptive_min_pool2d").json
     assert (model["name"], model["versions"]) == ("adaptive_min_pool2d", ["1"])
     assert model["inputs"] == [{"name": "input", "datatype": "FP32", "shape": [-1] * 4}]
-    assert [output["name"] for output in model["outputs"]] == ["output", "indices"]
+    assert [output["name"] for output in model["outputs"]] == ["output", "indices", "counts"]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,10 @@ def test_flat_and_nested_data_and_each_way_to_write_a_list(server, size, nested)
     [
         ({"output_size": 1}, [36]),
         ({"output_size": "none,1"}, [12, 24]),
-        ({"output_size": [None, 1], "axis": None}, [12, 24]),
+        ({"output_size": [None, 1]}, [12, 24]),
+        ({"output_size": 1.0, "axis": -2.0, "min_count": 8.0, "timeout": 1e9}, [36]),
+        ({"output_size": [2.0, 1.0], "ignore": 0.30000000000000004}, [12, 24]),
+        ({"output_size": "2x1.0"}, [12, 24]),
         ({"output_size": 1, "ignore": 8, "priority": 3, "triton_x": True, "timeout": 0}, [28]),
         ({"output_size": 1, "channels_last": True}, [18, 18]),
     ],
@@ -121,6 +124,29 @@ def test_nan_and_infinity_are_read_bare_or_quoted_and_written_quoted(server):
     assert data_of(fetch(server, MAX_1D, body)) == [2]
 
 
+@pytest.mark.parametrize("written", ["{}", '"{}"', "{}.0"])
+@pytest.mark.parametrize(("datatype", "fill"), [("INT64", 2 - 2**63), ("UINT64", 2**64 - 2)])
+def test_ignore_is_an_exact_integer(server, datatype, fill, written):
+    parameters = f'"kernel":2,"stride":1,"ignore":{written.format(fill)}'
+    body = request(str([fill - 1, fill, fill + 1]), datatype, "[3.0]", parameters)
+    assert data_of(fetch(server, "/v2/models/max_pool1d/infer", body)) == [fill - 1, fill + 1]
+
+
+@pytest.mark.parametrize("model", ["sum_pool2d", "adaptive_sum_pool2d"])
+def test_spans_are_an_input_for_each_axis(server, model):
+    def infer(**spans):
+        arrays = {name: np.int32(rows) for name, rows in spans.items()} | {"input": X[..., None]}
+        inputs = [describe(name, a) | {"data": a.tolist()} for name, a in arrays.items()]
+        parameters = {"return_counts": True, "min_count": 3, "channels_last": True}
+        body = json.dumps({"inputs": inputs, "parameters": parameters})
+        return fetch(server, f"/v2/models/{model}/infer", body).json
+
+    outputs = infer(spans_1=[[2, 4], [0, 1]], spans_0=[[0, 2]])["outputs"]
+    assert {y["name"]: y["data"] for y in outputs} == {"output": [19, 0], "counts": [4, 2]}
+    assert "spans for each of its 2 axes" in infer(spans_1=[[0, 1]])["error"]
+    assert "spans_0, spans_1" in infer(spans=[[0, 1]])["error"]
+
+
 def test_each_input_and_output_is_json_or_binary_by_its_own_choice(server):
     inputs = [
         describe("input", X) | {"parameters": {"binary_data_size": X.nbytes}},
@@ -140,7 +166,9 @@ def test_each_input_and_output_is_json_or_binary_by_its_own_choice(server):
 BAD_BODIES = [
     (b"", "not valid JSON"),
     (b"\xff{}", "not valid JSON"),
-    (request()[:-1], "not valid JSON"),
+    (request()[:-1], f"not valid JSON at line 1, column {len(request())}: syntax error"),
+    (b'{"inputs": [{"data": [1,\n 2,\n  NaN], oops}]}', "not valid JSON at line 3, column 9:"),
+    (b'{"parameters": {"ignore": NaN "axis": 1}}', "not valid JSON at line 1, column 31:"),
     (request() + b"\0\0", "Inference-Header-Content-Length"),
     (b"[]", "must be an object"),
     (b"[" * 100_000, "nested more than 8"),
@@ -157,14 +185,20 @@ BAD_BODIES = [
     (request('[3,4],"data":[1,2]'), "no input's"),
     (request("null"), '"data" to be a list'),
     (request("[1,null]"), "element 1 of input is 'null'"),
+    (request("[null,1]"), 'can hold; write NaN as "NaN"'),
     (request("[1,1e39]"), "FP32 can hold"),
     (request("[1,1.5]", "INT32"), "INT32 can hold"),
     (request("[1,-9223372036854775809]", "INT64"), "INT64 can hold"),
     (request(parameters='"output_size":2,"size":1'), "no parameter 'size'"),
-    (request(parameters='"output_size":"2,2"'), "pools one axis"),
+    (request(parameters='"output_size":"2,2"'), "has 2 entries, but 1 axis is pooled"),
+    (request(parameters='"output_size":1.5'), "must be whole numbers"),
+    (request(parameters='"output_size":1,"reduction":"min"'), "no parameter 'reduction'"),
+    (request(parameters='"output_size":1,"ignore":null'), 'ignore is null; write NaN as "NaN"'),
+    (request(parameters='"output_size":1,"axis":null'), "axis is null"),
+    (request(parameters='"output_size":null'), "output_size is null"),
     (request(parameters='"output_size":1,"axis":7'), "axis is 7"),
     (request(parameters='"output_size":1,"axis":0,"channels_last":true'), "give one"),
-    (request(parameters='"output_size":1,"ignore":9007199254740993'), "holds exactly"),
+    (request(parameters='"output_size":1,"ignore":-9223372036854775809'), "64-bit integer holds"),
     (request(parameters='"output_size":1,"ignore":true'), "must be a number"),
 ]
 
