@@ -30,7 +30,6 @@ adaptpool_layer(
   disk/output_record.cc
   flags/server_flags.cc
   flags/spec_flags.cc
-  flags/value_parsing.cc
   memory_limit.cc)
 target_link_libraries(
   adaptpool_cli_lib

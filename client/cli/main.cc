@@ -35,7 +35,8 @@ constexpr const char* kPoolExamples = R"(Examples:
   adaptpool pool --op max2d --kernel 3 --stride 2 --padding 1 x.npy -o y.npy
   adaptpool pool --op avg2d --size 1 --size 2 --size 3 --size 6 x.npy -o y.npy
   adaptpool pool --op avg1d --size 1 --channels-last --lengths n.npy tokens.npy -o y.npy
-  adaptpool pool --op avg2d --size 4 --ignore nan x.npy -o y.npy
+  adaptpool pool --op avg1d --spans words.npy --channels-last tokens.npy -o y.npy
+  adaptpool pool --op avg2d --size 4 --ignore nan --min-count 3 --return-counts x.npy -o y.npy
   adaptpool pool --op max2d --size 7 --regions boxes.npy --spatial-scale 0.0625 x.npy -o y.npy)";
 
 constexpr const char* kExplainExamples = R"(Examples:
@@ -50,9 +51,6 @@ constexpr const char* kProbeAddress =
     "The server [default: $ADAPTPOOL_SERVER, or else 127.0.0.1:50051]";
 constexpr const char* kWorkAddress =
     "A server to pool on, or A,B for replicas [default: this process]";
-
-constexpr const char* kLeftOutGroup = "Cells to leave out";
-constexpr const char* kItemsGroup = "Lengths and regions";
 
 // From version 2.5 on, CLI11 wraps a footer, and an example that is broken in two cannot be pasted.
 class VerbatimFooter final : public CLI::Formatter {
@@ -79,49 +77,40 @@ CLI::Option* AddRepeated(CLI::App& app, const char* name, const char* type,
   return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
+const char* TypeNameOf(const SpecField& field) {
+  if (field.is_tensor()) return "FILE";
+  if (field.has_type<Reduction>()) return "OP";
+  if (field.has_type<DType>()) return "TYPE";
+  return field.has_type<std::vector<int64_t>>() ? "SIZE" : "NUMBER";
+}
+
+CLI::Option* AddSpecFlag(CLI::App& app, const SpecField& field, SpecFlags& flags) {
+  std::string name = FlagOf(field);
+  const auto keep = [&field, &flags](const std::string& text) {
+    flags.fields[field.name].push_back(text);
+  };
+  const bool has_opposite = field.has_type<std::optional<bool>>();
+  if (has_opposite) name += ",!--no-" + name.substr(2);
+  if (has_opposite || field.has_type<bool>()) {
+    return app.add_flag_function(
+        name, [keep](int64_t count) { keep(count > 0 ? "true" : "false"); }, field.help);
+  }
+  CLI::Option* option = app.add_option_function<std::string>(name, keep, field.help);
+  const auto add_help = [&](const char* more) {
+    option->description(std::string(field.help) + more);
+  };
+  if (name == "--op") add_help("; with 1d, 2d or 3d, one size serves all axes");
+  if (name == "--size" || field.is_tensor_per_axis()) {
+    add_help(name == "--size" ? ". Repeat it for a pyramid" : ". Repeat it for each axis");
+    option->trigger_on_parse();
+  }
+  return option->required(name == "--op")->type_name(TypeNameOf(field));
+}
+
 void AddSpecFlags(CLI::App& app, SpecFlags& flags) {
-  app.add_option("--op", flags.op,
-                 "max, min, avg or sum; with 1d, 2d or 3d, one size serves all axes")
-      ->type_name("OP")
-      ->required();
-  AddRepeated(app, "--size", "SIZE", flags.sizes,
-              "The output size: 7, 5,7, 5x7 or none,7. Repeat it for a pyramid");
-  app.add_flag("--indices", flags.indices, "Also give the position of each max or min");
-  AddText(app, "--index-dtype", "TYPE", flags.index_dtype, "The indices' type [default: int64]")
-      ->check(CLI::IsMember({"int32", "int64"}));
-  app.add_option("--axis", flags.axis, "The first pooled axis [default: pool the last axes]")
-      ->type_name("K");
-  app.add_flag("--channels-last", flags.channels_last, "Pool the axes before the last one");
-
-  const char* fixed = "Fixed pools";
-  AddText(app, "--kernel", "SIZE", flags.kernel, "The window, in place of --size")->group(fixed);
-  AddText(app, "--stride", "SIZE", flags.stride, "The step [default: the kernel]")->group(fixed);
-  AddText(app, "--padding", "SIZE", flags.padding, "Cells added at both ends [default: 0]")
-      ->group(fixed);
-  // Bound directly, an optional would be set even without the flag.
-  app.add_flag_function(
-         "--count-padding,!--no-count-padding",
-         [&flags](int64_t count) { flags.count_padding = count > 0; },
-         "Whether avg counts the padding: PyTorch does, ONNX and Keras do not")
-      ->group(fixed);
-  AddText(app, "--dilation", "SIZE", flags.dilation, "The step inside a window [default: 1]")
-      ->group(fixed);
-  app.add_flag("--ceil-mode", flags.ceil_mode, "Keep a last window that overhangs the input")
-      ->group(fixed);
-
-  AddText(app, "--mask", "FILE", flags.mask, "Those where this bool or integer tensor is 0")
-      ->group(kLeftOutGroup);
-  AddText(app, "--ignore", "NUMBER", flags.ignore, "Those equal to this, such as -9999 or nan")
-      ->group(kLeftOutGroup);
-
-  AddText(app, "--lengths", "FILE", flags.lengths,
-          "The valid length of each item of a padded batch")
-      ->group(kItemsGroup);
-  AddText(app, "--regions", "FILE", flags.regions, "Boxes to pool: rows of (batch, x1, y1, x2, y2)")
-      ->group(kItemsGroup);
-  app.add_option("--spatial-scale", flags.spatial_scale, "Multiplies the corners [default: 1]")
-      ->type_name("S")
-      ->group(kItemsGroup);
+  for (const SpecField& field : SpecFields()) AddSpecFlag(app, field, flags)->group(field.topic);
+  app.add_flag("--channels-last", flags.channels_last, "Pool the axes before the last one")
+      ->group(FindSpecField("axis")->topic);
 }
 
 void AddServerFlags(CLI::App& app, ServerFlags& flags, const char* address_help) {
@@ -155,10 +144,10 @@ CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
   AddSpecFlags(app, flags.spec);
   AddText(app, "--mask-tensor", "NAME", flags.spec.mask_tensor,
           "As --mask, from this member of each archive")
-      ->group(kLeftOutGroup);
+      ->group(FindSpecField("mask")->topic);
   AddText(app, "--lengths-tensor", "NAME", flags.spec.lengths_tensor,
           "As --lengths, from this member of each archive")
-      ->group(kItemsGroup);
+      ->group(FindSpecField("lengths")->topic);
   app.add_flag("--stack", flags.stack,
                "Write one array with a row for each input, and their names to a .names.txt");
   app.add_flag("--concatenate", flags.concatenate,

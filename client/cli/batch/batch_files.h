@@ -37,7 +37,7 @@ struct FileJob {
   // The path that the outputs are named after, and its format.
   std::string output;
   const Format* format = nullptr;
-  // An archive has one. Otherwise each spec's values, and then each spec's indices if asked for.
+  // An archive has one. Otherwise each spec's values, then each spec's indices, and so on.
   // The names of a joined batch come last.
   std::vector<OutputPath> outputs;
   Readers readers;
@@ -66,6 +66,8 @@ struct BatchFiles {
   // Entries of input folders that are no tensor files, or are excluded.
   int64_t passed_over = 0;
   bool into_folder = false;
+  // Whether a file is replaced only if the record shows that the command wrote it.
+  bool guarded = false;
   // Whether the outputs go into an OutputRecord.
   bool recorded = false;
   // The files that the batch reads or replaces.

@@ -74,7 +74,7 @@ class FileDiscovery {
           "for a folder of that name, end it with a slash"));
     }
     // One output file gets no hidden file beside it, unless a later run is to rely on that.
-    files_.recorded = files_.into_folder || settings_.skip_existing;
+    files_.recorded = files_.guarded = files_.into_folder || settings_.skip_existing;
     files_.writable = CheckWritable(files_.into_folder ? output_ : FolderOf(output_));
     SearchInputs(inputs, settings_.excluded, output_, files_,
                  [this](const FoundFile& file) { AddFile(file); });
@@ -89,6 +89,7 @@ class FileDiscovery {
                        "whose name ends in .npy, .npz or .safetensors"));
     }
     files_.joined = true;
+    files_.guarded = settings_.skip_existing;
     files_.writable = CheckWritable(FolderOf(output_));
     files_.output_folders.insert(FolderOf(output_));
     FileJob& job = AddJob(output_, format);
@@ -114,7 +115,7 @@ class FileDiscovery {
     const auto holder = std::ranges::find_if(inputs, [&](const std::string& input) {
       return output_folder.starts_with(JoinPath(RealPath(input), ""));
     });
-    files_.recorded = holder != inputs.end() || settings_.skip_existing;
+    files_.recorded = holder != inputs.end() || files_.guarded;
     job.input_from_output =
         FromFolderOf(output_, holder != inputs.end() ? JoinPath(RealPath(*holder), ".")
                                                      : RealPath(inputs.front()));
@@ -160,7 +161,6 @@ class FileDiscovery {
     FileJob& job = AddJob(output, files_.inputs.back().format);
     job.input_identity = IdentityOf(file.status);
     job.readers.Narrow(file.status);
-    job.guarded = files_.into_folder && !settings_.overwrite;
     // Links below the root stay as they are, since what they lead to counts as the root's own.
     job.input_from_output = FromFolderOf(output, JoinPath(file.root, file.below_root));
     if (files_.into_folder) files_.output_folders.insert(FolderOf(output));
@@ -168,16 +168,17 @@ class FileDiscovery {
 
   FileJob& AddJob(const std::string& output, const Format* format) {
     FileJob& job = files_.jobs.emplace_back(FileJob{.output = output, .format = format});
+    job.guarded = files_.guarded && !settings_.overwrite;
     const auto add = [&](const std::string& suffix) {
       job.outputs.push_back({.path = WithSuffix(output, suffix), .suffix = suffix});
     };
     if (job.format->archive) {
       add("");
     } else {
-      const size_t levels = settings_.specs.size();
-      for (size_t level = 0; level < levels; ++level) add(settings_.LevelSuffix(level));
-      for (size_t level = 0; level < levels && settings_.indices(); ++level) {
-        add(settings_.LevelSuffix(level) + kIndicesSuffix);
+      for (const std::string& tensor : settings_.TensorSuffixes()) {
+        for (size_t level = 0; level < settings_.specs.size(); ++level) {
+          add(settings_.LevelSuffix(level) + tensor);
+        }
       }
     }
     return job;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "adaptpool/result_fields.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
 #include "client/cli/batch/member_selection.h"
@@ -26,11 +27,12 @@ absl::StatusOr<FileTask> FileTask::Open(const BatchFiles& files, size_t index,
                              SelectMembers(*task.contents_, input.format->archive, settings));
   task.notes_ = std::move(selection.notes);
   int64_t side_bytes = 0;
-  for (const auto& [member, load] :
-       {std::pair{selection.mask, &LoadMask}, {selection.lengths, &LoadLengths}}) {
+  for (const auto& [member, field] :
+       {std::pair{selection.mask, "mask"}, {selection.lengths, "lengths"}}) {
     if (member == nullptr) continue;
     ADAPTPOOL_RETURN_IF_ERROR(
-        InContext("member " + Quoted(member->name), load(*member, task.specs_)));
+        InContext("member " + Quoted(member->name),
+                  LoadSpecField(*FindSpecField(field), *member, task.specs_)));
     side_bytes += member->data->size();
   }
   double output_bytes = 0;
@@ -48,8 +50,7 @@ absl::Status FileTask::AddTensor(const Member& member, int64_t side_bytes) {
   const absl::StatusOr<std::vector<Plan>> plans = PlanFlags(tensor.info(), specs_);
   if (!plans.ok()) return About(tensor, InTermsOfMembers(plans.status()));
   for (const Plan& plan : *plans) {
-    tensor.result_infos.push_back(plan.output());
-    if (plan.indices()) tensor.result_infos.push_back(*plan.indices());
+    for (const auto& [field, info] : TensorsOf(plan)) tensor.result_infos.push_back(*info);
   }
   tensor.output_bytes = TotalCost(*plans).output_bytes;
   tensor.working_bytes = Stream::WorkingBytes(*plans) + kChunkBytes;
@@ -93,8 +94,7 @@ std::vector<OutputMember> FileTask::ArchiveMembers() const {
     const std::vector<std::string> names = ResultNames(members[i].name, *settings_);
     auto name = names.begin();
     for (const Result& result : next->results) {
-      outputs.push_back({*name++, &result.output, i});
-      if (result.indices) outputs.push_back({*name++, &*result.indices, i});
+      for (const Tensor* tensor : TensorsOf(result)) outputs.push_back({*name++, tensor, i});
     }
     ++next;
   }
@@ -105,7 +105,7 @@ absl::Status FileTask::WriteOutput(size_t index, ByteStore& to) {
   if (job_->format->archive) return contents_->WriteLike(ArchiveMembers(), to);
   const std::vector<Result>& results = tensors_.front().results;
   const Result& result = results[index % results.size()];
-  const OutputMember member{.tensor = index < results.size() ? &result.output : &*result.indices};
+  const OutputMember member{.tensor = TensorsOf(result)[index / results.size()]};
   return contents_->WriteLike({&member, 1}, to);
 }
 

@@ -22,7 +22,7 @@ struct TensorTask {
   TensorInfo info() const { return {*member->dtype, member->shape}; }
 
   const Member* member = nullptr;
-  // For each spec its output's, and then its indices' if asked for.
+  // For each spec, those of its tensors.
   std::vector<TensorInfo> result_infos;
   int64_t output_bytes = 0;
   // Those of the file's own mask and lengths, which go with the member to a server.

@@ -16,6 +16,15 @@
 namespace adaptpool::cli {
 namespace {
 
+// Counts are also a kind of data, so only an output beside them marks them as a part of it.
+bool IsIndicesOrCounts(const std::string& path) {
+  if (absl::EndsWithIgnoreCase(path, ".indices.npy")) return true;
+  if (!absl::EndsWithIgnoreCase(path, ".npy")) return false;
+  const size_t dot = path.rfind('.');
+  const std::optional<std::string> stem = WithoutTensorSuffix(path.substr(0, dot));
+  return stem && StatPath(*stem + path.substr(dot));
+}
+
 // The folders that hold `folder`, up to the root.
 std::vector<FileId> FoldersAbove(std::string folder) {
   std::vector<FileId> above;
@@ -125,8 +134,7 @@ class InputSearch {
       ++files_.passed_over;
       return;
     }
-    const bool wanted = FormatOfName(name) != nullptr &&
-                        !absl::EndsWithIgnoreCase(name, absl::StrCat(kIndicesSuffix, ".npy"));
+    const bool wanted = FormatOfName(name) != nullptr && !IsIndicesOrCounts(path);
     const std::optional<PathStatus> status = StatPath(path);
     if (status && status->folder()) {
       if (std::ranges::count(open_folders_, status->id) > 0) {

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "adaptpool/result_fields.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/batch/member_selection.h"
 #include "client/cli/batch/output_group.h"
@@ -110,9 +111,8 @@ absl::Status JoinedOutput::Write(const FileTask& task) {
     const std::vector<std::string> names = ArrayNames(tensor);
     auto name = names.begin();
     for (const Result& result : tensor.results) {
-      ADAPTPOOL_RETURN_IF_ERROR(WriteRows(*name++, task.index(), result.output));
-      if (result.indices) {
-        ADAPTPOOL_RETURN_IF_ERROR(WriteRows(*name++, task.index(), *result.indices));
+      for (const Tensor* part : TensorsOf(result)) {
+        ADAPTPOOL_RETURN_IF_ERROR(WriteRows(*name++, task.index(), *part));
       }
     }
   }
@@ -189,7 +189,9 @@ absl::StatusOr<std::string> JoinedOutput::Publish() {
     ADAPTPOOL_RETURN_IF_ERROR(
         OutputRecord::Append(folder, entries, job_.readers.everyone, settings_.sync));
   }
-  ADAPTPOOL_RETURN_IF_ERROR(OutputFile::Publish(outputs, /*last_describes_rest=*/true));
+  std::vector<std::string> notes;
+  ADAPTPOOL_RETURN_IF_ERROR(NameOutputs(job_, outputs, notes));
+  for (const std::string& note : notes) report_.Note(note);
   ADAPTPOOL_RETURN_IF_ERROR(settings_.sync ? SyncFolder(folder) : absl::OkStatus());
   return absl::StrCat(Counted(std::ssize(files_.inputs), "file"), " -> ",
                       absl::StrJoin(paths, ", "), ": ", Describe(joined_shapes_));

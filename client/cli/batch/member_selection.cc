@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/disk/output_record.h"
 
@@ -13,10 +14,8 @@ namespace adaptpool::cli {
 namespace {
 
 size_t MostPooledAxes(const PoolSettings& settings) {
-  size_t axes = 0;
-  for (const Spec& spec : settings.specs) {
-    axes = std::max({axes, spec.output_size.size(), spec.kernel.size()});
-  }
+  int axes = 0;
+  for (const Spec& spec : settings.specs) axes = std::max(axes, CountPooledAxes(spec));
   return axes;
 }
 
@@ -110,31 +109,26 @@ absl::Status CheckNamesDistinct(std::span<const Member> members, std::span<const
   return absl::OkStatus();
 }
 
-// The names that the members' indices would have.
-std::set<std::string> IndicesNames(std::span<const Member> members) {
-  std::set<std::string> names;
-  for (const Member& member : members) names.insert(member.name + kIndicesSuffix);
-  return names;
-}
-
 absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
                                             const PoolSettings& settings) {
   Selection selection;
   ADAPTPOOL_RETURN_IF_ERROR(FindNamedMembers(members, settings, selection));
   const size_t axes = MostPooledAxes(settings);
-  const std::set<std::string> indices_names = IndicesNames(members);
+  std::set<std::string> names;
+  for (const Member& member : members) names.insert(member.name);
   std::vector<std::string> copied;
-  std::vector<std::string> old_indices;
+  std::vector<std::string> old_parts;
   for (size_t i = 0; i < members.size(); ++i) {
     const Member& member = members[i];
-    const bool is_indices = indices_names.contains(member.name);
+    const std::optional<std::string> output = WithoutTensorSuffix(member.name);
+    const bool is_old_part = output && names.contains(*output);
     const bool is_side_input = &member == selection.mask || &member == selection.lengths;
-    if (settings.tensors.empty() ? member.shape.size() > axes && !is_indices && !is_side_input
+    if (settings.tensors.empty() ? member.shape.size() > axes && !is_old_part && !is_side_input
                                  : settings.tensors.contains(member.name)) {
       selection.pooled.push_back(i);
     } else {
       copied.push_back(DescribeMember(member));
-      if (is_indices) old_indices.push_back(Quoted(member.name));
+      if (is_old_part) old_parts.push_back(Quoted(member.name));
     }
   }
   if (selection.pooled.empty()) {
@@ -152,9 +146,10 @@ absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
   ADAPTPOOL_RETURN_IF_ERROR(CheckNamesDistinct(members, selection.pooled, settings));
   if (settings.joins()) return selection;  // Nothing is copied.
   if (!copied.empty()) selection.notes.push_back("copied, not pooled: " + ListSome(copied));
-  if (!old_indices.empty()) {
-    selection.notes.push_back("indices from before, which are not about this run's results: " +
-                              ListSome(old_indices));
+  if (!old_parts.empty()) {
+    selection.notes.push_back(
+        "indices or counts from before, which are not about this run's results: " +
+        ListSome(old_parts));
   }
   return selection;
 }
@@ -186,8 +181,9 @@ absl::StatusOr<Selection> SelectMembers(const TensorFile& file, bool archive,
 std::vector<std::string> ResultNames(const std::string& member, const PoolSettings& settings) {
   std::vector<std::string> names;
   for (size_t level = 0; level < settings.specs.size(); ++level) {
-    names.push_back(member + settings.LevelSuffix(level));
-    if (settings.indices()) names.push_back(names.back() + kIndicesSuffix);
+    for (const std::string& tensor : settings.TensorSuffixes()) {
+      names.push_back(absl::StrCat(member, settings.LevelSuffix(level), tensor));
+    }
   }
   return names;
 }

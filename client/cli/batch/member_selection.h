@@ -27,7 +27,7 @@ struct Selection {
 absl::StatusOr<Selection> SelectMembers(const TensorFile& file, bool archive,
                                         const PoolSettings& settings);
 
-// The names that a pooled member gives way to: for each spec its output's, then its indices'.
+// The names that a pooled member gives way to: for each spec, those of its tensors.
 std::vector<std::string> ResultNames(const std::string& member, const PoolSettings& settings);
 
 // The first few items, for a message.

@@ -51,7 +51,7 @@ class OldOutputs {
       job.origin = DigestOfText(absl::StrCat(settings_digest, " ", job.input_identity));
       const std::string folder = FolderOf(job.output);
       OutputRecord& record = records_.try_emplace(folder, folder).first->second;
-      if (files_.into_folder) FindOutdated(job, record);
+      if (files_.guarded) FindOutdated(job, record);
       JudgeJob(job, record);
       if (!job.done) NoteLookalikes(job);
     }
@@ -99,7 +99,7 @@ class OldOutputs {
       job.done = job.done && entry != nullptr && entry->origin == job.origin &&
                  entry->suffix == output.suffix;
       if (!output.found) continue;
-      if (files_.into_folder && entry == nullptr) {
+      if (files_.guarded && entry == nullptr) {
         Obstruct(output.path, "exists, and adaptpool did not write it or it has changed since");
       } else if (IsReadOnly(output.path, *output.found)) {
         read_only.push_back(output.path);
@@ -116,7 +116,9 @@ class OldOutputs {
     std::set<std::string> paths = {
         job.output, WithSuffix(job.output, absl::StrCat(".", levels == 1 ? 0 : levels))};
     for (size_t level = 0; level < levels; ++level) {
-      paths.insert(WithSuffix(job.output, settings_.LevelSuffix(level) + kIndicesSuffix));
+      for (const ResultField& field : kResultFields) {
+        paths.insert(WithSuffix(job.output, settings_.LevelSuffix(level) + SuffixOf(field)));
+      }
     }
     for (const OutputPath& output : job.outputs) paths.erase(output.path);
     for (const OutputPath& output : job.outdated) paths.erase(output.path);

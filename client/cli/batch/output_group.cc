@@ -39,6 +39,18 @@ absl::StatusOr<RecordEntry> RecordEntryOf(const FileJob& job, const OutputPath& 
                      output.suffix};
 }
 
+absl::Status NameOutputs(const FileJob& job, std::span<const std::unique_ptr<OutputFile>> files,
+                         std::vector<std::string>& notes) {
+  if (job.guarded) ADAPTPOOL_RETURN_IF_ERROR(CheckAsFound(job.outputs));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckAsFound(job.outdated));
+  std::vector<std::string> outdated;
+  for (const OutputPath& old : job.outdated) {
+    outdated.push_back(old.path);
+    notes.push_back(absl::StrCat("removed ", old.path, ", a part of the old result"));
+  }
+  return OutputFile::Publish(files, outdated);
+}
+
 void OutputGroup::Add(FileTask& task) {
   WrittenJob written{
       .input = &task.input(), .job = &task.job(), .line = task.Describe(), .notes = task.notes()};
@@ -53,7 +65,7 @@ void OutputGroup::Add(FileTask& task) {
 
 absl::Status OutputGroup::Write(FileTask& task, WrittenJob& written) const {
   const FileJob& job = task.job();
-  // Indices come first, so that whoever sees new values can rely on them.
+  // The values come last, so that whoever sees them can rely on the indices and counts.
   for (size_t i = job.outputs.size(); i-- > 0;) {
     ADAPTPOOL_ASSIGN_OR_RETURN(written.files.emplace_back(),
                                OutputFile::Create(job.outputs[i].path, job.readers));
@@ -96,23 +108,12 @@ void OutputGroup::PublishIn(const std::string& folder, std::span<WrittenJob* con
   }
   absl::Status status;
   if (recorded_) status = OutputRecord::Append(folder, entries, is_public, sync_);
-  for (WrittenJob* written : jobs) written->status = status.ok() ? Name(*written) : status;
+  for (WrittenJob* written : jobs) {
+    written->status =
+        status.ok() ? NameOutputs(*written->job, written->files, written->notes) : status;
+  }
   if (sync_) status = SyncFolder(folder);
   for (WrittenJob* written : jobs) written->status.Update(status);
-}
-
-absl::Status OutputGroup::Name(WrittenJob& written) {
-  const FileJob& job = *written.job;
-  if (job.guarded) {
-    ADAPTPOOL_RETURN_IF_ERROR(CheckAsFound(job.outputs));
-  }
-  ADAPTPOOL_RETURN_IF_ERROR(CheckAsFound(job.outdated));
-  ADAPTPOOL_RETURN_IF_ERROR(OutputFile::Publish(written.files));
-  for (const OutputPath& old : job.outdated) {
-    ADAPTPOOL_RETURN_IF_ERROR(RemoveFile(old.path));
-    written.notes.push_back(absl::StrCat("removed ", old.path, ", a part of the old result"));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace adaptpool::cli

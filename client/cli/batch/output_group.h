@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,11 @@ namespace adaptpool::cli {
 // The record's line for one of the job's outputs, which has been written to `content`.
 absl::StatusOr<RecordEntry> RecordEntryOf(const FileJob& job, const OutputPath& output,
                                           ByteSource& content);
+
+// Puts the job's new files in the place of its old result, and adds a note for each part of that
+// which has no successor.
+absl::Status NameOutputs(const FileJob& job, std::span<const std::unique_ptr<OutputFile>> files,
+                         std::vector<std::string>& notes);
 
 // Outputs that are written, and wait for their names so that one wait for the disk serves them all.
 // For one thread.
@@ -48,7 +54,6 @@ class OutputGroup {
 
   absl::Status Write(FileTask& task, WrittenJob& written) const;
   void PublishIn(const std::string& folder, std::span<WrittenJob* const> jobs) const;
-  static absl::Status Name(WrittenJob& written);
 
   const bool recorded_;
   const bool sync_;

@@ -59,6 +59,12 @@ void Report::Pooled(const InputFile& input, const std::string& line,
   PrintResult(line);
 }
 
+void Report::Note(const std::string& note) {
+  const std::scoped_lock lock(mutex_);
+  EraseProgress();
+  PrintMessage("note: " + note);
+}
+
 void Report::Skipped(const InputFile& input) {
   const std::scoped_lock lock(mutex_);
   ++skipped_;

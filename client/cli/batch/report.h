@@ -28,6 +28,7 @@ class Report {
   // An input of a joined batch has no line of its own.
   void Pooled(const InputFile& input, const std::string& line,
               const std::vector<std::string>& notes);
+  void Note(const std::string& note);
   void Skipped(const InputFile& input);
   void Failed(const InputFile& input, const absl::Status& error);
   // Says why the batch ends early. Only the first reason is printed.

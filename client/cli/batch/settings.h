@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "adaptpool/spec.h"
+#include "client/cli/disk/output_record.h"
 
 namespace adaptpool::cli {
 
@@ -15,12 +16,21 @@ enum class Joining { kNone, kStack, kConcatenate };
 
 // What `adaptpool pool` does to each of its inputs.
 struct PoolSettings {
-  bool indices() const { return specs.front().return_indices; }
   bool joins() const { return joining != Joining::kNone; }
 
   // What follows a file's stem or a member's name, for each spec: "", or ".0", ".1" and so on.
   std::string LevelSuffix(size_t level) const {
     return specs.size() == 1 ? "" : "." + std::to_string(level);
+  }
+
+  // What follows that, for each tensor of a result: "", and ".indices" and its like if asked for.
+  std::vector<std::string> TensorSuffixes() const {
+    std::vector<std::string> suffixes;
+    for (const ResultField& field : kResultFields) {
+      if (field.request == nullptr || specs.front().*field.request)
+        suffixes.push_back(SuffixOf(field));
+    }
+    return suffixes;
   }
 
   std::vector<Spec> specs;

@@ -7,9 +7,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "adaptpool/result_fields.h"
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/flags/value_parsing.h"
 #include "client/cli/memory_limit.h"
 #include "nlohmann/json.hpp"
 
@@ -40,7 +41,7 @@ int64_t BytesRead(const Plan& plan, const Spec& spec) {
 absl::StatusOr<BenchJob> BenchJobFromFlags(const BenchFlags& flags) {
   BenchJob job;
   ADAPTPOOL_ASSIGN_OR_RETURN(job.specs, SpecsFromFlags(flags.spec));
-  ADAPTPOOL_ASSIGN_OR_RETURN(job.input.shape, ParseNumbers("--shape", flags.shape));
+  ADAPTPOOL_ASSIGN_OR_RETURN(job.input.shape, ParseSizes("--shape", flags.shape));
   const std::optional<DType> dtype = ParseDType(flags.dtype);
   if (!dtype) {
     std::string message = absl::StrCat("--dtype is '", flags.dtype, "', but must be one of");
@@ -90,7 +91,9 @@ absl::Status CheckResult(const BenchJob& job, const TensorView& input) {
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> expected,
                              MakeEmbeddedBackend(1)->PoolFrom({job.input, read}, job.specs, ""));
   const auto same = [](const OutputBuffers& a, const OutputBuffers& b) {
-    return std::ranges::equal(a.output, b.output) && std::ranges::equal(a.indices, b.indices);
+    return std::ranges::all_of(kResultFields, [&](const ResultField& field) {
+      return std::ranges::equal(a.*field.buffer, b.*field.buffer);
+    });
   };
   if (std::ranges::equal(BuffersOf(actual), BuffersOf(expected), same)) return absl::OkStatus();
   return absl::DataLossError(

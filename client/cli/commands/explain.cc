@@ -7,9 +7,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/flags/value_parsing.h"
 
 namespace adaptpool::cli {
 namespace {
@@ -20,8 +20,9 @@ constexpr int64_t kMostShownWindows = 32;
 
 absl::StatusOr<std::vector<AxisExplanation>> ExplainFromFlags(const ExplainFlags& flags) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<int64_t> input_size,
-                             ParseNumbers("--input-size", flags.input_size));
-  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<int64_t> size, ParseSizes("--size", flags.size));
+                             ParseSizes("--input-size", flags.input_size));
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<int64_t> size,
+                             ParseSizes("--size", flags.size, /*may_keep=*/true));
   if (size.size() == 1) size = std::vector<int64_t>(input_size.size(), size.front());
   absl::StatusOr<std::vector<AxisExplanation>> axes = Explain(input_size, size);
   if (axes.ok()) return axes;

@@ -38,19 +38,15 @@ absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
                                       " is the mask or the lengths, which are not pooled");
   }
 
-  std::vector<std::string> also_read;
-  if (flags.spec.lengths) also_read.push_back(*flags.spec.lengths);
-  if (flags.spec.regions) also_read.push_back(*flags.spec.regions);
   std::error_code ignored;
-  if (!also_read.empty() &&
+  if ((flags.spec.has("lengths") || flags.spec.has("regions")) &&
       (flags.inputs.size() > 1 || std::filesystem::is_directory(flags.inputs.front(), ignored))) {
     return absl::InvalidArgumentError(
         "--lengths and --regions take one input file; --lengths-tensor takes each archive's own");
   }
-  if (flags.spec.mask) also_read.push_back(*flags.spec.mask);
   ADAPTPOOL_ASSIGN_OR_RETURN(pool.backend, BackendFromFlags(flags.server, flags.threads));
-  ADAPTPOOL_ASSIGN_OR_RETURN(pool.files,
-                             DiscoverFiles(flags.inputs, also_read, flags.output, pool.settings));
+  ADAPTPOOL_ASSIGN_OR_RETURN(
+      pool.files, DiscoverFiles(flags.inputs, SpecFiles(flags.spec), flags.output, pool.settings));
   return pool;
 }
 

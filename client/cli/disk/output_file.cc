@@ -173,16 +173,17 @@ int OutputFile::TakeName() {
 }
 
 absl::Status OutputFile::Publish(std::span<const std::unique_ptr<OutputFile>> files,
-                                 bool last_describes_rest) {
+                                 std::span<const std::string> outdated) {
   const auto permit = TemporaryNames::Get().Permit();
   for (const std::unique_ptr<OutputFile>& file : files) {
     if (const int error = file->PrepareName(); error != 0) {
       return SystemError("write " + file->path_, error);
     }
   }
-  if (last_describes_rest) {
-    ADAPTPOOL_RETURN_IF_ERROR(RemoveFile(files.back()->path_));
+  for (size_t i = files.size(); i-- > 1;) {
+    if (StatLink(files[i]->path_)) ADAPTPOOL_RETURN_IF_ERROR(RemoveFile(files[i]->path_));
   }
+  for (const std::string& path : outdated) ADAPTPOOL_RETURN_IF_ERROR(RemoveFile(path));
   for (size_t i = 0; i < files.size(); ++i) {
     if (const int error = files[i]->TakeName(); error != 0) {
       for (const auto& published : files.first(i)) unlink(published->path_.c_str());

@@ -41,11 +41,11 @@ class OutputFile {
   // A file beside `path` that vanishes when it is closed.
   static absl::StatusOr<std::unique_ptr<ByteStore>> CreateScratch(const std::string& path);
 
-  // Gives the files their names in order. Each replaces what is there in one step. After a failure,
-  // none of the files stays. If the last describes the rest, its old file goes before any is named,
-  // so that not even a kill leaves it beside files that it is not about.
+  // Gives the files of one result their names, in order. Not even a kill leaves a new file beside
+  // an old one: the first replaces what is there in one step, but only after the others' old files,
+  // last first, and then the `outdated` ones are gone. After a failure, no new file stays.
   static absl::Status Publish(std::span<const std::unique_ptr<OutputFile>> files,
-                              bool last_describes_rest = false);
+                              std::span<const std::string> outdated = {});
 
   // For a process that is about to end: lets calls of Publish finish, removes all temporary names,
   // and blocks for ever whoever would make or publish another file.

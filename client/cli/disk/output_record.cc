@@ -15,7 +15,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/disk/digest.h"
 #include "client/cli/disk/output_file.h"
@@ -38,11 +37,11 @@ std::string RecordLines(std::span<const RecordEntry> entries) {
   return lines;
 }
 
-bool IsOutputSuffix(std::string_view suffix) {
+bool IsOutputSuffix(const std::string& suffix) {
   if (suffix == kNamesSuffix) return true;
-  absl::ConsumeSuffix(&suffix, kIndicesSuffix);
+  const std::string rest = WithoutTensorSuffix(suffix).value_or(suffix);
   unsigned level = 0;
-  return suffix.empty() || (absl::ConsumePrefix(&suffix, ".") && absl::SimpleAtoi(suffix, &level));
+  return rest.empty() || (rest.starts_with('.') && absl::SimpleAtoi(rest.substr(1), &level));
 }
 
 // The lock stands in for O_APPEND, which NFS lacks, and keeps a line from going to a record that
@@ -61,6 +60,19 @@ absl::StatusOr<std::unique_ptr<File>> LockRecord(const std::string& path, mode_t
 }
 
 }  // namespace
+
+std::string SuffixOf(const ResultField& field) {
+  return field.request == nullptr ? "" : absl::StrCat(".", field.name);
+}
+
+std::optional<std::string> WithoutTensorSuffix(const std::string& name) {
+  for (const ResultField& field : kResultFields) {
+    const std::string suffix = SuffixOf(field);
+    if (!suffix.empty() && name.ends_with(suffix))
+      return name.substr(0, name.size() - suffix.size());
+  }
+  return std::nullopt;
+}
 
 std::string WithSuffix(const std::string& path, const std::string& suffix) {
   if (suffix.empty()) return path;

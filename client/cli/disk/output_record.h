@@ -16,12 +16,19 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "adaptpool/result_fields.h"
 #include "client/cli/disk/file.h"
 
 namespace adaptpool::cli {
 
-inline constexpr const char* kIndicesSuffix = ".indices";
 inline constexpr const char* kNamesSuffix = ".names.txt";
+
+// What sets a result's tensor apart in the name of a file or a member, such as ".indices". The
+// output has none.
+std::string SuffixOf(const ResultField& field);
+
+// What is left of `name` without such a suffix, if it ends in one.
+std::optional<std::string> WithoutTensorSuffix(const std::string& name);
 
 // "y.npy" with the suffix ".0" is "y.0.npy". kNamesSuffix takes the extension's place.
 std::string WithSuffix(const std::string& path, const std::string& suffix);

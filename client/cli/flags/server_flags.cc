@@ -1,17 +1,30 @@
 #include "client/cli/flags/server_flags.h"
 
+#include <chrono>
 #include <cstdlib>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "adaptpool/executor.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/disk/file.h"
-#include "client/cli/flags/value_parsing.h"
 #include "client/cli/formats/tensor_file.h"
 
 namespace adaptpool::cli {
 namespace {
+
+// 500ms, 10s, 2m, 1h30m, or a number of seconds.
+absl::StatusOr<std::chrono::milliseconds> ParseDuration(const char* flag, const std::string& text) {
+  absl::Duration duration;
+  const bool parsed =
+      absl::ParseDuration(text, &duration) || absl::ParseDuration(text + "s", &duration);
+  if (!parsed || duration < absl::ZeroDuration() || duration > absl::Hours(24 * 365)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        flag, " is '", text, "', but must be a time of up to a year, such as 500ms, 10s or 2m"));
+  }
+  return absl::ToChronoMilliseconds(absl::Ceil(duration, absl::Milliseconds(1)));
+}
 
 absl::StatusOr<TlsOptions> TlsFromFlags(const ServerFlags& flags) {
   if (flags.tls_cert.has_value() != flags.tls_key.has_value()) {

@@ -10,61 +10,44 @@
 #include "adaptpool/status_macros.h"
 #include "client/cli/console.h"
 #include "client/cli/disk/file.h"
-#include "client/cli/flags/value_parsing.h"
 #include "client/cli/formats/row_major.h"
 
 namespace adaptpool::cli {
 namespace {
 
-struct Operator {
-  Reduction reduction;
-  size_t axes;  // 0 if its name does not say.
-};
-
-absl::StatusOr<Operator> ParseOperator(const std::string& text) {
+// Sets the reduction, and gives the number of axes that the name has, or 0.
+absl::StatusOr<int> ParseOperator(const std::string& text, Spec& spec) {
   const std::string name = absl::AsciiStrToLower(text);
-  for (const auto& [prefix, reduction] : {std::pair{"max", Reduction::kMax},
-                                          {"min", Reduction::kMin},
-                                          {"avg", Reduction::kAvg},
-                                          {"sum", Reduction::kSum}}) {
-    if (name == prefix) return Operator{reduction, 0};
-    for (size_t axes = 1; axes <= kMaxPooledAxes; ++axes) {
-      if (name == absl::StrCat(prefix, axes, "d")) return Operator{reduction, axes};
+  for (const auto& [reduction, prefix] : kReductionNames) {
+    spec.reduction = reduction;
+    for (int axes = 0; axes <= kMaxPooledAxes; ++axes) {
+      if (name == (axes == 0 ? prefix : absl::StrCat(prefix, axes, "d"))) return axes;
     }
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "--op is '", text, "', but must be max, min, avg or sum, with or without 1d, 2d or 3d"));
+  return absl::InvalidArgumentError(absl::StrCat("--op is '", text, "', but must be ",
+                                                 FindSpecField("reduction")->help,
+                                                 ", with or without 1d, 2d or 3d"));
 }
 
-// Lets one number stand for all of `axes`, unless that is 0.
-absl::StatusOr<std::vector<int64_t>> ForEachAxis(const char* flag,
-                                                 absl::StatusOr<std::vector<int64_t>> numbers,
-                                                 size_t axes) {
-  if (!numbers.ok() || axes == 0 || numbers->size() == axes) return numbers;
-  if (numbers->size() == 1) return std::vector<int64_t>(axes, numbers->front());
-  return absl::InvalidArgumentError(absl::StrCat(flag, " has ", numbers->size(), " entries, but ",
-                                                 axes, axes == 1 ? " axis is" : " axes are",
-                                                 " pooled"));
-}
-
+// What the engine would let pass, or could not put in the flags' terms.
 absl::Status CheckFlagsAgree(const SpecFlags& flags) {
-  const bool fixed = flags.kernel.has_value();
+  const bool fixed = flags.has("kernel");
+  const bool lengths = flags.has("lengths") || flags.lengths_tensor;
+  const int kinds = flags.has("output_size") + fixed + flags.has("spans");
   const std::pair<bool, const char*> conflicts[] = {
-      {flags.sizes.empty() && !fixed, "--size is required, or --kernel for a fixed pool"},
-      {!flags.sizes.empty() && fixed, "--size and --kernel are two kinds of window; give one"},
-      {(flags.stride || flags.padding || flags.count_padding) && !fixed,
+      {kinds == 0, "--size is required, or --kernel for a fixed pool, or --spans"},
+      {kinds > 1, "--size, --kernel and --spans are three kinds of window; give one"},
+      {(flags.has("stride") || flags.has("padding") || flags.has("count_padding")) && !fixed,
        "--stride, --padding and --[no-]count-padding need --kernel"},
-      {(flags.dilation || flags.ceil_mode) && !fixed, "--dilation and --ceil-mode need --kernel"},
-      {(flags.lengths || flags.regions) && fixed,
-       "--lengths and --regions need --size, not --kernel"},
-      {flags.lengths && flags.regions, "--lengths and --regions are two kinds of window; give one"},
-      {flags.lengths_tensor && fixed, "--lengths-tensor needs --size, not --kernel"},
-      {flags.lengths_tensor && (flags.lengths || flags.regions),
+      {(flags.has("dilation") || flags.has("ceil_mode")) && !fixed,
+       "--dilation and --ceil-mode need --kernel"},
+      {(lengths || flags.has("regions")) && !flags.has("output_size"),
+       "--lengths, --lengths-tensor and --regions need --size"},
+      {flags.lengths_tensor && (flags.has("lengths") || flags.has("regions")),
        "--lengths-tensor goes with neither --lengths nor --regions"},
-      {flags.mask_tensor && flags.mask, "--mask and --mask-tensor are two masks; give one"},
-      {flags.spatial_scale && !flags.regions, "--spatial-scale needs --regions"},
-      {flags.index_dtype && !flags.indices, "--index-dtype needs --indices"},
-      {flags.axis && flags.channels_last, "--axis and --channels-last both pick axes; give one"},
+      {flags.mask_tensor && flags.has("mask"), "--mask and --mask-tensor are two masks; give one"},
+      {flags.has("spatial_scale") && !flags.has("regions"), "--spatial-scale needs --regions"},
+      {flags.has("index_dtype") && !flags.has("return_indices"), "--index-dtype needs --indices"},
   };
   for (const auto& [applies, message] : conflicts) {
     if (applies) return absl::InvalidArgumentError(message);
@@ -72,23 +55,24 @@ absl::Status CheckFlagsAgree(const SpecFlags& flags) {
   return absl::OkStatus();
 }
 
-absl::Status SetFixedWindows(const SpecFlags& flags, size_t axes, Spec& spec) {
-  const auto parse = [&](const char* flag, const std::string& text) {
-    return ForEachAxis(flag, ParseNumbers(flag, text), axes);
-  };
-  ADAPTPOOL_ASSIGN_OR_RETURN(spec.kernel, parse("--kernel", *flags.kernel));
-  axes = spec.kernel.size();
-  if (flags.stride) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.stride, parse("--stride", *flags.stride));
+// The spec of one --size, or of none. Its spans are empty lists, one for each axis.
+absl::StatusOr<Spec> ParseSpec(const SpecFlags& flags, size_t level) {
+  Spec spec;
+  ADAPTPOOL_ASSIGN_OR_RETURN(int axes, ParseOperator(flags.fields.at("reduction").front(), spec));
+  for (const SpecField& field : SpecFields()) {
+    if (!flags.has(field.name) || field.is_tensor() || field.has_type<Reduction>()) continue;
+    const std::vector<std::string>& texts = flags.fields.at(field.name);
+    ADAPTPOOL_RETURN_IF_ERROR(
+        field.Parse(FlagOf(field), texts[std::min(level, texts.size() - 1)], axes, spec));
+    // If --op did not say, the kernel does, which comes before the stride and its like.
+    if (axes == 0) axes = CountPooledAxes(spec);
   }
-  if (flags.padding) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.padding, parse("--padding", *flags.padding));
+  if (flags.has("spans")) spec.spans.resize(flags.fields.at("spans").size());
+  if (axes != 0 && axes != CountPooledAxes(spec)) {
+    return absl::InvalidArgumentError(absl::StrCat("--spans needs a file for each of the ", axes,
+                                                   " pooled axes, but has ", spec.spans.size()));
   }
-  if (flags.dilation) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.dilation, parse("--dilation", *flags.dilation));
-  }
-  spec.ceil_mode = flags.ceil_mode;
-  return absl::OkStatus();
+  return spec;
 }
 
 // Has the engine judge `spec` on the most accommodating input: one item, just long enough.
@@ -100,9 +84,10 @@ absl::Status CheckWithoutInput(const SpecFlags& flags, Spec spec) {
     if (__builtin_mul_overflow(spec.kernel[i] - 1, dilation, &reach)) reach = 0;
     input.shape.push_back(std::clamp<int64_t>(reach, 0, INT64_MAX - 1) + 1);
   }
-  input.shape.insert(input.shape.end(), spec.output_size.size(), 1);
-  if (flags.lengths || flags.lengths_tensor) spec.lengths = std::vector<int64_t>{1};
-  if (flags.regions) spec.regions = std::vector<Region>(1);
+  input.shape.insert(input.shape.end(), spec.output_size.size() + spec.spans.size(), 1);
+  spec.axis.reset();
+  if (flags.has("lengths") || flags.lengths_tensor) spec.lengths = std::vector<int64_t>{1};
+  if (flags.has("regions")) spec.regions = std::vector<Region>(1);
   return PlanFlags(input, {&spec, 1}).status();
 }
 
@@ -129,16 +114,8 @@ absl::StatusOr<Tensor> LoadWholeTensor(const Member& member, int64_t most_mebiby
   return tensor;
 }
 
-absl::Status LoadRegions(const Member& member, std::span<Spec> specs) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const Tensor tensor, LoadWholeTensor(member, kMostListMebibytes));
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<Region> regions, RegionsFromTensor(tensor.view()));
-  for (Spec& spec : specs) spec.regions = regions;
-  return absl::OkStatus();
-}
-
-using LoadMember = absl::Status (*)(const Member&, std::span<Spec>);
-
-absl::Status LoadOnlyMember(const std::string& path, LoadMember load, std::span<Spec> specs) {
+absl::Status LoadOnlyMember(const SpecField& field, const std::string& path,
+                            std::span<Spec> specs) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file, File::OpenForReading(path));
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<TensorFile> contents,
                              OpenTensorFile(*file, nullptr));
@@ -146,77 +123,73 @@ absl::Status LoadOnlyMember(const std::string& path, LoadMember load, std::span<
     return absl::InvalidArgumentError(absl::StrCat(
         "it holds ", Counted(std::ssize(contents->members()), "member"), ", but must hold one"));
   }
-  return load(contents->members().front(), specs);
+  return LoadSpecField(field, contents->members().front(), specs);
 }
 
 // The engine's message starts with the field at fault, and may name others.
 absl::Status InTermsOfFlags(const absl::Status& error) {
   std::string message(error.message());
-  for (const char* field : {"axis", "kernel", "stride", "padding", "dilation", "lengths", "regions",
-                            "mask", "ignore"}) {
-    if (message.starts_with(field)) message.insert(0, "--");
+  std::map<std::string, std::string> terms = {{"channels_last", "--channels-last"},
+                                              {"count_padding=true", "--count-padding"},
+                                              {"count_padding=false", "--no-count-padding"}};
+  for (const SpecField& field : SpecFields()) {
+    // Further on in a message, a word such as "axis" or "kernel" is plain English.
+    if (FlagOf(field) != absl::StrCat("--", field.name)) {
+      terms[field.name] = FlagOf(field);
+    } else if (message.starts_with(field.name)) {
+      message.insert(0, "--");
+    }
   }
-  return {error.code(), absl::StrReplaceAll(message, {{"output_size", "--size"},
-                                                      {"reduction", "--op"},
-                                                      {"return_indices", "--indices"},
-                                                      {"index_dtype", "--index-dtype"},
-                                                      {"ceil_mode", "--ceil-mode"},
-                                                      {"count_padding=true", "--count-padding"},
-                                                      {"count_padding=false", "--no-count-padding"},
-                                                      {"spatial_scale", "--spatial-scale"}})};
+  return {error.code(), absl::StrReplaceAll(message, terms)};
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Spec>> SpecsFromFlags(const SpecFlags& flags) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const Operator op, ParseOperator(flags.op));
-  ADAPTPOOL_RETURN_IF_ERROR(CheckFlagsAgree(flags));
-  Spec shared{.reduction = op.reduction,
-              .return_indices = flags.indices,
-              .count_padding = flags.count_padding,
-              .spatial_scale = flags.spatial_scale.value_or(1)};
-  if (flags.index_dtype == "int32") shared.index_dtype = DType::kInt32;
+std::string FlagOf(const SpecField& field) {
+  return "--" + absl::StrReplaceAll(field.name, {{"reduction", "op"},
+                                                 {"output_size", "size"},
+                                                 {"return_indices", "indices"},
+                                                 {"_", "-"}});
+}
 
-  std::vector<Spec> specs;
-  if (flags.kernel) {
-    ADAPTPOOL_RETURN_IF_ERROR(SetFixedWindows(flags, op.axes, specs.emplace_back(shared)));
-  }
-  for (const std::string& size : flags.sizes) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(specs.emplace_back(shared).output_size,
-                               ForEachAxis("--size", ParseSizes("--size", size), op.axes));
-  }
-  for (Spec& spec : specs) {
+absl::StatusOr<std::vector<Spec>> SpecsFromFlags(const SpecFlags& flags) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckFlagsAgree(flags));
+  std::vector<Spec> specs(flags.has("output_size") ? flags.fields.at("output_size").size() : 1);
+  for (size_t level = 0; Spec& spec : specs) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(spec, ParseSpec(flags, level++));
     ADAPTPOOL_RETURN_IF_ERROR(CheckWithoutInput(flags, spec));
-    const auto axes = static_cast<int>(spec.output_size.size() + spec.kernel.size());
-    if (flags.ignore) {
-      ADAPTPOOL_ASSIGN_OR_RETURN(spec.ignore, ParseExactNumber("--ignore", *flags.ignore));
-    }
-    spec.axis = flags.channels_last ? -(axes + 1) : flags.axis;
+    if (flags.channels_last) ADAPTPOOL_RETURN_IF_ERROR(InTermsOfFlags(SetChannelsLast(spec)));
   }
   return specs;
 }
 
-absl::Status LoadSpecFiles(const SpecFlags& flags, std::span<Spec> specs) {
-  const auto load = [&](const char* flag, const std::optional<std::string>& path, LoadMember how) {
-    return path ? InContext(absl::StrCat(flag, " ", *path), LoadOnlyMember(*path, how, specs))
-                : absl::OkStatus();
-  };
-  ADAPTPOOL_RETURN_IF_ERROR(load("--mask", flags.mask, LoadMask));
-  ADAPTPOOL_RETURN_IF_ERROR(load("--lengths", flags.lengths, LoadLengths));
-  return load("--regions", flags.regions, LoadRegions);
+std::vector<std::string> SpecFiles(const SpecFlags& flags) {
+  std::vector<std::string> files;
+  for (const auto& [name, paths] : flags.fields) {
+    if (FindSpecField(name)->is_tensor()) files.insert(files.end(), paths.begin(), paths.end());
+  }
+  return files;
 }
 
-absl::Status LoadMask(const Member& member, std::span<Spec> specs) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(Tensor tensor, LoadWholeTensor(member, kMostMaskMebibytes));
-  const auto owner = std::make_shared<const Tensor>(std::move(tensor));
-  for (Spec& spec : specs) spec.mask = Mask{owner->view(), owner};
+absl::Status LoadSpecFiles(const SpecFlags& flags, std::span<Spec> specs) {
+  for (Spec& spec : specs) spec.spans.clear();
+  for (const auto& [name, paths] : flags.fields) {
+    const SpecField& field = *FindSpecField(name);
+    if (!field.is_tensor()) continue;
+    for (const std::string& path : paths) {
+      ADAPTPOOL_RETURN_IF_ERROR(
+          InContext(absl::StrCat(FlagOf(field), " ", path), LoadOnlyMember(field, path, specs)));
+    }
+  }
   return absl::OkStatus();
 }
 
-absl::Status LoadLengths(const Member& member, std::span<Spec> specs) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const Tensor tensor, LoadWholeTensor(member, kMostListMebibytes));
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths, LengthsFromTensor(tensor.view()));
-  for (Spec& spec : specs) spec.lengths = lengths;
+absl::Status LoadSpecField(const SpecField& field, const Member& member, std::span<Spec> specs) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(
+      Tensor tensor,
+      LoadWholeTensor(member, field.is_list() ? kMostListMebibytes : kMostMaskMebibytes));
+  const auto owner = std::make_shared<const Tensor>(std::move(tensor));
+  for (Spec& spec : specs) ADAPTPOOL_RETURN_IF_ERROR(field.Load({owner->view(), owner}, spec));
   return absl::OkStatus();
 }
 

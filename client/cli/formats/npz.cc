@@ -100,6 +100,11 @@ absl::StatusOr<std::unique_ptr<TensorFile>> OpenNpz(ByteSource& source) {
 absl::Status PackNpz(std::span<const NamedNpy> arrays, ByteStore& to) {
   std::vector<ZipEntry> entries;
   for (const auto& [name, content] : arrays) {
+    if (name.find('\0') != std::string::npos) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("a .npz file cannot have a member named ", Quoted(name),
+                       ", with a NUL in it; rename the member, or write a .safetensors file"));
+    }
     entries.push_back(
         {name + ".npy", false, std::make_unique<Slice>(*content, 0, content->size())});
   }

@@ -196,6 +196,10 @@ class SafetensorsFile final : public TensorFile {
     for (size_t i = 0; i < outputs.size(); ++i) entries.push_back(Declare(outputs[i], offsets[i]));
     std::string header = absl::StrCat("{", absl::StrJoin(entries, ","), "}");
     header.append(7 - (header.size() + 7) % 8, ' ');
+    if (header.size() > kMaxSafetensorsHeaderBytes) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the output's header would have ", header.size(), " bytes, above the limit of 100 MB"));
+    }
     header.insert(0, LittleEndian(header.size(), kLengthBytes));
 
     ADAPTPOOL_RETURN_IF_ERROR(to.Write(0, BytesOf(header)));
@@ -276,6 +280,11 @@ absl::Status PackSafetensors(std::span<const NamedNpy> arrays, ByteStore& to) {
   std::vector<Member> members;
   std::vector<OutputMember> outputs;
   for (const auto& [name, content] : arrays) {
+    if (name == kMetadataKey) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("a .safetensors file cannot have a tensor named ", Quoted(name),
+                       ", which is reserved; rename the member, or write a .npz file"));
+    }
     ADAPTPOOL_ASSIGN_OR_RETURN(Member array, ReadNpyArray(*content));
     header.tensors.push_back({name, SafetensorsTypeName(*array.dtype), array.shape});
     outputs.push_back({name, nullptr, members.size()});

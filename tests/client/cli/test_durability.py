@@ -30,7 +30,7 @@ def test_a_file_is_durable_and_recorded_before_it_gets_its_name(pool, replacing)
         pool(f"{MAX} --size 1 --size 2 in -o out")
     synced, recorded, named, last_sync = set(), set(), 0, ""
     for call, arguments in disk_calls(pool, f"{MAX} --size 2 --size 1 in -o out"):
-        assert not call.startswith("unlink")
+        assert replacing or not call.startswith("unlink")
         if call == "fsync":
             last_sync = arguments
             if RECORD in arguments:
@@ -58,6 +58,31 @@ def test_a_file_that_cannot_be_synced_leaves_the_old_output(pool):
     assert contents("out") == before
 
 
+def assert_from_one_run(folder, old, new):
+    named = {name: content for name, content in contents(folder).items() if name[0] != "."}
+    assert named.items() <= old.items() or named.items() <= new.items(), sorted(named)
+
+
+@pytest.mark.parametrize("flags", ["", "--stack"])
+@pytest.mark.parametrize("call", ["/^rename", "/^unlink"])
+def test_a_kill_never_leaves_a_new_file_beside_an_old_one(pool, call, flags):
+    put("x.npy")
+    line = f"{flags} --indices --return-counts --threads 1 --no-sync x.npy -o"
+    pool(f"--op min2d --size 2 {line} old/y.npy")
+    pool(f"--op max2d --size 3 {line} new/y.npy")
+    old, new = contents("old"), contents("new")
+    for step in itertools.count(1):
+        shutil.copytree("old", "out")
+        kill = strace(f"--inject={call}:signal=KILL:when={step}")
+        done = subprocess.run([*kill, *pool.argv(f"--op max2d --size 3 {line} out/y.npy")])
+        assert_from_one_run("out", old, new)
+        if done.returncode == 0:
+            break
+        shutil.rmtree("out")
+    assert step > 2
+    assert contents("out") == new
+
+
 # NFS has no O_TMPFILE, and the command does without it when it finds no /proc.
 NO_PROC = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
 NO_PROC += ['mount -t tmpfs none /proc && exec "$@"', "sh"]
@@ -77,7 +102,7 @@ def test_a_kill_at_any_step_of_a_replacement_resumes(pool, call, under):
         shutil.copytree("old", "out")
         kill = strace(f"--inject={call}:signal=KILL:when={step}")
         status = subprocess.run([*kill, *under, *pool.argv(line, "out")]).returncode
-        assert all(contents("out")[name] in (old[name], new[name]) for name in new)
+        assert_from_one_run("out", old, new)
         pool(line, "out")
         assert contents("out") == new
         if status == 0:

@@ -40,6 +40,27 @@ def put_many(rows):
     return dict(sorted(arrays.items()))
 
 
+@pytest.mark.parametrize("output", ["all.npy", "all.npz", "all.safetensors"])
+def test_counts_are_joined_as_values_are(pool, output):
+    put("in/a.npy", array=np.float32([1, np.nan, 3, 5]))
+    put("in/b.npy", array=np.float32([2, 4, np.nan, np.nan]))
+    pool(f"--op avg --size 2 --ignore nan --return-counts --stack in -o {output}")
+    is_archive = output != "all.npy"
+    counts = load_archive(output)["pooled.counts"] if is_archive else np.load("all.counts.npy")
+    assert_same(counts, np.int64([[1, 2], [2, 0]]))
+
+
+def test_a_name_that_the_outputs_format_cannot_hold_is_refused(pool):
+    np.savez("reserved.npz", __metadata__=X)
+    save_file({"a\0b": X}, "nul.safetensors")
+    for source, output, cause in [
+        ("reserved.npz", "all.safetensors", "'__metadata__', which is reserved"),
+        ("nul.safetensors", "all.npz", "a NUL"),
+    ]:
+        assert cause in pool(f"{STACK} {source} -o {output}", status=1).stderr
+        assert len(os.listdir()) == 2
+
+
 def test_stack_gives_what_numpy_would_save(pool_anywhere):
     arrays = put_many(lambda i: 2)
     done = pool_anywhere(f"{STACK} --threads 4 in -o all.npy")

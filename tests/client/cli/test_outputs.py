@@ -112,6 +112,7 @@ def test_a_new_result_takes_the_place_of_all_parts_of_the_old(pool):
         ("--size 2 --size 1", [".0", ".1", ".2"]),
         ("--size 2 --indices", [".0", ".0.indices", ".1", ".1.indices"]),
         ("--indices", ["", ".indices"]),
+        ("--return-counts", ["", ".counts"]),
         ("", [""]),
         ("--size 2", [".0", ".1"]),
     ]:
@@ -191,6 +192,8 @@ def test_skip_existing_redoes_the_result_of_other_flags(pool):
         (5, "--op sum2d --kernel 2"),
         (5, "--op sum2d --kernel 2 --ceil-mode"),
         (5, "--op sum2d --kernel 2 --dilation 2"),
+        (5, "--op sum2d --kernel 2 --min-count 2"),
+        (5, "--op sum2d --kernel 2 --return-counts"),
         (5, "--op sum2d --kernel 2 --ignore 0"),
         (5, "--op sum2d --kernel 2 --ignore nan"),
         (5, "--op avg2d --size 4 --tensor a"),
@@ -214,12 +217,40 @@ def test_skip_existing_redoes_the_result_of_another_input(pool):
     assert pooled_inputs(pool(f"{MAX} --skip-existing b -o out")) == ["b/x.npy"]
 
 
-def test_skip_existing_redoes_one_output_file_until_it_is_right(pool):
+@pytest.mark.parametrize(
+    ("flags", "unrelated"),
+    [
+        ("", "y.npy"),
+        ("--indices", "y.indices.npy"),
+        ("--stack", "y.npy"),
+        ("--stack", "y.names.txt"),
+    ],
+)
+def test_skip_existing_guards_one_output_file_as_it_does_a_folder(pool, flags, unrelated):
+    put("x.npy", unrelated)
+    line = f"{MAX} {flags} --skip-existing x.npy -o y.npy"
+    assert_refused(pool, line, f"{unrelated} exists, and adaptpool did not write it")
+    assert [bool(pool(f"{line} {more}").stdout) for more in ("--overwrite", "")] == [True, False]
+    assert_same(np.load("y.npy").reshape(2, 3, 3), max_pool(X, 3, 3))
+
+
+@pytest.mark.parametrize("flags", ["", "--stack"])
+def test_skip_existing_removes_the_old_parts_of_one_output_file(pool, flags):
     put("x.npy")
-    Path("y.npy").touch()
-    line = f"{MAX} --skip-existing x.npy -o y.npy"
-    assert [pooled_inputs(pool(line)) for _ in range(2)] == [["x.npy"], []]
-    assert_same(np.load("y.npy"), max_pool(X, 3, 3))
+    pool(f"{MAX} {flags} --indices --skip-existing x.npy -o y.npy")
+    done = pool(f"--op min2d --size 3 {flags} --skip-existing x.npy -o y.npy")
+    assert "removed" in done.stderr
+    assert "y.indices.npy" not in os.listdir()
+
+
+def test_counts_beside_their_output_are_not_pooled_again(pool):
+    put("in/x.npy", "out/genes.counts.npy")
+    np.savez("in/z.npz", t=X)
+    pool(f"{MAX} --return-counts in -o out")
+    pool("--op max2d --size 1 out -o again")
+    assert files_in("again") == ["genes.counts.npy", "x.npy", "z.npz"]
+    with np.load("again/z.npz") as again:
+        assert (again["t"].shape, again["t.counts"].shape) == ((2, 1, 1), (2, 3, 3))
 
 
 def test_runs_that_share_an_output_folder_keep_each_others_lines(pool):

@@ -20,6 +20,8 @@ from tests.client.cli.reference import (
 )
 from tests.support.server_process import ROOT
 
+FILL = -9223372036854775806  # netCDF's, for int64.
+
 
 @pytest.fixture
 def x(own_folder):
@@ -39,7 +41,9 @@ def test_values_and_indices_go_to_two_files(pool_anywhere, x, op, size):
     assert done.stdout.startswith("x.npy -> y.npy, y.indices.npy: float32 [2,3,8,9] -> [2,")
 
 
-@pytest.mark.parametrize("typed", ["5,7", "5x7", "(5, 7)", "[5,7]", "5 7", "5 × 7", "(5, 7,)"])
+@pytest.mark.parametrize(
+    "typed", ["5,7", "5x7", "(5, 7)", "[5,7]", "5 7", "5 × 7", "5.0,7", "(5, 7,)"]
+)
 def test_a_size_may_be_typed_in_many_ways(pool, x, typed):
     pool("--op max x.npy -o y.npy --size", typed)
     assert_same(np.load("y.npy"), max_pool(x, 5, 7))
@@ -99,6 +103,41 @@ def test_each_region_gets_its_own_grid(pool_anywhere, x, dtype):
     assert_same(np.load("y.npy"), np.stack(expected))
 
 
+def test_spans_come_from_a_file_for_each_axis_and_serve_every_input(pool_anywhere):
+    rows, columns = [(2, 8), (0, 3)], [(8, 9), (1, 5), (0, 9)]
+    np.save("rows.npy", np.uint8(rows))
+    np.save("columns.npy", np.float32(columns))
+    os.mkdir("in")
+    arrays = {f"{n}.npy": random(n, 8, 9, 2) for n in (1, 3)}
+    for name, array in arrays.items():
+        np.save(f"in/{name}", array)
+    pool_anywhere("--op max --spans rows.npy --spans columns.npy --channels-last in -o out")
+    for name, array in arrays.items():
+        expected = [[array[:, a:b, c:d].max((1, 2)) for c, d in columns] for a, b in rows]
+        assert_same(np.load(f"out/{name}"), np.moveaxis(expected, 2, 0))
+
+
+def test_counts_go_to_a_file_of_their_own_at_each_level(pool_anywhere):
+    np.save("x.npy", np.int16([7, 0, 9, 8]))
+    pool_anywhere("--op min --size 1 --size 2 --ignore 0 --indices --return-counts x.npy -o y.npy")
+    assert {name: np.load(name).tolist() for name in os.listdir() if name != "x.npy"} == {
+        "y.0.npy": [7],
+        "y.0.indices.npy": [0],
+        "y.0.counts.npy": [3],
+        "y.1.npy": [7, 8],
+        "y.1.indices.npy": [0, 3],
+        "y.1.counts.npy": [1, 2],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [([0, 2], "--spans f.npy"), ([[0, 10]], "--spans[0][0] is (0, 10)")]
+)
+def test_bad_spans_are_named(pool, x, content, cause):
+    np.save("f.npy", content)
+    assert cause in pool.refusal("--op max --spans f.npy x.npy -o y.npy")
+
+
 @pytest.mark.parametrize(
     ("flag", "content", "cause"),
     [
@@ -128,6 +167,9 @@ def test_bad_lengths_masks_and_boxes_are_named(pool, x, flag, content, cause):
         ("--op min --size 1 --ignore -inf", np.float32([-np.inf, 1]), np.float32([1])),
         ("--op max --size 1 --ignore 9.96921e36", np.float32([9.96921e36, 1]), np.float32([1])),
         ("--op min --size 1 --ignore -9223372036854775808", np.int64([-(2**63), 7]), np.int64([7])),
+        (f"--op max --size 1 --ignore {FILL}", np.int64([FILL, FILL - 1]), np.int64([FILL - 1])),
+        (f"--op max --size 1 --ignore {2**64 - 1}", np.uint64([2**64 - 1, 7]), np.uint64([7])),
+        ("--op max --kernel 2 --ceil-mode --min-count 2", np.int8([1, 2, 3]), np.int8([2, 0])),
         ("--op min --size 1 --ignore 0", np.uint8([0, 7]), np.uint8([7])),
         ("--op avg --kernel 2 --ceil-mode", np.float32([1, 2, 3, 4, 5]), np.float32([1.5, 3.5, 5])),
         (
@@ -209,7 +251,7 @@ def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
         ("--op median --size 2", "--op is 'median'"),
         ("--op max4d --size 2", "--op is 'max4d'"),
         ("--op max", "--size"),
-        ("--op max --size -1", "--size is '-1'"),
+        ("--op max --size -2", "--size is '-2'"),
         ("--op max --size 5,,7", "--size is '5,,7'"),
         ("--op max --size 2.5", "--size is '2.5'"),
         ("--op max --size ''", "--size"),
@@ -217,7 +259,13 @@ def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
         ("--op max --size 1,1,1,1", "--size"),
         ("--op max2d --size 1,2,3", "--size has 3 entries"),
         ("--op avg --size 2 --indices", "--indices"),
-        ("--op max --size 2 --kernel 2", "two kinds"),
+        ("--op max --size 2 --kernel 2", "kinds of window"),
+        ("--op max --size 2 --spans x.npy", "kinds of window"),
+        ("--op max2d --spans x.npy", "a file for each of the 2 pooled axes"),
+        ("--op max --spans x.npy --lengths x.npy", "need --size"),
+        ("--op max --size 2 --min-count -1", "--min-count is -1"),
+        ("--op max --size 2 --min-count 1.5", "--min-count is '1.5'"),
+        ("--op max --kernel 2 --kernel 3", "--kernel"),
         ("--op max --size 2 --stride 2", "--kernel"),
         ("--op max --size 2 --ceil-mode", "need --kernel"),
         ("--op max --size 2 --dilation 2", "need --kernel"),
@@ -227,7 +275,7 @@ def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
         ("--op max --size 2 --ignore none", "--ignore is 'none'"),
         ("--op max --size 2 --ignore ''", "--ignore is ''"),
         ("--op max --size 2 --ignore 1e999", "--ignore is '1e999'"),
-        ("--op max --size 2 --ignore -9223372036854775806", "holds exactly"),
+        ("--op max --size 2 --ignore -9223372036854775809", "64-bit integer holds"),
         ("--op max --kernel 0", "--kernel"),
         ("--op max --kernel 2 --stride 0", "--stride"),
         ("--op max --kernel 2 --padding 2", "--padding"),
