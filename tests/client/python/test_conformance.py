@@ -30,8 +30,14 @@ def call(request, server):
     return call_either
 
 
+def number_of(value):
+    if not isinstance(value, str):
+        return value
+    return np.nan if value == "nan" else int(value)
+
+
 def spec_of(fields):
-    readers = {"mask": cases.array, "ignore": float}
+    readers = {"mask": cases.array, "ignore": number_of}
     read = {name: reader(fields[name]) for name, reader in readers.items() if name in fields}
     return adaptpool.Spec(**fields | read)
 
@@ -53,12 +59,11 @@ def assert_outcome(outcome, case):
         return
     assert isinstance(outcome, list), outcome
     for result, expected in zip(outcome, case["results"], strict=True):
-        cases.assert_matches(result.output, expected["output"], case.get("tolerance"))
-        assert result.output.flags.writeable
-        if "indices" in expected:
-            cases.assert_matches(result.indices, expected["indices"])
-        else:
-            assert result.indices is None
+        arrays = {name: y for name, y in vars(result).items() if y is not None}
+        assert arrays.keys() == expected.keys()
+        for name, y in arrays.items():
+            cases.assert_matches(y, expected[name], name == "output" and case.get("tolerance"))
+            assert y.flags.writeable
 
 
 @pytest.mark.parametrize("case", cases.POOL, ids=lambda case: case["name"])
@@ -93,7 +98,7 @@ def outcome_of(function, *args):
 def exactly(outcome):
     if isinstance(outcome, adaptpool.Error):
         return type(outcome), outcome.code, str(outcome)
-    arrays = [y for result in outcome for y in (result.output, result.indices) if y is not None]
+    arrays = [y for result in outcome for y in vars(result).values() if y is not None]
     return [(y.dtype, y.shape, y.tobytes()) for y in arrays]
 
 

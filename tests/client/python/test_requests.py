@@ -69,8 +69,8 @@ def test_a_very_long_timeout_does_not_pass(server, timeout):
     [
         ({"reduction": "mean"}, r"specs\[0\].reduction is 'mean'"),
         ({"channels_last": "NCHW"}, "channels_last is 'NCHW'"),
-        ({"ignore": np.int64(-(2**63) + 2)}, "cannot hold exactly"),
-        ({"ignore": 10**400}, "cannot hold exactly"),
+        ({"ignore": 2**64 + 1}, "no dtype can hold exactly"),
+        ({"ignore": 10**400}, "no dtype can hold exactly"),
         ({"ignore": "nan"}, "must be a number"),
         ({"mask": np.ma.ones(4, bool)}, "mask is a masked array"),
         ({"output_size": -1}, "output_size is -1"),
@@ -94,3 +94,26 @@ def test_a_spec_that_the_wire_cannot_carry_fails_alone(client, fields, cause):
     with pytest.raises(ValueError, match=cause):
         raise error
     assert result.output.shape == (2, 3, 1)
+
+
+def test_a_spec_is_not_taken_for_a_like_one_that_came_before(client):
+    x, sizes = np.array([1.0, 2.0, 3.0]), [1]
+    # The last two have the same bytes.
+    for ignore, least in [(1, 2), (np.float64(1), 2), (np.float64(1).view(np.int64), 1)]:
+        assert client.pool(x, Spec("min", sizes, ignore=ignore))[0].output == least
+    spec = Spec("max", sizes)
+    assert client.pool(x, spec)[0].output.shape == (1,)
+    sizes[0] = 3
+    assert client.pool(x, spec)[0].output.shape == (3,)
+    sizes[0] = 3.0
+    with pytest.raises(ValueError, match="must hold integers"):
+        client.pool(x, spec)
+
+
+def test_a_stream_gives_the_counts_of_spans(client):
+    x = np.zeros((5 << 20, 1), np.uint8)
+    x[[3, 9], 0] = 7, 8
+    asked = {"return_indices": True, "return_counts": True, "min_count": 2}
+    spec = Spec("max", spans=[[[2, len(x)], [0, 4]]], channels_last=True, ignore=0, **asked)
+    (result,) = client.pool(x, spec)
+    assert np.hstack(list(vars(result).values())).tolist() == [[8, 9, 2], [0, -1, 1]]

@@ -64,6 +64,8 @@ def test_a_view_is_read_in_place_if_it_is_dense(local, local_server, client, vie
         Spec("max", kernel=(2, 2), stride=(1, 1, 1)),
         Spec("max", kernel=(2, 7)),
         Spec("max", (1, 1), axis=3),
+        Spec("sum", spans=[[[0, 2], [1, 5]], [[3, 6], [2, 2], [0, 1]]], return_counts=True),
+        Spec("sum", spans=[[[0, 2]], [[0, 7]]]),
     ],
 )
 @pytest.mark.parametrize("order", [(0, 3, 1, 2), (3, 0, 2, 1), (1, 0, 3, 2)])

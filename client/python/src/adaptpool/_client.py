@@ -24,6 +24,7 @@ from adaptpool._spec import Size, Spec
 
 _T = TypeVar("_T")
 _SERVICE = "/adaptpool.v1.PoolingService/"
+_STREAM = _SERVICE + "PoolStream"
 
 
 @functools.lru_cache(maxsize=64)
@@ -186,9 +187,7 @@ class Client(_BaseClient):
                 return shared.run()
         if isinstance(rpc, Unary):
             return channel.unary_unary(_SERVICE + rpc.method)(rpc.message, timeout)
-        call = channel.stream_stream(_SERVICE + "PoolStream")(
-            rpc.job.stream(rpc.chunk_bytes), timeout
-        )
+        call = channel.stream_stream(_STREAM)(rpc.job.stream(rpc.chunk_bytes), timeout)
         try:
             return Reply(rpc.job).read_stream(call)
         finally:
@@ -278,9 +277,7 @@ class AsyncClient(_BaseClient):
                 return call.result()
             finally:
                 call.cancel()
-        call = channel.stream_stream(_SERVICE + "PoolStream")(
-            rpc.job.stream(rpc.chunk_bytes), timeout
-        )
+        call = channel.stream_stream(_STREAM)(rpc.job.stream(rpc.chunk_bytes), timeout)
         # Behind other work in the loop's own executor, a reply would hold the server's memory.
         reader = ThreadPoolExecutor(1)
         try:

@@ -174,8 +174,8 @@ class Call:
     def _stream(self, job: Job, limit: int) -> Steps[list[Result[Any]]]:
         if (header_bytes := job.header.message_bytes) > limit:
             raise _errors.ResourceExhaustedError(
-                f"the specs and their masks take {header_bytes} bytes, but --max-message-size is "
-                f"{limit}; split the job, or leave cells out by ignore"
+                f"the specs with their masks and spans take {header_bytes} bytes, but "
+                f"--max-message-size is {limit}; split the job, or leave cells out by ignore"
             )
         reply: Reply = yield from self._send(Stream(job, min(_CHUNK_BYTES, limit - FRAMING_BYTES)))
         return reply.results()
@@ -204,13 +204,15 @@ class Call:
     def _read_batch(
         self, jobs: list[Job], response: pb.PoolBatchResponse
     ) -> Steps[list[Outcome[Any]]]:
-        outcomes = []
+        outcomes: list[Outcome[Any]] = []
         for job, item in zip(jobs, response.items, strict=True):
-            outcome = _outcome(job, item)
-            # Alone, the job may yet fit, as a stream.
-            if isinstance(outcome, _errors.ResourceExhaustedError):
-                outcome = yield from self._pool_alone(job)
-            outcomes.append(outcome)
+            code = _CODES.get(item.code, "UNKNOWN")
+            if code == "OK":
+                outcomes.append(Reply(job).read_response(item.response).results())
+            elif code == "RESOURCE_EXHAUSTED":  # Alone, the job may yet fit, as a stream.
+                outcomes.append((yield from self._pool_alone(job)))
+            else:
+                outcomes.append(_errors.from_status(code, item.message))
         return outcomes
 
     def _send(self, rpc: Unary | Stream | Shared) -> Steps[Any]:
@@ -244,12 +246,6 @@ class Call:
             yield max(0, min(pause, self._deadline - now))
             if time.monotonic() >= self._deadline:
                 raise retries.error(cause, deadline_passed=True)
-
-
-def _outcome(job: Job, item: pb.BatchItem) -> Outcome[Any]:
-    if item.code:
-        return _errors.from_status(_CODES.get(item.code, "UNKNOWN"), item.message)
-    return Reply(job).read_response(item.response).results()
 
 
 def _groups(jobs: dict[int, Job], capacity: int) -> Iterator[list[int]]:

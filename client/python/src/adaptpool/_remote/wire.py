@@ -6,10 +6,10 @@ input are framed here, around views of the caller's memory, and joined in one co
 
 import copy
 import functools
+import marshal
 import math
 import os
-from collections.abc import Iterable, Iterator
-from itertools import starmap
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from adaptpool import _errors
 from adaptpool._arrays import STORAGE, Array
-from adaptpool._axis_order import inverse, memory_order, pooled_axes, transpose_spec
 from adaptpool._masked_arrays import MaskedJob
+from adaptpool._remote.axis_order import dense_order, pooled_axes
 from adaptpool._request import Request, Result
-from adaptpool._spec import ConstantSpec, Fields, check_specs
+from adaptpool._spec import Fields, Spec, check_specs
 from adaptpool.v1 import pooling_pb2 as pb
 
 _Parts: TypeAlias = list[bytes | memoryview]
@@ -32,6 +32,7 @@ _ALIGNMENT = 64
 
 _DTYPES = {name: getattr(pb, f"DTYPE_{name.upper()}") for name in STORAGE}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+_PLAIN_TYPES = {int, float, bool, str, type(None)}
 
 
 def _field(number: int, parts: _Parts) -> _Parts:
@@ -50,17 +51,20 @@ def _encode_name(name: str | os.PathLike[str] | None) -> str | None:
     return None if name is None else os.fsdecode(name).encode(errors="backslashreplace").decode()
 
 
+def _encode_value(name: str, value: Any) -> Any:
+    if isinstance(value, Array):
+        return pb.Tensor(dtype=_DTYPES[value.dtype], shape=value.shape, data=bytes(value.data()))
+    if isinstance(value, list) and isinstance(value[0], Array):
+        return [_encode_value(name, array) for array in value]
+    enum = pb.Spec.DESCRIPTOR.fields_by_name[name].enum_type
+    return f"{enum.name}_{value}".upper() if enum else value
+
+
 def _encode_spec(fields: Fields) -> pb.Spec:
-    tensors: Fields = {
-        name: pb.Tensor(dtype=_DTYPES[array.dtype], shape=array.shape, data=bytes(array.data()))
-        for name, array in fields.items()
-        if isinstance(array, Array)
-    }
-    enums: Fields = {
-        "reduction": f"REDUCTION_{fields['reduction'].upper()}",
-        "index_dtype": _DTYPES[fields["index_dtype"]],
-    }
-    return pb.Spec(**fields | tensors | enums)
+    encoded = {name: _encode_value(name, value) for name, value in fields.items()}
+    if isinstance(ignore := fields.get("ignore"), int):  # It is one only if a double would round.
+        encoded["ignore_int64" if ignore < 2**63 else "ignore_uint64"] = encoded.pop("ignore")
+    return pb.Spec(**encoded)
 
 
 class _Header:
@@ -93,10 +97,17 @@ class _Header:
 
 # Checking and encoding take as long as the rest of a small call in shared memory.
 @functools.lru_cache(maxsize=256)
-def _kept_header(
-    spec: ConstantSpec, dtype: str, shape: tuple[int, ...], name: str | None
-) -> _Header:
-    return _Header(check_specs(spec, shape), dtype, shape, name)
+def _kept_header(spec: bytes, dtype: str, shape: tuple[int, ...], name: str | None) -> _Header:
+    return _Header(check_specs(Spec(**marshal.loads(spec)), shape), dtype, shape, name)
+
+
+def _is_plain(spec: Spec) -> bool:
+    """Whether it is small, and `marshal` keeps all of it. An array would become mere bytes."""
+    lists = [value for value in vars(spec).values() if type(value) not in _PLAIN_TYPES]
+    return all(
+        type(own) in (list, tuple) and len(own) < 9 and _PLAIN_TYPES.issuperset(map(type, own))
+        for own in lists
+    )
 
 
 class Job:
@@ -104,7 +115,7 @@ class Job:
 
     masked: MaskedJob | None = None
     # Set if `input` is a transposition of the caller's: the way back.
-    inverse_order: list[int] | None = None
+    inverse_order: NDArray[np.intp] | None = None
     # Why a stored input could not be read. gRPC would only log that.
     read_error: Exception | None = None
 
@@ -115,15 +126,12 @@ class Job:
         except (TypeError, ValueError) as error:
             raise _errors.malformed(error) from None
         self.input_bytes = self.input.nbytes
-
-    @property
-    def message_bytes(self) -> int:
-        return self.input_bytes + self.header.message_bytes
+        self.message_bytes = self.input_bytes + self.header.message_bytes
 
     def _encode(self, request: Request[Any]) -> _Header:
-        rest = self.input.dtype, self.input.shape, _encode_name(request.name)
-        if self.input.masked is None and type(request.specs) is ConstantSpec:
-            return _kept_header(request.specs, *rest)
+        spec, rest = request.specs, (self.input.dtype, self.input.shape, _encode_name(request.name))
+        if self.input.masked is None and isinstance(spec, Spec) and _is_plain(spec):
+            return _kept_header(marshal.dumps(vars(spec), 2), *rest)
         specs = check_specs(request.specs, self.input.shape)
         if self.input.masked is not None:
             self.masked = MaskedJob(self.input, specs)
@@ -131,19 +139,13 @@ class Job:
 
     def in_memory_order(self) -> "Job | None":
         """The same job on a transposition of the input that is dense, if there is one."""
-        bits, specs = self.input.bits, self.header.specs
-        pooled = pooled_axes(specs, bits.ndim)
-        # Only the server checks a mask's shape, without which it cannot be transposed.
-        if not pooled or any("mask" in spec for spec in specs):
+        if not (dense := dense_order(self.input.bits, self.header.specs)):
             return None
-        order = memory_order(bits.shape, bits.strides, pooled, specs)
-        job = copy.copy(self)
+        job, (order, specs) = copy.copy(self), dense
         job.input = copy.copy(self.input)
-        job.input.bits = bits.transpose(order)
-        job.inverse_order = inverse(order)
-        specs = [transpose_spec(spec, pooled, order) for spec in specs]
+        job.input.bits, job.inverse_order = self.input.bits.transpose(order), np.argsort(order)
         job.header = _Header(specs, job.input.dtype, job.input.shape, self.header.name)
-        return job if job.input.bits.flags.c_contiguous else None
+        return job
 
     def parts(self) -> _Parts:
         """The parts of a PoolRequest."""
@@ -169,17 +171,13 @@ class Reply:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._input = job.input
-        self._masked = job.masked
-        self._inverse_order = job.inverse_order
-        # Each spec's output, then its indices if it has them, as bits and their dtype.
-        self._results: list[list[tuple[NDArray[Any], str]]] = []
+        # For each spec, by their names, what makes the caller's arrays once their bits are filled.
+        self._results: list[dict[str, Callable[[], Any]]] = []
         self._unfilled: list[memoryview] = []
 
     def read_response(self, response: pb.PoolResponse) -> "Reply":
         self._results = [
-            [self._read_tensor(result.output)]
-            + ([self._read_tensor(result.indices)] if result.HasField("indices") else [])
+            {field.name: self._read_tensor(tensor) for field, tensor in result.ListFields()}
             for result in response.results
         ]
         return self
@@ -207,20 +205,17 @@ class Reply:
     def results(self) -> list[Result[Any]]:
         if self._unfilled or not self._results:
             raise _errors.from_status("INTERNAL", "the reply is short of its shapes")
-        results = [Result(*starmap(self._make_result, tensors)) for tensors in self._results]
-        return self._masked.mask_results(results) if self._masked else results
+        results = [Result(**{name: make() for name, make in own.items()}) for own in self._results]
+        return self._job.masked.mask_results(results) if self._job.masked else results
 
-    def _make_result(self, bits: NDArray[Any], dtype: str) -> Any:
-        order = self._inverse_order
-        return self._input.make_result(bits.transpose(order) if order else bits, dtype)
-
-    def _read_tensor(self, tensor: pb.Tensor) -> tuple[NDArray[Any], str]:
-        dtype = _DTYPE_NAMES[tensor.dtype]
+    def _read_tensor(self, tensor: pb.Tensor) -> Callable[[], Any]:
+        dtype, order = _DTYPE_NAMES[tensor.dtype], self._job.inverse_order
         bits = np.empty(tuple(tensor.shape), STORAGE[dtype])
         if bits.size:
             self._unfilled.append(bits.reshape(-1).view(np.uint8).data)
         self._fill(tensor.data)
-        return bits, dtype
+        view = bits if order is None else bits.transpose(order)
+        return functools.partial(self._job.input.make_result, view, dtype)
 
     def _fill(self, chunk: bytes) -> None:
         if not chunk:
