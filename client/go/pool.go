@@ -105,7 +105,7 @@ func (j job) unary(ctx context.Context, service pb.PoolingServiceClient) ([]Resu
 func (j job) streamWithin(limit int64) rpc[[]Result] {
 	return func(ctx context.Context, service pb.PoolingServiceClient) ([]Result, error) {
 		if headerBytes := j.size - len(j.message.Input.Data); int64(headerBytes) > limit {
-			return nil, errorf(codes.ResourceExhausted, "the specs and their masks take %d bytes, but "+
+			return nil, errorf(codes.ResourceExhausted, "the specs with their masks and spans take %d bytes, but "+
 				"--max-message-size is %d; split the job, or leave cells out by ignore", headerBytes, limit)
 		}
 		return j.stream(ctx, service, max(1, int(min(limit, chunkMessageBytes))-framingBytes))

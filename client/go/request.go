@@ -17,9 +17,10 @@ type Request struct {
 	Name string
 }
 
-// Result is what one spec gives. Indices is nil unless the spec asks for them.
+// Result is what one spec gives. Indices and Counts are nil unless the spec asks for them, and
+// Counts is a Tensor[int64].
 type Result struct {
-	Output, Indices AnyTensor
+	Output, Indices, Counts AnyTensor
 }
 
 // framingBytes is more than the tag and length that go around a chunk or an item of a batch.
@@ -71,14 +72,15 @@ func decodeResponse(response *pb.PoolResponse) ([]Result, error) {
 func (r *reply) readResponse(response *pb.PoolResponse) (err error) {
 	r.results = make([]Result, len(response.GetResults()))
 	for i, result := range response.GetResults() {
-		if r.results[i].Output, err = r.readTensor(result.Output); err != nil {
-			return err
-		}
-		if result.Indices == nil {
-			continue
-		}
-		if r.results[i].Indices, err = r.readTensor(result.Indices); err != nil {
-			return err
+		own := &r.results[i]
+		tensors := []*AnyTensor{&own.Output, &own.Indices, &own.Counts}
+		for j, message := range []*pb.Tensor{result.Output, result.Indices, result.Counts} {
+			if message == nil && j > 0 {
+				continue
+			}
+			if *tensors[j], err = r.readTensor(message); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -181,7 +181,7 @@ func (j job) pieceBytes() int {
 		return slotBytes
 	}
 	spec := j.message.Specs[0]
-	first := -max(len(spec.OutputSize), len(spec.Kernel))
+	first := -pooledAxes(spec)
 	if spec.Axis != nil {
 		first = int(*spec.Axis)
 	}

@@ -41,8 +41,13 @@ type Region struct {
 	X1, Y1, X2, Y2 float64
 }
 
-// Spec says what to pool, and how. Set either OutputSize or Kernel: the number of its entries is
-// the number of pooled axes.
+// Span is the window of the cells from Start up to, but not including, End.
+type Span struct {
+	Start, End int
+}
+
+// Spec says what to pool, and how. Set one of OutputSize, Kernel and Spans: the number of its
+// entries is the number of pooled axes.
 type Spec struct {
 	Reduction  Reduction
 	OutputSize []int
@@ -59,6 +64,9 @@ type Spec struct {
 	// last window that overhangs the padded input.
 	Kernel, Stride, Padding, Dilation []int
 	CeilMode                          bool
+
+	// Spans lists the windows of each pooled axis. They may overlap, be empty or come in any order.
+	Spans [][]Span
 
 	// An avg with padding needs one of these. CountPadding divides by the whole kernel, as PyTorch
 	// does by default; NoCountPadding by the input's cells alone, as ONNX and Keras do.
@@ -78,6 +86,11 @@ type Spec struct {
 	Mask AnyTensor
 	// Ignore is nil, or an integer or a float such as math.NaN(): cells equal to it are left out.
 	Ignore any
+
+	// ReturnCounts asks for the number of cells that each window kept. One that keeps fewer than
+	// MinCount gives what a window with no cell gives.
+	ReturnCounts bool
+	MinCount     int
 }
 
 // encode checks only what the message cannot carry to the server.
@@ -94,6 +107,9 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 		CeilMode:      s.CeilMode,
 		Lengths:       toInt64s(s.Lengths),
 		Regions:       encodeRegions(s.Regions),
+		Spans:         encodeSpans(s.Spans),
+		ReturnCounts:  s.ReturnCounts,
+		MinCount:      int64(s.MinCount),
 	}
 	switch {
 	case s.Axis != nil && s.ChannelsLast:
@@ -105,7 +121,7 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 	case s.Axis != nil:
 		message.Axis = proto.Int32(int32(*s.Axis))
 	case s.ChannelsLast:
-		message.Axis = proto.Int32(-int32(max(len(s.OutputSize), len(s.Kernel))) - 1)
+		message.Axis = proto.Int32(-int32(pooledAxes(message)) - 1)
 	}
 	if s.CountPadding && s.NoCountPadding {
 		return nil, errorf(codes.InvalidArgument,
@@ -125,32 +141,50 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 	if s.Mask != nil {
 		message.Mask = encodeTensor(s.Mask)
 	}
-	if s.Ignore != nil {
-		ignore, exact := asFloat64(s.Ignore)
-		if !exact {
-			return nil, errorf(codes.InvalidArgument,
-				"specs[%d].ignore is the %T %[2]v, but must be a number that a float64 holds exactly",
-				index, s.Ignore)
-		}
-		message.Ignore = &ignore
+	if s.Ignore != nil && !setIgnore(message, s.Ignore) {
+		return nil, errorf(codes.InvalidArgument,
+			"specs[%d].ignore is the %T %[2]v, but must be an integer, a float32 or a float64", index, s.Ignore)
 	}
 	return message, nil
 }
 
-func asFloat64(number any) (value float64, exact bool) {
+func pooledAxes(spec *pb.Spec) int {
+	return max(len(spec.OutputSize), len(spec.Kernel), len(spec.Spans))
+}
+
+// setIgnore takes an integer field only if a double would round, since older servers have none.
+func setIgnore(message *pb.Spec, number any) bool {
 	var whole big.Int
 	switch v := reflect.ValueOf(number); number.(type) {
 	case float32, float64:
-		return v.Float(), true
+		message.Ignore = proto.Float64(v.Float())
+		return true
 	case int, int8, int16, int32, int64:
 		whole.SetInt64(v.Int())
 	case uint, uint8, uint16, uint32, uint64:
 		whole.SetUint64(v.Uint())
 	default:
-		return 0, false
+		return false
 	}
-	value, accuracy := whole.Float64()
-	return value, accuracy == big.Exact
+	if value, accuracy := whole.Float64(); accuracy == big.Exact {
+		message.Ignore = &value
+	} else if whole.IsInt64() {
+		message.IgnoreInt64 = proto.Int64(whole.Int64())
+	} else {
+		message.IgnoreUint64 = proto.Uint64(whole.Uint64())
+	}
+	return true
+}
+
+func encodeSpans(axes [][]Span) (messages []*pb.Tensor) {
+	for _, spans := range axes {
+		rows := Tensor[int64]{Shape: []int{len(spans), 2}, Data: make([]int64, 0, 2*len(spans))}
+		for _, span := range spans {
+			rows.Data = append(rows.Data, int64(span.Start), int64(span.End))
+		}
+		messages = append(messages, encodeTensor(rows))
+	}
+	return messages
 }
 
 func encodeRegions(regions []Region) *pb.Tensor {

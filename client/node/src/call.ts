@@ -97,8 +97,8 @@ export class Call {
     if (headerBytes > limit) {
       throw fromStatus(
         status.RESOURCE_EXHAUSTED,
-        `the specs and their masks take ${headerBytes} bytes, but --max-message-size is ${limit}; ` +
-          "split the job, or leave cells out by ignore",
+        `the specs with their masks and spans take ${headerBytes} bytes, but --max-message-size ` +
+          `is ${limit}; split the job, or leave cells out by ignore`,
       );
     }
     return this.#send(stream(job, Math.max(1, Math.min(CHUNK_BYTES, limit - FRAMING_BYTES))));

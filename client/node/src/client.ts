@@ -6,7 +6,7 @@ import { Replicas } from "./replicas.js";
 import type { AxisExplanation, ServerInfo } from "./reports.js";
 import { Job, type Outcome, type Request, type Result } from "./request.js";
 import type { CallOptions } from "./send.js";
-import { encodeSizes, type OutputSize, type Spec } from "./spec.js";
+import { encodeSizes, type AdaptiveFields, type OutputSize, type Spec } from "./spec.js";
 import type { MaxArray, TensorInput, TypedArray } from "./tensor.js";
 import type { TlsFiles } from "./tls.js";
 
@@ -27,11 +27,7 @@ export interface PoolOptions extends CallOptions {
   name?: string;
 }
 
-export type AdaptiveOptions = PoolOptions &
-  Pick<
-    Spec,
-    "axis" | "channelsLast" | "lengths" | "mask" | "ignore" | "returnIndices" | "indexDtype"
-  >;
+export type AdaptiveOptions = PoolOptions & AdaptiveFields;
 
 /** Four channels of 8 bits for each pixel, as in a canvas's `ImageData`. */
 export interface Image<T = Uint8ClampedArray> {

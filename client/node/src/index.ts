@@ -5,6 +5,6 @@ export type { StatusCode } from "./errors.js";
 export type { AxisExplanation, ServerInfo } from "./reports.js";
 export type { Outcome, Request, Result } from "./request.js";
 export type { CallOptions } from "./send.js";
-export type { Region, Spec } from "./spec.js";
+export type { Region, Span, Spec } from "./spec.js";
 export type { Dtype, Tensor, TensorInput, TypedArray } from "./tensor.js";
 export type { TlsFiles } from "./tls.js";

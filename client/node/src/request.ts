@@ -14,10 +14,11 @@ export interface Request {
   name?: string;
 }
 
-/** What one spec gives. It has `indices` only if the spec asks for them. */
+/** What one spec gives. It has `indices` and `counts` only if the spec asks for them. */
 export interface Result<T extends TypedArray = TypedArray> {
   output: Tensor<T>;
   indices?: Tensor<BigInt64Array | Int32Array>;
+  counts?: Tensor<BigInt64Array>;
 }
 
 /** The results of one request of a batch, or the error that it alone failed with. */
@@ -75,10 +76,15 @@ export class Reply {
   readonly #unfilled: Uint8Array[] = [];
 
   readResponse(response?: pb.PoolResponse): this {
-    this.#results = (response?.results ?? []).map(({ output, indices }) => ({
-      output: this.#readTensor(output ?? create(pb.TensorSchema)),
-      ...(indices && { indices: this.#readTensor(indices) as Result["indices"] }),
-    }));
+    this.#results = (response?.results ?? []).map((result) => {
+      // In the order of their bytes. A missing output is read as one with no dtype, an error.
+      const messages = { ...result, output: result.output ?? create(pb.TensorSchema) };
+      const tensors = pb.ResultSchema.fields.flatMap(({ localName }) => {
+        const message = messages[localName as keyof Result];
+        return message ? [[localName, this.#readTensor(message)]] : [];
+      });
+      return Object.fromEntries(tensors) as Result;
+    });
     return this;
   }
 

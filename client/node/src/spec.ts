@@ -1,8 +1,8 @@
-import { create } from "@bufbuild/protobuf";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
 
 import { checkArray, invalid } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
-import { encodeIntegers, encodeTensor, type TensorInput } from "./tensor.js";
+import { encodeInteger, encodeIntegers, encodeTensor, type TensorInput } from "./tensor.js";
 
 /** One size per pooled axis. `null` keeps the axis's length. */
 export type OutputSize = readonly (number | null)[];
@@ -10,7 +10,10 @@ export type OutputSize = readonly (number | null)[];
 /** A box for ROI pooling, before scaling. Both corners are inside it. */
 export type Region = readonly [batch: number, x1: number, y1: number, x2: number, y2: number];
 
-/** What to pool, and how. Set `outputSize` or `kernel`: each entry stands for one pooled axis. */
+/** The window of the cells from `start` up to, but not including, `end`. */
+export type Span = readonly [start: number, end: number];
+
+/** What to pool, and how. Set `outputSize`, `kernel` or `spans`: each entry is one pooled axis. */
 export interface Spec {
   reduction: "max" | "min" | "avg" | "sum";
   outputSize?: OutputSize;
@@ -30,6 +33,8 @@ export interface Spec {
   ceilMode?: boolean;
   /** An avg with padding must choose: PyTorch counts it by default, ONNX and Keras do not. */
   countPadding?: boolean;
+  /** Each axis's windows, as pairs or a [K,2]. They may overlap, be empty or come in any order. */
+  spans?: readonly (readonly Span[] | TensorInput)[];
   /** For each item of a padded batch, the valid length of the first pooled axis. */
   lengths?: Iterable<number | bigint>;
   /** Boxes that are each pooled to `outputSize`. `spatialScale` multiplies their corners. */
@@ -42,7 +47,25 @@ export interface Spec {
   mask?: TensorInput;
   /** Cells equal to this number, or NaN, are left out. */
   ignore?: number | bigint;
+  /** Also give the number of cells that each window kept. */
+  returnCounts?: boolean;
+  /** A window that keeps fewer cells gives what a window with no cell gives. */
+  minCount?: number;
 }
+
+/** The fields that the adaptive shorthands take as options. */
+export type AdaptiveFields = Pick<
+  Spec,
+  | "axis"
+  | "channelsLast"
+  | "lengths"
+  | "mask"
+  | "ignore"
+  | "returnIndices"
+  | "indexDtype"
+  | "returnCounts"
+  | "minCount"
+>;
 
 const KEEP_SIZE = -1;
 const REDUCTIONS = {
@@ -51,6 +74,7 @@ const REDUCTIONS = {
   avg: pb.Reduction.AVG,
   sum: pb.Reduction.SUM,
 };
+const BOX_COLUMNS = ["batch", "x1", "y1", "x2", "y2"];
 const INDEX_DTYPES = { int64: pb.Dtype.INT64, int32: pb.Dtype.INT32 };
 
 export function encodeSizes(sizes: OutputSize, field: string): bigint[] {
@@ -64,58 +88,64 @@ export function encodeSizes(sizes: OutputSize, field: string): bigint[] {
   );
 }
 
+type Fields = Omit<MessageInitShape<typeof pb.SpecSchema>, "$typeName">;
+/** `field` is the name to use in an error. */
+type Encoder<T> = (value: T, field: string, input: pb.Tensor) => Fields;
+
+const ENCODERS: { [Key in keyof Required<Spec>]: Encoder<Required<Spec>[Key]> } = {
+  reduction: (name, field) => ({ reduction: choose(REDUCTIONS, name, field) }),
+  outputSize: (sizes, field) => ({ outputSize: encodeSizes(sizes, field) }),
+  axis: (axis, field) => {
+    if (axis !== (axis | 0)) throw invalid(`${field} is ${axis}, which no input has`);
+    return { axis };
+  },
+  channelsLast: () => ({}), // It becomes `axis`, once the pooled axes can be counted.
+  returnIndices: (returnIndices) => ({ returnIndices }),
+  indexDtype: (name, field) => ({ indexDtype: choose(INDEX_DTYPES, name, field) }),
+  kernel: (sizes, field) => ({ kernel: encodeSizes(sizes, field) }),
+  stride: (sizes, field) => ({ stride: encodeSizes(sizes, field) }),
+  padding: (sizes, field) => ({ padding: encodeSizes(sizes, field) }),
+  dilation: (sizes, field) => ({ dilation: encodeSizes(sizes, field) }),
+  ceilMode: (ceilMode) => ({ ceilMode }),
+  countPadding: (countPadding) => ({ countPadding }),
+  spans: (axes, field) => {
+    checkArray(axes, field);
+    return { spans: axes.map((spans, i) => encodeSpans(spans, `${field}[${i}]`)) };
+  },
+  lengths: (given, field, { shape }) => {
+    const lengths = encodeIntegers(given ?? [], field);
+    // On the wire an empty list is no list, and would pool the padding too.
+    if (given && lengths.length === 0 && shape[0] > 0) {
+      throw invalid(`${field} has 0 entries, but the input has ${shape[0]} items`);
+    }
+    return { lengths };
+  },
+  regions: (boxes, field) => ({ regions: boxes && encodeRows(boxes, BOX_COLUMNS, field) }),
+  spatialScale: (spatialScale) => ({ spatialScale }),
+  mask: (mask, field) => ({ mask: encodeTensor(mask, field) }),
+  ignore: encodeIgnore,
+  returnCounts: (returnCounts) => ({ returnCounts }),
+  minCount: (count, field) => ({ minCount: encodeInteger(count, field) }),
+};
+const KEYS = Object.keys(ENCODERS) as (keyof Spec)[];
+
 /** Checks only what the message cannot carry to the server. */
-export function encodeSpec(spec: Spec, { dtype, shape }: pb.Tensor, field: string): pb.Spec {
-  const {
-    reduction,
-    outputSize = [],
-    axis,
-    channelsLast,
-    returnIndices,
-    indexDtype = "int64",
-    kernel = [],
-    stride = [],
-    padding = [],
-    dilation = [],
-    ceilMode,
-    countPadding,
-    lengths,
-    regions,
-    spatialScale,
-    mask,
-    ignore,
-    ...unknown
-  } = spec;
-  for (const key of Object.keys(unknown)) {
-    throw invalid(`${field} has the unknown field ${key}`);
+export function encodeSpec(spec: Spec, input: pb.Tensor, field: string): pb.Spec {
+  for (const key of Object.keys(spec)) {
+    if (!Object.hasOwn(ENCODERS, key)) throw invalid(`${field} has the unknown field ${key}`);
   }
-  if (axis !== undefined && channelsLast) {
-    throw invalid(`${field} has both axis and channelsLast, but may have one`);
+  const fields: Fields = {};
+  for (const key of KEYS.filter((key) => spec[key] !== undefined)) {
+    const name = key.replace(/[A-Z]/g, (capital) => `_${capital.toLowerCase()}`);
+    Object.assign(fields, ENCODERS[key](spec[key] as never, `${field}.${name}`, input));
   }
-  if (axis !== undefined && axis !== (axis | 0)) {
-    throw invalid(`${field}.axis is ${axis}, which no input has`);
-  }
-  const message = create(pb.SpecSchema, {
-    reduction: choose(REDUCTIONS, reduction, `${field}.reduction`),
-    outputSize: encodeSizes(outputSize, `${field}.output_size`),
-    axis: channelsLast ? -(outputSize.length || kernel.length) - 1 : axis,
-    returnIndices,
-    indexDtype: choose(INDEX_DTYPES, indexDtype, `${field}.index_dtype`),
-    kernel: encodeSizes(kernel, `${field}.kernel`),
-    stride: encodeSizes(stride, `${field}.stride`),
-    padding: encodeSizes(padding, `${field}.padding`),
-    dilation: encodeSizes(dilation, `${field}.dilation`),
-    ceilMode,
-    countPadding,
-    lengths: encodeIntegers(lengths ?? [], `${field}.lengths`),
-    regions: regions && encodeRegions(regions, `${field}.regions`),
-    spatialScale,
-    mask: mask === undefined ? mask : encodeTensor(mask, `${field}.mask`),
-    ignore: ignore === undefined ? ignore : encodeIgnore(ignore, dtype, `${field}.ignore`),
-  });
-  // On the wire an empty list is no list, and would pool the padding too.
-  if (lengths && message.lengths.length === 0 && shape[0] > 0) {
-    throw invalid(`${field}.lengths has 0 entries, but the input has ${shape[0]} items`);
+  const message = create(pb.SpecSchema, fields);
+  if (spec.channelsLast) {
+    if (message.axis !== undefined) {
+      throw invalid(`${field} has both axis and channelsLast, but may have one`);
+    }
+    message.axis =
+      -(message.outputSize.length || message.kernel.length || message.spans.length) - 1;
   }
   return message;
 }
@@ -128,28 +158,37 @@ function choose<T>(choices: Record<string, T>, name: string, field: string): T {
 }
 
 /** A rounded value would match other cells, or none. */
-function encodeIgnore(ignore: number | bigint, input: pb.Dtype, field: string): number {
-  const value = Number(ignore);
+function encodeIgnore(ignore: number | bigint, field: string, { dtype }: pb.Tensor): Fields {
   if (typeof ignore === "bigint") {
-    if (Number.isFinite(value) && BigInt(value) === ignore) return value;
-    throw invalid(`${field} is ${ignore}, which a float64 cannot hold exactly`);
+    const value = Number(ignore);
+    // First, since older servers have no other field.
+    if (Number.isFinite(value) && BigInt(value) === ignore) return { ignore: value };
+    if (BigInt.asIntN(64, ignore) === ignore) return { ignoreInt64: ignore };
+    if (BigInt.asUintN(64, ignore) === ignore) return { ignoreUint64: ignore };
+    throw invalid(`${field} is ${ignore}, which no dtype holds exactly`);
   }
   if (typeof ignore !== "number") throw invalid(`${field} must be a number or a bigint`);
-  const isWide = input === pb.Dtype.INT64 || input === pb.Dtype.UINT64;
-  if (isWide && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
-    throw invalid(`${field} is ${value}, which may have been rounded: pass a bigint`);
+  const isWide = dtype === pb.Dtype.INT64 || dtype === pb.Dtype.UINT64;
+  if (isWide && Math.abs(ignore) > Number.MAX_SAFE_INTEGER) {
+    throw invalid(`${field} is ${ignore}, which may have been rounded: pass a bigint`);
   }
-  return value;
+  return { ignore };
 }
 
-function encodeRegions(regions: readonly Region[], field: string): pb.Tensor {
-  checkArray(regions, field);
-  const data = new Float64Array(regions.length * 5);
-  regions.forEach((region, i) => {
-    if (region?.length !== 5) {
-      throw invalid(`${field}[${i}] must be [batch, x1, y1, x2, y2]`);
+function encodeSpans(spans: readonly Span[] | TensorInput, field: string): pb.Tensor {
+  if ("data" in Object(spans)) return encodeTensor(spans as TensorInput, field);
+  return encodeRows(spans as readonly Span[], ["start", "end"], field);
+}
+
+/** The server checks that those numbers are whole which must be. */
+function encodeRows(rows: readonly (readonly number[])[], columns: string[], field: string) {
+  checkArray(rows, field);
+  const data = new Float64Array(rows.length * columns.length);
+  for (const [i, row] of rows.entries()) {
+    if (row?.length !== columns.length || !Array.from(row).every((x) => typeof x === "number")) {
+      throw invalid(`${field}[${i}] must be the numbers [${columns.join(", ")}]`);
     }
-    data.set(region, i * 5);
-  });
-  return encodeTensor({ data, shape: [regions.length, 5] }, field);
+    data.set(row, i * columns.length);
+  }
+  return encodeTensor({ data, shape: [rows.length, columns.length] }, field);
 }

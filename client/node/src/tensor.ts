@@ -55,14 +55,16 @@ export function bytesOf(data: ArrayBufferView): Uint8Array {
   return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
 }
 
+export function encodeInteger(value: number | bigint, field: string): bigint {
+  if (!Number.isSafeInteger(typeof value === "bigint" ? Number(value) : value)) {
+    throw invalid(`${field} is ${String(value)}, but must be a whole number below 2^53`);
+  }
+  return BigInt(value);
+}
+
 export function encodeIntegers(values: Iterable<number | bigint>, field: string): bigint[] {
   if (!(Symbol.iterator in Object(values))) throw invalid(`${field} must be an array of integers`);
-  return Array.from(values, (value, i) => {
-    if (!Number.isSafeInteger(typeof value === "bigint" ? Number(value) : value)) {
-      throw invalid(`${field}[${i}] is ${String(value)}, but must be a whole number below 2^53`);
-    }
-    return BigInt(value);
-  });
+  return Array.from(values, (value, i) => encodeInteger(value, `${field}[${i}]`));
 }
 
 /** The message's data is a view of the caller's memory. */

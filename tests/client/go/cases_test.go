@@ -37,7 +37,10 @@ type specCase struct {
 	Dilation                         []int
 	CeilMode                         bool `json:"ceil_mode"`
 	Mask                             *tensorCase
-	Ignore                           any
+	Ignore                           json.RawMessage
+	Spans                            [][][2]int
+	ReturnCounts                     bool `json:"return_counts"`
+	MinCount                         int  `json:"min_count"`
 }
 
 type errorCase struct {
@@ -49,7 +52,7 @@ type poolCase struct {
 	Name      string
 	Input     tensorCase
 	Specs     []specCase
-	Results   []struct{ Output, Indices *tensorCase }
+	Results   []struct{ Output, Indices, Counts *tensorCase }
 	Tolerance float64
 	Error     *errorCase
 }
@@ -93,10 +96,17 @@ func (c poolCase) request() adaptpool.Request {
 			CountPadding:   s.CountPadding != nil && *s.CountPadding,
 			NoCountPadding: s.CountPadding != nil && !*s.CountPadding,
 			Lengths:        s.Lengths, SpatialScale: s.SpatialScale,
-			Dilation: s.Dilation, CeilMode: s.CeilMode, Ignore: s.Ignore,
+			Dilation: s.Dilation, CeilMode: s.CeilMode, ReturnCounts: s.ReturnCounts, MinCount: s.MinCount,
 		}
-		if s.Ignore == "nan" {
-			spec.Ignore = math.NaN()
+		if s.Ignore != nil {
+			spec.Ignore = parseNumber(s.Ignore)
+		}
+		for _, rows := range s.Spans {
+			var spans []adaptpool.Span
+			for _, row := range rows {
+				spans = append(spans, adaptpool.Span{Start: row[0], End: row[1]})
+			}
+			spec.Spans = append(spec.Spans, spans)
 		}
 		if s.Mask != nil {
 			spec.Mask = s.Mask.build().tensor()
@@ -143,24 +153,37 @@ func build[T adaptpool.Element](c tensorCase) builtTensor {
 		if c.Ramp != nil {
 			data[i] = T((c.Ramp.Start + i*c.Ramp.Step) % c.Ramp.Modulus)
 		} else {
-			data[i] = parse[T](strings.Trim(string(c.Values[i]), `"`))
+			data[i] = parse[T](c.Values[i])
 		}
 	}
 	return built[T]{Shape: c.Shape, Data: data}
 }
 
-func parse[T adaptpool.Element](text string) T {
+// parseNumber gives the first of an int64, a uint64 and a float64 that holds the number.
+func parseNumber(number json.RawMessage) any {
+	text := strings.Trim(string(number), `"`)
 	if value, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return T(value)
+		return value
 	}
 	if value, err := strconv.ParseUint(text, 10, 64); err == nil {
-		return T(value)
+		return value
 	}
 	value, err := strconv.ParseFloat(text, 64)
 	if err != nil {
 		panic(err)
 	}
-	return T(value)
+	return value
+}
+
+func parse[T adaptpool.Element](number json.RawMessage) T {
+	switch value := parseNumber(number).(type) {
+	case int64:
+		return T(value)
+	case uint64:
+		return T(value)
+	default:
+		return T(value.(float64))
+	}
 }
 
 func (b built[T]) tensor() adaptpool.AnyTensor { return adaptpool.Tensor[T](b) }

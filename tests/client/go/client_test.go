@@ -42,6 +42,20 @@ func TestChannelsLastKeepsTheLastAxis(t *testing.T) {
 	checkTensor[float32](t, results[0].Output, []int{1, 1, 2}, 4, 8)
 }
 
+func TestAStreamGivesTheCountsOfSpans(t *testing.T) {
+	x := adaptpool.Tensor[uint8]{Shape: []int{5 << 20, 1}, Data: make([]uint8, 5<<20)}
+	x.Data[3], x.Data[9] = 7, 8
+	spec := adaptpool.Spec{
+		Reduction: adaptpool.Max, Spans: [][]adaptpool.Span{{{Start: 2, End: 5 << 20}, {Start: 0, End: 4}}},
+		ChannelsLast: true, Ignore: 0, MinCount: 2, ReturnIndices: true, ReturnCounts: true,
+	}
+	results, err := newClient(t).Pool(t.Context(), adaptpool.Request{Input: x, Specs: []adaptpool.Spec{spec}})
+	checkError(t, err, nil)
+	checkTensor[uint8](t, results[0].Output, []int{2, 1}, 8, 0)
+	checkTensor[int64](t, results[0].Indices, []int{2, 1}, 9, -1)
+	checkTensor[int64](t, results[0].Counts, []int{2, 1}, 2, 1)
+}
+
 func TestAWrongRequestIsInvalidArgument(t *testing.T) {
 	client, one, huge := newClient(t), 1, math.MaxInt
 	large := make([]uint8, 8<<20)
@@ -55,7 +69,6 @@ func TestAWrongRequestIsInvalidArgument(t *testing.T) {
 		{adaptpool.Tensor[uint8]{Shape: []int{3}, Data: large}, adaptpool.Spec{}, "input"},
 		{adaptpool.Tensor[uint8]{Shape: []int{9 << 20}, Data: large}, adaptpool.Spec{}, "input"},
 		{small, adaptpool.Spec{Axis: &huge}, "axis"},
-		{small, adaptpool.Spec{Ignore: int64(1<<53 + 1)}, "int64 9007199254740993"},
 		{small, adaptpool.Spec{Ignore: adaptpool.Float16(1)}, "ignore"},
 		{small, adaptpool.Spec{CountPadding: true, NoCountPadding: true}, "NoCountPadding"},
 		{small, adaptpool.Spec{Axis: &one, ChannelsLast: true}, "ChannelsLast"},

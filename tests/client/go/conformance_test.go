@@ -39,11 +39,17 @@ func (c poolCase) check(t *testing.T, results []adaptpool.Result, err error) {
 	}
 	for i, want := range c.Results {
 		checkError(t, want.Output.build().compare(results[i].Output, c.Tolerance), nil)
-		if want.Indices != nil {
-			checkError(t, want.Indices.build().compare(results[i].Indices, 0), nil)
-		} else if results[i].Indices != nil {
-			t.Errorf("result %d has indices", i)
-		}
+		checkOptional(t, results[i].Indices, want.Indices)
+		checkOptional(t, results[i].Counts, want.Counts)
+	}
+}
+
+func checkOptional(t *testing.T, got adaptpool.AnyTensor, want *tensorCase) {
+	t.Helper()
+	if want != nil {
+		checkError(t, want.build().compare(got, 0), nil)
+	} else if got != nil {
+		t.Errorf("got %v, want no tensor", got)
 	}
 }
 

@@ -71,7 +71,7 @@ func (b built[T]) shared(t *testing.T, client *adaptpool.Client) adaptpool.AnyTe
 func exactly(results []adaptpool.Result, err error) string {
 	text := bytes.NewBufferString(fmt.Sprint(err))
 	for _, result := range results {
-		for _, tensor := range []adaptpool.AnyTensor{result.Output, result.Indices} {
+		for _, tensor := range []adaptpool.AnyTensor{result.Output, result.Indices, result.Counts} {
 			if tensor != nil {
 				fields := reflect.ValueOf(tensor)
 				fmt.Fprintf(text, "%T %v", tensor, fields.FieldByName("Shape"))

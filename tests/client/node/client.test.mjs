@@ -40,7 +40,7 @@ for (const [input, spec, message] of [
   [{}, { reduction: "mean" }, /reduction is mean/],
   [{}, { mask: [1, 0] }, /mask.data must be a typed array/],
   [{}, { ignore: "1" }, /ignore must be a number/],
-  [{}, { ignore: 2n ** 53n + 1n }, /cannot hold exactly/],
+  [{}, { ignore: 2n ** 64n + 1n }, /no dtype holds exactly/],
   [{ data: new BigInt64Array(4) }, { ignore: -(2 ** 63) }, /pass a bigint/],
   [{}, { outputSize: 1 }, /must be an array/],
   [{}, { outputSize: [-1] }, /output_size is -1/],
@@ -48,6 +48,10 @@ for (const [input, spec, message] of [
   [{}, { return_indices: true }, /unknown field return_indices/],
   [{}, { axis: 2 ** 32 }, /axis is 4294967296/],
   [{}, { axis: 1, channelsLast: true }, /both axis and channelsLast/],
+  [{}, { minCount: 1.5 }, /min_count is 1.5/],
+  [{}, { spans: [[0, 2]] }, /spans\[0\]\[0\] must be the numbers \[start, end\]/],
+  [{}, { spans: [[[null, 2]]] }, /spans\[0\]\[0\] must be the numbers/],
+  [{}, { outputSize: [], spans: [[[0, 1.5]]] }, /1.5/],
   [{}, { regions: [[0, 0, 1, 1]] }, /regions\[0\]/],
 ]) {
   test(`a wrong request is refused with ${message}`, async () => {
@@ -86,6 +90,16 @@ test("the shorthands take a mask and a bigint to ignore", async () => {
   const input = { data: BigInt64Array.of(-(2n ** 63n), 2n, 4n, 9n), shape: [4] };
   const options = { ignore: -(2n ** 63n), mask: { data: Uint8Array.of(1, 1, 1, 0), shape: [4] } };
   assert.deepEqual([...(await client.adaptiveAvgPool(input, [1], options)).output.data], [3]);
+});
+
+test("a stream gives the counts of spans that are a tensor", async () => {
+  const input = { data: new Uint8Array(5 << 20), shape: [5 << 20, 1] };
+  [input.data[3], input.data[9]] = [7, 8];
+  const spans = [{ data: Int32Array.of(2, 5 << 20, 0, 4), shape: [2, 2] }];
+  const spec = { reduction: "max", spans, channelsLast: true, ignore: 0, minCount: 2 };
+  const [result] = await client.pool(input, [{ ...spec, returnIndices: true, returnCounts: true }]);
+  const { output, indices, counts } = result;
+  assert.deepEqual([...output.data, ...indices.data, ...counts.data], [8, 0, 9n, -1n, 2n, 1n]);
 });
 
 test("a mask that no message holds is refused with the way out", async () => {

@@ -43,6 +43,11 @@ function tensorOf({ dtype, shape, values, ramp }) {
   return { data, shape, dtype };
 }
 
+function ignoreOf(ignore) {
+  if (typeof ignore !== "string") return ignore;
+  return ignore === "nan" ? NaN : BigInt(ignore);
+}
+
 function assertTensor(actual, tensor, tolerance = 0) {
   const expected = tensorOf(tensor);
   const describe = ({ data, shape, dtype }) => [data.constructor, data.length, shape, dtype];
@@ -64,10 +69,11 @@ function assertError(outcome, { code, mentions }) {
 function assertOutcome(outcome, { results, tolerance, error }) {
   if (error) return assertError(outcome, error);
   assert.equal(outcome.length, results.length, outcome.stack);
-  results.forEach(({ output, indices }, i) => {
-    assertTensor(outcome[i].output, output, tolerance);
-    if (indices) assertTensor(outcome[i].indices, indices);
-    else assert.equal(outcome[i].indices, undefined);
+  results.forEach((result, i) => {
+    assert.deepEqual(Object.keys(outcome[i]).sort(), Object.keys(result).sort());
+    for (const [key, tensor] of Object.entries(result)) {
+      assertTensor(outcome[i][key], tensor, key === "output" ? tolerance : 0);
+    }
   });
 }
 
@@ -77,7 +83,7 @@ const requests = poolCases.map(({ input, specs, name }) => ({
   specs: specs.map((spec) => ({
     ...spec,
     mask: spec.mask && tensorOf(spec.mask),
-    ignore: spec.ignore === "nan" ? NaN : spec.ignore,
+    ignore: ignoreOf(spec.ignore),
   })),
   name,
 }));
