@@ -13,6 +13,7 @@ from dask.sizeof import sizeof
 
 import adaptpool
 from adaptpool import InvalidArgumentError, Spec
+from tests.support.python_programs import run_python
 
 DTYPES = ["f8", "f4", ">f4", "f2", ml_dtypes.bfloat16, "i1", "u1", "i2", "i4", "i8", "u8", bool]
 
@@ -42,6 +43,10 @@ def random_cells(rng, shape):
 
 
 def random_windows(rng, lengths):
+    if rng.random() < 0.25:
+        return {
+            "spans": [np.sort(rng.integers(0, n + 1, (rng.integers(1, 9), 2))) for n in lengths]
+        }
     if rng.random() < 0.5:
         most = [rng.choice([3, n, 2 * n]) for n in lengths]
         return {"output_size": [int(rng.integers(m + 1)) or None for m in most]}
@@ -71,6 +76,8 @@ def random_job(rng):
         index_dtype=str(rng.choice(["int64", "int32"])),
         mask=rng.random(mask_shape) < rng.choice([0.1, 0.8]) if rng.random() < 0.3 else None,
         ignore=[None, None, np.nan, 0, 2][rng.integers(5)],
+        return_counts=rng.random() < 0.3,
+        min_count=[None, None, 0, 2, 9][rng.integers(5)],
         **random_windows(rng, lengths),
     )
     chunks = random_chunks(rng, before, 2) + random_chunks(rng, lengths, (8, 4, 3)[axes - 1])
@@ -106,11 +113,12 @@ def test_random_jobs_equal_those_in_memory(pooler, seed):
         if rng.random() < 0.3:
             chunked = chunked.map_blocks(np.asfortranarray, meta=x[:0])
         (lazy,) = pooler.pool(chunked, lazy_spec)
-        output, indices = dask.compute(lazy.output, lazy.indices)
+        output, indices, counts = dask.compute(lazy.output, lazy.indices, lazy.counts)
 
         assert lazy.output.shape == output.shape == expected.output.shape
         assert lazy.output.dtype == output.dtype == expected.output.dtype
         np.testing.assert_array_equal(indices, expected.indices, strict=True)
+        np.testing.assert_array_equal(counts, expected.counts, strict=True)
         if output.dtype.kind in "iu":
             np.testing.assert_array_equal(output, expected.output)
         elif spec.reduction in ("max", "min"):
@@ -169,9 +177,42 @@ def test_parts_do_not_overflow_where_the_window_does_not(dtype):
 
 
 def test_indices_count_past_32_bits():
-    x = da.zeros(2**40 + 8, dtype="u1", chunks=((2**40, 8),))
-    _, indices = adaptpool.adaptive_max_pool1d(x, 2**38 + 2, return_indices=True)
-    assert indices[-2:].compute().tolist() == [2**40, 2**40 + 4]
+    x = da.zeros(2**33 + 32, dtype="u1", chunks=((2**33, 32),))
+    _, indices = adaptpool.adaptive_max_pool1d(x, 2**29 + 2, return_indices=True)
+    assert indices[-2:].compute().tolist() == [2**33, 2**33 + 16]
+
+
+@pytest.mark.parametrize("kernel", [5, 50, 150])
+def test_the_tasks_of_a_rolling_mean_grow_with_the_chunks_and_not_with_the_kernel(kernel):
+    x = np.random.default_rng(0).random((200, 3))
+    (lazy,) = adaptpool.pool(da.from_array(x, (1, 3)), Spec("avg", kernel=kernel, stride=1, axis=0))
+    assert len(lazy.output.dask) < 8 * len(x)
+    expected = np.lib.stride_tricks.sliding_window_view(x, kernel, 0).mean(-1)
+    np.testing.assert_allclose(lazy.output.compute(), expected, rtol=1e-14)
+
+
+def test_a_chunk_may_have_more_windows_than_a_message_holds(start_server):
+    client = adaptpool.Client(start_server("--max-message-size", "5MiB").address)
+    x = np.arange(1_000_001, dtype="i4")
+    lazy = client.adaptive_max_pool1d(da.from_array(x, 900_000), 700_000)
+    np.testing.assert_array_equal(lazy.compute(), adaptpool.adaptive_max_pool1d(x, 700_000))
+
+
+@pytest.mark.parametrize(("library", "plans"), [("dask.array", True), ("dask_array", False)])
+def test_an_expression_array_gives_a_lazy_one_of_its_kind(library, plans):
+    """Dask's kind of array is chosen before it is imported."""
+    source = f"""
+import dask, numpy as np, adaptpool
+dask.config.set({{"array.query-planning": {plans}, "scheduler": "synchronous"}})
+import {library} as da
+reads = []
+x = da.arange(10.0, chunks=4).map_blocks(lambda c: reads.append(c) or c, meta=np.empty(0)) * 2
+y, i = adaptpool.adaptive_max_pool1d(x[::-1], 3, return_indices=True, mask=x != 0)
+(z,) = adaptpool.pool(x, adaptpool.Spec("sum", spans=[[[8, 10], [0, 3]]], mask=[1] * 10))
+print(type(y) is type(z.output) is type(x), len(reads))
+print(*(y + 1).compute(), *i.compute(), *z.output.compute())
+"""
+    assert " ".join(run_python(source)) == "True 0 17.0 13.0 7.0 1 3 6 34.0 6.0"
 
 
 def test_lengths_follow_the_chunks_of_the_batch(pooler):
@@ -188,6 +229,9 @@ def test_masked_chunks_give_a_masked_result(pooler):
     assert pooler.adaptive_avg_pool1d(x, 4).compute().tolist() == [None, 3, 4.5, 6.5]
     _, indices = pooler.adaptive_max_pool1d(x, 4, return_indices=True)
     assert indices.compute().tolist() == [None, 3, 5, 7]
+    (few,) = pooler.pool(x, Spec("sum", 4, min_count=2, return_counts=True))
+    assert few.output.compute().tolist() == [None, None, 9, 13]
+    assert few.counts.compute().tolist() == [0, 1, 2, 2]
     disguised = x.map_blocks(lambda chunk: chunk, meta=np.empty(0))
     with pytest.raises(InvalidArgumentError, match="a chunk is a masked array"):
         pooler.adaptive_avg_pool1d(disguised, 4).compute()

@@ -9,14 +9,17 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
+from dask.core import flatten
 
 from adaptpool import _errors, _local
+from adaptpool._arrays import is_dask
 from adaptpool._dask.graph import Graph
-from adaptpool._dask.pieces import Job, Pooler
-from adaptpool._dask.windows import Windows
+from adaptpool._dask.pieces import Job, Pooler, fields
+from adaptpool._dask.windows import Regular, arrange, runs, whole_chunks
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._request import Result
-from adaptpool._spec import Fields, Spec, check_mask, check_specs
+from adaptpool._slabs import is_stored
+from adaptpool._spec import PER_AXIS_FIELDS, Fields, Spec, check_mask, check_specs
 
 
 def pool(pooler: Pooler, input: Any, specs: Spec | Sequence[Spec]) -> list[Result[Any]]:
@@ -29,22 +32,23 @@ def pool(pooler: Pooler, input: Any, specs: Spec | Sequence[Spec]) -> list[Resul
         checked = check_specs(bare, input.shape)
     except (TypeError, ValueError) as error:
         raise _errors.malformed(error) from None
-    input = input.rechunk([tuple(filter(None, chunks)) or (0,) for chunks in input.chunks])
-    pooled = [_pooled_axes(spec, input.shape, f"specs[{i}]") for i, spec in enumerate(checked)]
-    plain = list(map(_plain_spec, checked, pooled))
-    pool_one = _pool_masked if isinstance(input._meta, np.ma.MaskedArray) else _pool
-    return [
-        Result(*pool_one(pooler, input, replace(spec, mask=own.mask), axes, blank, f"specs[{i}]"))
-        for i, (spec, own, axes, blank) in enumerate(
-            zip(plain, listed, pooled, _dry_run(pooler, input, plain), strict=True)
-        )
-    ]
+    input = input.rechunk(tuple(tuple(filter(None, chunks)) or (0,) for chunks in input.chunks))
+    plain = [_plain_spec(own, input.shape, f"specs[{i}]") for i, own in enumerate(checked)]
+    results = []
+    for i, blank in enumerate(_dry_run(pooler, input, plain)):
+        pool_one = _pool_masked if isinstance(input._meta, np.ma.MaskedArray) else _pool
+        spec = replace(plain[i], mask=listed[i].mask)
+        arrays = pool_one(pooler, input, spec, fields(blank), f"specs[{i}]")
+        results.append(Result(**{kind: _like(input, array) for kind, array in arrays.items()}))
+    return results
 
 
-def _plain_spec(fields: Fields, axes: range) -> Spec:
-    """It shares nothing that the caller may change before the tasks run."""
-    sizes = [None if size < 0 else size for size in fields.get("output_size", [])]
-    return replace(Spec(**fields), axis=axes.start, output_size=sizes)
+def _like(input: Any, array: Any) -> Any:
+    """Each kind of expression array is rebuilt from a graph in this way when it is persisted."""
+    if type(array) is type(input):
+        return array
+    from_graph, keys = input.__dask_postpersist__()[0], list(flatten(array.__dask_keys__()))
+    return from_graph(dict(array.dask), array._meta, array.chunks, keys, array.name)
 
 
 def _check_chunks(array: Any, field: str) -> None:
@@ -56,20 +60,23 @@ def _check_chunks(array: Any, field: str) -> None:
             )
 
 
-def _pooled_axes(fields: Fields, shape: tuple[int, ...], field: str) -> range:
-    if "regions" in fields:
+def _plain_spec(own: Fields, shape: tuple[int, ...], field: str) -> Spec:
+    """Its axis counts from the first, and it shares nothing that the caller may still change."""
+    if "regions" in own:
         raise InvalidArgumentError(
             f"{field}.regions is set, but a Dask array cannot be pooled by regions: "
             "compute the maps that they lie on"
         )
-    count = len(fields.get("kernel") or fields.get("output_size", []))
-    axis = fields.get("axis", -max(count, 1))
+    sizes = [None if size < 0 else size for size in own.get("output_size", [])]
+    spans = [axis.bits.copy() for axis in own.get("spans", [])]
+    count = len(own.get("kernel") or spans or sizes)
+    axis = own.get("axis", -max(count, 1))
     first = axis + len(shape) if axis < 0 else axis
     if not 0 <= first <= len(shape) - count:
         raise InvalidArgumentError(
             f"{field} pools {count} axes from axis {axis}, which the input {list(shape)} lacks"
         )
-    return range(first, first + count)
+    return replace(Spec(**own), axis=first, output_size=sizes, spans=spans or None)
 
 
 def _dry_run(pooler: Pooler, input: Any, specs: list[Spec]) -> list[Result[Any]]:
@@ -77,53 +84,65 @@ def _dry_run(pooler: Pooler, input: Any, specs: list[Spec]) -> list[Result[Any]]
     if importlib.util.find_spec("adaptpool._engine"):
         pooler = _local.pool  # The servers need only be within reach of Dask's workers.
     try:
-        return pooler(np.empty((*input.shape, 0), input.dtype), specs)  # type: ignore[arg-type]
+        return pooler(np.empty((*input.shape, 0), input.dtype), specs)
     except InvalidArgumentError as error:
         shape = ",".join(map(str, input.shape))
         raise InvalidArgumentError(str(error).replace(f"[{shape},0]", f"[{shape}]")) from None
 
 
-def _pool(
-    pooler: Pooler, input: Any, spec: Spec, axes: range, blank: Result[Any], field: str
-) -> list[Any]:
-    if spec.lengths is not None and any(input.numblocks[axis] > 1 for axis in axes):
+def _pool(pooler: Pooler, input: Any, spec: Any, blanks: Fields, field: str) -> Fields:
+    axes = range(spec.axis, spec.axis + len(spec.kernel or spec.spans or spec.output_size))
+    is_whole = all(input.numblocks[axis] == 1 for axis in axes)
+    if spec.lengths is not None and not is_whole:
         raise InvalidArgumentError(
             f"{field}.lengths is set, so the pooled axes must each be one chunk: "
             f"pass input.rechunk({dict.fromkeys(axes, -1)})"
         )
-    inputs = [input]
-    mask_axes: list[int] = []
-    if spec.mask is not None:
-        mask, mask_axes = _align_mask(spec.mask, input, axes, f"{field}.mask")
-        inputs.append(mask)
-    shape = blank.output.shape[:-1]
-    dtypes = [array.dtype for array in (blank.output, blank.indices) if array is not None]
+    shape, dtype, chunks = blanks["output"].shape[:-1], blanks["output"].dtype, list(input.chunks)
     if 0 in shape:
-        return [da.empty(shape, dtype=dtype, chunks=-1) for dtype in dtypes]
-    windows = [_windows(spec, i, input.shape[axis], shape[axis]) for i, axis in enumerate(axes)]
-    job = Job(pooler, replace(spec, mask=None), dtypes[0], axes, windows, mask_axes)
-    return Graph(job, inputs, tokenize(job, *inputs)).arrays(dtypes)
+        return {kind: da.empty(shape, dtype=own.dtype, chunks=-1) for kind, own in blanks.items()}
+
+    by_axis = [
+        whole_chunks(c, (shape[axis],) if axis in axes else c) for axis, c in enumerate(chunks)
+    ]
+    dilation, padding, orders = spec.dilation or [1] * len(axes), [0] * len(axes), {}
+    own = replace(spec, mask=None)
+    if not is_whole:
+        for i, axis in enumerate(axes):
+            windows = _windows(spec, i, input.shape[axis], range(shape[axis]), dilation[i])
+            windows, orders[axis], chunks[axis] = arrange(windows, chunks[axis])
+            by_axis[axis] = runs(windows, chunks[axis])
+        padding = (spec.reduction == "avg" and spec.count_padding and spec.padding) or padding
+        unset = (*PER_AXIS_FIELDS, "ceil_mode", "count_padding")
+        own = replace(own, **{name: getattr(Spec, name) for name in unset})
+    inputs, mask_axes = [input.rechunk(tuple(chunks))], list[int]()
+    if spec.mask is not None:
+        mask, mask_axes = _align_mask(spec.mask, inputs[0], axes, f"{field}.mask")
+        inputs.append(mask)
+    job = Job(pooler, own, is_whole, dtype, input.shape, axes, mask_axes, dilation, padding)
+    token = tokenize(pooler, replace(spec, mask=None), *inputs)
+    results = Graph(job, inputs, token).arrays(by_axis, blanks)
+    for axis, order in orders.items():
+        results = {kind: array[(*[slice(None)] * axis, order)] for kind, array in results.items()}
+    return results
 
 
-def _pool_masked(
-    pooler: Pooler, input: Any, spec: Spec, axes: range, blank: Result[Any], field: str
-) -> list[Any]:
-    """As `MaskedJob`, this knows a window with no cell by its index."""
+def _pool_masked(pooler: Pooler, input: Any, spec: Spec, blanks: Fields, field: str) -> Fields:
     if spec.mask is not None:
         raise InvalidArgumentError(
             f"{field}.mask is set, but the input is a masked array: use one of the masks"
         )
-    cells, spec = da.ma.getdata(input), replace(spec, mask=~da.ma.getmaskarray(input))
-    indexed = replace(spec, reduction="max", return_indices=True)
-    (indexed_blank,) = _dry_run(pooler, cells, [replace(indexed, mask=None)])
-    _, indices = _pool(pooler, cells, indexed, axes, indexed_blank, field)
-    results = _pool(pooler, cells, spec, axes, blank, field)
-    return [da.ma.masked_array(result, indices < 0) for result in results]
+    counting = replace(spec, return_counts=True, mask=~da.ma.getmaskarray(input))
+    results = _pool(pooler, da.ma.getdata(input), counting, blanks | {"counts": np.int64()}, field)
+    empty = results["counts"] < (spec.min_count or 1)
+    return {
+        k: da.ma.masked_array(results[k], empty) if k != "counts" else results[k] for k in blanks
+    }
 
 
 def _align_mask(mask: Any, input: Any, axes: range, field: str) -> tuple[Any, list[int]]:
     """The mask as booleans with the input's rank and chunks, and the axes that it spans."""
-    if not isinstance(mask, da.Array):
+    if not (is_dask(mask) or is_stored(mask)):
         mask = check_mask(mask, field).bits
     _check_chunks(mask, field)
     choices = [list(axes), sorted({0, *axes}), list(range(input.ndim))]
@@ -135,21 +154,14 @@ def _align_mask(mask: Any, input: Any, axes: range, field: str) -> tuple[Any, li
         )
     spanned = shapes[mask.shape]
     chunks = tuple(input.chunks[axis] for axis in spanned)
-    mask = mask.rechunk(chunks) if isinstance(mask, da.Array) else da.from_array(mask, chunks)
+    mask = mask.rechunk(chunks) if is_dask(mask) else da.from_array(mask, chunks)
     index = tuple(slice(None) if axis in spanned else None for axis in range(input.ndim))
     return mask.astype(bool)[index], spanned
 
 
-def _windows(spec: Any, i: int, length: int, outputs: int) -> Windows:
+def _windows(spec: Any, i: int, length: int, outputs: range, dilation: int) -> Any:
     """Those of the `i`th pooled axis."""
     if not spec.kernel:
-        return Windows(length, outputs, stride=length, span=length, scale=outputs)
-    dilation = spec.dilation[i] if spec.dilation else 1
-    return Windows(
-        length,
-        outputs,
-        stride=(spec.stride or spec.kernel)[i],
-        span=dilation * (spec.kernel[i] - 1) + 1,
-        padding=spec.padding[i] if spec.padding else 0,
-        dilation=dilation,
-    )
+        return spec.spans[i] if spec.spans else Regular(outputs, length, length, len(outputs))
+    span, padding = dilation * (spec.kernel[i] - 1) + 1, spec.padding[i] if spec.padding else 0
+    return Regular(outputs, (spec.stride or spec.kernel)[i], span, padding=padding)

@@ -1,155 +1,141 @@
-"""Pooling a piece of an array by the windows of the whole, with specs that any server takes.
+"""What the tasks do with a piece of the input: pool it, or give a part of its windows' results."""
 
-No spec has such windows: they are uneven, and the piece may clip them. But those of one size, laid
-side by side, are a plain fixed pool. An adaptive pool has at most two sizes along an axis.
-"""
-
-import dataclasses
-import itertools
+import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-from adaptpool._dask.windows import Windows
+from adaptpool._dask.windows import Regular
 from adaptpool._request import Result
 from adaptpool._spec import Spec
 
-Pooler: TypeAlias = Callable[[Any, Spec], list[Result[Any]]]
-# A piece's cells and then its mask, if it has one. Or an output and then its indices, if any.
-Arrays: TypeAlias = list[NDArray[Any]]
+Pooler: TypeAlias = Callable[[Any, Any], list[Result[Any]]]
+# A piece's cells and then its mask, if any. Or the fields of a `Result` that are not None.
+Arrays: TypeAlias = list[Any]
+
+
+def fields(result: Result[Any]) -> dict[str, Any]:
+    return {name: array for name, array in vars(result).items() if array is not None}
 
 
 @dataclass(frozen=True)
 class Job:
-    """What all pieces share. A mask has the input's rank, with a length of 1 where it repeats."""
+    """What all pieces share. `windows` has a piece's spans on each pooled axis of the whole input.
+
+    `origin` is where the piece starts on every axis.
+    """
 
     pooler: Pooler
-    spec: Spec
+    spec: Spec  # It has no mask, and windows only if the pooled axes are whole.
+    is_whole: bool
     dtype: np.dtype[Any]  # Of the output.
+    shape: tuple[int, ...]  # Of the input.
     axes: range  # The pooled ones.
-    windows: list[Windows]
-    mask_axes: list[int]
+    mask_axes: list[int]  # A mask has the input's rank, with a length of 1 on the others.
+    dilation: list[int]
+    padding: list[int]  # That which an avg counts.
 
-    def call(self, spec: Spec, cells: NDArray[Any], mask: NDArray[Any] | None = None) -> Arrays:
-        if mask is not None and mask.shape != cells.shape:
+    def _call(self, spec: Spec, cells: Any, mask: Any = None) -> Arrays:
+        if mask is not None:
             mask = mask.reshape([mask.shape[axis] for axis in self.mask_axes])
-        (result,) = self.pooler(cells, dataclasses.replace(spec, mask=mask))
-        return [result.output] if result.indices is None else [result.output, result.indices]
+        return list(fields(self.pooler(cells, replace(spec, mask=mask))[0]).values())
+
+    def pool(self, windows: list[Any], origin: list[int], arrays: Arrays) -> Arrays:
+        """Reduces what the piece holds of each window. Indices count in the whole input."""
+        if self.is_whole:
+            lengths = self.spec.lengths and self.spec.lengths[origin[0] :][: len(arrays[0])]
+            return self._call(replace(self.spec, lengths=lengths), *arrays)
+        spans, orders, lengths = [], {}, arrays[0].shape[self.axes.start : self.axes.stop]
+        by_axis = list(zip(self.axes, windows, lengths, self.dilation, strict=True))
+        if all(isinstance(w, Regular) and w.fill(origin[a], n) for a, w, n, _ in by_axis):
+            # Where each window is a few cells, its span would take longer than they do.
+            kernel = [(own.span // own.scale - 1) // step + 1 for _, own, _, step in by_axis]
+            stride = [own.stride // own.scale for own in windows]
+            spec = replace(self.spec, kernel=kernel, stride=stride, dilation=self.dilation)
+        else:
+            for axis, own, length, step in by_axis:
+                own = np.asarray(own) - origin[axis]
+                if step > 1:
+                    # With the cells sorted by their remainder, a dilated window is a span.
+                    order = orders[axis] = np.argsort(np.arange(length) % step, kind="stable")
+                    keys = order % step * length + order
+                    own = np.searchsorted(keys, own[:, :1] % step * length + own.clip(0, length))
+                    arrays = [array.take(order, axis) for array in arrays]
+                spans.append(own.clip(0, length))
+            spec = replace(self.spec, spans=spans)
+        results = self._call(spec, *arrays)
+        if self.spec.return_indices:
+            local, indices = results[1].ravel(), 0
+            for axis, at in zip(self.axes, np.unravel_index(local.clip(0), lengths), strict=True):
+                at = orders[axis][at] if axis in orders else at
+                indices = indices * self.shape[axis] + origin[axis] + at
+            results[1][...] = np.where(local < 0, -1, indices).reshape(results[1].shape)
+        return results
 
     @property
-    def empty_value(self) -> Any:
-        """That of a window with no cell."""
-        value = held(self.spec.ignore, self.dtype)
-        return self.dtype.type(0) if value is None else value
+    def _adds(self) -> bool:
+        return self.spec.reduction in ("avg", "sum")
+
+    def pool_part(self, windows: list[Any], origin: list[int], arrays: Arrays) -> Arrays:
+        """The windows' totals, or their winners and indices. Then their counts of cells."""
+        spec = replace(self.spec, return_indices=not self._adds, return_counts=True, min_count=None)
+        cells, *mask = arrays
+        # A part must not be rounded to 16 bits, nor overflow where its window does not.
+        least = np.dtype("f4" if spec.reduction == "avg" else "f8")
+        if self._adds and self.dtype.itemsize < least.itemsize:
+            spec, cells = replace(spec, ignore=_held(spec.ignore, cells.dtype)), cells.astype(least)
+        values, *rest = replace(self, spec=spec).pool(windows, origin, [cells, *mask])
+        if self._adds:
+            values = np.where(rest[0] > 0, values, 0)
+            if values.dtype.kind == "f":
+                values = values.astype("f8" if values.itemsize < 8 else np.longdouble)
+        return [values * rest[0] if spec.reduction == "avg" else values, *rest]
+
+    @np.errstate(invalid="ignore")
+    def merge(self, *parts: Arrays) -> Arrays:
+        if self._adds:
+            return [functools.reduce(np.add, arrays) for arrays in zip(*parts, strict=True)]
+        beats = np.greater if self.spec.reduction == "max" else np.less
+        best, best_at, _ = parts[0]
+        for values, at, _ in parts[1:]:
+            # The last NaN wins, or else the first of equals.
+            wins = beats(values, best) | ((values == best) & (at < best_at))
+            wins |= (values != values) & ((best == best) | (at > best_at))
+            wins = (at >= 0) & (wins | (best_at < 0))
+            best, best_at = np.where(wins, values, best), np.where(wins, at, best_at)
+        return [best, best_at, sum(part[2] for part in parts)]
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def finish(self, windows: list[Any], *parts: Arrays) -> Arrays:
+        values, *indices, counts = self.merge(*parts)
+        if self.spec.reduction == "avg":
+            padding = self._sizes(windows, self.padding) - self._sizes(windows, [0] * len(windows))
+            values = values / np.maximum(counts + padding, 1)
+        values, has_cells = values.astype(self.dtype), counts >= (self.spec.min_count or 1)
+        if self._adds and self.dtype.kind not in "iu":
+            values[values != values] = np.nan  # The positive one.
+        empty = _held(self.spec.ignore, self.dtype)
+        results = [np.where(has_cells, values, self.dtype.type(0) if empty is None else empty)]
+        results += [np.where(has_cells, at, -1) for at in indices if self.spec.return_indices]
+        return [*results, counts] if self.spec.return_counts else results
+
+    def _sizes(self, windows: list[Any], padding: list[int]) -> Any:
+        """The windows' numbers of cells in the input and so much padding, shaped to broadcast."""
+        sizes = []
+        for axis, own, step, pad in zip(self.axes, windows, self.dilation, padding, strict=True):
+            own = np.asarray(own)
+            ends = -((own[:, :1] - own.clip(-pad, self.shape[axis] + pad)) // step)
+            sizes.append(ends[:, 1] - ends[:, 0])
+        return math.prod(np.ix_(*sizes, *[[1]] * (len(self.shape) - self.axes.stop)))
 
 
-def held(number: float | None, dtype: np.dtype[Any]) -> Any:
+def _held(number: Any, dtype: np.dtype[Any]) -> Any:
     """`ignore` as a scalar of `dtype`, or None if that cannot hold it."""
     if number is None or (dtype.kind in "biu" and math.isnan(number)):
         return None
     with np.errstate(over="ignore"):
         value = dtype.type(number)
     return value if math.isinf(value) == math.isinf(number) else None
-
-
-@dataclass(frozen=True)
-class Piece:
-    """For each pooled axis, the windows to reduce and the cells that are at hand."""
-
-    outputs: Sequence[range]
-    cells: Sequence[range]
-
-
-@dataclass(frozen=True)
-class _Group:
-    """Windows of one size along one axis, as a fixed pool of slices that are laid side by side."""
-
-    outputs: NDArray[Any] | range
-    starts: NDArray[Any]  # Of the slices. Evenly spaced windows need only one.
-    width: int  # Of each slice.
-    kernel: int
-    stride: int
-    dilation: int
-
-    def cells(self) -> Any:
-        return np.add.outer(self.starts, np.arange(self.width)).ravel()
-
-
-def _groups(windows: Windows, outputs: range, cells: range) -> Iterator[_Group]:
-    dilation = windows.dilation
-    if even := windows.even_starts(outputs, cells):
-        span = windows.span // windows.scale
-        size, width = (span - 1) // dilation + 1, even[-1] - even[0] + span
-        yield _Group(range(len(outputs)), np.array(even[:1]), width, size, even.step, dilation)
-        return
-    starts, sizes = windows.clip(outputs, cells)
-    for size in np.unique(sizes[sizes > 0]).tolist():
-        members, span = np.flatnonzero(sizes == size), (size - 1) * dilation + 1
-        own = starts[members]
-        stride = own[1] - own[0] if len(own) > 1 else 1
-        if stride > 0 and (np.diff(own) == stride).all():
-            yield _Group(members, own[:1], own[-1] - own[0] + span, size, stride, dilation)
-        else:
-            yield _Group(members, own, span, size, span, dilation)
-
-
-def _take(array: NDArray[Any], axes: range, groups: Sequence[_Group]) -> Any:
-    """The groups' slices side by side. That is a view if each group has one."""
-    before, after = array.shape[: axes.start], array.shape[axes.stop :]
-    if all(len(group.starts) == 1 for group in groups):
-        slices = (slice(group.starts[0], group.starts[0] + group.width) for group in groups)
-        return array[(*[slice(None)] * len(before), *slices)]
-    # A slice of the last pooled axis is copied as a single element, which is several times as fast.
-    *leading, last = groups
-    rows, inner = array.reshape(*array.shape[: axes[-1]], -1), math.prod(after)
-    if rows.strides[-1] != rows.itemsize:
-        rows = rows.copy()
-    elements = sliding_window_view(rows, last.width * inner, -1)
-    elements = elements.view(f"V{last.width * inner * rows.itemsize}")[..., 0]
-    index = np.ix_(*map(np.arange, before), *(g.cells() for g in leading), last.starts * inner)
-    taken = elements[index].view(array.dtype)
-    return taken.reshape(*taken.shape[:-1], -1, *after)
-
-
-def pool_piece(job: Job, piece: Piece, arrays: Arrays) -> Arrays:
-    """Reduces what the piece holds of each window. Padding never counts; indices are global."""
-    boxes = list(itertools.product(*map(_groups, job.windows, piece.outputs, piece.cells)))
-    sizes = list(map(len, piece.outputs))
-    if boxes and [len(group.outputs) for group in boxes[0]] == sizes:
-        return _pool_groups(job, piece, boxes[0], arrays)
-    before, after = arrays[0].shape[: job.axes.start], arrays[0].shape[job.axes.stop :]
-    results = [np.full((*before, *sizes, *after), job.empty_value)]
-    if job.spec.return_indices:
-        results.append(np.full(results[0].shape, -1, job.spec.index_dtype))
-    for groups in boxes:
-        places: Any = (slice(None),) * len(before) + np.ix_(*(group.outputs for group in groups))
-        for result, part in zip(results, _pool_groups(job, piece, groups, arrays), strict=True):
-            result[places] = part
-    return results
-
-
-def _pool_groups(job: Job, piece: Piece, groups: Sequence[_Group], arrays: Arrays) -> Arrays:
-    spec = Spec(
-        job.spec.reduction,
-        axis=job.axes.start,
-        kernel=[group.kernel for group in groups],
-        stride=[group.stride for group in groups],
-        dilation=[group.dilation for group in groups],
-        return_indices=job.spec.return_indices,
-        ignore=job.spec.ignore,
-    )
-    results = job.call(spec, *(_take(array, job.axes, groups) for array in arrays))
-    if job.spec.return_indices:
-        local, sources = results[1], [group.cells() for group in groups]
-        positions = np.unravel_index(local.clip(0).ravel(), list(map(len, sources)))
-        indices: Any = 0
-        for i, at in enumerate(positions):
-            indices = indices * job.windows[i].length + piece.cells[i].start + sources[i][at]
-        indices = np.where(local < 0, -1, indices.reshape(local.shape))
-        results[1] = indices.astype(job.spec.index_dtype, copy=False)
-    return results

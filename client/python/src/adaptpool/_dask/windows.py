@@ -2,113 +2,124 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+# In one call of the engine. Their spans take 16 bytes each, and must fit a server's message.
+_MOST_WINDOWS = 1 << 18
 
 
 @dataclass(frozen=True)
-class Windows:
-    """Window `i` runs from `floor(i*stride/scale)` to `ceil((i*stride + span)/scale)`.
+class Regular:
+    """Acts as the [K,2] array of a pool's spans, which may be too large to hold.
 
-    Both ends are then moved back by `padding`. The defaults are those of a kept axis.
+    Span `i` is `[floor(i*stride/scale), ceil((i*stride + span)/scale))`, moved back by `padding`.
     """
 
-    length: int
-    outputs: int
-    stride: int = 1
-    span: int = 1
+    outputs: range
+    stride: int
+    span: int
     scale: int = 1
     padding: int = 0
-    dilation: int = 1
 
-    def cells(self, outputs: range) -> range:
-        """The stretch of the axis that these windows cover."""
-        start = outputs[0] * self.stride // self.scale - self.padding
-        stop = -(-(outputs[-1] * self.stride + self.span) // self.scale) - self.padding
-        return range(max(start, 0), min(stop, self.length))
+    def __len__(self) -> int:
+        return len(self.outputs)
 
-    def even_starts(self, outputs: range, cells: range) -> range | None:
-        """As `clip`'s starts, if the windows are evenly spaced and `cells` holds them whole."""
-        stride, uneven = divmod(self.stride, self.scale)
-        first = outputs.start * stride - self.padding - cells.start
-        starts = range(first, first + len(outputs) * stride, stride or 1)
-        if uneven or first < 0 or starts[-1] + self.span // self.scale > len(cells):
-            return None
-        return starts
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return replace(self, outputs=self.outputs[index])
+        start = self.outputs[index] * self.stride - self.padding * self.scale
+        return start // self.scale, -(-(start + self.span) // self.scale)
 
-    def clip(self, outputs: range, cells: range) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Each window's first cell within `cells`, counted from their start, and its size there."""
-        steps = np.arange(len(outputs))
-        whole_stride, stride_rest = divmod(self.stride, self.scale)
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        whole, rest = divmod(self.outputs.start * self.stride, self.scale)
+        first = np.array([rest, rest + self.span + self.scale - 1])
+        steps = np.arange(len(self))[:, None] * self.stride
+        return (first + steps) // self.scale + (whole - self.padding)
 
-        def bounds(offset: int) -> Any:
-            """Without a product that could overflow 64 bits."""
-            whole, rest = divmod(outputs.start * self.stride + offset, self.scale)
-            first = whole - self.padding - cells.start
-            return first + steps * whole_stride + (rest + steps * stride_rest) // self.scale
+    def min(self) -> Any:
+        return self[0][0]
 
-        starts, stops = bounds(0), np.minimum(bounds(self.span + self.scale - 1), len(cells))
-        starts = np.where(starts < 0, starts % self.dilation, starts)
-        return starts, np.maximum(-((starts - stops) // self.dilation), 0)
+    def max(self) -> Any:
+        return self[-1][1]
+
+    def fill(self, start: int, length: int) -> bool:
+        """Whether they are those of a fixed pool of these cells, with no padding."""
+        return self.stride % self.scale == 0 and (self.min(), self.max()) == (start, start + length)
 
 
-@dataclass(frozen=True)
-class Cut:
-    """What is taken from one chunk."""
+class Cut(NamedTuple):
+    """Some of a chunk's cells, and where in the axis they start."""
 
     chunk: int
     cells: slice
+    origin: int
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Cells of an axis that are pooled in one task, and the chunks that they come from."""
+class Run(NamedTuple):
+    """Neighbouring windows that touch the same chunks. Each part's cuts are joined and pooled."""
 
-    cells: range
-    cuts: list[Cut]
-
-
-@dataclass(frozen=True)
-class Run:
-    """Neighbouring windows that touch the same chunks. Several stretches reduce them in parts."""
-
-    outputs: range
-    stretches: list[Stretch]
-
-    @property
-    def first_chunk(self) -> int:
-        return self.stretches[0].cuts[0].chunk
+    windows: Any
+    parts: list[list[Cut]]
 
 
-def runs(windows: Windows, chunks: Sequence[int]) -> Iterator[Run]:
-    """Divides the windows into those within a chunk and those across each border."""
-    borders = list(itertools.accumulate(chunks, initial=0))
-    # Up to this size, it is quicker to join a window's cells than to merge its parts.
-    widest_joined = max(chunks) // 4
+def _borders(chunks: tuple[int, ...]) -> list[int]:
+    return list(itertools.accumulate(chunks, initial=0))
 
-    def touched(output: int) -> tuple[int, int]:
-        cells = windows.cells(range(output, output + 1))
-        return bisect.bisect(borders, cells.start) - 1, bisect.bisect_left(borders, cells.stop)
 
-    def stretch(cells: range, chunks: Sequence[int]) -> Stretch:
-        cells = range(
-            max(cells.start, borders[chunks[0]]), min(cells.stop, borders[chunks[-1] + 1])
-        )
-        start, stop = cells.start, cells.stop
-        cuts = [Cut(i, slice(max(start - borders[i], 0), stop - borders[i])) for i in chunks]
-        return Stretch(cells, cuts)
+def _touched(borders: list[int], span: Any) -> tuple[int, int]:
+    """The range of the chunks that hold a span. An empty one has a chunk too."""
+    first = bisect.bisect(borders, span[0], 1, len(borders) - 1) - 1
+    return first, bisect.bisect_left(borders, span[1], first + 1, len(borders) - 1)
 
-    start = 0
-    while start < windows.outputs:
-        stop = bisect.bisect(range(windows.outputs), touched(start), start, key=touched)
-        outputs, own_chunks = range(start, stop), range(*touched(start))
-        cells = range(windows.length) if len(chunks) == 1 else windows.cells(outputs)
-        if windows.span <= widest_joined * windows.scale:
-            yield Run(outputs, [stretch(cells, own_chunks)])
-        else:
-            yield Run(outputs, [stretch(cells, [i]) for i in own_chunks])
+
+def _groups(windows: Any, borders: list[int]) -> list[tuple[Any, range]]:
+    """The windows that touch the same chunks, and those. They must be in the chunks' order."""
+    groups, start, key = [], 0, partial(_touched, borders)
+    while start < len(windows):
+        touched = key(windows[start])
+        stop = bisect.bisect(windows, touched, start, key=key)
+        groups.append((windows[start:stop], range(*touched)))
         start = stop
+    return groups
+
+
+def arrange(windows: Any, chunks: tuple[int, ...]) -> tuple[Any, Any, tuple[int, ...]]:
+    """The windows in the order of their chunks, the index that restores theirs, and the chunks.
+
+    Chunks are merged while the windows overlap so widely that each would have many parts.
+    """
+    borders = _borders(chunks)
+    back: Any = slice(None)
+    while True:
+        ordered = windows
+        if not isinstance(windows, Regular):
+            order = np.lexsort(np.array([_touched(borders, w) for w in windows.tolist()]).T[::-1])
+            ordered, back = windows[order], np.argsort(order)
+        if sum(len(touched) for _, touched in _groups(ordered, borders)) <= 3 * len(chunks):
+            return ordered, back, tuple(np.diff(borders).tolist())
+        borders = [*borders[:-1:2], borders[-1]]
+
+
+def runs(windows: Any, chunks: tuple[int, ...]) -> list[Run]:
+    """Divides arranged windows into those within a chunk and those across each border."""
+    borders, widest_joined, found = _borders(chunks), max(chunks) // 4, []
+    for group, touched in _groups(windows, borders):
+        for first in range(0, len(group), _MOST_WINDOWS):
+            own = group[first : first + _MOST_WINDOWS]
+            start = min(own.min(), borders[-1] - 1)
+            stop = max(own.max(), start + 1, 1)
+            origins = {i: max(start, borders[i]) for i in touched}
+            cuts = [Cut(i, slice(o - borders[i], stop - borders[i]), o) for i, o in origins.items()]
+            # Joining a few cells is quicker than merging their parts.
+            found.append(Run(own, [cuts] if stop - start <= widest_joined else [[c] for c in cuts]))
+    return found
+
+
+def whole_chunks(chunks: tuple[int, ...], outputs: tuple[int, ...]) -> list[Run]:
+    """A run for each chunk, with so many outputs."""
+    cuts = (Cut(i, slice(None), origin) for i, origin in enumerate(_borders(chunks)))
+    return [Run(range(count), [[cut]]) for count, cut in zip(outputs, cuts, strict=False)]
