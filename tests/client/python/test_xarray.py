@@ -1,6 +1,7 @@
 import itertools
 
 import cftime
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ def pool(request):
     def pool(array, *args, **options):
         chunked = request.param == "chunked"
         result = adaptpool.xarray.pool(array.chunk(5) if chunked else array, *args, **options)
-        assert isinstance(result.data, da.Array) == chunked
+        assert dask.is_dask_collection(result) == chunked
         return result.compute()
 
     return pool
@@ -66,11 +67,11 @@ def test_a_client_pools_on_its_server(pool, start_server):
 @pytest.mark.parametrize(
     ("cells", "fill", "expected"),
     [
-        (np.array([-9, -9, -9, 4, 2, 4], "i2"), -9, [-9, 4, 3]),
-        (np.array([np.nan, -9, np.nan, 4, -9, 3], "f4"), -9, [-9, 4, 3]),
+        (np.array([-9, -9, -9, 4, 2, 4], "i2"), -9, [np.nan, 4, 3]),
+        (np.array([np.nan, -9, np.nan, 4, -9, 3], "f4"), -9, [np.nan, 4, 3]),
         (np.array([np.nan, np.nan, np.nan, 4, 2, 4]), np.nan, [np.nan, 4, 3]),
         (np.array([9.96921e36, 1, 2, 4, 3, 3], "f4"), 9.96921e36, [1, 3, 3]),
-        (np.array([9, 9, 9, 4, 2, 4], "f4"), np.array([9], "f4"), [9, 4, 3]),
+        (np.array([9, 9, 9, 4, 2, 4], "f4"), np.array([9], "f4"), [np.nan, 4, 3]),
         (np.array([255, 255, 0, 4, 2, 4], "u1"), -1, [255, 2, 3]),
         (np.array([1, 1, 0, 4, 2, 4], "i2"), 1.5, [1, 2, 3]),
         (np.array([np.nan, np.nan, np.inf, 4, 2, 4], "f2"), 1e20, [np.nan, np.inf, 3]),
@@ -86,9 +87,10 @@ def test_netcdfs_fill_values_for_64_bits_are_told_from_their_neighbours(pool, fi
     cells = np.array([[fill, fill, fill, 4, fill, fill + 1]], fill.dtype).T
     array = xr.DataArray(cells[..., None], dims=("x", "band", "y"), attrs={"_FillValue": fill})
     for reduction in ("max", "min", "sum", "avg"):
-        expected = np.array([fill, 4, fill + 1], "f8" if reduction == "avg" else fill.dtype)
-        actual = pool(array, reduction, {"x": 3, "y": 1}).values.ravel()
-        np.testing.assert_array_equal(actual, expected, strict=True)
+        actual = pool(array, reduction, {"x": 3, "y": 1})
+        dtype = "f8" if reduction == "avg" else fill.dtype
+        expected = np.array([actual.attrs["_FillValue"], 4, fill + 1], dtype)
+        np.testing.assert_array_equal(actual.values.ravel(), expected, strict=True)
 
 
 def test_a_coordinate_has_its_own_fill_value(pool):
@@ -129,13 +131,16 @@ X = da.arange(8, chunks=3)
 @pytest.mark.parametrize(
     ("array", "sizes", "message"),
     [
-        (cube(), {"lon": 2}, r"names 'lon', but the dimensions are \('time'"),
+        (cube(), {"lon": 2}, "names 'lon', which is absent or empty in {'time': 4"),
         (cube(), 2, "sizes is 2, but must map 1 to 3 dimensions"),
         (cube(), dict.fromkeys(cube().dims, 1), "must map 1 to 3 dimensions"),
-        (cube(), {"x": 2.5}, r"sizes\['x'\] is 2.5"),
-        (cube()[:0], {"time": 1}, "names 'time', but that dimension is empty"),
+        (cube(), {"x": 2.5}, r"sizes\['x'\] is \[2.5\]"),
+        (cube()[:0], {"time": 1}, "names 'time', which is absent or empty in {'time': 0"),
         (xr.DataArray(X[X > 2], dims="x"), {"x": 1}, "chunks of unknown size along 'x'"),
         (cube().assign_attrs(_FillValue="none"), {"x": 1}, "_FillValue is 'none'"),
+        (cube().assign_attrs(scales=(1, 2, 3)), {"x": 1}, "must have an entry for each band"),
+        (cube().to_dataset().assign(note=("band", ["a", "b"])), {"band": 1}, "note has dtype <U1"),
+        (np.ones(3), {"x": 1}, "array is a ndarray"),
     ],
 )
 def test_errors_name_the_cause(array, sizes, message):
@@ -143,11 +148,210 @@ def test_errors_name_the_cause(array, sizes, message):
         adaptpool.xarray.pool(array, "avg", sizes)
 
 
-def test_a_dataset_is_pooled_by_its_map():
-    with pytest.raises(InvalidArgumentError, match="array is a Dataset"):
-        adaptpool.xarray.pool(cube().to_dataset(), "avg", {"x": 2})
-    pooled = cube().to_dataset().map(adaptpool.xarray.pool, args=("avg", {"x": 2}))
-    assert pooled.sizes["x"] == 2
+NAN = np.nan
+
+
+def line(cells, dtype, **attrs):
+    return xr.DataArray(np.array(cells, dtype), dims="x", name="v", attrs=attrs)
+
+
+def decoded(array):
+    return xr.decode_cf(array.to_dataset()).v.values
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f4"])
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"nodata": -9999},
+        {"nodatavals": (-9999.0,)},
+        {"fill_value": -9999},
+        {"missing_value": "-9999"},
+        {"missing_value": [-9999, 99], "_FillValue": 7},
+        {"valid_range": [0, 30]},
+        {"valid_range": "0, 30", "_FillValue": 31},
+        {"valid_min": 10},
+    ],
+)
+@pytest.mark.filterwarnings("ignore:variable 'v' has multiple fill values")
+def test_every_mark_of_no_data_is_left_out(pool, attrs, dtype):
+    array = line([10, -9999, 20, 30, *[-9999] * 4], dtype, **attrs)
+    for reduction, expected in {"avg": 20, "sum": 60, "min": 10, "max": 30}.items():
+        result = pool(array, reduction, {"x": 2})
+        assert result[0] == expected
+        # Whatever marks the empty window, it is no-data to the next reader.
+        assert pool(result, "avg", {"x": 1}) == expected
+
+
+def test_cells_above_the_valid_range_are_left_out(pool):
+    for attrs in ({"valid_max": 30}, {"valid_range": [0, 30]}):
+        assert pool(line([10, 9999, 20, 30], "i2", **attrs), "avg", {"x": 1}) == 20
+
+
+@pytest.mark.parametrize("reduction", ["avg", "sum", "max", "min"])
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"scale_factor": 0.1, "add_offset": 273},
+        {"scale_factor": -0.5, "_FillValue": np.int8(-1)},
+        {"add_offset": np.float32(3), "missing_value": np.int8(-1)},
+        {"_Unsigned": "true"},
+        {"_Unsigned": "true", "_FillValue": np.int8(-1), "scale_factor": 2.0},
+    ],
+)
+@pytest.mark.filterwarnings("ignore:saving variable v with floating point data")
+def test_packed_cells_mean_what_xarray_decodes(pool, attrs, reduction, tmp_path):
+    array = line([10, 20, -100, 100, -1, 127, -1, -1], "i1", **attrs)
+    windows = xr.DataArray(decoded(array).reshape(4, 2), dims=("x", "cell"))
+    options = {"min_count": 1} if reduction == "sum" else {}
+    expected = getattr(windows, reduction.replace("avg", "mean"))("cell", **options)
+    for input in (array, xr.decode_cf(array.to_dataset()).v):
+        pool(input, reduction, {"x": 4}).to_netcdf(tmp_path / "v.nc")
+        np.testing.assert_allclose(xr.load_dataarray(tmp_path / "v.nc"), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("attrs", "mean"),
+    [
+        ({"scale_factor": np.float32(0.1), "valid_range": np.int8([3, 7])}, 0.5),
+        ({"scale_factor": -0.1, "add_offset": 273.0, "valid_range": np.int8([3, 7])}, 272.5),
+        ({"scale_factor": 0.5, "valid_range": np.float32([1.5, 3.5])}, 2.5),
+        ({"scale_factor": 0.1, "nodata": -2}, 0.6),
+        ({"_Unsigned": "true", "valid_range": np.int8([8, -2])}, 131),
+    ],
+)
+def test_limits_and_marks_count_in_stored_units_even_once_decoded(pool, attrs, mean):
+    array = line([-2, 3, 7, 8], "i1", **attrs)
+    for input in (array, xr.decode_cf(array.to_dataset()).v):
+        result = pool(input, "avg", {"x": 1})
+        assert result.item() == pytest.approx(mean)
+        assert not attrs.keys() & (result.attrs | result.encoding).keys()
+
+
+@pytest.mark.parametrize("dtype", ["i2", "f4"])
+@pytest.mark.parametrize("reduction", ["avg", "sum"])
+def test_a_result_that_equals_the_fill_value_is_still_data(pool, dtype, reduction, tmp_path):
+    array = line([-3, 3, 0, 0], dtype, _FillValue=0)
+    for input in (array, xr.decode_cf(array.to_dataset()).v):
+        pool(input, reduction, {"x": 2}).to_netcdf(tmp_path / "v.nc")
+        np.testing.assert_array_equal(xr.load_dataarray(tmp_path / "v.nc"), [0, NAN])
+
+
+def test_a_max_is_stored_as_its_input_and_a_mean_is_no_flag(pool):
+    attrs = {"_FillValue": 9, "flag_values": [1, 2], "valid_max": 2, "scale_factor": 2.0}
+    array = line([1, 2, 9, 7], "u1", **attrs, actual_range=[1, 2], cell_methods="time: mean")
+    expected = line([2, 9], "u1", **attrs, cell_methods="time: mean x: maximum")
+    result = pool(array, "max", {"x": 2})
+    xr.testing.assert_identical(result, expected)
+    assert result.dtype == "u1"
+    assert pool(array, "avg", {"x": 2}).attrs.keys() == {"_FillValue", "cell_methods"}
+
+
+@pytest.mark.parametrize(
+    ("longitudes", "means"),
+    [
+        ([177, 179, -179, -177], [180]),
+        ([171, 179, -179, -175, -173, -171], [175, -177, -172]),
+        ([357, 359, 1, 7], [1]),
+        ([178, NAN, -176], [-179]),
+        ([20, 140, 260, 380, 400, 420], [80, 320, 410]),
+    ],
+)
+def test_longitudes_are_averaged_the_short_way_round(pool, longitudes, means):
+    east = {"units": "degrees_east"}
+    coords = {
+        "lon": ("x", longitudes, east),
+        "grid": (("x", "y"), np.c_[longitudes, longitudes], east),
+    }
+    array = xr.DataArray(np.ones((len(longitudes), 2)), coords, ("x", "y"))
+    result = pool(array, "max", {"x": len(means), "y": 1})
+    for actual in (result.lon.values, result.grid.values[:, 0]):
+        assert np.where(actual == -180, 180, actual).tolist() == means
+
+
+def climate():
+    def edges(values):
+        return np.c_[values[:-1], values[1:]]
+
+    days = pd.date_range("2020-01-01", periods=5, unit="ns").values
+    variables = {
+        "tas": (("time", "lat"), np.arange(20.0).reshape(4, 5), {"cell_measures": "area: areas"}),
+        "areas": ("lat", np.ones(5)),
+        "lat_bnds": (("lat", "nv"), edges(np.arange(50.0, -1, -10))),
+        "days": (("time", "nv"), edges(days)),
+        "model": ((), "ours"),
+        "members": ("member", [1, 2]),
+    }
+    coords = {
+        "time": ("time", days[:-1], {"bounds": "days"}),
+        "lat": ("lat", np.arange(45.0, 0, -10), {"bounds": "lat_bnds"}),
+    }
+    return xr.Dataset(variables, coords, {"title": "a run"})
+
+
+@pytest.mark.parametrize("decode_coords", [True, "all"])
+@pytest.mark.parametrize("engine", ["netcdf4", "zarr"])
+@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
+def test_a_dataset_goes_from_file_to_file(pool, engine, decode_coords, tmp_path):
+    def through_a_file(dataset, name, **options):
+        (dataset.to_zarr if engine == "zarr" else dataset.to_netcdf)(tmp_path / name, **options)
+        return xr.load_dataset(tmp_path / name, engine=engine, decode_coords=decode_coords)
+
+    packing = {"dtype": "i2", "scale_factor": 1.0, "add_offset": 5.0, "_FillValue": -1000}
+    encoding = {
+        "tas": packing | ({"chunks": (4, 4)} if engine == "zarr" else {"zlib": True}),
+        "time": {"units": "days since 2000-01-01", "dtype": "i4"},
+    }
+    input = through_a_file(climate(), "input", encoding=encoding)
+    result = through_a_file(pool(input, "avg", {"lat": 2, "time": 2}), "output")
+    assert result.tas.values.tolist() == [[3.5, 5.5], [13.5, 15.5]]
+    assert result.lat_bnds.values.tolist() == [[50, 20], [30, 0]]
+    assert result.days.dt.day.values.tolist() == [[1, 3], [3, 5]]
+    assert result.time.dt.hour.values.tolist() == [12, 12]
+    assert result.time.encoding["units"] == "days since 2000-01-01"
+    assert list(pool(input, "avg", {"lat": 2})) == list(input)
+    assert result.areas.values.tolist() == [3, 3]
+    assert (result.coords.keys(), result.attrs) == (input.coords.keys(), input.attrs)
+    xr.testing.assert_identical(result[["model", "members"]], input[["model", "members"]])
+    assert engine == "zarr" or result.tas.encoding["zlib"]
+    highest = through_a_file(pool(input, "max", {"lat": 1}), "highest")
+    assert highest.tas.values.ravel().tolist() == [4, 9, 14, 19]
+    assert highest.tas.encoding.items() >= packing.items()
+
+
+def test_bounds_keep_their_order_of_vertices(pool):
+    rising = climate().isel(nv=[1, 0])
+    assert pool(rising, "avg", {"lat": 2}).lat_bnds.values.tolist() == [[20, 50], [0, 30]]
+    lon = ("lon", [179, -179], {"units": "degrees_east"})
+    wrapped = xr.Dataset({"lon_bnds": (("lon", "nv"), [[178, 180], [-180, -178]])}, {"lon": lon})
+    assert pool(wrapped, "avg", {"lon": 1}).lon_bnds.values.tolist() == [[178, -178]]
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [0, 3, 2, 1], [2, 3, 0, 1]])
+def test_the_bounds_of_a_curved_grid_are_its_windows_corners(pool, order):
+    def corners(nodes):
+        return np.dstack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]])[
+            ..., order
+        ]
+
+    nodes = np.random.default_rng(0).random((5, 7))
+    lat = (("j", "i"), corners(nodes).mean(-1), {"bounds": "vertices"})
+    grid = xr.Dataset({"vertices": (("j", "i", "nv"), corners(nodes))}, {"lat": lat})
+    np.testing.assert_array_equal(
+        pool(grid, "avg", {"j": 2, "i": 2}).vertices, corners(nodes[::2, ::3])
+    )
+    triangles = pool(grid.isel(nv=slice(3)).assign(v=grid.lat), "avg", {"j": 2})
+    assert "vertices" not in triangles
+    assert "bounds" not in triangles.lat.attrs
+
+
+def test_a_large_variable_in_a_file_is_read_in_chunks(tmp_path, monkeypatch):
+    line(np.arange(1000), "f8").to_netcdf(tmp_path / "v.nc")
+    monkeypatch.setattr("adaptpool._slabs._SLAB_BYTES", 1000)
+    with xr.open_dataarray(tmp_path / "v.nc") as array:
+        with dask.config.set({"array.chunk-size": "1KiB"}):
+            assert adaptpool.xarray.pool(array, "avg", {"x": 2}).data.tolist() == [249.5, 749.5]
+        assert not array._in_memory
 
 
 def test_dask_and_xarray_are_imported_only_by_those_who_use_them():
