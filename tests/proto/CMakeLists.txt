@@ -1,2 +1,2 @@
 adaptpool_test(proto_test SOURCES codec/request_oracle.cc codec/request_test.cc codec/response_test.cc
-               LIBRARIES adaptpool::proto)
+               wire/utf8_test.cc LIBRARIES adaptpool::proto)
