@@ -5,10 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "adaptpool/gradient.h"
+#include "adaptpool/operator.h"
 #include "adaptpool/status_macros.h"
-#include "core/base/out_of_memory.h"
-#include "core/cpu/tile_runner.h"
-#include "core/plan/plan_state.h"
 
 namespace adaptpool {
 
@@ -32,17 +31,15 @@ absl::StatusOr<std::vector<Result>> Pool(const TensorView& input, std::span<cons
 
 absl::Status Run(std::span<const Plan> plans, std::span<const std::byte> input,
                  std::span<const OutputBuffers> outputs, const RunOptions& options) {
-  ADAPTPOOL_RETURN_IF_ERROR(internal::TileRunner::Check(plans, outputs));
-  ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(plans[0].input(), input.size()));
-  return internal::CatchOutOfMemory([&] {
-    internal::TileRunner runner(plans, outputs, options);
-    runner.SetInput(input, 0);
-    for (size_t i = 0; i < plans.size(); ++i) {
-      const internal::PlanState& plan = plans[i].state();
-      if (plan.groups.size() > 0) runner.AddItems(i, {0, plan.layout().items});
-    }
-    return runner.Flush();
-  });
+  ADAPTPOOL_ASSIGN_OR_RETURN(const Operator op, Operator::Create(plans));
+  return op.Run(input, outputs, options);
+}
+
+absl::Status Gradient(const Plan& plan, std::span<const std::byte> output_gradient,
+                      std::span<const std::byte> saved, std::span<std::byte> input_gradient,
+                      const RunOptions& options) {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const Operator op, Operator::Create({&plan, 1}));
+  return op.Backward(output_gradient, saved, input_gradient, options);
 }
 
 }  // namespace adaptpool

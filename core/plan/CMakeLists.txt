@@ -1,7 +1,8 @@
-# All of the public interface but what computes: Pool, Run, a Stream's methods, gradient.h and
+# All of the public interface but what computes: Pool, Run, Operator, a Stream's methods, gradient.h and
 # SimdTarget.
 adaptpool_layer(
   adaptpool_plan
+  axis_order.cc
   cell_filter.cc
   explain.cc
   item_groups.cc

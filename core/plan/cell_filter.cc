@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -72,19 +73,26 @@ absl::Status CheckMask(const TensorInfo& input, const TensorView& mask, PooledAx
                      ", but must be bool or an integer dtype, with the shape ",
                      absl::StrJoin(shapes, " or ", print)));
   }
-  return CheckByteSize(mask.info, mask.data.size(), "mask");
+  return absl::OkStatus();
 }
 
-std::shared_ptr<const std::vector<std::byte>> OneByteEach(const TensorView& mask) {
-  const auto size = static_cast<size_t>(SizeOf(mask.info.dtype));
-  auto bytes = std::make_shared<std::vector<std::byte>>(mask.data.size() / size);
-  for (const std::byte* from = mask.data.data(); std::byte& entry : *bytes) {
-    for (size_t i = 0; i < size; ++i) entry |= *from++;
+template <typename Bits>
+void Narrow(std::span<const std::byte> elements, std::byte* entries) {
+  for (size_t i = 0; i < elements.size() / sizeof(Bits); ++i) {
+    Bits bits = 0;
+    std::memcpy(&bits, elements.data() + i * sizeof(Bits), sizeof(Bits));
+    entries[i] = static_cast<std::byte>(bits != 0);
   }
-  return bytes;
 }
 
 }  // namespace
+
+void NarrowMask(DType dtype, std::span<const std::byte> elements, std::byte* entries) {
+  if (SizeOf(dtype) == 1) Narrow<uint8_t>(elements, entries);
+  if (SizeOf(dtype) == 2) Narrow<uint16_t>(elements, entries);
+  if (SizeOf(dtype) == 4) Narrow<uint32_t>(elements, entries);
+  if (SizeOf(dtype) == 8) Narrow<uint64_t>(elements, entries);
+}
 
 absl::StatusOr<CellFilter> CellFilter::Create(const TensorInfo& input, const Spec& spec,
                                               PooledAxes axes) {
@@ -95,10 +103,16 @@ absl::StatusOr<CellFilter> CellFilter::Create(const TensorInfo& input, const Spe
   if (!spec.mask) return filter;
   const TensorView& mask = spec.mask->tensor;
   ADAPTPOOL_RETURN_IF_ERROR(CheckMask(input, mask, axes));
+  filter.given_at_run = spec.mask->given_at_run;
+  if (!filter.given_at_run) {
+    ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(mask.info, mask.data.size(), "mask"));
+  }
   filter.mask = mask.data;
   filter.mask_owner = spec.mask->owner;
   if (SizeOf(mask.info.dtype) > 1) {
-    const auto bytes = OneByteEach(mask);
+    const auto bytes =
+        std::make_shared<std::vector<std::byte>>(mask.data.size() / SizeOf(mask.info.dtype));
+    NarrowMask(mask.info.dtype, mask.data, bytes->data());
     filter.mask = *bytes;
     filter.mask_owner = bytes;
   }

@@ -19,16 +19,22 @@ struct CellFilter {
   static absl::StatusOr<CellFilter> Create(const TensorInfo& input, const Spec& spec,
                                            PooledAxes axes);
 
-  bool leaves_out() const { return !mask.empty() || ignored != BitRange(); }
+  bool has_mask() const { return mask_item_bytes > 0; }
+  bool leaves_out() const { return has_mask() || ignored != BitRange(); }
 
-  // The entry of the element at `offset` in an item that has `channels`.
-  const std::byte* MaskAt(int64_t item, int64_t offset, int64_t channels) const {
-    return mask.data() + item / items_per_mask * mask_item_bytes +
-           (spans_channels ? offset / channels : offset);
+  // Where the mask has the entry of the element at `offset` in an item that has `channels`.
+  int64_t MaskOffset(int64_t item, int64_t offset, int64_t channels) const {
+    return item / items_per_mask * mask_item_bytes + (spans_channels ? offset / channels : offset);
   }
 
-  // One byte an entry, which is 0 for a cell that is left out. Empty if there is no mask.
+  // The mask of a run that was given the entries `given`.
+  std::span<const std::byte> MaskOr(std::span<const std::byte> given) const {
+    return given_at_run ? given : mask;
+  }
+
+  // One byte an entry, which is 0 for a cell that is left out.
   std::span<const std::byte> mask;
+  bool given_at_run = false;
   std::shared_ptr<const void> mask_owner;
   // This many consecutive items share their entries, of which there are `mask_item_bytes`.
   int64_t items_per_mask = 1;
@@ -38,6 +44,9 @@ struct CellFilter {
 
   BitRange ignored;
 };
+
+// Writes a byte for each element of a mask, which is 0 only where that is.
+void NarrowMask(DType dtype, std::span<const std::byte> elements, std::byte* entries);
 
 // The bits of the output that a window with no cell gets.
 uint64_t EmptyWindowBits(DType output, const Spec& spec);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -104,8 +103,6 @@ ItemGroups MakeGroups(const PlanState& plan, const Spec& spec, std::span<const W
 
 absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_bytes,
                        PlanState& plan) {
-  static std::atomic<uint64_t> last_id = 0;
-  plan.id = ++last_id;
   plan.input = input;
   plan.reduction = spec.reduction;
   ADAPTPOOL_ASSIGN_OR_RETURN(plan.input_bytes, ByteSize(input));

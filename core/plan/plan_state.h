@@ -15,9 +15,6 @@ namespace adaptpool::internal {
 struct PlanState {
   const Layout& layout() const { return groups.layout(); }
 
-  // Unique in the process, so that a thread can tell whether its tables are still good.
-  uint64_t id = 0;
-
   TensorInfo input;
   TensorInfo output;
   std::optional<TensorInfo> indices;

@@ -8,8 +8,10 @@
 #include <cstring>
 #include <limits>
 #include <optional>
+#include <span>
 #include <sstream>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace adaptpool::testing {
@@ -110,6 +112,7 @@ struct Reduced {
     if (index < 0 || std::isnan(cell) || (least ? cell < best : cell > best)) {
       best = cell;
       index = position;
+      winner = cells;
     }
     // Compensated, since a plain sum of millions would err by more than float64's bound.
     const Exact next = sum + cell;
@@ -128,6 +131,9 @@ struct Reduced {
   Exact magnitude = 0;
   int64_t cells = 0;
   uint64_t wrapped_sum = 0;
+  int64_t divisor = 1;
+  std::span<const int64_t> kept;  // The elements, even if they are too few.
+  int64_t winner = 0;             // Among those.
 };
 
 // A sum is a mean with a divisor of 1.
@@ -150,6 +156,103 @@ bool IsRightMean(Exact actual, const Reduced& window, int64_t divisor, DType dty
 bool IsRightExtreme(Exact actual, Exact best, bool with_sign) {
   if (std::isnan(best)) return std::isnan(actual);
   return actual == best && (!with_sign || std::signbit(actual) == std::signbit(best));
+}
+
+// The first pooled axis, and how many there are.
+std::pair<int, int> PooledAxes(const TensorInfo& input, const Spec& spec) {
+  const int rank = static_cast<int>(input.shape.size());
+  const int axes =
+      static_cast<int>(spec.output_size.size() + spec.kernel.size() + spec.spans.size());
+  return {(spec.axis.value_or(-axes) + rank) % rank, axes};
+}
+
+TensorInfo OutputOf(const TensorInfo& input, const Spec& spec) {
+  const auto [first, axes] = PooledAxes(input, spec);
+  TensorInfo output = input;
+  if (spec.reduction == Reduction::kAvg && !IsFloat(input.dtype)) {
+    output.dtype = SizeOf(input.dtype) <= 2 ? DType::kFloat32 : DType::kFloat64;
+  }
+  if (spec.reduction == Reduction::kSum && !IsFloat(input.dtype))
+    output.dtype = IsUnsigned(input.dtype) ? DType::kUInt64 : DType::kInt64;
+  for (int axis = 0; axis < axes; ++axis) {
+    output.shape[first + axis] = OutputLength(spec, axis, input.shape[first + axis]);
+  }
+  if (spec.regions) output.shape[0] = std::ssize(*spec.regions);
+  return output;
+}
+
+// Calls `visit(output, window)` for each window, until that describes a fault.
+template <class Visit>
+std::string ForEachWindow(const TensorView& input, const Spec& spec, Visit visit) {
+  const std::vector<int64_t>& shape = input.info.shape;
+  const int rank = static_cast<int>(shape.size());
+  const auto [first, axes] = PooledAxes(input.info, spec);
+  const TensorInfo expected = OutputOf(input.info, spec);
+  std::array<int64_t, 3> in = {1, 1, 1};
+  std::array<int64_t, 3> out = {1, 1, 1};
+  std::copy_n(shape.begin() + first, axes, in.begin());
+  std::copy_n(expected.shape.begin() + first, axes, out.begin());
+
+  int64_t per_batch = 1;
+  int64_t inner = 1;
+  for (int axis = 1; axis < first; ++axis) per_batch *= shape[axis];
+  for (int axis = first + axes; axis < rank; ++axis) inner *= shape[axis];
+  const std::optional<Exact> ignored = IgnoreAs(input.info.dtype, spec);
+  const int64_t plane = in[0] * in[1] * in[2];
+  const auto is_masked = [&](int64_t outer, int64_t position, int64_t element) {
+    if (!spec.mask) return false;
+    const TensorView& mask = spec.mask->tensor;
+    if (mask.info.shape == shape) return ElementOf(mask, element) == 0;
+    const int64_t batch = std::ssize(mask.info.shape) == axes ? 0 : outer / per_batch;
+    return ElementOf(mask, batch * plane + position) == 0;
+  };
+  const int64_t outputs = *ByteSize(expected) / SizeOf(expected.dtype);
+  std::vector<int64_t> kept;
+  for (int64_t i = 0; i < outputs; ++i) {
+    int64_t outer = i / inner;
+    std::array<int64_t, 3> bin = {};
+    for (int axis = 2; axis >= 0; outer /= out[axis--]) bin[axis] = outer % out[axis];
+    const int64_t batch = outer / per_batch;
+    if (spec.regions) outer = (*spec.regions)[batch].batch * per_batch + outer % per_batch;
+    std::array<Extent, 3> w;
+    for (int axis = 0; axis < axes; ++axis) {
+      w[axis] = WindowOf(spec, input.info.dtype, axis, batch, bin[axis], in[axis], out[axis]);
+    }
+
+    Reduced window;
+    kept.clear();
+    int64_t left_out = 0;
+    for (int64_t z = w[0].start; z < w[0].end; z += w[0].step) {
+      for (int64_t y = w[1].start; y < w[1].end; y += w[1].step) {
+        for (int64_t x = w[2].start; x < w[2].end; x += w[2].step) {
+          const int64_t position = (z * in[1] + y) * in[2] + x;
+          const int64_t element = (outer * plane + position) * inner + i % inner;
+          const Exact value = ElementOf(input, element);
+          if (is_masked(outer, position, element) || (ignored && AreSame(value, *ignored))) {
+            ++left_out;
+            continue;
+          }
+          kept.push_back(element);
+          window.Add(value, position, spec.reduction == Reduction::kMin);
+          if (!IsFloat(input.info.dtype))
+            window.wrapped_sum += value < 0 ? static_cast<uint64_t>(static_cast<int64_t>(value))
+                                            : static_cast<uint64_t>(value);
+        }
+      }
+    }
+
+    if (window.cells < spec.min_count) window = {};
+    window.kept = kept;
+    window.divisor = window.cells;
+    if (w[0].padded_size > 0) {
+      window.divisor = 1;
+      for (int axis = 0; axis < axes; ++axis) window.divisor *= w[axis].padded_size;
+      window.divisor -= left_out;
+    }
+    if (spec.reduction == Reduction::kSum) window.divisor = 1;
+    if (std::string fault = visit(i, window); !fault.empty()) return fault;
+  }
+  return "";
 }
 
 }  // namespace
@@ -181,26 +284,7 @@ Exact ElementOf(const TensorView& tensor, int64_t index) {
 }
 
 std::string FindFault(const TensorView& input, const Spec& spec, const Result& result) {
-  const std::vector<int64_t>& shape = input.info.shape;
-  const int rank = static_cast<int>(shape.size());
-  const int axes =
-      static_cast<int>(spec.output_size.size() + spec.kernel.size() + spec.spans.size());
-  const int first = (spec.axis.value_or(-axes) + rank) % rank;
-
-  TensorInfo expected = input.info;
-  if (spec.reduction == Reduction::kAvg && !IsFloat(expected.dtype)) {
-    expected.dtype = SizeOf(expected.dtype) <= 2 ? DType::kFloat32 : DType::kFloat64;
-  }
-  const bool sums = spec.reduction == Reduction::kSum;
-  if (sums && !IsFloat(expected.dtype))
-    expected.dtype = IsUnsigned(expected.dtype) ? DType::kUInt64 : DType::kInt64;
-  std::array<int64_t, 3> in = {1, 1, 1};
-  std::array<int64_t, 3> out = {1, 1, 1};
-  for (int axis = 0; axis < axes; ++axis) {
-    in[axis] = shape[first + axis];
-    expected.shape[first + axis] = out[axis] = OutputLength(spec, axis, in[axis]);
-  }
-  if (spec.regions) expected.shape[0] = std::ssize(*spec.regions);
+  const TensorInfo expected = OutputOf(input.info, spec);
   if (result.output.info != expected) return "output " + FormatShape(result.output.info.shape);
   if (result.indices.has_value() != spec.return_indices) return "indices missing or unasked for";
   if (result.indices && result.indices->info != TensorInfo{spec.index_dtype, expected.shape}) {
@@ -211,79 +295,53 @@ std::string FindFault(const TensorView& input, const Spec& spec, const Result& r
     return "counts of the wrong dtype or shape";
   }
 
-  int64_t per_batch = 1;
-  int64_t inner = 1;
-  for (int axis = 1; axis < first; ++axis) per_batch *= shape[axis];
-  for (int axis = first + axes; axis < rank; ++axis) inner *= shape[axis];
-  const std::optional<Exact> ignored = IgnoreAs(input.info.dtype, spec);
   const Exact empty = IgnoreAs(expected.dtype, spec).value_or(0);
-  const int64_t plane = in[0] * in[1] * in[2];
-  const auto is_masked = [&](int64_t outer, int64_t position, int64_t element) {
-    if (!spec.mask) return false;
-    const TensorView& mask = spec.mask->tensor;
-    if (mask.info.shape == shape) return ElementOf(mask, element) == 0;
-    const int64_t batch = std::ssize(mask.info.shape) == axes ? 0 : outer / per_batch;
-    return ElementOf(mask, batch * plane + position) == 0;
-  };
+  const bool sums = spec.reduction == Reduction::kSum;
   const TensorView output = result.output.view();
   const TensorView indices = result.indices ? result.indices->view() : TensorView{};
-  for (int64_t i = 0; i < std::ssize(output.data) / SizeOf(expected.dtype); ++i) {
-    int64_t outer = i / inner;
-    std::array<int64_t, 3> cell = {};
-    for (int axis = 2; axis >= 0; outer /= out[axis--]) cell[axis] = outer % out[axis];
-    const int64_t batch = outer / per_batch;
-    if (spec.regions) outer = (*spec.regions)[batch].batch * per_batch + outer % per_batch;
-    std::array<Extent, 3> w;
-    for (int axis = 0; axis < axes; ++axis) {
-      w[axis] = WindowOf(spec, input.info.dtype, axis, batch, cell[axis], in[axis], out[axis]);
+  return ForEachWindow(input, spec, [&](int64_t i, const Reduced& window) -> std::string {
+    if (result.counts && result.counts->values<int64_t>()[i] != std::ssize(window.kept)) {
+      return "count " + std::to_string(i) + " is not " + std::to_string(window.kept.size());
     }
-
-    Reduced window;
-    int64_t left_out = 0;
-    for (int64_t z = w[0].start; z < w[0].end; z += w[0].step) {
-      for (int64_t y = w[1].start; y < w[1].end; y += w[1].step) {
-        for (int64_t x = w[2].start; x < w[2].end; x += w[2].step) {
-          const int64_t position = (z * in[1] + y) * in[2] + x;
-          const int64_t element = (outer * plane + position) * inner + i % inner;
-          const Exact value = ElementOf(input, element);
-          if (is_masked(outer, position, element) || (ignored && AreSame(value, *ignored))) {
-            ++left_out;
-            continue;
-          }
-          window.Add(value, position, spec.reduction == Reduction::kMin);
-          if (!IsFloat(input.info.dtype))
-            window.wrapped_sum += value < 0 ? static_cast<uint64_t>(static_cast<int64_t>(value))
-                                            : static_cast<uint64_t>(value);
-        }
-      }
-    }
-
-    if (result.counts && result.counts->values<int64_t>()[i] != window.cells) {
-      return "count " + std::to_string(i) + " is not " + std::to_string(window.cells);
-    }
-    if (window.cells < spec.min_count) window = {};
     const Exact actual = ElementOf(output, i);
     const Exact index = result.indices ? ElementOf(indices, i) : window.index;
-    int64_t divisor = window.cells;
-    if (w[0].padded_size > 0) {
-      divisor = 1;
-      for (int axis = 0; axis < axes; ++axis) divisor *= w[axis].padded_size;
-      divisor -= left_out;
-    }
-    if (sums) divisor = 1;
     const bool average = sums || spec.reduction == Reduction::kAvg;
     const auto is_right = [&] {
       if (window.cells == 0) return AreSame(actual, empty);
       if (sums && !IsFloat(expected.dtype)) return Read<uint64_t>(output, i) == window.wrapped_sum;
-      return average ? IsRightMean(actual, window, divisor, expected.dtype)
+      return average ? IsRightMean(actual, window, window.divisor, expected.dtype)
                      : IsRightExtreme(actual, window.best, spec.return_indices);
     };
-    if (index == window.index && is_right()) continue;
+    if (index == window.index && is_right()) return "";
     std::ostringstream fault;
     fault.precision(20);
     fault << "output " << i << " is " << actual << " at " << index << ", not "
-          << (average ? window.sum / divisor : window.best) << " at " << window.index;
+          << (average ? window.sum / window.divisor : window.best) << " at " << window.index;
     return fault.str();
+  });
+}
+
+std::string FindGradientFault(const TensorView& input, const Spec& spec, const TensorView& outputs,
+                              const TensorView& gradient) {
+  std::vector<Reduced> cells(input.data.size() / SizeOf(input.info.dtype));
+  ForEachWindow(input, spec, [&](int64_t i, const Reduced& window) {
+    if (window.cells == 0) return "";
+    if (spec.reduction < Reduction::kAvg) {
+      cells[window.kept[window.winner]].Add(ElementOf(outputs, i), 0, false);
+      return "";
+    }
+    const Exact share = ElementOf(outputs, i) / window.divisor;
+    for (const int64_t element : window.kept) cells[element].Add(share, 0, false);
+    return "";
+  });
+  for (size_t i = 0; i < cells.size(); ++i) {
+    // Terms are added one after another, so the bound of a sum grows with their number.
+    cells[i].magnitude *= 1 + static_cast<Exact>(cells[i].cells) / 32;
+    const Exact actual = ElementOf(gradient, i);
+    if (cells[i].cells == 0 ? actual == 0 : IsRightMean(actual, cells[i], 1, input.info.dtype))
+      continue;
+    return "gradient " + std::to_string(i) + " is " + std::to_string(actual) + ", not " +
+           std::to_string(cells[i].sum);
   }
   return "";
 }

@@ -18,7 +18,7 @@ const InputTail kNoTail;
 }  // namespace
 
 FirstPass::FirstPass(const TileRef& ref, const TileTables& tables, const Kernels& kernels,
-                     const InputView& input, Memory& memory)
+                     const InputView& input, ThreadScratch& memory)
     : ref_(ref),
       tables_(tables),
       kernels_(kernels),
@@ -107,15 +107,17 @@ void FirstPass::ReduceKept(Range rows, Partials out, std::byte* counts, int64_t 
   const int64_t channels = ref_.plan.layout().input.length[kChannels];
   const int64_t first_element =
       tables_.first_position() * channels + ref_.tile.bins[kChannels].begin;
+  const InputTail mask_tail(ref_.mask);
   KeptArgs kept = {.ignored = filter.ignored,
-                   .mask_tail = &ref_.plan.mask_tail,
+                   .mask_tail = &mask_tail,
                    .masks_terms = filter.spans_channels,
                    .mask_position_bytes = channels};
   const int64_t windows = args_.windows.count;
   for (int64_t row = rows.begin, item = row / windows; row < rows.end; row = ++item * windows) {
     const int64_t offset = (row - rows.begin) * row_bytes;
-    if (!filter.mask.empty())
-      kept.mask = filter.MaskAt(ref_.tile.items.begin + item, first_element, channels);
+    if (filter.has_mask())
+      kept.mask = ref_.mask.data() +
+                  filter.MaskOffset(ref_.tile.items.begin + item, first_element, channels);
     kept.counts = counts + offset;
     const Range own = {row, std::min((item + 1) * windows, rows.end)};
     kernels_.reduce_kept_rows(ArgsFor(own, tables_.columns(), out + offset, row_bytes), kept);
@@ -132,7 +134,7 @@ std::array<SourceRows, 2> FirstPass::ToCountedScratch(Range rows) {
                                ? kernels_.WholeVectors(rows.size()) + 1
                                : rows.size();
   const Partials values = memory_.rows.Reserve(capacity * scratch_row_bytes_);
-  std::byte* const counts = memory_.counts.Reserve(capacity * scratch_row_bytes_);
+  std::byte* const counts = memory_.row_counts.Reserve(capacity * scratch_row_bytes_);
   ReduceKept(rows, values, counts, scratch_row_bytes_);
   return {{{ScratchSource(rows, values), scratch_row_bytes_},
            {{.values = counts, .tail = &kNoTail}, scratch_row_bytes_}}};

@@ -27,15 +27,9 @@ struct SourceRows {
 // A batch of rows takes about a microsecond, so what does not change is worked out beforehand.
 class FirstPass {
  public:
-  struct Memory {
-    PartialsScratch spare[2];
-    PartialsScratch rows;
-    Scratch<> counts;
-  };
-
   // `kernels` are the plan's, or its ranked ones.
   FirstPass(const TileRef& ref, const TileTables& tables, const Kernels& kernels,
-            const InputView& input, Memory& memory);
+            const InputView& input, ThreadScratch& memory);
 
   // For a tile with no second pass. The rows are packed.
   void ToResults(Range rows, Partials out);
@@ -55,6 +49,7 @@ class FirstPass {
   SourceRows Skip(int64_t row, int64_t side_by_side) const;
 
   const std::array<Partials, 2>& spare() const { return args_.spare; }
+  ThreadScratch& memory() const { return memory_; }
 
  private:
   const RowArgs& ArgsFor(Range rows, int64_t columns, Partials out, int64_t out_row_bytes);
@@ -65,7 +60,7 @@ class FirstPass {
   const TileRef& ref_;
   const TileTables& tables_;
   const Kernels& kernels_;
-  Memory& memory_;
+  ThreadScratch& memory_;
   Source input_;
   RowArgs args_;
   int64_t scratch_columns_;

@@ -89,12 +89,14 @@ void AddCells(const TileRef& ref, const InputView& input, int64_t item, const Pe
   for (int64_t z = spans[0].begin; z < spans[0].end; z += steps[0]) {
     for (int64_t y = spans[1].begin; y < spans[1].end; y += steps[1]) {
       const int64_t offset = layout.input.Offset({z, y, spans[kLastPooled].begin, bin[kChannels]});
-      add_run({.cells = input.At((item * layout.input.elements + offset) * size),
-               .count = CeilDiv(spans[kLastPooled].size(), step),
-               .step = step * channels * size,
-               .mask = filter.mask.empty() ? nullptr : filter.MaskAt(item, offset, channels),
-               .mask_step = filter.spans_channels ? step : step * channels},
-              filter.ignored, sum);
+      add_run(
+          {.cells = input.At((item * layout.input.elements + offset) * size),
+           .count = CeilDiv(spans[kLastPooled].size(), step),
+           .step = step * channels * size,
+           .mask = filter.has_mask() ? ref.mask.data() + filter.MaskOffset(item, offset, channels)
+                                     : nullptr,
+           .mask_step = filter.spans_channels ? step : step * channels},
+          filter.ignored, sum);
     }
   }
 }

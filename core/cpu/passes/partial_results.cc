@@ -25,7 +25,7 @@ void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputV
     }
   }
   reducer.Reduce(ref, block, input, [&](ResultRows rows) {
-    thread_local Scratch<> widened;
+    Scratch<>& widened = ThreadScratch::Get().wide_indices;
     const int64_t offset = rows.rows.begin * row_results;
     const int64_t count = rows.rows.size() * row_results;
     if (kernels.indexed()) {

@@ -96,7 +96,7 @@ void SecondPass::Gather(Range rows, Partials out) const {
 void SecondPass::ReduceTransposed(Range rows, Partials out) const {
   const int64_t capacity = kernels.WholeVectors(rows.size());
   const auto reduce = [&](auto* kernel, const SourceRows& from) {
-    TransposedArgs args = tables.Transposed(ref);
+    TransposedArgs args = tables.Transposed(ref, first.memory());
     args.source = from.source;
     args.rows = rows.size();
     args.row_bytes = from.row_bytes;

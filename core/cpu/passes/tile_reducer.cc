@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <string>
 
 #include "core/cpu/passes/second_pass.h"
 
@@ -28,16 +29,34 @@ int64_t ReduceAndCount(const SecondPass& second, Range rows, Partials results, P
 
 }  // namespace
 
-void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {
+const Kernels& TileReducer::Prepare(const TileRef& ref, const Box& block) {
   if (!tables_.AreFor(ref, block)) {
     choice_kernels_ = nullptr;
     tables_.Build(ref, block);
   }
-  const Kernels& kernels = ref.plan.kernels;
   const bool ranks =
       ref.group.ranks && tables_.leading().last_position() + tables_.row_positions() <= kRanks;
-  const int64_t done = ranks ? ReduceFrom(0, ref, *kernels.ranked, input, sink) : 0;
-  if (done < ref.rows()) ReduceFrom(done, ref, kernels, input, sink);
+  return ranks ? *ref.plan.kernels.ranked : ref.plan.kernels;
+}
+
+void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {
+  const int64_t done = ReduceFrom(0, ref, Prepare(ref, block), input, sink);
+  if (done < ref.rows()) ReduceFrom(done, ref, ref.plan.kernels, input, sink);
+}
+
+std::string TileReducer::Describe(const TileRef& ref, const Box& block) {
+  constexpr const char* kSecondKernels[] = {
+      "", "reduce_rows", "wide_windows", "narrow_permute", "narrow_gather", "narrow_transposed"};
+  const Kernels& kernels = Prepare(ref, block);
+  const KernelChoice choice = KernelChoice::For(ref, kernels, tables_);
+  std::string text = ref.plan.counts_cells ? "reduce_kept_rows" : "reduce_rows";
+  if (choice.kernel != SecondKernel::kNone) {
+    text = tables_.single_term() ? "" : text + ", then ";
+    text += kSecondKernels[static_cast<int>(choice.kernel)];
+  }
+  if (&kernels != &ref.plan.kernels) text += ", on ranked lanes";
+  if (choice.compacts) text += ", on compact lanes";
+  return text;
 }
 
 int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Kernels& kernels,
@@ -48,13 +67,15 @@ int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Ker
     choice_kernels_ = &kernels;
     choice_rows_ = all_rows;
   }
-  FirstPass first(ref, tables_, kernels, input, first_pass_memory_);
+  ThreadScratch& scratch = ThreadScratch::Get();
+  FirstPass first(ref, tables_, kernels, input, scratch);
   const SecondPass second = {ref, tables_, kernels, choice_, first};
   const bool ranked = &kernels == ref.plan.kernels.ranked;
   const bool counts_cells = ref.plan.counts_cells;
   const int64_t batch_bytes = choice_.batch_rows * ScratchPitch(second.result_bytes);
-  const Partials results = results_.Reserve(batch_bytes);
-  const Partials counts = counts_cells ? counts_.Reserve(batch_bytes) : Partials();
+  const Partials results = scratch.results.Reserve(batch_bytes);
+  const Partials counts = {counts_cells ? scratch.counts.Reserve(batch_bytes) : nullptr,
+                           results.indices};
   for (Range rows = {first_row, first_row}; rows.end < all_rows;) {
     rows = {rows.end, std::min(rows.end + choice_.batch_rows, all_rows)};
     const int64_t pitch =

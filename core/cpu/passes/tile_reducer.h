@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "absl/functional/function_ref.h"
 #include "core/cpu/passes/first_pass.h"
@@ -38,15 +39,20 @@ struct ResultRows {
 };
 
 // Reduces the part of a tile's windows that lies in one block. It runs the two passes on a
-// few rows at a time, so that everything between the input and the results stays in cache. One
-// thread's scratch memory lives here.
+// few rows at a time, so that everything between the input and the results stays in cache. It
+// serves one plan, and keeps its last tile's tables.
 class TileReducer {
  public:
   using Sink = absl::FunctionRef<void(const ResultRows&)>;
 
   void Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink);
 
+  // The kernels that Reduce takes.
+  std::string Describe(const TileRef& ref, const Box& block);
+
  private:
+  // Returns the kernels to start with.
+  const Kernels& Prepare(const TileRef& ref, const Box& block);
   // Returns the first row that it has not done. Ranked kernels stop at the first batch with a NaN.
   int64_t ReduceFrom(int64_t first_row, const TileRef& ref, const Kernels& kernels,
                      const InputView& input, Sink sink);
@@ -56,10 +62,6 @@ class TileReducer {
   KernelChoice choice_;
   const Kernels* choice_kernels_ = nullptr;
   int64_t choice_rows_ = 0;
-
-  FirstPass::Memory first_pass_memory_;
-  PartialsScratch results_;
-  PartialsScratch counts_;
 };
 
 }  // namespace adaptpool::internal

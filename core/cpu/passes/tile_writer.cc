@@ -67,9 +67,11 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   if (ref.group.expands) {
     first_offset_ = 0;
     const int64_t results = ref.rows() * row_results_;
-    target_ = {staged_values_.Reserve(results * value_bytes_),
-               staged_indices_.Reserve(results * index_bytes_)};
-    if (target_counts_ != nullptr) target_counts_ = staged_counts_.Reserve(results * kCountBytes);
+    ThreadScratch& scratch = ThreadScratch::Get();
+    target_ = scratch.staged.Reserve(results * std::max(value_bytes_, index_bytes_));
+    if (target_counts_ != nullptr) {
+      target_counts_ = scratch.staged_counts.Reserve(results * kCountBytes);
+    }
   }
 }
 

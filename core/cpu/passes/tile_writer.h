@@ -11,7 +11,8 @@
 
 namespace adaptpool::internal {
 
-// Puts a tile's results in their places in the output. One thread keeps one for all its tiles.
+// Puts a tile's results in their places in the output. It serves one plan, and keeps its last
+// tile's tables.
 //
 //   writer.Begin(ref, outputs);
 //   writer.Write(...);  // Each row once.
@@ -56,10 +57,6 @@ class TileWriter {
   TileKey key_;  // What the tables below describe.
   MeanDivisors divisors_;
   Scratch<Range> outputs_of_bins_[kChannels];
-
-  Scratch<> staged_values_;
-  Scratch<> staged_indices_;
-  Scratch<> staged_counts_;
 };
 
 // Fills `total` bytes with copies of the first `filled`.

@@ -154,8 +154,7 @@ CpuPlan::CpuPlan(const PlanState& state)
     : geometry(state),
       kernels(SelectKernels(state)),
       counts_cells(state.counts_cells || (state.reduction == Reduction::kSum &&
-                                          SizeOf(state.input.dtype) < SizeOf(state.output.dtype))),
-      mask_tail(state.filter.mask) {
+                                          SizeOf(state.input.dtype) < SizeOf(state.output.dtype))) {
   if (counts_cells) {
     count_kernels = SumKernels(kernels.lane_bytes == 4 ? DType::kFloat32 : DType::kFloat64);
     kernels.ranked = nullptr;

@@ -42,7 +42,6 @@ struct CpuPlan {
   // Whether the first pass is `reduce_kept_rows`. Its counts are then summed by `count_kernels`.
   bool counts_cells;
   Kernels count_kernels;
-  InputTail mask_tail;
   // Made once, since most plans have no other.
   CpuGroup first_group;
 };

@@ -25,6 +25,11 @@ class Scratch {
     return data();
   }
 
+  // Frees it if it has grown past `bytes`.
+  void Trim(size_t bytes) {
+    if (lines_.size() * sizeof(Line) > bytes) lines_ = std::vector<Line>();
+  }
+
   T* data() { return reinterpret_cast<T*>(lines_.data()); }
   const T* data() const { return reinterpret_cast<const T*>(lines_.data()); }
 
@@ -43,6 +48,27 @@ class PartialsScratch {
  private:
   Scratch<> values_;
   Scratch<> indices_;
+};
+
+// Where a thread works, whichever operator it runs, so that this stays in its caches. Nothing in it
+// means anything after a tile.
+struct ThreadScratch {
+  static ThreadScratch& Get() {
+    thread_local ThreadScratch scratch;
+    return scratch;
+  }
+
+  PartialsScratch spare[2];
+  PartialsScratch rows;
+  Scratch<> row_counts;
+  PartialsScratch transposed;
+  PartialsScratch results;
+  Scratch<> counts;
+  Scratch<> wide_indices;
+  // A tile's outputs, before they are copied to their places.
+  PartialsScratch staged;
+  Scratch<> staged_counts;
+  Scratch<> gradient[3];
 };
 
 }  // namespace adaptpool::internal

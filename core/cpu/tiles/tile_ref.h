@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "core/cpu/tiles/cpu_plan.h"
 #include "core/cpu/tiles/tiling.h"
@@ -27,21 +28,18 @@ struct TileRef {
   int64_t group_index;
   const CpuGroup& group;
   const Tile& tile;
+  std::span<const std::byte> mask = {};  // The entries that this run has.
 
   int64_t rows() const { return tile.items.size() * Volume(tile.bins, 0, group.first_trailing); }
   int64_t row_results() const { return Volume(tile.bins, group.first_trailing); }
 };
 
-// Tiles with equal keys differ only in their items, and so can share their tables.
+// Tiles of one plan with equal keys differ only in their items, and so can share their tables.
 struct TileKey {
-  static TileKey Of(const TileRef& ref) {
-    return {ref.plan.geometry.id, ref.group_index, ref.tile.bins};
-  }
+  static TileKey Of(const TileRef& ref) { return {ref.group_index, ref.tile.bins}; }
   bool operator==(const TileKey&) const = default;
 
-  bool SharesGroup(const TileKey& other) const {
-    return plan == other.plan && group == other.group;
-  }
+  bool SharesGroup(const TileKey& other) const { return group == other.group; }
 
   // Whether both are tiles of one group, with the same bins on the axes [first, last).
   bool SharesBins(const TileKey& other, int first, int last) const {
@@ -49,8 +47,7 @@ struct TileKey {
            std::equal(bins.begin() + first, bins.begin() + last, other.bins.begin() + first);
   }
 
-  uint64_t plan = 0;
-  int64_t group = 0;
+  int64_t group = -1;
   Box bins;
 };
 

@@ -68,10 +68,12 @@ WindowLists TileTables::Trailing(const TileRef& ref) {
   return trailing_.terms();
 }
 
-const TransposedArgs& TileTables::Transposed(const TileRef& ref) {
+TransposedArgs TileTables::Transposed(const TileRef& ref, ThreadScratch& scratch) {
   if (!transposed_)
     transposed_ = transposed_tables_.Build(Trailing(ref), channels_, ref.plan.kernels);
-  return *transposed_;
+  TransposedArgs args = *transposed_;
+  args.transposed = scratch.transposed.Reserve(transposed_tables_.scratch_bytes());
+  return args;
 }
 
 const ResultWindows& TileTables::WindowsOfResults(const TileRef& ref) {

@@ -35,7 +35,7 @@ class TileTables {
 
   // Each is built when a row first needs it.
   WindowLists Trailing(const TileRef& ref);
-  const TransposedArgs& Transposed(const TileRef& ref);
+  TransposedArgs Transposed(const TileRef& ref, ThreadScratch& scratch);
   bool has_transposed() const { return transposed_.has_value(); }
   const ResultWindows& WindowsOfResults(const TileRef& ref);
   int64_t LeastPermuteVectors(const TileRef& ref);

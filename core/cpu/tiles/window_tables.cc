@@ -213,11 +213,11 @@ TransposedArgs TransposedTables::Build(const WindowLists& windows, int64_t chann
     }
   }
   const int64_t columns = std::ranges::max(strips_, {}, &Strip::columns).columns;
+  scratch_bytes_ = (1 + columns + kSpareColumns) * vector_bytes;
   return {.strips = strips_,
           .teams = {widths, offsets, positions},
           .column_flips = kernels.ranked != nullptr ? ListRanks(channels, kernels.flip) : nullptr,
-          .results = row.results(),
-          .transposed = transposed_.Reserve((1 + columns + kSpareColumns) * vector_bytes)};
+          .results = row.results()};
 }
 
 const int32_t* TransposedTables::ListRanks(int64_t channels, uint64_t flip) {

@@ -50,21 +50,23 @@ class WindowListTables {
   int64_t last_position_ = 0;
 };
 
-// The tables and the scratch of `transposed`.
+// The tables of `transposed`.
 class TransposedTables {
  public:
   // Returns the arguments that do not depend on the rows. They are good until the next call.
   TransposedArgs Build(const WindowLists& windows, int64_t channels, const Kernels& kernels);
+  // What TransposedArgs::transposed needs.
+  int64_t scratch_bytes() const { return scratch_bytes_; }
 
  private:
   const int32_t* ListRanks(int64_t channels, uint64_t flip);
 
   std::vector<Strip> strips_;
+  int64_t scratch_bytes_ = 0;
   Scratch<int32_t> column_flips_;
   Scratch<int32_t> widths_;
   Scratch<int32_t> offsets_;
   Scratch<int32_t> positions_;
-  PartialsScratch transposed_;
 };
 
 // The tables of `gather` and `permute`.

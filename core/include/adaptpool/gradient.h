@@ -19,10 +19,11 @@ namespace adaptpool {
 // The gradient of a float input, from that of the plan's output. Where windows overlap it adds up,
 // in float32 at least, and a cell that is left out gets 0.
 //
-// A max or min needs a plan with indices, and those that it gave; one out of range is
-// INVALID_ARGUMENT. So are regions, and an avg or sum with `ignore`.
+// `saved` is a result of the pool. A max or min needs a plan with indices, and those that it gave;
+// one out of range is INVALID_ARGUMENT. So are regions, and an avg or sum with `ignore`. An avg or
+// sum with a mask or `min_count` is quicker if it is given the counts, and any other takes nothing.
 absl::Status Gradient(const Plan& plan, std::span<const std::byte> output_gradient,
-                      std::span<const std::byte> indices, std::span<std::byte> input_gradient,
+                      std::span<const std::byte> saved, std::span<std::byte> input_gradient,
                       const RunOptions& options = {});
 
 // Puts each value at its index in the pooled axes, and 0 elsewhere. Of two values with one index,

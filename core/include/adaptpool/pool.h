@@ -4,8 +4,8 @@
 //       Pool({{DType::kFloat32, {1, 64, 8, 9}}, std::as_bytes(std::span(values))},
 //            Spec{.reduction = Reduction::kAvg, .output_size = {5, 7}});
 //
-// To reuse a plan or supply the output's memory, see `Run`. For an input that arrives in pieces,
-// see stream.h.
+// To supply the output's memory, see `Run`. For repeated calls or a strided input, see operator.h,
+// and for an input that arrives in pieces, stream.h.
 
 #ifndef ADAPTPOOL_POOL_H_
 #define ADAPTPOOL_POOL_H_

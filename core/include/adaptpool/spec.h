@@ -43,6 +43,8 @@ struct Mask {
   // One-byte elements are read where they lie, so they must outlive every Plan made from the spec.
   // This may see to that.
   std::shared_ptr<const void> owner = nullptr;
+  // With this `tensor` has no data, and each run of an Operator is given its own.
+  bool given_at_run = false;
 };
 
 // What to pool, and how. Set one of `output_size`, `kernel` and `spans`: the number of entries is

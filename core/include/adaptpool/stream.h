@@ -42,7 +42,7 @@ class Stream {
   int64_t remaining() const;
 
  private:
-  class State;
+  struct State;
   explicit Stream(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;

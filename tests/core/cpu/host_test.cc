@@ -8,8 +8,10 @@
 #include <cstdlib>
 #include <new>
 #include <thread>
+#include <utility>
 #include <vector>
 
+#include "adaptpool/operator.h"
 #include "adaptpool/pool.h"
 #include "adaptpool/stream.h"
 #include "gtest/gtest.h"
@@ -24,10 +26,24 @@ namespace {
 
 // How many more aligned allocations succeed, if that is not negative. The engine's scratch is such.
 std::atomic<int> allocations_left = -1;
+// Of either kind.
+std::atomic<int> allocations = 0;
 
 }  // namespace
 
+void* operator new(size_t size) {
+  ++allocations;
+  if (void* memory = std::malloc(size)) return memory;
+  throw std::bad_alloc();
+}
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(size);
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
+
 void* operator new(size_t size, std::align_val_t alignment) {
+  ++allocations;
   void* memory = nullptr;
   if (allocations_left == 0 || posix_memalign(&memory, static_cast<size_t>(alignment), size) != 0) {
     throw std::bad_alloc();
@@ -73,15 +89,38 @@ TEST(Host, GetsAStatusWhereverMemoryRunsOutAndThenTheRightResult) {
           Stream::Create({&plan, 1}, buffers)->Append(input.data.span())));
       EXPECT_TRUE(absl::IsResourceExhausted(
           adaptpool::Run({&plan, 1}, input.data.span(), buffers, {&threads})));
+      const Operator op = Operator::Create({&plan, 1}).value();
       absl::Status status;
       do {
         allocations_left = 2;
-        status = adaptpool::Run({&plan, 1}, input.data.span(), buffers);
+        status = op.Run(input.data.span(), buffers);
       } while (absl::IsResourceExhausted(status));
       allocations_left = -1;
       EXPECT_EQ(FindFault(input.view(), spec, results[0]), "");
     });
   }
+}
+
+TEST(Host, AWarmOperatorAllocatesNothingThoughOthersTakeTurns) {
+  const Tensor input = JobGenerator(1).Elements({DType::kFloat32, {3, 900, 900}});
+  Tensor gradient = Tensor::Allocate(input.info).value();
+  std::vector<std::pair<Operator, std::vector<Result>>> layers;
+  for (const Spec& spec : {Spec{.reduction = Reduction::kAvg, .output_size = {1, 1, 7}},
+                           Spec{.reduction = Reduction::kAvg, .kernel = {3, 3}, .stride = {2, 2}},
+                           Spec{.output_size = {70, 70}, .return_indices = true}}) {
+    const Operator op = Operator::Create(input.info, {&spec, 1}).value();
+    layers.emplace_back(op, AllocateResults(op.plans()).value());
+  }
+  int before = 0;
+  for (int turn = 0; turn < 3; ++turn) {
+    before = allocations;
+    for (auto& [op, results] : layers) {
+      const OutputBuffers buffers = results[0].buffers();
+      ASSERT_TRUE(op.Run(input.data.span(), {&buffers, 1}).ok());
+      ASSERT_TRUE(op.Backward(buffers.output, buffers.indices, gradient.data.span()).ok());
+    }
+  }
+  EXPECT_EQ(allocations, before);
 }
 
 void FlushSubnormalsToZero() {

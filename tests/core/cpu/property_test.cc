@@ -11,13 +11,11 @@
 
 #include "adaptpool/pool.h"
 #include "adaptpool/stream.h"
-#include "adaptpool/version.h"
-#include "core/cpu/kernels/targets.h"
 #include "core/plan/plan_state.h"
 #include "gtest/gtest.h"
-#include "hwy/targets.h"
 #include "tests/core/random_jobs.h"
 #include "tests/core/reference.h"
+#include "tests/core/simd_targets.h"
 
 namespace adaptpool::testing {
 namespace {
@@ -72,14 +70,8 @@ Result RunPlan(const Plan& plan, std::span<const std::byte> input, Executor* exe
   return std::move(results[0]);
 }
 
-class EngineProperty : public ::testing::TestWithParam<int64_t> {
+class EngineProperty : public OnEachTarget {
  protected:
-  void SetUp() override {
-    hwy::SetSupportedTargetsForTest(GetParam());
-    ASSERT_STREQ(SimdTarget(), hwy::TargetName(GetParam()));
-  }
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-
   // With blocks of a few elements, a small job has cuts on every axis.
   Plan PlanWithTinyBlocks(const TensorInfo& input, const Spec& spec) {
     const int64_t elements = std::max<int64_t>(*ByteSize(input) / SizeOf(input.dtype) / 200, 1);
@@ -151,8 +143,6 @@ class EngineProperty : public ::testing::TestWithParam<int64_t> {
     const std::span<const std::byte> first = one.buffers().output;
     ASSERT_TRUE(SameBytes(first, all.buffers().output.first(first.size())));
   }
-
-  JobGenerator generator_{static_cast<uint64_t>(GetParam()) + GTEST_FLAG_GET(random_seed)};
 };
 
 TEST_P(EngineProperty, AdaptivePoolsMatchTheReference) {
@@ -537,8 +527,7 @@ TEST_P(EngineProperty, SixteenBitFloatsConvertExactly) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, EngineProperty, ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()),
-                         [](const auto& target) { return hwy::TargetName(target.param); });
+ADAPTPOOL_RUN_ON_EACH_TARGET(EngineProperty);
 
 }  // namespace
 }  // namespace adaptpool::testing

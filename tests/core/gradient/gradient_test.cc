@@ -11,6 +11,7 @@
 #include "gtest/gtest.h"
 #include "tests/core/random_jobs.h"
 #include "tests/core/reference.h"
+#include "tests/core/simd_targets.h"
 
 namespace adaptpool::testing {
 namespace {
@@ -43,55 +44,46 @@ Tensor SmallNumbers(const TensorInfo& info, JobGenerator& generator) {
   return tensor;
 }
 
-Tensor GradientOf(const Plan& plan, const Tensor& outputs, std::span<const std::byte> indices,
+// It ends at a guard page.
+Tensor GradientOf(const Plan& plan, const Tensor& outputs, std::span<const std::byte> saved,
                   Executor* executor) {
   Tensor gradient = Tensor::Allocate(plan.input()).value();
-  std::ranges::fill(gradient.data.span(), std::byte{0xFF});
-  EXPECT_EQ(Gradient(plan, outputs.data.span(), indices, gradient.data.span(), {executor}),
-            absl::OkStatus());
+  const GuardedBytes from(outputs.data.size(), 0);
+  const GuardedBytes to(gradient.data.size(), 0);
+  std::ranges::copy(outputs.data.span(), from.span().begin());
+  std::ranges::fill(to.span(), std::byte{0xFF});
+  EXPECT_EQ(Gradient(plan, from.span(), saved, to.span(), {executor}), absl::OkStatus());
+  std::ranges::copy(to.span(), gradient.data.data());
   return gradient;
 }
 
-Exact Dot(const Tensor& a, const Tensor& b) {
-  const TensorView left = a.view();
-  const TensorView right = b.view();
-  Exact sum = 0;
-  for (int64_t i = 0; i < std::ssize(left.data) / SizeOf(left.info.dtype); ++i)
-    sum += ElementOf(left, i) * ElementOf(right, i);
-  return sum;
-}
+class GradientProperty : public OnEachTarget {};
 
-// Given its indices a pool is linear, and its gradient is then its transpose.
-TEST(Gradient, IsThePoolsTransposeWhateverTheThreads) {
-  JobGenerator generator(GTEST_FLAG_GET(random_seed));
+TEST_P(GradientProperty, MatchesTheReferenceWhateverTheThreads) {
   BackwardsExecutor executor;
-  for (int i = 0; i < 1500; ++i) {
-    RandomJob job = generator.Job(static_cast<WindowKind>(i % 3), i % 50 == 0 ? 600'000 : 3'000);
-    const DType dtype = generator.OneIn(2) ? DType::kFloat64 : kAllDTypes[generator.Between(0, 3)];
-    job.input = SmallNumbers({dtype, job.input.info.shape}, generator);
+  for (int i = 0; i < 1000; ++i) {
+    RandomJob job = generator_.Job(static_cast<WindowKind>(i % 4), i % 11 == 0 ? 200'000 : 3'000);
+    const DType dtype = kAllDTypes[generator_.Between(0, 3)];
+    job.input = SmallNumbers({dtype, job.input.info.shape}, generator_);
     job.spec.return_indices = job.spec.reduction < Reduction::kAvg;
     job.spec.ignore.reset();
-    job.spec.min_count = 0;
     const Plan plan = Plan::Create(job.input.info, job.spec).value();
-    Result pooled = Pool(job.input.view(), job.spec).value();
-    const Tensor outputs = SmallNumbers(plan.output(), generator);
+    Result result = Pool(job.input.view(), job.spec).value();
+    const OutputBuffers pooled = result.buffers();
+    const Tensor outputs = SmallNumbers(plan.output(), generator_);
 
-    const Tensor gradient = GradientOf(plan, outputs, pooled.buffers().indices, nullptr);
+    const Tensor gradient = GradientOf(plan, outputs, pooled.indices, nullptr);
 
-    const Exact expected = Dot(pooled.output, outputs);
-    const Exact actual = Dot(gradient, job.input);
-    const Exact tolerance = dtype == DType::kFloat64   ? 1e-11
-                            : dtype == DType::kFloat32 ? 1e-4
-                                                       : 1e-2;
-    // A long sum of float16 overflows on either side.
-    if (dtype != DType::kFloat16 || !std::isinf(expected + actual)) {
-      ASSERT_LE(std::abs(actual - expected), tolerance * expected) << job.Describe();
-    }
-    const Tensor threaded = GradientOf(plan, outputs, pooled.buffers().indices, &executor);
+    ASSERT_EQ(FindGradientFault(job.input.view(), job.spec, outputs.view(), gradient.view()), "")
+        << job.Describe();
+    const Tensor threaded =
+        GradientOf(plan, outputs, plan.indices() ? pooled.indices : pooled.counts, &executor);
     ASSERT_EQ(std::memcmp(gradient.data.data(), threaded.data.data(), gradient.data.size()), 0)
         << job.Describe();
   }
 }
+
+ADAPTPOOL_RUN_ON_EACH_TARGET(GradientProperty);
 
 TEST(Gradient, OfOneCellIsEverySixteenBitFloatItself) {
   for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
