@@ -41,6 +41,18 @@ include(GNUInstallDirs)
 include(cmake/Layers.cmake)
 include(cmake/Warnings.cmake)
 
+if(ADAPTPOOL_BUILD_SERVICE)
+  # One client can crash a server on gRPC 1.51. This is the oldest that adaptpool is tested on.
+  find_package(gRPC 1.83 CONFIG QUIET)
+  if(NOT gRPC_FOUND)
+    message(
+      FATAL_ERROR
+        " adaptpool needs gRPC 1.83 or later. Versions found: [${gRPC_CONSIDERED_VERSIONS}].\n"
+        " Use `./run build`, which fetches it, or the conda environment of environment.yml.\n"
+        " The engine alone needs no gRPC: set ADAPTPOOL_BUILD_SERVICE=OFF.")
+  endif()
+endif()
+
 if(ADAPTPOOL_BUILD_PYTHON)
   add_subdirectory(client/python/engine)
 endif()

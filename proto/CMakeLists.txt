@@ -1,12 +1,3 @@
-# A client can crash a server on gRPC 1.51. This is the oldest that adaptpool is tested on.
-find_package(gRPC 1.83 CONFIG QUIET)
-if(NOT gRPC_FOUND)
-  message(
-    FATAL_ERROR
-      "adaptpool needs gRPC 1.83 or later, and found the versions [${gRPC_CONSIDERED_VERSIONS}]. "
-      "Build with `./run build`, which fetches it, or in the conda environment of environment.yml. "
-      "The engine alone needs no gRPC: set ADAPTPOOL_BUILD_SERVICE=OFF.")
-endif()
 find_package(Protobuf CONFIG REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)

@@ -3,33 +3,19 @@ source "$(dirname "$0")/lib/prelude.sh"
 
 source scripts/lib/apt.sh
 
-on_debian_12 || die "test-arm takes its AArch64 libraries from Debian 12's packages"
-install_packages g++-aarch64-linux-gnu qemu-user
+on_debian_12 || die "test-arm takes its cross compiler and QEMU from Debian 12's packages"
+install_packages g++-aarch64-linux-gnu googletest qemu-user
+use_toolchain
 
-libraries=(libabsl-dev libabsl20220623 libgmock-dev libgtest-dev libhwy-dev libhwy1)
-sysroot=$CACHE/sysroot-arm64
-
-# APT gets its own lists and status here, so the host never learns of a second architecture.
-unpack_libraries() {
-  local apt=$sysroot/apt package
-  local options=(-qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State="$apt"
-    -o Dir::State::status=/dev/null -o Dir::Cache="$apt" -o APT::Sandbox::User="$(id -un)")
-  rm -rf "$sysroot"
-  mkdir -p "$apt/lists/partial"
-  apt-get "${options[@]}" update || true
-  (cd "$apt" && apt-get "${options[@]}" download "${libraries[@]}")
-  for package in "$apt"/*.deb; do
-    dpkg-deb --extract "$package" "$sysroot"
-  done
-  rm -rf "$apt"
-  echo "${libraries[*]}" >"$sysroot/.made-from"
-}
-
-if ! grep -qsxF "${libraries[*]}" "$sysroot/.made-from"; then
-  say "Unpacking AArch64 libraries into $sysroot"
-  unpack_libraries
+target=$CACHE/aarch64
+cross=(--toolchain "$ROOT/cmake/Aarch64Toolchain.cmake" "-DCMAKE_FIND_ROOT_PATH=$target")
+if [[ ! -d $target/lib/cmake/GTest ]]; then
+  say "Preparing $target"
+  conda_forge tests/environments/aarch64.yml --platform linux-aarch64 --no-deps --prefix "$target"
+  cmake -S /usr/src/googletest -B "$target/googletest" -G Ninja "${cross[@]}" >/dev/null \
+    "-DCMAKE_INSTALL_PREFIX=$target"
+  build "$target/googletest" install
 fi
-configure build-arm --toolchain "$ROOT/cmake/Aarch64Toolchain.cmake" \
-  "-DCMAKE_FIND_ROOT_PATH=$sysroot" -DADAPTPOOL_BUILD_SERVICE=OFF
-build build-arm all
-run_ctest build-arm "$@"
+configure "$BUILD-arm" "${cross[@]}" "-DCMAKE_PREFIX_PATH=$target" -DADAPTPOOL_BUILD_SERVICE=OFF
+build "$BUILD-arm" all
+run_ctest "$BUILD-arm" "$@"

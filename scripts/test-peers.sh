@@ -13,6 +13,14 @@ peers_sample() {
   run_pytest tests/peers/test_{pytorch,torch_*}.py -k "not several_blocks"
 }
 
+# The package on the oldest Python and libraries that it allows. Its build takes a newer NumPy.
+peers_oldest() {
+  use_environment oldest
+  build_wheel python
+  use_built_wheel
+  run_pytest tests/client/python tests/peers/test_{in_process,torch_layers}.py
+}
+
 peers_paddle() {
   use_environment paddle
   python -m pytest tests/peers/test_paddle.py
@@ -24,5 +32,5 @@ peers_triton() {
 }
 
 build_programs
-(($#)) || set -- pytorch paddle triton
-run_parts peers "pytorch paddle triton sample" "$@"
+(($#)) || set -- pytorch oldest paddle triton
+run_parts peers "pytorch oldest paddle triton sample" "$@"

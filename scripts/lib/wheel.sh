@@ -20,6 +20,10 @@ build_wheel() {
 use_wheel() {
   use_environment "$1"
   timed "the wheel" build_wheel python --no-build-isolation
+  use_built_wheel
+}
+
+use_built_wheel() {
   WHEEL_SITE=$(mktemp -d)
   trap 'rm -rf "$WHEEL_SITE"' EXIT
   pip_install python --no-deps --target "$WHEEL_SITE" "$WHEEL"

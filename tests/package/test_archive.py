@@ -8,13 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.package.debian_root import as_nobody
 from tests.support.observe import wait_until
 from tests.support.processes import run, running
 from tests.support.sample import POOL_MAX, SAMPLE, assert_holds_sample_max
 from tests.support.server_process import BUILD_DIR, ROOT
-
-# The loader finds a program's own folder through /proc.
-WITH_PROC = 'mount -t proc proc "$0/proc" && exec chroot --userspec=nobody "$0" "$@"'
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +29,9 @@ def test_it_serves_and_pools_from_any_folder_and_through_a_link(root, archive):
         shutil.copy(file, root / "tmp")
     inputs = [f"/tmp/{path.name}" for path in SAMPLE]
 
-    as_nobody = ["unshare", "--mount", "sh", "-c", WITH_PROC, root]
-    pool = [*as_nobody, "/usr/local/bin/adaptpool", *POOL_MAX, *inputs]
-    with running(*as_nobody, "/srv/any folder/bin/adaptpool-server", "--listen=unix:/tmp/socket"):
+    user = as_nobody(root)
+    pool = [*user, "/usr/local/bin/adaptpool", *POOL_MAX, *inputs]
+    with running(*user, "/srv/any folder/bin/adaptpool-server", "--listen=unix:/tmp/socket"):
         wait_until((root / "tmp/socket").exists)
         run(*pool, "--server=unix:/tmp/socket", "-o", "/tmp/remote")
     run(*pool, "-o", "/tmp/local")

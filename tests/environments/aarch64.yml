@@ -1,0 +1,5 @@
+# The libraries that `./run test-arm` links. Debian 12's are too old.
+channels: [conda-forge]
+dependencies:
+  - libabseil
+  - libhwy>=1.3
