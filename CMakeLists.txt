@@ -60,7 +60,8 @@ add_subdirectory(core)
 if(ADAPTPOOL_BUILD_SERVICE)
   # The engine keeps its usual flags, so that its objects come from ccache.
   if(ADAPTPOOL_SANITIZE_SERVICE)
-    add_compile_options(-O0 -g1 -fsanitize=address)
+    add_compile_options(-O0 -g1 -fsanitize=address
+                        -include${PROJECT_SOURCE_DIR}/cmake/uninstrumented_libraries.h)
     add_link_options(-fsanitize=address)
   endif()
   add_subdirectory(proto)

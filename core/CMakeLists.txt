@@ -1,5 +1,5 @@
 find_package(absl CONFIG REQUIRED)
-find_package(hwy CONFIG REQUIRED)
+find_package(hwy 1.3 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
 # A fused multiply-add would round differently from one code path, or target, to the next.

@@ -38,7 +38,8 @@ configure_with_clang() {
   use_environment lint
   local flags=(--no-default-config "--gcc-toolchain=$TOOLCHAIN" "--sysroot=$(c++ -print-sysroot)"
     "--target=$(c++ -dumpmachine)" -O1 -gline-tables-only -fno-omit-frame-pointer
-    -fno-sanitize-recover=all)
+    -fno-sanitize-recover=all -isystem "$TOOLCHAIN/include"
+    -include "$ROOT/cmake/uninstrumented_libraries.h")
   # Highway's scalar fallback compiles far faster than its emulated vectors.
   flags+=(-DHWY_BROKEN_EMU128=1)
   COMPILER=$CACHE/lint/bin/clang++ configure "$1" -DCMAKE_BUILD_TYPE=None \
