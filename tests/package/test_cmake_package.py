@@ -24,7 +24,9 @@ def assert_consumer_pools(folder, server, *options):
     assert "indices [1,4]: 0 1 4 5" in run(build / "batch_client", server.address)
 
 
-def test_find_package_works_with_the_systems_compiler_on_an_install_that_was_moved(server, tmp_path):
+def test_find_package_works_with_the_systems_compiler_on_an_install_that_was_moved(
+    server, tmp_path
+):
     run("cmake", "--install", BUILD_DIR, "--prefix", tmp_path / "installed")
     prefix = (tmp_path / "installed").rename(tmp_path / "moved")
     assert run(prefix / "bin" / "adaptpool", "--version").startswith("adaptpool ")

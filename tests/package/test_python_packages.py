@@ -20,7 +20,6 @@ except ImportError as error:
 """
 
 
-
 @pytest.mark.parametrize(
     "source",
     [ROOT / "client/python", f"git+{ROOT.as_uri()}#subdirectory=client/python"],
