@@ -175,6 +175,8 @@ def test_an_exported_program_holds_standard_operators_that_are_right_at_every_si
             nn.AdaptiveMaxPool2d(7),
             nn.AdaptiveAvgPool2d((7, 2)),
             nn.MaxPool2d(3, 1, 1),
+            nn.AdaptiveAvgPool2d(1),
+            nn.Upsample(2, mode="area"),
             lambda x: F.adaptive_avg_pool2d(x, 2),
         )
 

@@ -370,7 +370,8 @@ def test_a_compiler_gets_a_global_mean_as_an_operator_that_it_can_fuse():
         return graph
 
     x = torch.randn(2, 3, 5, 6)
-    compiled = torch.compile(apt.convert(SqueezeExcite()), fullgraph=True, backend=backend)
+    model = nn.Sequential(apt.convert(SqueezeExcite()))
+    compiled = torch.compile(model, fullgraph=True, backend=backend)
     assert_close(compiled(x), SqueezeExcite()(x))
     assert "adaptive_avg_pool2d" in graphs[0]
     assert "adaptpool" not in graphs[0]
@@ -382,8 +383,11 @@ def test_revert_undoes_any_number_of_converts_and_keeps_other_hooks():
     assert apt.revert(apt.convert(apt.convert(model))) is model
     assert b"adaptpool" not in pickle.dumps(model)
     assert_close(torch.jit.script(model)(x), expected)
-    model.register_forward_hook(lambda _layer, _inputs, output: -output)
-    assert_close(apt.revert(apt.convert(model))(x), -expected)
+    handle = apt.convert(model).register_forward_hook(lambda _layer, _inputs, output: -output)
+    for step in (lambda model: model, apt.revert, apt.convert):
+        assert_close(step(model)(x), -expected)
+    handle.remove()
+    assert_close(model(x), expected)
 
 
 def test_a_converted_model_runs_under_no_mode_even_after_a_failed_export():

@@ -1,7 +1,9 @@
 """Two ways to make an existing model pool with adaptpool."""
 
+import contextlib
 import inspect
 import re
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
@@ -18,6 +20,7 @@ ModuleT = TypeVar("ModuleT", bound=nn.Module)
 _NAMES = [name for name in vars(functional) if re.fullmatch(r"\w+pool\dd", name)]
 _OURS = {getattr(nn, name): ours for name, ours in vars(_layers).items() if name[-2:-1].isdigit()}
 _PYTORCHS = {ours: theirs for theirs, ours in _OURS.items()}
+_HOOK_ID = -1  # PyTorch counts its own from 0.
 # The functions that PyTorch's exporters get wrong.
 _MISEXPORTED = re.compile(r"_?(adaptive_(avg|max)|avg)_pool\dd\w*|interpolate|upsample")
 
@@ -34,7 +37,13 @@ def _scaled(length: Any, scale: float) -> Any:
 
 
 def _interpolate(
-    input: Any, size: Any = None, scale_factor: Any = None, mode: str = "nearest", **options: Any
+    input: Any,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
 ) -> Any:
     """Its area mode is an adaptive average, which PyTorch calls out of the override's sight."""
     axes = input.ndim - 2 if mode == "area" and isinstance(input, torch.Tensor) else 0
@@ -43,12 +52,12 @@ def _interpolate(
         1 <= axes <= 3
         and (size is None) != (scale_factor is None)
         and (not isinstance(given, (list, tuple)) or len(given) == axes)
-        and options.get("align_corners") is None
-        and not options.get("antialias")
-        and not (size is not None and options.get("recompute_scale_factor"))
+        and align_corners is None
+        and not (antialias or (recompute_scale_factor and size is not None))
     )
     if not is_valid or (torch.jit.is_tracing() and not is_exporting()):
-        return nn.functional.interpolate(input, size, scale_factor, mode, **options)
+        options = align_corners, recompute_scale_factor, antialias
+        return nn.functional.interpolate(input, size, scale_factor, mode, *options)
     if size is None:
         scales = _pooling.per_axis(scale_factor, axes)
         size = [_scaled(input.shape[2 + i], scale) for i, scale in enumerate(scales)]
@@ -130,7 +139,14 @@ class _ExportOverride(TorchFunctionMode):
                 _pop_mode()
 
 
-# Pickles of converted models name these two hooks.
+# Pickles of converted models name this class and the two hooks below.
+class _Hooks(OrderedDict[int, Any]):
+    """A module's hooks. With only ours, it seems empty outside an export, so calls stay quick."""
+
+    def __bool__(self) -> bool:
+        return len(self) > (_HOOK_ID in self) or is_exporting()
+
+
 def _begin_export(_module: nn.Module, _inputs: Any) -> None:
     if is_exporting():
         _push_mode(_ExportOverride())
@@ -141,6 +157,14 @@ def _end_export(_module: nn.Module, _inputs: Any, _output: Any) -> None:
     if type(_get_current_function_mode()) is _ExportOverride:
         for mode in _pop_mode().displaced:
             _push_mode(mode)
+
+
+# Dynamo would compile each of these as a frame of its own, whose guards cost microseconds a call.
+with contextlib.suppress(AttributeError):
+    _frames = torch._C._dynamo.eval_frame
+    _skip = _frames._FrameExecStrategy(_frames._FrameAction.SKIP, _frames._FrameAction.SKIP)
+    for _hook in (_Hooks.__bool__, _begin_export, _end_export):
+        _frames.set_code_exec_strategy(_hook.__code__, _skip)
 
 
 def _names_a_pool(module: nn.Module) -> bool:
@@ -164,11 +188,18 @@ def convert(model: ModuleT) -> ModuleT:
     for module in modules:
         if type(module) in _OURS:
             module.__class__ = _OURS[type(module)]
-        # A hook costs microseconds, so of the parts that may be exported alone, few get one.
+        # Hooks slow each call a little, so of the parts that may be exported alone, few get one.
         may_pool = (module is model and has_own_code) or _names_a_pool(module)
         if may_pool and not isinstance(module, torch.jit.ScriptModule):
-            module.register_forward_pre_hook(_begin_export, prepend=True)
-            module.register_forward_hook(_end_export, always_call=True)
+            for name, hook in (
+                ("_forward_pre_hooks", _begin_export),
+                ("_forward_hooks", _end_export),
+            ):
+                # The handles of a user's hooks refer to their dictionary, which must then stay.
+                vars(module)[name] = vars(module)[name] or _Hooks()
+                vars(module)[name][_HOOK_ID] = hook
+            module._forward_pre_hooks.move_to_end(_HOOK_ID, last=False)
+            module._forward_hooks_always_called[_HOOK_ID] = True
     return model
 
 
@@ -177,8 +208,7 @@ def revert(model: ModuleT) -> ModuleT:
     for module in model.modules():
         if type(module) in _PYTORCHS:
             module.__class__ = _PYTORCHS[type(module)]
-        for hooks in (module._forward_pre_hooks, module._forward_hooks):
-            for key in [key for key in hooks if hooks[key] in (_begin_export, _end_export)]:
-                del hooks[key]
-                module._forward_hooks_always_called.pop(key, None)
+        for name in ("_forward_pre_hooks", "_forward_hooks", "_forward_hooks_always_called"):
+            if (hooks := getattr(module, name)).pop(_HOOK_ID, None) and len(hooks) == 0:
+                setattr(module, name, OrderedDict())
     return model

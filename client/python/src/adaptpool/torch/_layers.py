@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
+from torch.compiler import is_dynamo_compiling
 
 from adaptpool.torch import _pooling
 
@@ -12,6 +13,9 @@ class _AdaptiveAvg(nn.Module):
     _axes: int
 
     def forward(self, input: Tensor) -> Any:
+        # The function would hand this to PyTorch too, behind guards that each call must check.
+        if is_dynamo_compiling() and self.output_size in (1, (1,) * self._axes):
+            return super().forward(input)
         return _pooling.adaptive_pool("avg", self._axes, input, self.output_size)
 
 
