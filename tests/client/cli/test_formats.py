@@ -299,7 +299,7 @@ def test_an_archive_with_nothing_to_pool_is_an_error(pool, ext):
 def test_indices_in_an_archive_are_copied_unless_picked(pool, ext):
     indices = np.arange(X.size).reshape(X.shape)
     save_archive(f"x.{ext}", {"t": X, "t.indices": indices, "lone.indices": X})
-    assert "indices from before" in pool(f"{MAX} x.{ext} -o y.{ext}").stderr
+    assert "indices or counts from before" in pool(f"{MAX} x.{ext} -o y.{ext}").stderr
     output = load_archive(f"y.{ext}")
     assert_same(output["t.indices"], indices)
     for name in ("t", "lone.indices"):

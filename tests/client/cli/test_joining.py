@@ -257,7 +257,7 @@ def test_skip_existing_skips_only_the_same_result_of_the_same_inputs(pool):
         lambda: os.rename("in/b.npy", "in/d.npy"),
         lambda: os.remove("in/c.npy"),
         lambda: os.remove("all.names.txt"),
-        lambda: put("all.npy"),
+        lambda: os.remove("all.npy"),
     ):
         change()
         assert not skips()
