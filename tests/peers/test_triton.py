@@ -105,8 +105,8 @@ def test_conformance(triton, way, case):
         outputs = triton.pool(x, spec)
         assert outputs.keys() == expected.keys()
         cases.assert_matches(outputs["output"], expected["output"], case.get("tolerance"))
-        if "indices" in expected:
-            cases.assert_matches(outputs["indices"], expected["indices"])
+        for name in expected.keys() - {"output"}:
+            cases.assert_matches(outputs[name], expected[name])
 
 
 @pytest.mark.parametrize("way", ["grpc", "binary"])

@@ -67,7 +67,7 @@ def assert_from_one_run(folder, old, new):
 @pytest.mark.parametrize("call", ["/^rename", "/^unlink"])
 def test_a_kill_never_leaves_a_new_file_beside_an_old_one(pool, call, flags):
     put("x.npy")
-    line = f"{flags} --indices --return-counts --threads 1 --no-sync x.npy -o"
+    line = f"{flags} --size 1 --indices --threads 1 --no-sync x.npy -o"
     pool(f"--op min2d --size 2 {line} old/y.npy")
     pool(f"--op max2d --size 3 {line} new/y.npy")
     old, new = contents("old"), contents("new")
