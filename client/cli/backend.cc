@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "adaptpool/executor.h"
+#include "adaptpool/operator.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
 #include "adaptpool/version.h"
@@ -29,8 +30,15 @@ class EmbeddedBackend final : public Backend {
   // A tensor is pooled as soon as it is read, while it is in cache.
   int64_t batch_bytes() const override { return 0; }
 
-  BatchOutcome Pool(const TensorView& input, std::span<const Spec> specs) override {
-    return adaptpool::Pool(input, specs, {.executor = executor_.get()});
+  absl::StatusOr<PreparedCall> Prepare(const TensorInfo& input,
+                                       std::span<const Spec> specs) override {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const Operator op, Operator::Create(input, specs));
+    const auto run = [this, op](std::span<const std::byte> data) -> BatchOutcome {
+      ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> results, AllocateResults(op.plans()));
+      ADAPTPOOL_RETURN_IF_ERROR(op.Run(data, BuffersOf(results), {.executor = executor_.get()}));
+      return results;
+    };
+    return PreparedCall{run, op.Describe()};
   }
 
   BatchOutcome PoolFrom(const TensorSource& input, std::span<const Spec> specs,
@@ -85,8 +93,11 @@ class RemoteBackend final : public Backend {
   int workers() const override { return 2 * std::clamp(threads_, 1, 4); }
   int64_t batch_bytes() const override { return int64_t{2} << 20; }
 
-  BatchOutcome Pool(const TensorView& input, std::span<const Spec> specs) override {
-    return Watched(client_.Pool(input, specs));
+  absl::StatusOr<PreparedCall> Prepare(const TensorInfo& input,
+                                       std::span<const Spec> specs) override {
+    return PreparedCall{[this, input, specs](std::span<const std::byte> data) {
+      return Watched(client_.Pool({input, data}, specs));
+    }};
   }
 
   BatchOutcome PoolFrom(const TensorSource& input, std::span<const Spec> specs,

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,6 +20,13 @@ struct EngineInfo {
   std::string simd_target;
 };
 
+// Pools any number of inputs of one dtype and shape. Each call gives new results.
+struct PreparedCall {
+  std::function<BatchOutcome(std::span<const std::byte> input)> run;
+  // That of Operator::Describe. A server does not tell its own.
+  std::string description;
+};
+
 // Where the pooling is done: in this process, or on a server. Safe across threads. UNAVAILABLE
 // means that the server is gone, and that further calls are pointless.
 class Backend {
@@ -33,8 +41,11 @@ class Backend {
   // How many bytes of small tensors are best gathered for one PoolBatch.
   virtual int64_t batch_bytes() const = 0;
 
+  // The call must not outlive the backend or the specs.
+  virtual absl::StatusOr<PreparedCall> Prepare(const TensorInfo& input,
+                                               std::span<const Spec> specs) = 0;
+
   // As the methods of `Client`.
-  virtual BatchOutcome Pool(const TensorView& input, std::span<const Spec> specs) = 0;
   virtual BatchOutcome PoolFrom(const TensorSource& input, std::span<const Spec> specs,
                                 const std::string& name) = 0;
   virtual absl::StatusOr<std::vector<BatchOutcome>> PoolBatch(std::span<const BatchJob> jobs) = 0;

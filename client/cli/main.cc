@@ -161,7 +161,7 @@ CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
   app.add_flag("--skip-existing", flags.skip_existing,
                "Leave out inputs whose result for these flags is there already");
   app.add_flag("--overwrite", flags.overwrite,
-               "Also replace read-only files, and in a folder those that adaptpool did not write");
+               "Also replace read-only files, and those in the way that adaptpool did not write");
   app.add_flag("--no-sync", flags.no_sync,
                "Do not wait for the disk: faster, but a power cut may leave outputs empty");
   AddThreads(app, flags.threads);
@@ -181,7 +181,7 @@ CLI::App* AddExplain(CLI::App& parent, ExplainFlags& flags) {
 }
 
 CLI::App* AddBench(CLI::App& parent, BenchFlags& flags) {
-  CLI::App& app = *parent.add_subcommand("bench", "Time one whole call on random data");
+  CLI::App& app = *parent.add_subcommand("bench", "Time a prepared pool on random data");
   app.add_option("--shape", flags.shape, "The input's shape, in storage order")
       ->type_name("SHAPE")
       ->required();

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "adaptpool/result_fields.h"
 #include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
@@ -26,8 +27,8 @@ struct BenchJob {
   std::unique_ptr<Backend> backend;
 };
 
-// Lengths, regions and a stride beyond the kernel leave cells unread. Windows that overlap count
-// each time, up to the whole input.
+// Lengths, regions, spans and a stride beyond the kernel leave cells unread. Windows that overlap
+// count each time, up to the whole input.
 int64_t BytesRead(const Plan& plan, const Spec& spec) {
   const TensorInfo& input = plan.input();
   const int64_t size = SizeOf(input.dtype);
@@ -82,12 +83,12 @@ absl::StatusOr<Tensor> RandomTensor(const TensorInfo& info) {
 
 // Every path gives the same bytes, so the timed one is held to another: this process, on one
 // thread, with the input in pieces.
-absl::Status CheckResult(const BenchJob& job, const TensorView& input) {
+absl::Status CheckResult(const BenchJob& job, const PreparedCall& call, const TensorView& input) {
   const auto read = [&](int64_t offset, std::span<std::byte> out) {
     std::ranges::copy(input.data.subspan(offset, out.size()), out.begin());
     return absl::OkStatus();
   };
-  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> actual, job.backend->Pool(input, job.specs));
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> actual, call.run(input.data));
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> expected,
                              MakeEmbeddedBackend(1)->PoolFrom({job.input, read}, job.specs, ""));
   const auto same = [](const OutputBuffers& a, const OutputBuffers& b) {
@@ -101,13 +102,13 @@ absl::Status CheckResult(const BenchJob& job, const TensorView& input) {
 }
 
 // The seconds of each call, sorted.
-absl::StatusOr<std::vector<double>> TimeCalls(const BenchJob& job, const TensorView& input,
+absl::StatusOr<std::vector<double>> TimeCalls(const PreparedCall& call, const TensorView& input,
                                               size_t least_calls, BenchClock::duration least_time) {
   std::vector<double> seconds;
   const BenchClock::time_point end = BenchClock::now() + least_time;
   while (seconds.size() < least_calls || BenchClock::now() < end) {
     const BenchClock::time_point start = BenchClock::now();
-    ADAPTPOOL_RETURN_IF_ERROR(job.backend->Pool(input, job.specs).status());
+    ADAPTPOOL_RETURN_IF_ERROR(call.run(input.data).status());
     seconds.push_back(std::chrono::duration<double>(BenchClock::now() - start).count());
   }
   std::ranges::sort(seconds);
@@ -125,11 +126,14 @@ absl::Status Measure(const BenchJob& job, bool json) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const EngineInfo engine, job.backend->Connect());
   ADAPTPOOL_ASSIGN_OR_RETURN(const Tensor tensor, RandomTensor(job.input));
   const TensorView input = tensor.view();
-  ADAPTPOOL_RETURN_IF_ERROR(CheckResult(job, input));
-  ADAPTPOOL_RETURN_IF_ERROR(TimeCalls(job, input, 2, milliseconds(50)).status());  // A warm-up.
+  ADAPTPOOL_ASSIGN_OR_RETURN(const PreparedCall call, job.backend->Prepare(job.input, job.specs));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckResult(job, call, input));
+  ADAPTPOOL_RETURN_IF_ERROR(TimeCalls(call, input, 2, milliseconds(50)).status());  // A warm-up.
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<double> seconds,
-                             TimeCalls(job, input, 15, milliseconds(200)));
+                             TimeCalls(call, input, 15, milliseconds(200)));
   const double median = seconds[seconds.size() / 2];
+  const std::vector<std::string> description =
+      absl::StrSplit(call.description, '\n', absl::SkipEmpty());
   if (json) {
     const nlohmann::ordered_json figures = {{"seconds", median},
                                             {"min_seconds", seconds.front()},
@@ -137,7 +141,8 @@ absl::Status Measure(const BenchJob& job, bool json) {
                                             {"runs", seconds.size()},
                                             {"bytes", job.bytes_read},
                                             {"threads", engine.threads},
-                                            {"simd_target", Printable(engine.simd_target)}};
+                                            {"simd_target", Printable(engine.simd_target)},
+                                            {"operator", description}};
     PrintResult(figures.dump());
   } else {
     PrintResult(absl::StrFormat("%s %s: %s a call, %s/s read (%s, %s; median of %d; fastest %s)",
@@ -146,6 +151,7 @@ absl::Status Measure(const BenchJob& job, bool json) {
                                 FormatBytes(static_cast<double>(job.bytes_read) / median),
                                 Counted(engine.threads, "thread"), engine.simd_target,
                                 seconds.size(), FormatSeconds(seconds.front())));
+    for (const std::string& line : description) PrintResult(line);
   }
   return absl::OkStatus();
 }

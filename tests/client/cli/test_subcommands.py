@@ -80,6 +80,16 @@ def test_bench_reports_the_median_of_many_calls(adaptpool, server, remote):
     assert figures["bytes"] == 2 * 9 * 9 * 4 * 2
 
 
+def test_bench_describes_the_operator_that_ran_in_its_own_process(adaptpool, server):
+    line = "bench --op max2d --size 1 --size 3 --shape 2,9,9 --threads 1"
+    _, *description = adaptpool(line).stdout.splitlines()
+    assert len(description) == 2
+    assert json.loads(adaptpool(f"{line} --json").stdout)["operator"] == description
+    assert (
+        json.loads(adaptpool(f"{line} --json --server {server.address}").stdout)["operator"] == []
+    )
+
+
 def test_bench_names_the_threads_and_simd_target_that_pooled(adaptpool, start_server):
     server = start_server("--threads", "1")
     target = re.search(r"simd-target: (.*)", adaptpool(f"info --server {server.address}").stdout)[1]
@@ -98,10 +108,12 @@ def test_bench_names_the_threads_and_simd_target_that_pooled(adaptpool, start_se
         ("--size 1 --lengths n.npy", (1 + 4) * 3 * 10),
         ("--size 1 --regions boxes.npy", 3 * 2 * 4),
         ("--size 0", 0),
+        ("--spans spans.npy --spans spans.npy --return-counts", 2 * 3 * 4 * 4),
     ],
 )
 def test_bench_counts_only_the_bytes_that_it_reads(adaptpool, flags, cells):
     np.save("n.npy", [1, 4])
+    np.save("spans.npy", [[0, 1], [5, 8]])
     np.save("boxes.npy", [[0, 0, 0, 3, 1]])
     done = adaptpool(f"bench --op max2d --shape 2,3,10,10 --json {flags}")
     assert json.loads(done.stdout)["bytes"] == 4 * cells
@@ -191,6 +203,7 @@ def test_the_examples_run(adaptpool, server, source):
     np.savez("x.npz", features=random(2, 3, 8, 9), labels=[1, 2])
     np.save("tokens.npy", random(2, 5, 4))
     np.save("n.npy", [5, 2])
+    np.save("words.npy", [[0, 2], [2, 5]])
     np.save("mask.npy", np.ones((2, 5), bool))
     np.save("boxes.npy", [[0, 0, 0, 64, 64]])
     os.mkdir("shards")
