@@ -84,6 +84,11 @@ def random_job(rng):
     return random_cells(rng, shape), chunks + random_chunks(rng, after, 2), spec
 
 
+def assert_same(actual, expected):
+    np.testing.assert_array_equal(actual, expected)
+    assert np.asarray(actual).dtype == np.asarray(expected).dtype
+
+
 def assert_within_the_bound(actual, x, spec):
     """Against the job in float64, by the bound of results.md."""
     wide = x.astype("f8")
@@ -117,8 +122,8 @@ def test_random_jobs_equal_those_in_memory(pooler, seed):
 
         assert lazy.output.shape == output.shape == expected.output.shape
         assert lazy.output.dtype == output.dtype == expected.output.dtype
-        np.testing.assert_array_equal(indices, expected.indices, strict=True)
-        np.testing.assert_array_equal(counts, expected.counts, strict=True)
+        assert_same(indices, expected.indices)
+        assert_same(counts, expected.counts)
         if output.dtype.kind in "iu":
             np.testing.assert_array_equal(output, expected.output)
         elif spec.reduction in ("max", "min"):
@@ -201,6 +206,8 @@ def test_a_chunk_may_have_more_windows_than_a_message_holds(start_server):
 @pytest.mark.parametrize(("library", "plans"), [("dask.array", True), ("dask_array", False)])
 def test_an_expression_array_gives_a_lazy_one_of_its_kind(library, plans):
     """Dask's kind of array is chosen before it is imported."""
+    if np.lib.NumpyVersion(np.__version__) < "2.0.0":
+        pytest.skip("the oldest libraries have no expression arrays")
     source = f"""
 import dask, numpy as np, adaptpool
 dask.config.set({{"array.query-planning": {plans}, "scheduler": "synchronous"}})
@@ -243,7 +250,7 @@ def test_chunks_of_another_dtype_than_declared_are_converted_or_refused():
     with pytest.raises(InvalidArgumentError, match="chunk is float64, but its Dask array is int16"):
         adaptpool.adaptive_max_pool1d(halves, 6).compute()
     sums = adaptpool.pool(x.map_blocks(lambda chunk: chunk, dtype="f4"), Spec("sum", 5))[0].output
-    np.testing.assert_array_equal(sums.compute(), np.float32([1, 5, 9, 13, 17]), strict=True)
+    assert_same(sums.compute(), np.float32([1, 5, 9, 13, 17]))
 
 
 def test_an_empty_batch_or_size_gives_an_empty_result():

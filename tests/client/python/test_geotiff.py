@@ -91,6 +91,9 @@ def test_a_transform_in_the_attributes_or_only_in_the_coordinates_is_followed():
 def test_values_and_no_data_survive_the_file(geotiff, saved, options, scales, offsets):
     cells = np.array([[[1, 4, 5, 5, 200, 5]], [[2, 3, 5, 5, 200, 201]]], "u1")
     path = geotiff(cells, nodata=5, scales=scales, offsets=offsets)
+    raster = rioxarray.open_rasterio(path, **options)
+    if "mask_and_scale" in options and "scales" in raster.attrs:
+        pytest.skip("this rioxarray keeps the scales that it has applied")
     values = np.where(cells == 5, np.nan, (cells.T * np.array(scales) + offsets).T)
     windows = xr.DataArray(values.reshape(2, 1, 3, 2))
     for reduction, expected in {
@@ -98,7 +101,7 @@ def test_values_and_no_data_survive_the_file(geotiff, saved, options, scales, of
         "sum": windows.sum("dim_3", min_count=1),
         "max": windows.max("dim_3"),
     }.items():
-        result = pool(rioxarray.open_rasterio(path, **options), reduction, {"x": 3})
+        result = pool(raster, reduction, {"x": 3})
         np.testing.assert_array_equal(saved(result), expected)
 
 

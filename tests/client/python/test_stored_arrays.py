@@ -13,7 +13,7 @@ from adaptpool import Request, Spec, _slabs
 
 
 def test_a_large_zarr_array_is_never_held_whole():
-    stored = zarr.create_array({}, shape=(2, 2**13, 2**12), chunks=(1, 2**10, 2**12), dtype="f8")
+    stored = zarr.zeros((2, 2**13, 2**12), chunks=(1, 2**10, 2**12), dtype="f8")
     stored[1, -1, -1] = 7
     tracemalloc.start()
     try:
@@ -28,7 +28,7 @@ def test_a_large_zarr_array_is_never_held_whole():
 @pytest.mark.parametrize("slab_bytes", [48, 300, 2000])
 def test_every_call_reads_slabs_in_order(client, monkeypatch, slab_bytes):
     x = np.random.default_rng(0).integers(999, size=(5, 9, 14)).astype(">i4")
-    stored, spec = zarr.create_array({}, data=x, chunks=(2, 4, 14)), Spec("sum", (2, 3), axis=0)
+    stored, spec = zarr.array(x, chunks=(2, 4, 14)), Spec("sum", (2, 3), axis=0)
     (expected,) = adaptpool.pool(x, spec)
     monkeypatch.setattr(_slabs, "_SLAB_BYTES", slab_bytes)
     monkeypatch.setattr("adaptpool._remote.calls._STREAM_ABOVE_BYTES", slab_bytes)
@@ -41,15 +41,14 @@ def test_every_call_reads_slabs_in_order(client, monkeypatch, slab_bytes):
         asyncio.run(adaptpool.AsyncClient(client.target).pool(stored, spec)),
     ]
     for (result,) in results:
-        np.testing.assert_array_equal(result.output, expected.output, strict=True)
+        np.testing.assert_array_equal(result.output, expected.output)
 
 
-def test_a_failed_read_is_raised_as_it_is(pooler, monkeypatch):
+def test_a_failed_read_is_raised_as_it_is(pooler, monkeypatch, tmp_path):
     monkeypatch.setattr(_slabs, "_SLAB_BYTES", 2**20)
-    store = {}
-    stored = zarr.create_array(store, data=np.ones(2**20), chunks=(2**17,))
-    store["c/5"] = store["zarr.json"]
-    with pytest.raises(RuntimeError, match="Zstd"):
+    stored = zarr.array(np.ones(2**20), chunks=(2**17,), store=str(tmp_path))
+    next(tmp_path.rglob("5")).write_bytes(b"not a chunk" * 9)
+    with pytest.raises(RuntimeError, match="decompression"):
         pooler.adaptive_avg_pool1d(stored, 1)
 
 

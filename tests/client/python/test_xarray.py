@@ -84,13 +84,14 @@ def test_the_fill_value_and_nan_are_skipped(pool, cells, fill, expected):
 
 @pytest.mark.parametrize("fill", [np.int64(2 - 2**63), np.uint64(2**64 - 2)])
 def test_netcdfs_fill_values_for_64_bits_are_told_from_their_neighbours(pool, fill):
-    cells = np.array([[fill, fill, fill, 4, fill, fill + 1]], fill.dtype).T
+    cells = np.array([[fill, fill, fill, 4, fill, int(fill) + 1]], fill.dtype).T
     array = xr.DataArray(cells[..., None], dims=("x", "band", "y"), attrs={"_FillValue": fill})
     for reduction in ("max", "min", "sum", "avg"):
         actual = pool(array, reduction, {"x": 3, "y": 1})
         dtype = "f8" if reduction == "avg" else fill.dtype
-        expected = np.array([actual.attrs["_FillValue"], 4, fill + 1], dtype)
-        np.testing.assert_array_equal(actual.values.ravel(), expected, strict=True)
+        expected = np.array([actual.attrs["_FillValue"], 4, int(fill) + 1], dtype)
+        np.testing.assert_array_equal(actual.values.ravel(), expected)
+        assert actual.dtype == dtype
 
 
 def test_a_coordinate_has_its_own_fill_value(pool):
@@ -116,6 +117,8 @@ def days(*numbers):
     ],
 )
 def test_a_pooled_coordinate_is_its_windows_mean(pool, coordinate, means):
+    if hasattr(coordinate, "tz") and xr.DataArray(coordinate).dtype == object:
+        pytest.skip("this xarray has no time zones")
     dropped = {"label": ("t", list("abc")), "seen": ("t", [*days(1), None, None])}
     array = xr.DataArray(np.ones(3), {"t": coordinate, **dropped}, "t")
     xr.testing.assert_identical(pool(array, "sum", {"t": 2}), xr.DataArray([2.0, 2], {"t": means}))
