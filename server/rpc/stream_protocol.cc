@@ -27,7 +27,7 @@ std::optional<grpc::ByteBuffer> StreamProtocol::NextReply() {
   if (!unsent_) {
     unsent_.emplace();
     for (const OutputBuffers& result : job_->outputs(0)) {
-      for (const ResultField& field : kResultFields) unsent_->push_back(result.*field.buffer);
+      for (const ResultField& field : kResultFields) unsent_->emplace_back(result.*field.buffer);
     }
     std::ranges::reverse(*unsent_);
     std::erase_if(*unsent_, [](auto tensor) { return tensor.empty(); });
