@@ -40,6 +40,5 @@ foreach(format numpy safetensors)
   adaptpool_fuzzer(
     ${format}_fuzzer
     SOURCES ${format}_fuzzer.cc tensor_file_checks.cc ${PROJECT_SOURCE_DIR}/client/cli/console.cc
-            ${PROJECT_SOURCE_DIR}/client/cli/flags/value_parsing.cc
-    LIBRARIES adaptpool_cli_formats absl::str_format absl::time)
+    LIBRARIES adaptpool_cli_formats absl::str_format)
 endforeach()

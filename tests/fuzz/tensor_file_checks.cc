@@ -6,8 +6,8 @@
 #include <deque>
 #include <vector>
 
+#include "adaptpool/spec_fields.h"
 #include "client/cli/console.h"
-#include "client/cli/flags/value_parsing.h"
 #include "client/cli/formats/row_major.h"
 #include "client/cli/formats/tensor_file.h"
 
@@ -28,9 +28,9 @@ void CheckText(const std::string& text) {
   Require(std::ranges::none_of(printable, [](unsigned char c) { return c < ' ' || c == 0x7f; }),
           "printable text has no control characters");
   Require(Printable(printable) == printable, "printable text stays as it is");
-  if (const auto numbers = ParseNumbers("--shape", text); numbers.ok()) {
+  if (const auto numbers = ParseSizes("--shape", text); numbers.ok()) {
     Require(std::ranges::min(*numbers) >= 0, "numbers are not negative");
-    Require(ParseSizes("--size", text) == numbers, "numbers are sizes too");
+    Require(ParseSizes("--size", text, /*may_keep=*/true) == numbers, "numbers are sizes too");
   }
 }
 
