@@ -10,19 +10,20 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import has_static_value
 
 from adaptpool._local import explain
 from adaptpool.torch._native import Pooling
 
 
 def is_exporting() -> bool:
-    return bool(torch.compiler.is_exporting() or torch.onnx.is_in_onnx_export())
+    # In PyTorch 2.7, Dynamo takes the function for true in any graph, but reads the flag rightly.
+    exports = getattr(torch.compiler, "_is_exporting_flag", True) and torch.compiler.is_exporting()
+    return bool(exports or torch.onnx.is_in_onnx_export())
 
 
 def _is_static(size: Any) -> bool:
     """TorchScript traces a size as a tensor. To Dynamo, a symbolic one is an `int` too."""
-    return isinstance(size, int) and has_static_value(size)
+    return isinstance(size, int) and not torch.compiler.is_dynamo_compiling()
 
 
 def _steps(x: Tensor, axis: int) -> Tensor:
@@ -89,7 +90,6 @@ def _max_with_indices(x: Tensor, axes: int, windows: dict[int, Tensor]) -> list[
     return [x, indices]
 
 
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _fixed_pool(lengths: Sequence[int], sizes: Sequence[int | None]) -> list[list[int]]:
     """The kernel, stride and padding that give the same windows, or nothing."""
     pools = [axis.fixed for axis in explain(lengths, sizes)]
