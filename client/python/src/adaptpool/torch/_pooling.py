@@ -36,7 +36,7 @@ def _is_for_engine(input: Any, axes: int) -> bool:
     # A compiled graph has only the operators, through which torch.func cannot differentiate.
     if torch.compiler.is_compiling() and _is_transformed():
         return False
-    return bool(input.numel() > 0)
+    return all(length > 0 for length in input.shape)
 
 
 def _is_transformed() -> bool:
