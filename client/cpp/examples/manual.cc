@@ -68,7 +68,7 @@ absl::Status RunExamples(const std::string& address, const std::filesystem::path
   stop.request_stop();  // From any thread, at any time.
   const adaptpool::CallOptions options = {.timeout = std::chrono::seconds(10),
                                           .stop = stop.get_token()};
-  std::cout << client.Pool(input, spec, options).status() << '\n';
+  std::cout << client.Pool(input, spec, options).status().ToString() << '\n';
   return absl::OkStatus();
 }
 
