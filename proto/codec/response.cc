@@ -43,8 +43,9 @@ absl::Status CheckExact(const std::string& path, std::span<const std::byte> data
     if (static_cast<double>(element) == static_cast<long double>(element)) continue;
     const std::string entry = absl::StrCat(path, "[", i, "] is ");
     const std::string fault = "`values` would round; send the input as `data`";
-    return WithMessageToSend(absl::InvalidArgumentError(entry + "a number that " + fault),
-                             absl::StrCat(entry, element, ", which ", fault));
+    return WithMessageToSend(
+        absl::InvalidArgumentError(absl::StrCat(entry, "a number that ", fault)),
+        absl::StrCat(entry, element, ", which ", fault));
   }
   return absl::OkStatus();
 }
