@@ -1,45 +1,34 @@
-// The bindings, whose only caller is _local/.
+// The bindings, whose callers are _local/ and torch/_native.py.
 
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstdint>
-#include <memory>
 #include <optional>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "adaptpool/explain.h"
-#include "adaptpool/plan.h"
-#include "buffer_stream.h"
+#include "arrays.h"
 #include "errors.h"
-#include "specs.h"
+#include "job.h"
+#include "job_cache.h"
 #include "threads.h"
-#include "torch_calls.h"
 
 namespace adaptpool::python {
 namespace {
 
 namespace nb = nanobind;
 
-nb::list DescribeOutputs(const Plan& plan) {
-  nb::list outputs;
-  const auto add = [&](const TensorInfo& info) {
-    outputs.append(nb::make_tuple(DTypeName(info.dtype), info.shape));
-  };
-  add(plan.output());
-  if (const std::optional<TensorInfo>& indices = plan.indices()) add(*indices);
-  if (const std::optional<TensorInfo>& counts = plan.counts()) add(*counts);
-  return outputs;
-}
-
-nb::ndarray<nb::numpy, uint8_t> AllocateBytes(int64_t size) {
-  auto buffer = std::make_unique<Buffer>(ValueOrRaise(Buffer::Allocate(size)));
-  const nb::capsule owner(buffer.get(),
-                          [](void* held) noexcept { delete static_cast<Buffer*>(held); });
-  return {buffer.release()->data(), {static_cast<size_t>(size)}, owner};
+void MakeJob(Job* job, std::string_view dtype, std::vector<int64_t> shape,
+             std::vector<int64_t> strides, const nb::list& specs, bool big_endian,
+             nb::object result_type, bool masks_at_run, bool gives_tensors,
+             bool on_pytorchs_threads) {
+  new (job) Job(dtype, std::move(shape), {std::move(strides), big_endian}, specs,
+                std::move(result_type), masks_at_run, gives_tensors, on_pytorchs_threads);
 }
 
 // As the dataclasses of _reports.py.
@@ -71,24 +60,32 @@ void Bind(nb::module_& module) {
   // A daemon thread that is pooling at exit keeps its objects, and that is no leak.
   nb::set_leak_warnings(false);
 
-  nb::enum_<Reduction>(module, "Reduction")
-      .value("max", Reduction::kMax)
-      .value("min", Reduction::kMin)
-      .value("avg", Reduction::kAvg)
-      .value("sum", Reduction::kSum);
-  nb::class_<Plan>(module, "Plan")
-      .def_prop_ro("outputs", &DescribeOutputs)
-      .def_prop_ro("first_axis", &Plan::first_axis)
-      .def_prop_ro("pooled_axes", &Plan::pooled_axes);
-  nb::class_<BufferStream>(module, "Stream")
-      .def(nb::init<const std::vector<Plan>&, const nb::list&, std::optional<double>>(),
-           nb::arg("plans"), nb::arg("outputs"), nb::arg("timeout").none())
-      .def("append", &BufferStream::Append)
-      .def("finish", &BufferStream::Finish);
-  module.def("create_plans", &PlanSpecs);
+  ImportNumPy();
+
+  using namespace nb::literals;
+  nb::class_<Job>(module, "Job")
+      .def("__init__", &MakeJob, "dtype"_a, "shape"_a, "strides"_a, "specs"_a,
+           "big_endian"_a = false, "result_type"_a = nb::none(), "masks_at_run"_a = false,
+           "gives_tensors"_a = false, "on_pytorchs_threads"_a = false)
+      .def(
+          "run",
+          [](const Job& job, nb::handle input, std::optional<double> timeout) {
+            return job.Run(ArrayView::Of(input), nullptr, timeout);
+          },
+          "input"_a, "timeout"_a = nb::none())
+      .def("run_on_pieces", &Job::RunOnPieces, "pieces"_a, "timeout"_a.none())
+      .def("backward", &Job::Backward, "output_gradient"_a, "saved"_a = nb::none())
+      .def_prop_ro("dtypes", &Job::dtypes);
+  module.def("recall", &Recall, "prepare"_a, "input"_a.none(), "arguments"_a);
+  module.def("kept", &Kept);
+  module.def("unpool", &UnpoolTensor);
   module.def("explain", &ExplainAxes);
-  module.def("allocate", &AllocateBytes);
-  BindTorchCalls(module);
+  module.def("meet_pytorch", &PyTorch::Meet);
+  module.def("is_plain", [](nb::handle tensor) {
+    ArrayView view;
+    return view.Read(tensor) && !IsTrue(PyTorch::Get()->is_neg(tensor)) &&
+           !PyTorch::Get()->IsWatching();
+  });
   module.def("set_num_threads", &SetThreadCount);
   module.def("get_num_threads", [] { return SharedExecutor()->concurrency(); });
 }

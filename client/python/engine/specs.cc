@@ -1,16 +1,20 @@
 #include "specs.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <memory>
 #include <optional>
-#include <utility>
+#include <string>
+#include <type_traits>
+#include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
-#include "buffer_view.h"
+#include "arrays.h"
 #include "errors.h"
 
 namespace adaptpool::python {
@@ -18,77 +22,64 @@ namespace {
 
 namespace nb = nanobind;
 
-// Python passes on only the names of the engine's dtypes.
-DType DTypeNamed(std::string_view name) {
-  if (const std::optional<DType> dtype = ParseDType(name)) return *dtype;
-  throw nb::value_error("unknown dtype");
-}
+template <typename Type, typename... Types>
+constexpr bool kIsOneOf = (std::is_same_v<Type, Types> || ...);
 
-// Leaves `field` at its default if the spec does not set it.
-template <typename T>
-void Read(const nb::dict& fields, const char* name, T& field) {
-  if (fields.contains(name)) field = nb::cast<T>(fields[name]);
-}
-
-// `array` is an `Array` of _arrays.py. Python objects hold the plans, and so the last reference to
-// `owner`, which must be dropped under the GIL.
+// `array` is an `Array` of _arrays.py.
 Mask ViewTensor(nb::handle array) {
-  const auto data = std::make_shared<const BufferView>(array.attr("data")(), PyBUF_SIMPLE);
-  const nb::object dtype = array.attr("dtype");
-  return {.tensor = {{DTypeNamed(nb::cast<std::string_view>(dtype)),
+  const auto dense = std::make_shared<const nb::object>(array.attr("dense")());
+  return {.tensor = {{DTypeNamed(nb::cast<std::string>(array.attr("dtype"))),
                       nb::cast<std::vector<int64_t>>(array.attr("shape"))},
-                     data->bytes()},
-          .owner = data};
+                     ArrayView::Of(*dense).bytes()},
+          .owner = dense};
 }
 
-absl::StatusOr<Spec> ReadSpec(const nb::dict& fields) {
-  Spec spec;
-  spec.reduction = nb::cast<Reduction>(nb::type<Reduction>()[fields["reduction"]]);
-  spec.index_dtype = DTypeNamed(nb::cast<std::string_view>(fields["index_dtype"]));
-  Read(fields, "output_size", spec.output_size);
-  Read(fields, "axis", spec.axis);
-  Read(fields, "return_indices", spec.return_indices);
-  Read(fields, "kernel", spec.kernel);
-  Read(fields, "stride", spec.stride);
-  Read(fields, "padding", spec.padding);
-  Read(fields, "count_padding", spec.count_padding);
-  Read(fields, "ceil_mode", spec.ceil_mode);
-  Read(fields, "dilation", spec.dilation);
-  Read(fields, "lengths", spec.lengths);
-  Read(fields, "spatial_scale", spec.spatial_scale);
-  Read(fields, "return_counts", spec.return_counts);
-  Read(fields, "min_count", spec.min_count);
-  if (fields.contains("ignore")) {
-    const nb::object value = fields["ignore"];
-    spec.ignore = nb::isinstance<nb::float_>(value) ? nb::cast<double>(value)
-                  : value < nb::int_(0) ? static_cast<long double>(nb::cast<int64_t>(value))
-                                        : nb::cast<uint64_t>(value);
-  }
-  for (const nb::handle axis : fields.get("spans", nb::list())) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.spans.emplace_back(), SpansFromTensor(ViewTensor(axis).tensor));
-  }
-  if (fields.contains("mask")) spec.mask = ViewTensor(fields["mask"]);
-  if (fields.contains("regions")) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(spec.regions,
-                               RegionsFromTensor(ViewTensor(fields["regions"]).tensor));
-  }
-  return spec;
+absl::Status ReadField(const SpecField& field, nb::handle value, Spec& spec) {
+  return std::visit(
+      [&]<typename Type>(Type Spec::* member) -> absl::Status {
+        if constexpr (kIsOneOf<Type, Reduction, DType>) {
+          return field.Parse(field.name, nb::cast<std::string_view>(value), 0, spec);
+        } else if constexpr (kIsOneOf<Type, std::optional<Mask>,
+                                      std::optional<std::vector<Region>>>) {
+          return field.Load(ViewTensor(value), spec);
+        } else if constexpr (std::is_same_v<Type, std::vector<std::vector<Window>>>) {
+          for (const nb::handle axis : value)
+            ADAPTPOOL_RETURN_IF_ERROR(field.Load(ViewTensor(axis), spec));
+        } else if constexpr (std::is_same_v<Type, std::optional<long double>>) {
+          if (nb::isinstance<nb::float_>(value)) {
+            spec.*member = nb::cast<double>(value);
+          } else if (value < nb::int_(0)) {
+            spec.*member = nb::cast<int64_t>(value);
+          } else {
+            spec.*member = nb::cast<uint64_t>(value);
+          }
+        } else {
+          spec.*member = nb::cast<Type>(value);
+        }
+        return absl::OkStatus();
+      },
+      field.member);
 }
 
 }  // namespace
 
-std::vector<Plan> PlanSpecs(std::string_view dtype, std::vector<int64_t> shape,
-                            const std::vector<nb::dict>& specs) {
-  std::vector<Spec> read;
-  for (const nb::dict& fields : specs) {
-    absl::StatusOr<Spec> spec = ReadSpec(fields);
-    if (!spec.ok()) {
-      RaiseIfError({spec.status().code(),
-                    absl::StrCat("specs[", read.size(), "].", spec.status().message())});
+std::vector<Spec> ReadSpecs(const nb::list& specs, bool masks_at_run) {
+  std::vector<Spec> read(specs.size());
+  for (size_t i = 0; i < read.size(); ++i) {
+    for (const auto [name, value] : nb::cast<nb::dict>(specs[i])) {
+      const SpecField* const field = FindSpecField(nb::cast<std::string_view>(name));
+      if (field == nullptr) throw nb::value_error("a spec has a field that the engine lacks");
+      if (const absl::Status status = ReadField(*field, value, read[i]); !status.ok()) {
+        RaiseIfError({status.code(), absl::StrCat("specs[", i, "].", status.message())});
+      }
     }
-    read.push_back(*std::move(spec));
+    if (std::optional<Mask>& mask = read[i].mask; mask && masks_at_run) {
+      mask->tensor.data = {};
+      mask->owner = nullptr;
+      mask->given_at_run = true;
+    }
   }
-  return ValueOrRaise(CreatePlans({DTypeNamed(dtype), std::move(shape)}, read));
+  return read;
 }
 
 }  // namespace adaptpool::python

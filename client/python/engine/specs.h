@@ -3,17 +3,15 @@
 
 #include <nanobind/nanobind.h>
 
-#include <cstdint>
-#include <string_view>
 #include <vector>
 
-#include "adaptpool/plan.h"
+#include "adaptpool/spec.h"
 
 namespace adaptpool::python {
 
-// `CreatePlans` for a dtype's name, and specs as `check_specs` of _spec.py gives them.
-std::vector<Plan> PlanSpecs(std::string_view dtype, std::vector<int64_t> shape,
-                            const std::vector<nanobind::dict>& specs);
+// `specs` are what `check_specs` of _spec.py gives. A mask keeps its Python object alive, so the
+// last copy of it must be dropped under the GIL. With `masks_at_run` it keeps only its shape.
+std::vector<Spec> ReadSpecs(const nanobind::list& specs, bool masks_at_run);
 
 }  // namespace adaptpool::python
 

@@ -77,10 +77,10 @@ def test_another_thread_runs_during_a_call_and_ctrl_c_stops_it(threads):
     # The signal is sent only once the engine is running, and only if it has released the GIL.
     assert run_program(f"""
         def interrupt():
-            main = threading.main_thread().ident
-            while sys._current_frames()[main].f_code.co_name != "run":
+            # By then the job has been planned, and is running.
+            busy = time.process_time() + 1.5
+            while time.process_time() < busy:
                 time.sleep(0.01)
-            time.sleep(0.1)
             os.kill(os.getpid(), signal.SIGINT)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -1,5 +1,6 @@
 """What is particular to pooling in the caller's process: errors, views and kept plans."""
 
+import dataclasses
 import itertools
 import pickle
 import tracemalloc
@@ -141,3 +142,40 @@ def test_the_functions_can_be_pickled():
     assert (
         pickle.loads(pickle.dumps(adaptpool.adaptive_avg_pool2d)) is adaptpool.adaptive_avg_pool2d
     )
+
+
+def test_a_repeated_call_tells_apart_all_that_changes_its_result():
+    x = np.array([[1, 200], [3, 4]], np.uint8)
+    for _ in range(2):
+        assert adaptpool.adaptive_max_pool1d(x, 1).tolist() == [[200], [4]]
+        assert adaptpool.adaptive_max_pool1d(x.T, 1).tolist() == [[3], [200]]
+        assert adaptpool.adaptive_max_pool1d(x[::-1], 1).tolist() == [[4], [200]]
+        assert adaptpool.adaptive_max_pool1d(x.view(np.int8), 1).tolist() == [[1], [4]]
+        assert adaptpool.adaptive_max_pool1d(x, 1, axis=0).tolist() == [[3, 200]]
+        assert adaptpool.adaptive_avg_pool1d(x, 1).tolist() == [[100.5], [3.5]]
+        for order, largest in (("<u2", 51201), (">u2", 772)):
+            assert adaptpool.adaptive_max_pool2d(x.view(order), 1).item() == largest
+        with pytest.raises(adaptpool.InvalidArgumentError, match="must hold integers"):
+            adaptpool.adaptive_max_pool1d(x, 1.0)
+
+
+def test_a_repeated_call_sees_a_mask_or_a_list_that_has_changed():
+    x, mask, lengths = np.array([[1.0, 2.0, 6.0]]), np.ones((1, 3), np.int64), [3]
+    masked, cut = adaptpool.Spec("avg", 1, mask=mask), adaptpool.Spec("avg", 1, lengths=lengths)
+    for mean in (3, 1.5):
+        assert adaptpool.pool(x, masked)[0].output.item() == mean
+        assert adaptpool.pool(x, cut)[0].output.item() == mean
+        assert adaptpool.adaptive_avg_pool1d(x, 1, mask=mask).item() == mean
+        mask[0, 2], lengths[0] = 0, 2
+
+
+def test_more_kinds_of_call_than_the_cache_holds_stay_right():
+    for length in [*range(1, 1200), 5]:
+        assert adaptpool.adaptive_max_pool1d(np.arange(length), 1).item() == length - 1
+
+
+def test_a_spec_refuses_an_unknown_field_and_can_be_replaced():
+    with pytest.raises(TypeError, match="kernel_size"):
+        adaptpool.Spec("max", kernel_size=2)
+    spec = dataclasses.replace(adaptpool.Spec("max", kernel=2), stride=1)
+    assert (spec.kernel, spec.stride, spec.mask) == (2, 1, None)

@@ -24,7 +24,7 @@ _NAMES[np.dtype(bool)] = "uint8"
 _SCALARS = int | float | complex | str | bytes | np.generic
 
 
-def _is_tensor(source: Any) -> bool:
+def is_tensor(source: Any) -> bool:
     return "torch" in sys.modules and isinstance(source, sys.modules["torch"].Tensor)
 
 
@@ -67,7 +67,7 @@ def _as_ndarray(source: Any, field: str, may_be_masked: bool = False) -> NDArray
     """`np.asanyarray`, but for what that would silently strip from `source` or from its items."""
     if type(source) is np.ndarray:
         return source
-    if _is_tensor(source):
+    if is_tensor(source):
         _check_tensor(source, field)
     elif is_dask(source):
         source = source.compute()
@@ -113,7 +113,7 @@ class Array:
         self.stored: Any = None
         if field == "input" and is_stored(source):
             self.stored, source = source, np.empty([0] * len(source.shape), source.dtype)
-        view = self._view_tensor if _is_tensor(source) else self._view
+        view = self._view_tensor if is_tensor(source) else self._view
         self.bits = view(source, field)
         dtype = _NAMES.get(self.bits.dtype) if self._bfloat16 is None else "bfloat16"
         if dtype is None:
@@ -159,10 +159,12 @@ class Array:
         self.bits = self.bits.copy() if self.stored is None else self._read(...).copy()
         self.stored = None
 
-    def data(self) -> memoryview:
+    def dense(self) -> NDArray[Any]:
         """The elements, row-major and little-endian. They are copied only if they are not so."""
-        dense = np.ascontiguousarray(self.bits, STORAGE[self.dtype])
-        return dense.reshape(-1).view(np.uint8).data
+        return np.ascontiguousarray(self.bits, STORAGE[self.dtype])
+
+    def data(self) -> memoryview:
+        return self.dense().reshape(-1).view(np.uint8).data
 
     def chunks(self, size: int) -> Iterator[memoryview]:
         """`data()` in parts of at most `size` bytes, each valid until the next is taken."""

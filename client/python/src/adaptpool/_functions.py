@@ -11,7 +11,7 @@ from adaptpool import _local
 from adaptpool._arrays import is_dask
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._request import ArrayT, Request, Result
-from adaptpool._spec import ConstantSpec, Size, Spec, entries
+from adaptpool._spec import Size, Spec, entries
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -101,29 +101,10 @@ def sizes_for(output_size: Size, axes: int) -> list[int | None]:
     return sizes
 
 
-# Values of these types cannot change, and `typed` tells those apart that compare equal.
-_CONSTANTS = {int, float, bool, type(None)}
-
-
-def _make_spec(
-    kind: type[Spec], reduction: Any, axes: int, indices: Any, *sizes: Any, **options: Any
-) -> Spec:
+def _spec_for(reduction: Any, axes: int, size: Any, indices: Any, options: dict[str, Any]) -> Spec:
     for unknown in options.keys() - SpecOptions.__annotations__.keys():
         raise TypeError(f"adaptive_{reduction}_pool{axes}d() has no argument {unknown!r}")
-    return kind(reduction, sizes_for(sizes, axes), return_indices=indices, **options)
-
-
-_kept_spec = functools.lru_cache(maxsize=256, typed=True)(_make_spec)
-
-
-def _spec_for(reduction: str, axes: int, size: Any, indices: Any, options: dict[str, Any]) -> Spec:
-    """Gives the very same spec for the same constants, so that a repeated call finds its plan."""
-    sizes = (size,) * axes if type(size) is int else size
-    if type(sizes) not in (tuple, list):
-        sizes = sizes_for(size, axes)
-    if _CONSTANTS.issuperset(map(type, (indices, *sizes, *options.values()))):
-        return _kept_spec(ConstantSpec, reduction, axes, indices, *sizes, **options)
-    return _make_spec(Spec, reduction, axes, indices, *sizes, **options)
+    return Spec(reduction, sizes_for(size, axes), return_indices=indices, **options)
 
 
 def pool(
@@ -134,6 +115,8 @@ def pool(
     timeout: float | None = None,
 ) -> list[Result[ArrayT]]:
     """Returns one result per spec, and reads the input once. `name` is for a server's log alone."""
+    if timeout is None and (usual := _local.engine.recall(_local.usual_job, input, (specs,))):
+        return usual  # type: ignore[no-any-return]
     if is_dask(input):
         from adaptpool import _dask
 
@@ -152,6 +135,9 @@ def _name(operator: Any, reduction: str, axes: int) -> Any:
 def function(reduction: Literal["max", "avg"], axes: int) -> Any:
     """Makes the package's `adaptive_{reduction}_pool{axes}d`."""
 
+    def prepare(input: Any, *arguments: Any) -> Any:
+        return _local.usual_job(input, _spec_for(reduction, axes, *arguments), result_type=None)
+
     def call(
         input: Any,
         output_size: Size,
@@ -161,8 +147,13 @@ def function(reduction: Literal["max", "avg"], axes: int) -> Any:
         timeout: float | None = None,
         **options: Any,
     ) -> Any:
-        spec = _spec_for(reduction, axes, output_size, return_indices, options)
-        (result,) = pool(input, spec, timeout=timeout)
+        arguments = output_size, return_indices, options
+        if (
+            timeout is None
+            and (usual := _local.engine.recall(prepare, input, arguments)) is not None
+        ):
+            return usual
+        (result,) = pool(input, _spec_for(reduction, axes, *arguments), timeout=timeout)
         return (result.output, result.indices) if return_indices else result.output
 
     return _name(call, reduction, axes)

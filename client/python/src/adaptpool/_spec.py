@@ -1,8 +1,9 @@
 """What to pool, and the checks that come before the engine's own."""
 
+import dataclasses
+import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -22,7 +23,7 @@ _REDUCTIONS = ("max", "min", "avg", "sum")
 _INDEX_DTYPES = ("int64", "int32")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Spec:
     """One way to pool an input. Set one of `output_size`, `kernel` and `spans`.
 
@@ -52,7 +53,7 @@ class Spec:
 
     reduction: Literal["max", "min", "avg", "sum"]
     output_size: int | Sequence[int | None] = ()
-    _: KW_ONLY
+    _: dataclasses.KW_ONLY
     axis: int | None = None
     channels_last: bool = False
     return_indices: bool = False
@@ -73,8 +74,19 @@ class Spec:
     min_count: int | None = None
 
 
-class ConstantSpec(Spec):
-    """A spec that holds nothing mutable, so that the plans made for it may be kept."""
+_FIELDS = {field.name for field in dataclasses.fields(Spec)}
+
+
+@functools.wraps(Spec.__init__)
+def _set_given(self: Spec, reduction: Any, output_size: Any = (), **given: Any) -> None:
+    """The other fields keep the class's defaults. To set all takes longer than a small pool."""
+    if given and not given.keys() <= _FIELDS:
+        raise TypeError(f"Spec() has no argument {min(given.keys() - _FIELDS)!r}")
+    given["reduction"], given["output_size"] = reduction, output_size
+    object.__setattr__(self, "__dict__", given)
+
+
+Spec.__init__ = _set_given  # type: ignore[method-assign]
 
 
 def entries(value: Any, field: str, axes: int = 1) -> list[int | None]:

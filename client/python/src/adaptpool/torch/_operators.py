@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from adaptpool import _local
 from adaptpool.torch import _native
 from adaptpool.torch._native import Pooling
 
@@ -134,6 +135,40 @@ class _Unpool(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, int]:
         return unpool(*_batch_first(info.batch_size, dims, *arguments[:2]), *arguments[2:]), 0
+
+
+class _Recorded(torch.autograd.Function):
+    """A job in plain eager autograd. This older form of Function takes half the time to apply."""
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, call: tuple[Any, Sequence[int], Pooling]) -> Any:
+        ctx.call = call
+        results = call[0].run(input)
+        if type(results) is tuple:
+            ctx.mark_non_differentiable(results[1])
+            ctx.set_materialize_grads(False)
+            ctx.save_for_backward(results[1])
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, output: Tensor | None, *_: None) -> tuple[Tensor | None, None]:
+        job, size, pooling = ctx.call
+        (indices,) = ctx.saved_tensors or (None,)
+        if output is None:
+            return None, None
+        if torch.is_grad_enabled() or not _local.engine.is_plain(output):
+            return gradient(output, indices, size, *pooling), None
+        if indices is not None:  # A hook on saved tensors may have changed its layout.
+            indices = _native.dense(indices, len(size), pooling.channels_last)
+        return job.backward(_native.dense(output, len(size), pooling.channels_last), indices), None
+
+
+def recorded(job: Any, size: Sequence[int], pooling: Pooling, drops_indices: bool) -> Any:
+    """What runs the job on a tensor whose gradient is needed, if nothing else follows that."""
+    apply, call = super(torch.autograd.Function, _Recorded).apply, (job, size, pooling)
+    if drops_indices:
+        return lambda input: apply(input, call)[0]
+    return lambda input: apply(input, call)
 
 
 def _fake_pool(input: Tensor, with_indices: bool, *fields: Any) -> tuple[Tensor, Tensor]:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from adaptpool.torch import _export, _operators
+from adaptpool import _local
+from adaptpool.torch import _export, _native, _operators
 from adaptpool.torch._native import DTYPES, Pooling
 
 
@@ -61,17 +63,6 @@ def _are_sizes(sizes: Sequence[Any], axes: int, least: int = 1) -> bool:
     )
 
 
-def _fits(input: Tensor, pooling: Pooling, axes: int) -> bool:
-    """Whether a fixed pool is valid, and has an output."""
-    kernel, stride, padding, dilation = pooling[2:6]
-    return (
-        all(_are_sizes(sizes, axes) for sizes in (kernel, stride, dilation))
-        and _are_sizes(padding, axes, 0)
-        and all(2 * p <= k for p, k in zip(padding, kernel, strict=True))
-        and all(size > 0 for size in pooling.output_shape(input.shape)[-axes:])
-    )
-
-
 def _is_channels_last(input: Tensor, axes: int) -> bool:
     """As PyTorch decides it: the strides rise from the channels, through the axes, to the batch."""
     if input.ndim != axes + 2 or input.is_contiguous() or input.stride(1) == 0:
@@ -105,20 +96,71 @@ def _pool(input: Tensor, pooling: Pooling, return_indices: bool = False) -> Any:
     return (output, indices) if return_indices else output
 
 
-def adaptive_pool(
-    reduction: str, axes: int, input: Tensor, output_size: Any, *return_indices: bool
-) -> Any:
-    """Only a max takes `return_indices`."""
+def _adaptive_pooling(input: Any, reduction: str, axes: int, output_size: Any) -> Pooling | None:
+    """None if PyTorch is to refuse it."""
     sizes = per_axis(output_size, axes)
-    is_valid = _is_plain(input, axes) and _are_sizes([1 if n is None else n for n in sizes], axes)
-    if is_valid and _export.is_exporting():
-        return _export.adaptive_pool(input, reduction, sizes, any(return_indices))
+    if not (_is_plain(input, axes) and _are_sizes([1 if n is None else n for n in sizes], axes)):
+        return None
+    return Pooling(
+        reduction, [input.shape[i - axes] if n is None else n for i, n in enumerate(sizes)]
+    )
+
+
+def _fixed_pooling(input: Any, reduction: str, axes: int, *arguments: Any) -> Pooling | None:
+    """None unless it is valid, has an output, and is PyTorch's pool."""
+    kernel, stride, padding, dilation = _windows(axes, *arguments[:4])
+    pooling = Pooling(reduction, [], kernel, stride, padding, dilation, *arguments[4:])
+    is_same = (
+        _is_plain(input, axes)
+        and all(_are_sizes(sizes, axes) for sizes in (kernel, stride, dilation))
+        and _are_sizes(padding, axes, 0)
+        and all(2 * p <= k for p, k in zip(padding, kernel, strict=True))
+        and all(size > 0 for size in pooling.output_shape(input.shape)[-axes:])
+        # A window that steps over the whole input is -inf in PyTorch, and 0 in the engine.
+        and all(d == 1 or d <= input.shape[i - axes] for i, d in enumerate(dilation))
+    )
+    return pooling if is_same else None
+
+
+def _usual_job(input: Any, return_indices: Any, reduction: str, axes: int, *windows: Any) -> Any:
+    """For `engine.recall`: what does `_pool`'s work, where that needs no conversion."""
+    describe = _adaptive_pooling if len(windows) == 1 else _fixed_pooling
+    pooling = _is_for_engine(input, axes) and describe(input, reduction, axes, *windows)
+    if not pooling or (axes == 3 and input.itemsize == 2):
+        return None
+    pooling = pooling._replace(channels_last=_is_channels_last(input, axes))
+    if _native.dense(input, axes, pooling.channels_last and axes == 2) is not input:
+        return None
+    records = input.requires_grad and torch.is_grad_enabled()
+    with_indices = reduction == "max" and bool(return_indices or records)
+    job = _native.job(DTYPES[input.dtype], input.shape, with_indices, *pooling)
+    if not records:
+        return job
+    return _operators.recorded(
+        job, input.shape[-axes:], pooling, with_indices and not return_indices
+    )
+
+
+def _recall(input: Any, *arguments: Any) -> Any:
+    """The result of a plain eager call, which needs neither the dispatcher nor more Python."""
+    return None if is_dynamo_compiling() else _local.engine.recall(_usual_job, input, arguments)
+
+
+def adaptive_pool(
+    reduction: str, axes: int, input: Tensor, output_size: Any, return_indices: bool = False
+) -> Any:
+    if (usual := _recall(input, return_indices, reduction, axes, output_size)) is not None:
+        return usual
+    pooling = _adaptive_pooling(input, reduction, axes, output_size)
+    sizes = per_axis(output_size, axes)
+    if pooling and _export.is_exporting():
+        return _export.adaptive_pool(input, reduction, sizes, return_indices)
     # Inductor fuses a global mean with its neighbours, which saves more than the engine would.
     is_fused = torch.compiler.is_compiling() and reduction == "avg" and sizes == [1] * axes
-    if is_fused or not is_valid or not _is_for_engine(input, axes):
-        return _pytorchs(f"adaptive_{reduction}_pool", axes)(input, output_size, *return_indices)
-    sizes = [input.shape[i - axes] if size is None else size for i, size in enumerate(sizes)]
-    return _pool(input, Pooling(reduction, sizes), *return_indices)
+    if pooling and not is_fused and _is_for_engine(input, axes):
+        return _pool(input, pooling, return_indices)
+    rest = [return_indices] if reduction == "max" else []
+    return _pytorchs(f"adaptive_{reduction}_pool", axes)(input, output_size, *rest)
 
 
 def _windows(axes: int, kernel: Any, stride: Any, *rest: Any) -> list[Sequence[int]]:
@@ -136,15 +178,12 @@ def max_pool(
     ceil_mode: bool,
     return_indices: bool,
 ) -> Any:
-    windows = _windows(axes, kernel, stride, padding, dilation)
-    pooling = Pooling("max", [], *windows, ceil_mode)  # type: ignore[call-arg, arg-type]
-    if (
-        _is_for_engine(input, axes)
-        and _fits(input, pooling, axes)
-        # A window that steps over the whole input is -inf in PyTorch, and 0 in the engine.
-        and all(d <= input.shape[i - axes] for i, d in enumerate(pooling.dilation))
-    ):
+    arguments = "max", axes, kernel, stride, padding, dilation, ceil_mode
+    if (usual := _recall(input, return_indices, *arguments)) is not None:
+        return usual
+    if _is_for_engine(input, axes) and (pooling := _fixed_pooling(input, *arguments)):
         return _pool(input, pooling, return_indices)
+    windows = _windows(axes, kernel, stride, padding, dilation)
     pytorchs = _pytorchs("max_pool", axes)
     return pytorchs(input, *windows, ceil_mode=ceil_mode, return_indices=return_indices)
 
@@ -160,16 +199,16 @@ def avg_pool(
     *divisor: int | None,
 ) -> Any:
     """Only 2 or 3 axes take a `divisor`."""
-    kernel, stride, padding, dilation = _windows(axes, kernel, stride, padding, 1)
-    pooling = Pooling("avg", [], kernel, stride, padding, dilation, ceil_mode, count_include_pad)
+    arguments = "avg", axes, kernel, stride, padding, 1, ceil_mode, count_include_pad
     divides = bool(divisor) and divisor[0] is not None
+    if not divides and (usual := _recall(input, False, *arguments)) is not None:
+        return usual
     # PyTorch's exporters drop a divisor.
-    exports = divides and _export.is_exporting() and _is_plain(input, axes)
-    if 0 in divisor or not (
-        (exports or _is_for_engine(input, axes)) and _fits(input, pooling, axes)
-    ):
+    exports = divides and _export.is_exporting()
+    is_ours = 0 not in divisor and (exports or _is_for_engine(input, axes))
+    if not (pooling := is_ours and _fixed_pooling(input, *arguments)):
         return _pytorchs("avg_pool", axes)(
-            input, kernel, stride, padding, ceil_mode, count_include_pad, *divisor
+            input, *_windows(axes, kernel, stride, padding), ceil_mode, count_include_pad, *divisor
         )
     if not divides:
         return _pool(input, pooling)
