@@ -59,7 +59,16 @@ def test_the_wheel_for_debians_python_runs_with_no_compiler_and_none_of_the_libr
 
 def test_with_no_network_the_build_says_what_to_install(tmp_path):
     hidden = "-Ccmake.define.CMAKE_DISABLE_FIND_PACKAGE_hwy=ON"
-    build = [sys.executable, "-m", "pip", "wheel", "--no-build-isolation", hidden, ROOT]
+    build = [
+        sys.executable,
+        "-m",
+        "pip",
+        "wheel",
+        "--no-deps",
+        "--no-build-isolation",
+        hidden,
+        ROOT,
+    ]
     uncached = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
     done = subprocess.run(
         ["unshare", "--net", *build], cwd=tmp_path, env=uncached, capture_output=True, text=True
