@@ -18,7 +18,9 @@ peers_oldest() {
   use_environment oldest
   build_wheel python
   use_built_wheel
-  run_pytest tests/client/python tests/peers/test_{in_process,torch_layers}.py
+  # The first three need ONNX, torchvision or timm. The last gives PyTorch a size that 2.7 refuses.
+  run_pytest tests/client/python tests/peers/test_{in_process,torch_layers}.py \
+    -k "not (order_of_import or torchvisions or pretrained or fx_gets)"
 }
 
 peers_paddle() {

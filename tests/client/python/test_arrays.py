@@ -91,7 +91,13 @@ def test_one_stride_or_padding_stands_for_every_axis(pooler):
 
 class OnlyDlpack:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
 
 
 def test_a_dlpack_producer_gets_its_own_kind_back_if_its_library_can_make_one(pooler):

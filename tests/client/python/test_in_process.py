@@ -41,7 +41,7 @@ X = np.random.default_rng(0).integers(0, 9, (2, 3, 5, 4)).astype(np.float32)
         (X, Spec("max", 1, mask=True)),
         (np.ma.masked_less(X, 2), [Spec("max", 1), Spec("avg", 1, return_indices=True)]),
         (np.ones((2, 0)), Spec("max", 1)),
-        (np.ones((1,) * 33), Spec("max", 1)),
+        *([] if np.__version__.startswith("1.") else [(np.ones((1,) * 33), Spec("max", 1))]),
         ([[1], [1, 2]], Spec("max", 1)),
         (None, Spec("max", 1)),
     ],
@@ -91,7 +91,9 @@ def test_every_order_in_memory_gives_the_dense_inputs_result(specs, view):
         x = VIEWS[view](X.transpose(order).copy().transpose(np.argsort(order)))
         pairs = zip(adaptpool.pool(x, specs), adaptpool.pool(x.copy(), specs), strict=True)
         for actual, expected in pairs:
-            np.testing.assert_allclose(actual.output, expected.output, rtol=1e-6, strict=True)
+            assert actual.output.shape == expected.output.shape
+            assert actual.output.dtype == expected.output.dtype
+            np.testing.assert_allclose(actual.output, expected.output, rtol=1e-6)
             np.testing.assert_array_equal(actual.indices, expected.indices)
 
 

@@ -19,7 +19,8 @@ def test_each_layer_pools_its_number_of_axes(where, kind, reduce, axes):
     x = np.arange(32.0).reshape(2, 2, 2, 4)
     layer = getattr(nn, f"Adaptive{kind}Pool{axes}d")(1, client=where)
     expected = reduce(x, axis=tuple(range(-axes, 0)), keepdims=True)
-    np.testing.assert_array_equal(layer(x), expected, strict=True)
+    np.testing.assert_array_equal(layer(x), expected)
+    assert layer(x).dtype == expected.dtype
 
 
 def test_a_layer_returns_indices_on_request(where):

@@ -87,7 +87,7 @@ def _as_ndarray(source: Any, field: str, may_be_masked: bool = False) -> NDArray
 def _from_dlpack(source: Any, field: str) -> NDArray[Any]:
     try:
         return np.from_dlpack(source)
-    except (BufferError, RuntimeError) as error:
+    except (BufferError, RuntimeError, TypeError) as error:
         # NumPy's DLPack has no bfloat16, but JAX and others also hand it over as ml_dtypes's.
         if hasattr(source, "__array__") and _is_bfloat16(array := np.asarray(source)):
             return array
