@@ -2,4 +2,6 @@
 channels: [conda-forge]
 dependencies:
   - libabseil
+  - libgcc
   - libhwy>=1.3
+  - libstdcxx
