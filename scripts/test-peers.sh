@@ -18,6 +18,7 @@ peers_oldest() {
   use_environment oldest
   build_wheel python
   use_built_wheel
+  export CONDA_PREFIX=$CACHE/oldest # This build of torch.compile finds its headers there.
   # The first three need ONNX, torchvision or timm. The last gives PyTorch a size that 2.7 refuses.
   run_pytest tests/client/python tests/peers/test_{in_process,torch_layers}.py \
     -k "not (order_of_import or torchvisions or pretrained or fx_gets)"

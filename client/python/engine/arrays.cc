@@ -76,7 +76,11 @@ bool ArrayView::Read(nb::handle source) {
     return false;
   }
   nb::ndarray<nb::ro> held;
-  if (!nb::try_cast(source.attr("detach")(), held, /*convert=*/false)) return false;
+  try {
+    if (!nb::try_cast(source.attr("detach")(), held, /*convert=*/false)) return false;
+  } catch (const nb::python_error&) {
+    return false;  // A batched gradient cannot be detached.
+  }
   tensor = {const_cast<void*>(held.data()),         {held.device_type()},
             static_cast<int32_t>(held.ndim()),      held.dtype(),
             const_cast<int64_t*>(held.shape_ptr()), const_cast<int64_t*>(held.stride_ptr())};

@@ -143,6 +143,6 @@ def sum_pool(x: Tensor, pooling: Pooling) -> Tensor:
     pads: list[int] = []
     for kernel, step, padding in zip(pooling.kernel, pooling.stride, pooling.padding, strict=True):
         pads = [padding, min(padding + step, kernel) - 1 if pooling.ceil_mode else padding, *pads]
-    mean = getattr(torch.nn.functional, f"avg_pool{pooling.axes}d")
+    mean = getattr(torch.nn.functional, f"avg_pool{pooling.axes()}d")
     padded = torch.nn.functional.pad(x, pads)
     return mean(padded, pooling.kernel, pooling.stride) * math.prod(pooling.kernel)

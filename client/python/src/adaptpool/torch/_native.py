@@ -15,7 +15,10 @@ _local.meet_pytorch()
 
 
 class Pooling(NamedTuple):
-    """A pool of the last axes. These are also the last arguments of the operators."""
+    """A pool of the last axes. These are also the last arguments of the operators.
+
+    The compiler of PyTorch 2.7 can trace neither a property nor a slice of a named tuple.
+    """
 
     reduction: str
     output_size: Sequence[int]  # Empty for a fixed pool.
@@ -28,7 +31,6 @@ class Pooling(NamedTuple):
     # Whether memory has the axis before the pooled ones after them.
     channels_last: bool = False
 
-    @property
     def axes(self) -> int:
         return len(self.output_size or self.kernel)
 
@@ -36,12 +38,12 @@ class Pooling(NamedTuple):
         """It may be symbolic, so it has no branch on a length."""
         sizes = list(self.output_size)
         for i, kernel in enumerate(self.kernel):
-            length, stride, padding = shape[i - self.axes], self.stride[i], self.padding[i]
+            length, stride, padding = shape[i - self.axes()], self.stride[i], self.padding[i]
             room = length + 2 * padding - (kernel - 1) * self.dilation[i] - 1
             if self.ceil_mode:
                 room = torch.sym_min(room + stride - 1, length + padding - 1)
             sizes.append(room // stride + 1)
-        return [*shape[: -self.axes], *sizes]
+        return [*shape[: -self.axes()], *sizes]
 
 
 def strides(shape: Sequence[int], axes: int, channels_last: bool) -> list[int]:
@@ -64,7 +66,7 @@ def job(dtype: str, shape: Sequence[int], with_indices: bool, *fields: Any) -> A
     """The engine's job for a dense input in the pooling's layout, whose results have that too."""
     pooling = Pooling(*fields)
     spec = pooling._asdict() | {"return_indices": with_indices}
-    steps = strides(shape, pooling.axes, spec.pop("channels_last"))
+    steps = strides(shape, pooling.axes(), spec.pop("channels_last"))
     steps = [step * getattr(torch, dtype).itemsize for step in steps]
     return _local.engine.Job(
         dtype, shape, steps, [spec], gives_tensors=True, on_pytorchs_threads=True
@@ -73,7 +75,7 @@ def job(dtype: str, shape: Sequence[int], with_indices: bool, *fields: Any) -> A
 
 def pool(input: Tensor, with_indices: bool, *fields: Any) -> tuple[Tensor, Tensor]:
     """The second result is empty unless `with_indices`."""
-    layout = Pooling(*fields).axes, fields[-1]
+    layout = Pooling(*fields).axes(), fields[-1]
     kept = _local.engine.kept(job, (DTYPES[input.dtype], input.shape, with_indices, *fields))
     results = kept.run(dense(input, *layout).detach())
     if with_indices:

@@ -37,7 +37,7 @@ def _take(cells: Tensor, indices: Tensor, axes: int) -> Tensor:
 def _pool_linearly(cells: Tensor, indices: Tensor | None, fields: Sequence[Any]) -> Tensor:
     """A pool as the linear map that it is once its indices are known."""
     if indices is not None:
-        return _take(cells, indices, Pooling(*fields).axes)
+        return _take(cells, indices, Pooling(*fields).axes())
     return pool(cells, False, *fields)[0]
 
 
@@ -63,7 +63,7 @@ class _Pool(torch.autograd.Function):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
         input, ctx.with_indices, *ctx.fields = inputs
         pooling = Pooling(*ctx.fields)
-        ctx.size = input.shape[-pooling.axes :]
+        ctx.size = input.shape[-pooling.axes() :]
         ctx.mark_non_differentiable(output[1])
         ctx.set_materialize_grads(False)
         # A graph that was traced without gradients has no indices, and finds them when asked.
@@ -174,7 +174,7 @@ def recorded(job: Any, size: Sequence[int], pooling: Pooling, drops_indices: boo
 def _fake_pool(input: Tensor, with_indices: bool, *fields: Any) -> tuple[Tensor, Tensor]:
     pooling = Pooling(*fields)
     shape = pooling.output_shape(input.shape)
-    strides = _native.strides(shape, pooling.axes, pooling.channels_last)
+    strides = _native.strides(shape, pooling.axes(), pooling.channels_last)
     indices = (shape, strides) if with_indices else ([0], [1])
     return input.new_empty_strided(shape, strides), input.new_empty_strided(
         *indices, dtype=torch.int64

@@ -81,14 +81,14 @@ def _autocast(input: Tensor) -> Tensor:
 
 
 def _pool(input: Tensor, pooling: Pooling, return_indices: bool = False) -> Any:
-    axes, is_max = pooling.axes, pooling.reduction == "max"
+    axes, is_max = pooling.axes(), pooling.reduction == "max"
     fixed_max = is_max and not pooling.output_size
     if axes == 3 and not (fixed_max and return_indices):
         input = _autocast(input)
     differentiates = (input.requires_grad and torch.is_grad_enabled()) or _is_transformed()
     with_indices = is_max and (return_indices or differentiates)
     output, indices = _operators.pool(
-        input, with_indices, *pooling[:-1], _is_channels_last(input, axes)
+        input, with_indices, *tuple(pooling)[:-1], _is_channels_last(input, axes)
     )
     # PyTorch's results are contiguous here whatever the input, and a `view` may count on that.
     if (axes == 3 and not fixed_max) or (axes == 1 and fixed_max and not with_indices):
@@ -214,7 +214,7 @@ def avg_pool(
         return _pool(input, pooling)
     input = _autocast(input) if axes == 3 else input
     wide = input.to(torch.promote_types(input.dtype, torch.float32))
-    sums = (_export.sum_pool if exports else _pool)(wide, Pooling("sum", *pooling[1:]))
+    sums = (_export.sum_pool if exports else _pool)(wide, Pooling("sum", *tuple(pooling)[1:]))
     return (sums / divisor[0]).to(input.dtype)
 
 
