@@ -214,7 +214,8 @@ def avg_pool(
         return _pool(input, pooling)
     input = _autocast(input) if axes == 3 else input
     wide = input.to(torch.promote_types(input.dtype, torch.float32))
-    sums = (_export.sum_pool if exports else _pool)(wide, Pooling("sum", *tuple(pooling)[1:]))
+    fields: tuple[Any, ...] = tuple(pooling)
+    sums = (_export.sum_pool if exports else _pool)(wide, Pooling("sum", *fields[1:]))
     return (sums / divisor[0]).to(input.dtype)
 
 
