@@ -9,9 +9,11 @@ from torch.compiler import is_dynamo_compiling
 from adaptpool.torch import _pooling
 
 
-class _AdaptiveAvg(nn.Module):
+class _Layer(nn.Module):
     _axes: int
 
+
+class _AdaptiveAvg(_Layer):
     def forward(self, input: Tensor) -> Any:
         # The function would hand this to PyTorch too, behind guards that each call must check.
         if is_dynamo_compiling() and self.output_size in (1, (1,) * self._axes):
@@ -19,35 +21,25 @@ class _AdaptiveAvg(nn.Module):
         return _pooling.adaptive_pool("avg", self._axes, input, self.output_size)
 
 
-class _AdaptiveMax(nn.Module):
-    _axes: int
-
+class _AdaptiveMax(_Layer):
     def forward(self, input: Tensor) -> Any:
-        return _pooling.adaptive_pool(
-            "max", self._axes, input, self.output_size, self.return_indices
-        )
+        return _pooling.adaptive_max_pool(self._axes, input, self.output_size, self.return_indices)
 
 
-class _Avg(nn.Module):
-    _axes: int
-
+class _Avg(_Layer):
     def forward(self, input: Tensor) -> Any:
         windows = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        divisor = [self.divisor_override] if self._axes > 1 else []
-        return _pooling.avg_pool(self._axes, input, *windows, self.count_include_pad, *divisor)
+        divisor = self.divisor_override if self._axes > 1 else None
+        return _pooling.avg_pool(self._axes, input, *windows, self.count_include_pad, divisor)
 
 
-class _Max(nn.Module):
-    _axes: int
-
+class _Max(_Layer):
     def forward(self, input: Tensor) -> Any:
         windows = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
         return _pooling.max_pool(self._axes, input, *windows, self.return_indices)
 
 
-class _MaxUnpool(nn.Module):
-    _axes: int
-
+class _MaxUnpool(_Layer):
     def forward(
         self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None
     ) -> Any:

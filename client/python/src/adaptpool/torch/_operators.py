@@ -5,6 +5,7 @@ Compilers and tracers see the operators. Their derivatives are `autograd.Functio
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,34 +20,31 @@ _POOLING = (
     "int[] dilation, bool ceil_mode, bool count_padding, bool channels_last"
 )
 _library = torch.library.Library("adaptpool", "DEF")
+_FUNCTIONS: dict[Any, Any] = {}  # By their operators.
 
 
-def _below_autograd(operator: Callable[..., Any], *arguments: Any) -> Any:
-    with torch._C._AutoDispatchBelowAutograd():
+def _run(operator: Any, *arguments: Any) -> Any:
+    # torch.func has to meet the Function first, and a compiler cannot look into it.
+    if torch.compiler.is_compiling():
         return operator(*arguments)
+    return _FUNCTIONS[operator].apply(operator, *arguments)
 
 
-def _take(cells: Tensor, indices: Tensor, axes: int) -> Tensor:
-    """The cell at each index."""
+def _pool_linearly(cells: Tensor, indices: Tensor | None, axes: int, fields: Any) -> Tensor:
+    """A pool as the linear map that it is once its indices are known."""
+    if indices is None:
+        return pool(cells, False, *fields)[0]
     rows = *indices.shape[:-axes], -1
     # Forward mode is off inside a `jvp`, where it would drop the tangent of an outer one.
     with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
         return cells.reshape(rows).gather(-1, indices.reshape(rows)).view(indices.shape)
 
 
-def _pool_linearly(cells: Tensor, indices: Tensor | None, fields: Sequence[Any]) -> Tensor:
-    """A pool as the linear map that it is once its indices are known."""
-    if indices is not None:
-        return _take(cells, indices, Pooling(*fields).axes())
-    return pool(cells, False, *fields)[0]
-
-
-def _batch_first(size: int, dims: Sequence[Any], *tensors: Tensor | None) -> list[Any]:
+def _batch_first(size: int, argument: Any, dim: Any) -> Any:
     """The engine takes any number of leading axes, so vmap's is just one more."""
-    return [
-        None if x is None else x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0)
-        for x, dim in zip(tensors, dims, strict=False)
-    ]
+    if not isinstance(argument, Tensor):
+        return argument
+    return argument.expand(size, *argument.shape) if dim is None else argument.movedim(dim, 0)
 
 
 def _save(ctx: Any, tensor: Tensor | None) -> None:
@@ -54,14 +52,25 @@ def _save(ctx: Any, tensor: Tensor | None) -> None:
     ctx.save_for_forward(tensor)
 
 
-class _Pool(torch.autograd.Function):
-    @staticmethod
-    def forward(*arguments: Any) -> Any:
-        return _below_autograd(torch.ops.adaptpool.pool.default, *arguments)
+class _Operator(torch.autograd.Function):
+    """Its arguments are an operator, and then that operator's."""
 
     @staticmethod
+    def forward(operator: Any, *arguments: Any) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(*arguments)
+
+    @staticmethod
+    def vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
+        results = _run(*map(partial(_batch_first, info.batch_size), arguments, dims))
+        # Indices that were not asked for are empty, and have no batch.
+        return results, (0, None) if arguments[2] is False else 0
+
+
+class _Pool(_Operator):
+    @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-        input, ctx.with_indices, *ctx.fields = inputs
+        _, input, ctx.with_indices, *ctx.fields = inputs
         pooling = Pooling(*ctx.fields)
         ctx.size = input.shape[-pooling.axes() :]
         ctx.mark_non_differentiable(output[1])
@@ -76,65 +85,31 @@ class _Pool(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, output: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-        input = (
-            None if output is None else gradient(output, _Pool._indices(ctx), ctx.size, *ctx.fields)
-        )
-        return input, None, *[None] * len(ctx.fields)
+        if output is not None:
+            output = gradient(output, _Pool._indices(ctx), ctx.size, *ctx.fields)
+        return None, output, None, *[None] * len(ctx.fields)
 
     @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, *_: None) -> tuple[Tensor, None]:
-        return _pool_linearly(tangent, _Pool._indices(ctx), ctx.fields), None
-
-    @staticmethod
-    def vmap(info: Any, dims: Sequence[Any], input: Tensor, *rest: Any) -> tuple[Any, Any]:
-        return pool(*_batch_first(info.batch_size, dims, input), *rest), (0, 0 if rest[0] else None)
+    def jvp(ctx: Any, _operator: None, tangent: Tensor, *_: None) -> tuple[Tensor, None]:
+        return _pool_linearly(tangent, _Pool._indices(ctx), len(ctx.size), ctx.fields), None
 
 
-class _Gradient(torch.autograd.Function):
-    @staticmethod
-    def forward(*arguments: Any) -> Any:
-        return _below_autograd(torch.ops.adaptpool.gradient.default, *arguments)
+class _Spread(_Operator):
+    """A gradient or an unpooling. Each is linear, and its own gradient is a pool."""
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        _, indices, ctx.size, *ctx.fields = inputs
+        ctx.operator, _, indices, ctx.size, *ctx.fields = inputs
         _save(ctx, indices)
 
     @staticmethod
     def backward(ctx: Any, cells: Tensor) -> tuple[Tensor | None, ...]:
-        output = _pool_linearly(cells, ctx.saved_tensors[0], ctx.fields)
-        return output, None, None, *[None] * len(ctx.fields)
+        output = _pool_linearly(cells, ctx.saved_tensors[0], len(ctx.size), ctx.fields)
+        return None, output, None, None, *[None] * len(ctx.fields)
 
     @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, *_: None) -> Any:
-        return gradient(tangent, *ctx.saved_tensors, ctx.size, *ctx.fields)
-
-    @staticmethod
-    def vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, int]:
-        return gradient(*_batch_first(info.batch_size, dims, *arguments[:2]), *arguments[2:]), 0
-
-
-class _Unpool(torch.autograd.Function):
-    @staticmethod
-    def forward(*arguments: Any) -> Any:
-        return _below_autograd(torch.ops.adaptpool.unpool.default, *arguments)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        _, indices, ctx.size, ctx.channels_last = inputs
-        _save(ctx, indices)
-
-    @staticmethod
-    def backward(ctx: Any, cells: Tensor) -> tuple[Tensor | None, ...]:
-        return _take(cells, ctx.saved_tensors[0], len(ctx.size)), None, None, None
-
-    @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, *_: None) -> Any:
-        return unpool(tangent, *ctx.saved_tensors, ctx.size, ctx.channels_last)
-
-    @staticmethod
-    def vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, int]:
-        return unpool(*_batch_first(info.batch_size, dims, *arguments[:2]), *arguments[2:]), 0
+    def jvp(ctx: Any, _operator: None, tangent: Tensor, *_: None) -> Any:
+        return _run(ctx.operator, tangent, *ctx.saved_tensors, ctx.size, *ctx.fields)
 
 
 class _Recorded(torch.autograd.Function):
@@ -175,19 +150,18 @@ def _fake_pool(input: Tensor, with_indices: bool, *fields: Any) -> tuple[Tensor,
     pooling = Pooling(*fields)
     shape = pooling.output_shape(input.shape)
     strides = _native.strides(shape, pooling.axes(), pooling.channels_last)
+    output = input.new_empty_strided(shape, strides)
     indices = (shape, strides) if with_indices else ([0], [1])
-    return input.new_empty_strided(shape, strides), input.new_empty_strided(
-        *indices, dtype=torch.int64
-    )
+    return output, input.new_empty_strided(*indices, dtype=torch.int64)
 
 
-def _fake_unpool(input: Tensor, _: Tensor | None, size: Sequence[int], *rest: Any) -> Tensor:
-    """It serves the gradient too, whose last argument is also `channels_last`."""
+def _fake_spread(input: Tensor, _: Tensor | None, size: Sequence[int], *rest: Any) -> Tensor:
+    """The last argument is `channels_last`."""
     shape = [*input.shape[: -len(size)], *size]
     return input.new_empty_strided(shape, _native.strides(shape, len(size), rest[-1]))
 
 
-def _define(schema: str, function: Any, fake: Callable[..., Any]) -> Callable[..., Any]:
+def _define(schema: str, function: Any = _Spread, fake: Any = _fake_spread) -> Callable[..., Any]:
     name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
 
     def run(*arguments: Any) -> Any:
@@ -196,30 +170,18 @@ def _define(schema: str, function: Any, fake: Callable[..., Any]) -> Callable[..
         except ValueError as error:  # PyTorch's operators raise RuntimeError.
             raise RuntimeError(str(error).replace("specs[0].", "")) from None
 
-    _library.impl(name, run, "CPU")
-    _library.impl(name, function.apply, "Autograd")
-    torch.library.register_fake(f"adaptpool::{name}", fake, lib=_library)
     operator = getattr(torch.ops.adaptpool, name).default
-
-    def call(*arguments: Any) -> Any:
-        # torch.func has to meet the Function first, and a compiler cannot look into it.
-        if torch.compiler.is_compiling():
-            return operator(*arguments)
-        return function.apply(*arguments)
-
-    return call
+    _FUNCTIONS[operator] = function
+    _library.impl(name, run, "CPU")
+    _library.impl(name, partial(function.apply, operator), "Autograd")
+    torch.library.register_fake(f"adaptpool::{name}", fake, lib=_library)
+    return partial(_run, operator)
 
 
 pool = _define(
     f"pool(Tensor input, bool with_indices, {_POOLING}) -> (Tensor, Tensor)", _Pool, _fake_pool
 )
-gradient = _define(
-    f"gradient(Tensor output, Tensor? indices, SymInt[] size, {_POOLING}) -> Tensor",
-    _Gradient,
-    _fake_unpool,
-)
+gradient = _define(f"gradient(Tensor output, Tensor? indices, SymInt[] size, {_POOLING}) -> Tensor")
 unpool = _define(
-    "unpool(Tensor input, Tensor indices, SymInt[] size, bool channels_last) -> Tensor",
-    _Unpool,
-    _fake_unpool,
+    "unpool(Tensor input, Tensor indices, SymInt[] size, bool channels_last) -> Tensor"
 )

@@ -1,16 +1,18 @@
 """PyTorch's pooling functions for any number of axes: who runs a call, and in what form."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from adaptpool import _local
+from adaptpool import _local, _spec
 from adaptpool.torch import _export, _native, _operators
 from adaptpool.torch._native import DTYPES, Pooling
+
+Size: TypeAlias = int | Sequence[int]
 
 
 def _pytorchs(name: str, axes: int) -> Any:
@@ -87,9 +89,8 @@ def _pool(input: Tensor, pooling: Pooling, return_indices: bool = False) -> Any:
         input = _autocast(input)
     differentiates = (input.requires_grad and torch.is_grad_enabled()) or _is_transformed()
     with_indices = is_max and (return_indices or differentiates)
-    output, indices = _operators.pool(
-        input, with_indices, *tuple(pooling)[:-1], _is_channels_last(input, axes)
-    )
+    *fields, _ = pooling
+    output, indices = _operators.pool(input, with_indices, *fields, _is_channels_last(input, axes))
     # PyTorch's results are contiguous here whatever the input, and a `view` may count on that.
     if (axes == 3 and not fixed_max) or (axes == 1 and fixed_max and not with_indices):
         output, indices = output.contiguous(), indices.contiguous()
@@ -134,11 +135,8 @@ def _usual_job(input: Any, return_indices: Any, reduction: str, axes: int, *wind
     records = input.requires_grad and torch.is_grad_enabled()
     with_indices = reduction == "max" and bool(return_indices or records)
     job = _native.job(DTYPES[input.dtype], input.shape, with_indices, *pooling)
-    if not records:
-        return job
-    return _operators.recorded(
-        job, input.shape[-axes:], pooling, with_indices and not return_indices
-    )
+    drops_indices = with_indices and not return_indices
+    return _operators.recorded(job, input.shape[-axes:], pooling, drops_indices) if records else job
 
 
 def _recall(input: Any, *arguments: Any) -> Any:
@@ -163,6 +161,16 @@ def adaptive_pool(
     return _pytorchs(f"adaptive_{reduction}_pool", axes)(input, output_size, *rest)
 
 
+def adaptive_avg_pool(axes: int, input: Tensor, output_size: _spec.Size) -> Any:
+    return adaptive_pool("avg", axes, input, output_size)
+
+
+def adaptive_max_pool(
+    axes: int, input: Tensor, output_size: _spec.Size, return_indices: bool = False
+) -> Any:
+    return adaptive_pool("max", axes, input, output_size, return_indices)
+
+
 def _windows(axes: int, kernel: Any, stride: Any, *rest: Any) -> list[Sequence[int]]:
     no_stride = stride is None or (isinstance(stride, (list, tuple)) and not stride)
     return [per_axis(value, axes) for value in (kernel, kernel if no_stride else stride, *rest)]
@@ -171,64 +179,62 @@ def _windows(axes: int, kernel: Any, stride: Any, *rest: Any) -> list[Sequence[i
 def max_pool(
     axes: int,
     input: Tensor,
-    kernel: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    ceil_mode: bool,
-    return_indices: bool,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
 ) -> Any:
-    arguments = "max", axes, kernel, stride, padding, dilation, ceil_mode
+    arguments = "max", axes, kernel_size, stride, padding, dilation, ceil_mode
     if (usual := _recall(input, return_indices, *arguments)) is not None:
         return usual
     if _is_for_engine(input, axes) and (pooling := _fixed_pooling(input, *arguments)):
         return _pool(input, pooling, return_indices)
-    windows = _windows(axes, kernel, stride, padding, dilation)
-    pytorchs = _pytorchs("max_pool", axes)
-    return pytorchs(input, *windows, ceil_mode=ceil_mode, return_indices=return_indices)
+    windows = _windows(axes, kernel_size, stride, padding, dilation)
+    return _pytorchs("max_pool", axes)(input, *windows, ceil_mode, return_indices)
 
 
 def avg_pool(
     axes: int,
     input: Tensor,
-    kernel: Any,
-    stride: Any,
-    padding: Any,
-    ceil_mode: bool,
-    count_include_pad: bool,
-    *divisor: int | None,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
 ) -> Any:
-    """Only 2 or 3 axes take a `divisor`."""
-    arguments = "avg", axes, kernel, stride, padding, 1, ceil_mode, count_include_pad
-    divides = bool(divisor) and divisor[0] is not None
+    divides = divisor_override is not None
+    reduction = "sum" if divides else "avg"
+    arguments = reduction, axes, kernel_size, stride, padding, 1, ceil_mode, count_include_pad
     if not divides and (usual := _recall(input, False, *arguments)) is not None:
         return usual
     # PyTorch's exporters drop a divisor.
     exports = divides and _export.is_exporting()
-    is_ours = 0 not in divisor and (exports or _is_for_engine(input, axes))
+    is_ours = (exports or _is_for_engine(input, axes)) and divisor_override != 0
     if not (pooling := is_ours and _fixed_pooling(input, *arguments)):
-        return _pytorchs("avg_pool", axes)(
-            input, *_windows(axes, kernel, stride, padding), ceil_mode, count_include_pad, *divisor
-        )
+        windows = _windows(axes, kernel_size, stride, padding)
+        divisor = [divisor_override] if divides else []  # Only 2 or 3 axes take one.
+        return _pytorchs("avg_pool", axes)(input, *windows, ceil_mode, count_include_pad, *divisor)
     if not divides:
         return _pool(input, pooling)
     input = _autocast(input) if axes == 3 else input
     wide = input.to(torch.promote_types(input.dtype, torch.float32))
-    fields: tuple[Any, ...] = tuple(pooling)
-    sums = (_export.sum_pool if exports else _pool)(wide, Pooling("sum", *fields[1:]))
-    return (sums / divisor[0]).to(input.dtype)
+    sums = (_export.sum_pool if exports else _pool)(wide, pooling)
+    return (sums / divisor_override).to(input.dtype)
 
 
 def max_unpool(
     axes: int,
     input: Tensor,
     indices: Tensor,
-    kernel: Any,
-    stride: Any,
-    padding: Any,
-    output_size: Any,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    output_size: Sequence[int] | None = None,
 ) -> Any:
-    windows = _windows(axes, kernel, stride, padding)
+    windows = _windows(axes, kernel_size, stride, padding)
     if not (_is_for_engine(input, axes) and indices.is_cpu and _are_sizes(windows[0], axes)):
         return _pytorchs("max_unpool", axes)(input, indices, *windows, output_size)
     size = torch.nn.functional._unpool_output_size(input, *windows, output_size)
