@@ -20,12 +20,12 @@ from adaptpool._reports import AxisExplanation, FixedPool, Limits, Recipe, Serve
 from adaptpool._request import Request, Result
 from adaptpool._spec import Spec
 
-adaptive_max_pool1d: _functions.MaxPool = _functions.function("max", 1)
-adaptive_max_pool2d: _functions.MaxPool = _functions.function("max", 2)
-adaptive_max_pool3d: _functions.MaxPool = _functions.function("max", 3)
-adaptive_avg_pool1d: _functions.AvgPool = _functions.function("avg", 1)
-adaptive_avg_pool2d: _functions.AvgPool = _functions.function("avg", 2)
-adaptive_avg_pool3d: _functions.AvgPool = _functions.function("avg", 3)
+adaptive_max_pool1d: _functions.MaxPool = _functions.FUNCTIONS["max", 1]
+adaptive_max_pool2d: _functions.MaxPool = _functions.FUNCTIONS["max", 2]
+adaptive_max_pool3d: _functions.MaxPool = _functions.FUNCTIONS["max", 3]
+adaptive_avg_pool1d: _functions.AvgPool = _functions.FUNCTIONS["avg", 1]
+adaptive_avg_pool2d: _functions.AvgPool = _functions.FUNCTIONS["avg", 2]
+adaptive_avg_pool3d: _functions.AvgPool = _functions.FUNCTIONS["avg", 3]
 
 if TYPE_CHECKING:
     from adaptpool._client import AsyncClient, Client

@@ -3,28 +3,22 @@
 import asyncio
 import functools
 import os
-import time
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
-import grpc
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from adaptpool import _errors, _functions
+from adaptpool import _functions
 from adaptpool._arrays import Array, is_dask
-from adaptpool._remote.calls import Call, Outcome, Session, Shared, Step, Steps, Unary
+from adaptpool._remote.calls import Call, Outcome, Session
 from adaptpool._remote.replicas import FilePath, Replicas, TlsFiles
-from adaptpool._remote.shared_memory import SharedCall, SharedMemory, socket_path
-from adaptpool._remote.wire import Reply
+from adaptpool._remote.shared_memory import SharedMemory, socket_path
+from adaptpool._remote.waiting import Asyncio, Blocking, finish
+from adaptpool._remote.wire import Job
 from adaptpool._reports import AxisExplanation, ServerInfo
 from adaptpool._request import ArrayT, Request, Result
 from adaptpool._spec import Size, Spec
-
-_T = TypeVar("_T")
-_SERVICE = "/adaptpool.v1.PoolingService/"
-_STREAM = _SERVICE + "PoolStream"
 
 
 @functools.lru_cache(maxsize=64)
@@ -69,13 +63,13 @@ class _BaseClient:
         files = [
             None if path is None else os.path.abspath(path) for path in (tls_ca, tls_cert, tls_key)
         ]
-        self._timeout = timeout
         self._options: dict[str, Any] = {"timeout": timeout, "retry_for": retry_for, "tls": tls}
         self._options.update(zip(("tls_ca", "tls_cert", "tls_key"), files, strict=True))
         tls_files = TlsFiles(*files) if tls or any(files) else None
         memory_path = None if tls_files else socket_path(self.target)
         self._memory = SharedMemory(memory_path) if memory_path else None
-        self._session = Session(Replicas(target, tls_files), retry_for, self._memory)
+        waiting = Asyncio() if isinstance(self, AsyncClient) else Blocking()
+        self._session = Session(Replicas(target, tls_files), retry_for, self._memory, waiting)
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """As `np.empty`, but a server on a `unix:` target reads the array, and its views, in place.
@@ -104,18 +98,18 @@ class _BaseClient:
                 self._memory.close()
 
     def _call(self, timeout: float | None) -> Call:
-        return Call(self._session, self._timeout if timeout is None else timeout)
+        return Call(self._session, self._options["timeout"] if timeout is None else timeout)
 
 
 class Client(_BaseClient):
     """A client of an adaptpool server. Threads may share it, and a pickle holds its options."""
 
-    adaptive_max_pool1d: _functions.MaxPool = _functions.method("max", 1)
-    adaptive_max_pool2d: _functions.MaxPool = _functions.method("max", 2)
-    adaptive_max_pool3d: _functions.MaxPool = _functions.method("max", 3)
-    adaptive_avg_pool1d: _functions.AvgPool = _functions.method("avg", 1)
-    adaptive_avg_pool2d: _functions.AvgPool = _functions.method("avg", 2)
-    adaptive_avg_pool3d: _functions.AvgPool = _functions.method("avg", 3)
+    adaptive_max_pool1d: _functions.MaxPool = _functions.make("max", 1, is_method=True)
+    adaptive_max_pool2d: _functions.MaxPool = _functions.make("max", 2, is_method=True)
+    adaptive_max_pool3d: _functions.MaxPool = _functions.make("max", 3, is_method=True)
+    adaptive_avg_pool1d: _functions.AvgPool = _functions.make("avg", 1, is_method=True)
+    adaptive_avg_pool2d: _functions.AvgPool = _functions.make("avg", 2, is_method=True)
+    adaptive_avg_pool3d: _functions.AvgPool = _functions.make("avg", 3, is_method=True)
 
     def pool(
         self,
@@ -131,7 +125,7 @@ class Client(_BaseClient):
 
             pooler = functools.partial(self.pool, name=name, timeout=timeout)
             return _dask.pool(pooler, input, specs)
-        return self._run(self._call(timeout).pool(Request(input, specs, name)))
+        return finish(self._call(timeout).pool(Job(Request(input, specs, name))))
 
     def pool_batch(
         self, requests: Iterable[Request[ArrayT]], *, timeout: float | None = None
@@ -141,17 +135,17 @@ class Client(_BaseClient):
         Small requests travel together. A failure of the whole batch, such as a timeout, is raised.
         Unless `requests` is a sequence, each input is copied as it is taken.
         """
-        return self._run(self._call(timeout).pool_batch(requests))
+        return finish(self._call(timeout).pool_batch(requests))
 
     def explain(
         self, input_size: Size, output_size: Size, *, timeout: float | None = None
     ) -> list[AxisExplanation]:
         """Returns each axis's windows, and the fixed pool that equals them if there is one."""
-        return self._run(self._call(timeout).explain(input_size, output_size))
+        return finish(self._call(timeout).explain(input_size, output_size))
 
     def get_info(self, *, timeout: float | None = None) -> ServerInfo:
         """Returns the server's version and limits."""
-        return self._run(self._call(timeout).get_info())
+        return finish(self._call(timeout).get_info())
 
     def close(self) -> None:
         """Closes the connections, and so cancels calls in flight. A later call connects again.
@@ -166,43 +160,16 @@ class Client(_BaseClient):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, steps: Steps[_T]) -> _T:
-        outcome: Any = None
-        while True:
-            try:
-                step = _advance(steps, outcome)
-            except StopIteration as done:
-                return done.value  # type: ignore[no-any-return]
-            try:
-                outcome = self._perform(step)
-            except (grpc.RpcError, _errors.Error) as error:
-                outcome = error
-
-    def _perform(self, step: Step) -> Any:
-        if not isinstance(step, tuple):
-            return time.sleep(step)
-        rpc, channel, timeout = step
-        if isinstance(rpc, Shared):
-            with SharedCall(rpc.memory, rpc.job, timeout) as shared:
-                return shared.run()
-        if isinstance(rpc, Unary):
-            return channel.unary_unary(_SERVICE + rpc.method)(rpc.message, timeout)
-        call = channel.stream_stream(_STREAM)(rpc.job.stream(rpc.chunk_bytes), timeout)
-        try:
-            return Reply(rpc.job).read_stream(call)
-        finally:
-            call.cancel()
-
 
 class AsyncClient(_BaseClient):
     """`Client` for asyncio. Cancelling a task cancels its call."""
 
-    adaptive_max_pool1d: _functions.AsyncMaxPool = _functions.method("max", 1)
-    adaptive_max_pool2d: _functions.AsyncMaxPool = _functions.method("max", 2)
-    adaptive_max_pool3d: _functions.AsyncMaxPool = _functions.method("max", 3)
-    adaptive_avg_pool1d: _functions.AsyncAvgPool = _functions.method("avg", 1)
-    adaptive_avg_pool2d: _functions.AsyncAvgPool = _functions.method("avg", 2)
-    adaptive_avg_pool3d: _functions.AsyncAvgPool = _functions.method("avg", 3)
+    adaptive_max_pool1d: _functions.AsyncMaxPool = _functions.make("max", 1, is_method=True)
+    adaptive_max_pool2d: _functions.AsyncMaxPool = _functions.make("max", 2, is_method=True)
+    adaptive_max_pool3d: _functions.AsyncMaxPool = _functions.make("max", 3, is_method=True)
+    adaptive_avg_pool1d: _functions.AsyncAvgPool = _functions.make("avg", 1, is_method=True)
+    adaptive_avg_pool2d: _functions.AsyncAvgPool = _functions.make("avg", 2, is_method=True)
+    adaptive_avg_pool3d: _functions.AsyncAvgPool = _functions.make("avg", 3, is_method=True)
 
     async def pool(
         self,
@@ -213,23 +180,23 @@ class AsyncClient(_BaseClient):
         timeout: float | None = None,
     ) -> list[Result[ArrayT]]:
         """As `Client.pool`."""
-        return await self._run(self._call(timeout).pool(Request(input, specs, name)))
+        return await self._call(timeout).pool(Job(Request(input, specs, name)))
 
     async def pool_batch(
         self, requests: Iterable[Request[ArrayT]], *, timeout: float | None = None
     ) -> list[Outcome[ArrayT]]:
         """As `Client.pool_batch`."""
-        return await self._run(self._call(timeout).pool_batch(requests))
+        return await self._call(timeout).pool_batch(requests)
 
     async def explain(
         self, input_size: Size, output_size: Size, *, timeout: float | None = None
     ) -> list[AxisExplanation]:
         """As `Client.explain`."""
-        return await self._run(self._call(timeout).explain(input_size, output_size))
+        return await self._call(timeout).explain(input_size, output_size)
 
     async def get_info(self, *, timeout: float | None = None) -> ServerInfo:
         """As `Client.get_info`."""
-        return await self._run(self._call(timeout).get_info())
+        return await self._call(timeout).get_info()
 
     async def close(self) -> None:
         """As `Client.close`."""
@@ -240,52 +207,3 @@ class AsyncClient(_BaseClient):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
-
-    async def _run(self, steps: Steps[_T]) -> _T:
-        outcome: Any = None
-        while True:
-            try:
-                step = _advance(steps, outcome)
-            except StopIteration as done:
-                return done.value  # type: ignore[no-any-return]
-            try:
-                outcome = await self._perform(step)
-            except (grpc.RpcError, _errors.Error) as error:
-                outcome = error
-
-    async def _perform(self, step: Step) -> Any:
-        if not isinstance(step, tuple):
-            return await asyncio.sleep(step)
-        # These are blocking channels, because grpc.aio replaces the status of a stream that the
-        # server ends early with INTERNAL (grpc/grpc#36066), and would read inputs on the loop.
-        rpc, channel, timeout = step
-        if isinstance(rpc, Shared):
-            with SharedCall(rpc.memory, rpc.job, timeout) as shared:
-                running = asyncio.wrap_future(rpc.memory.threads.submit(shared.run))
-                try:
-                    # The call cannot watch its own deadline while it waits for a thread.
-                    return await asyncio.wait_for(running, timeout)
-                except asyncio.TimeoutError:
-                    raise _errors.DeadlineExceededError("the deadline passed") from None
-        if isinstance(rpc, Unary):
-            call = channel.unary_unary(_SERVICE + rpc.method).future(rpc.message, timeout)
-            ended: Future[None] = Future()
-            ended.set_running_or_notify_cancel()
-            call.add_done_callback(lambda _: ended.set_result(None))
-            try:
-                await asyncio.wrap_future(ended)
-                return call.result()
-            finally:
-                call.cancel()
-        call = channel.stream_stream(_STREAM)(rpc.job.stream(rpc.chunk_bytes), timeout)
-        # Behind other work in the loop's own executor, a reply would hold the server's memory.
-        reader = ThreadPoolExecutor(1)
-        try:
-            return await asyncio.wrap_future(reader.submit(Reply(rpc.job).read_stream, call))
-        finally:
-            call.cancel()
-            reader.shutdown(wait=False)
-
-
-def _advance(steps: Steps[Any], outcome: Any) -> Step:
-    return steps.throw(outcome) if isinstance(outcome, Exception) else steps.send(outcome)

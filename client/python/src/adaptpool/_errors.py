@@ -49,15 +49,7 @@ class DeadlineExceededError(Error, TimeoutError):
     _code_name = "DEADLINE_EXCEEDED"
 
 
-_KINDS = {
-    kind._code_name: kind
-    for kind in (
-        InvalidArgumentError,
-        ResourceExhaustedError,
-        UnavailableError,
-        DeadlineExceededError,
-    )
-}
+_KINDS = {kind._code_name: kind for kind in Error.__subclasses__()}
 
 
 def from_status(code_name: str, message: str | None) -> Error:

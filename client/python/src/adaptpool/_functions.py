@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, overload
 from adaptpool import _local
 from adaptpool._arrays import is_dask
 from adaptpool._errors import InvalidArgumentError
-from adaptpool._request import ArrayT, Request, Result
+from adaptpool._request import ArrayT, Result
 from adaptpool._spec import Size, Spec, entries
 
 if TYPE_CHECKING:
@@ -33,17 +33,14 @@ Args:
 """
 
 
-class SpecOptions(TypedDict, total=False):
-    """The fields of `Spec` that the six functions take by name."""
+class Options(TypedDict, total=False):
+    """What the six functions take by name. All but the last two are fields of `Spec`."""
 
     axis: int | None
     channels_last: bool
     lengths: Any
     mask: Any
     ignore: float | None
-
-
-class Options(SpecOptions, total=False):
     name: str | None
     timeout: float | None
 
@@ -102,7 +99,7 @@ def sizes_for(output_size: Size, axes: int) -> list[int | None]:
 
 
 def _spec_for(reduction: Any, axes: int, size: Any, indices: Any, options: dict[str, Any]) -> Spec:
-    for unknown in options.keys() - SpecOptions.__annotations__.keys():
+    for unknown in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"adaptive_{reduction}_pool{axes}d() has no argument {unknown!r}")
     return Spec(reduction, sizes_for(size, axes), return_indices=indices, **options)
 
@@ -124,21 +121,19 @@ def pool(
     return _local.pool(input, specs, timeout=timeout)
 
 
-def _name(operator: Any, reduction: str, axes: int) -> Any:
-    # A function or a bound method is pickled by its name.
-    operator.__module__ = "adaptpool"
-    operator.__name__ = operator.__qualname__ = f"adaptive_{reduction}_pool{axes}d"
-    operator.__doc__ = _DOC.format(name=operator.__name__, axes=axes)
-    return operator
+def _arrays(results: list[Result[Any]]) -> Any:
+    """What PyTorch's function gives."""
+    (result,) = results
+    return result.output if result.indices is None else (result.output, result.indices)
 
 
-def function(reduction: Literal["max", "avg"], axes: int) -> Any:
-    """Makes the package's `adaptive_{reduction}_pool{axes}d`."""
+def make(reduction: str, axes: int, is_method: bool = False) -> Any:
+    """Makes `adaptive_{reduction}_pool{axes}d`, for the package or for a client."""
 
     def prepare(input: Any, *arguments: Any) -> Any:
         return _local.usual_job(input, _spec_for(reduction, axes, *arguments), result_type=None)
 
-    def call(
+    def function(
         input: Any,
         output_size: Size,
         return_indices: bool = False,
@@ -148,39 +143,29 @@ def function(reduction: Literal["max", "avg"], axes: int) -> Any:
         **options: Any,
     ) -> Any:
         arguments = output_size, return_indices, options
-        if (
-            timeout is None
-            and (usual := _local.engine.recall(prepare, input, arguments)) is not None
-        ):
+        usual = _local.engine.recall(prepare, input, arguments) if timeout is None else None
+        if usual is not None:
             return usual
-        (result,) = pool(input, _spec_for(reduction, axes, *arguments), timeout=timeout)
-        return (result.output, result.indices) if return_indices else result.output
+        return _arrays(pool(input, _spec_for(reduction, axes, *arguments), timeout=timeout))
 
-    return _name(call, reduction, axes)
-
-
-def method(reduction: Literal["max", "avg"], axes: int) -> Any:
-    """Makes a client's `adaptive_{reduction}_pool{axes}d`."""
-
-    def pool(
-        self: Any,
-        input: Any,
-        output_size: Size,
-        return_indices: bool = False,
-        *,
-        name: str | None = None,
-        timeout: float | None = None,
-        **options: Any,
+    def method(
+        self: Any, input: Any, output_size: Size, return_indices: bool = False, **options: Any
     ) -> Any:
+        own = {key: options.pop(key, None) for key in ("name", "timeout")}
         spec = _spec_for(reduction, axes, output_size, return_indices, options)
-        if is_dask(input) and not inspect.iscoroutinefunction(self.pool):
-            (result,) = self.pool(input, spec, name=name, timeout=timeout)
-            return (result.output, result.indices) if return_indices else result.output
 
-        def steps() -> Any:
-            (result,) = yield from self._call(timeout).pool(Request(input, spec, name))
-            return (result.output, result.indices) if return_indices else result.output
+        async def later() -> Any:
+            return _arrays(await self.pool(input, spec, **own))
 
-        return self._run(steps())
+        is_async = inspect.iscoroutinefunction(self.pool)
+        return later() if is_async else _arrays(self.pool(input, spec, **own))
 
-    return _name(pool, reduction, axes)
+    made = method if is_method else function
+    # A function or a bound method is pickled by its name.
+    made.__module__ = "adaptpool"
+    made.__name__ = made.__qualname__ = f"adaptive_{reduction}_pool{axes}d"
+    made.__doc__ = _DOC.format(name=made.__name__, axes=axes)
+    return made
+
+
+FUNCTIONS = {(kind, axes): make(kind, axes) for kind in ("max", "avg") for axes in (1, 2, 3)}

@@ -1,12 +1,6 @@
 """The answers of `explain` and `get_info`. The .proto describes each field."""
 
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from adaptpool.v1 import pooling_pb2 as pb
-
-_T = TypeVar("_T")
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -57,24 +51,3 @@ class ServerInfo:
     simd_target: str
     limits: Limits
     shared_memory: bool
-
-
-def _copy(kind: type[_T], message: Any, **given: Any) -> _T:
-    names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
-    return kind(**{name: getattr(message, name) for name in names} | given)
-
-
-def decode_axis(axis: "pb.AxisExplanation") -> AxisExplanation:
-    first_wrong = axis.recipe.first_wrong if axis.recipe.HasField("first_wrong") else None
-    recipe = _copy(Recipe, axis.recipe, first_wrong=first_wrong)
-    return _copy(
-        AxisExplanation,
-        axis,
-        windows=[(window.start, window.end) for window in axis.windows],
-        fixed=_copy(FixedPool, axis.fixed) if axis.HasField("fixed") else None,
-        recipe=recipe if axis.HasField("recipe") else None,
-    )
-
-
-def decode_info(info: "pb.GetInfoResponse") -> ServerInfo:
-    return _copy(ServerInfo, info, limits=_copy(Limits, info.limits))

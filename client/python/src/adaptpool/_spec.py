@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -19,8 +19,6 @@ Fields: TypeAlias = dict[str, Any]
 PER_AXIS_FIELDS = ("output_size", "kernel", "stride", "padding", "dilation", "spans")
 
 _KEEP_SIZE = -1
-_REDUCTIONS = ("max", "min", "avg", "sum")
-_INDEX_DTYPES = ("int64", "int32")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,14 +72,14 @@ class Spec:
     min_count: int | None = None
 
 
-_FIELDS = {field.name for field in dataclasses.fields(Spec)}
+_TYPES: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Spec)}
 
 
 @functools.wraps(Spec.__init__)
 def _set_given(self: Spec, reduction: Any, output_size: Any = (), **given: Any) -> None:
     """The other fields keep the class's defaults. To set all takes longer than a small pool."""
-    if given and not given.keys() <= _FIELDS:
-        raise TypeError(f"Spec() has no argument {min(given.keys() - _FIELDS)!r}")
+    if given and not given.keys() <= _TYPES.keys():
+        raise TypeError(f"Spec() has no argument {min(given.keys() - _TYPES.keys())!r}")
     given["reduction"], given["output_size"] = reduction, output_size
     object.__setattr__(self, "__dict__", given)
 
@@ -129,47 +127,32 @@ def check_specs(specs: Spec | Sequence[Spec], shape: tuple[int, ...]) -> list[Fi
 def _check_spec(spec: Spec, shape: tuple[int, ...], field: str) -> Fields:
     if not isinstance(spec, Spec):
         raise InvalidArgumentError(f"{field} is {spec!r}, but must be an adaptpool.Spec")
-
-    def unless_none(name: str, check: Callable[..., Any], *context: Any) -> Any:
-        value = getattr(spec, name)
-        return None if value is None else check(value, f"{field}.{name}", *context)
-
-    output_size = _sizes(spec.output_size, f"{field}.output_size", 1 if spec.regions is None else 2)
-    kernel = _sizes(spec.kernel, f"{field}.kernel")
-    spans = unless_none("spans", _spans)
-    axes = len(output_size or kernel or spans or ())
-    channels_last = unless_none("channels_last", flag)
-    if channels_last and spec.axis is not None:
-        raise InvalidArgumentError(f"{field} has both axis and channels_last, but may have one")
     fields = {
-        "reduction": _choose(_REDUCTIONS, spec.reduction, f"{field}.reduction"),
-        "output_size": output_size,
-        "axis": -(axes + 1) if channels_last else unless_none("axis", _axis),
-        "return_indices": unless_none("return_indices", flag),
-        "index_dtype": _choose(_INDEX_DTYPES, spec.index_dtype, f"{field}.index_dtype"),
-        "kernel": kernel,
-        "stride": _sizes(spec.stride, f"{field}.stride", axes),
-        "padding": _sizes(spec.padding, f"{field}.padding", axes),
-        "count_padding": unless_none("count_padding", flag),
-        "ceil_mode": unless_none("ceil_mode", flag),
-        "dilation": _sizes(spec.dilation, f"{field}.dilation", axes),
-        "lengths": unless_none("lengths", _lengths, shape),
-        "regions": unless_none("regions", _regions),
-        "spatial_scale": unless_none("spatial_scale", _number),
-        "mask": unless_none("mask", check_mask),
-        "ignore": unless_none("ignore", _ignore),
-        "spans": spans,
-        "return_counts": unless_none("return_counts", flag) or None,
-        "min_count": unless_none("min_count", _count),
+        name: check(value, f"{field}.{name}")
+        for name, check in _CHECKS.items()
+        if (value := getattr(spec, name)) is not None
     }
-    # On the wire an empty list is no list.
-    return {name: value for name, value in fields.items() if value not in (None, [])}
-
-
-def _choose(choices: tuple[str, ...], name: str, field: str) -> str:
-    if name not in choices:
-        raise InvalidArgumentError(f"{field} is {name!r}, but must be one of {', '.join(choices)}")
-    return name
+    for name in ("reduction", "index_dtype"):
+        fields[name] = value = getattr(spec, name)
+        if value not in (choices := get_args(_TYPES[name])):
+            raise InvalidArgumentError(
+                f"{field}.{name} is {value!r}, but must be one of {', '.join(choices)}"
+            )
+    sizes = _sizes(spec.output_size, f"{field}.output_size", 1 if spec.regions is None else 2)
+    fields |= {"output_size": sizes, "kernel": _sizes(spec.kernel, f"{field}.kernel")}
+    axes = len(sizes or fields["kernel"] or fields.get("spans", ()))
+    for name in ("stride", "padding", "dilation"):
+        fields[name] = _sizes(getattr(spec, name), f"{field}.{name}", axes)
+    if fields.pop("channels_last", False):
+        if "axis" in fields:
+            raise InvalidArgumentError(f"{field} has both axis and channels_last, but may have one")
+        fields["axis"] = -(axes + 1)
+    # On the wire an empty list is no list, so these would pool the padding too.
+    if fields.get("lengths") == [] and shape and shape[0] > 0:
+        raise InvalidArgumentError(
+            f"{field}.lengths has 0 entries, but the input has {shape[0]} items"
+        )
+    return {name: value for name, value in fields.items() if value != []}
 
 
 def _axis(axis: Any, field: str) -> int:
@@ -222,13 +205,10 @@ def _as_list(values: Any) -> Any:
     return values.tolist() if hasattr(values, "tolist") else values
 
 
-def _lengths(lengths: Any, field: str, shape: tuple[int, ...]) -> list[int]:
+def _lengths(lengths: Any, field: str) -> list[int]:
     values = _as_list(lengths)
     if np.ndim(values) != 1:
         raise InvalidArgumentError(f"{field} has shape {np.shape(values)}, but must have one axis")
-    # An empty list would count as none, and pool the padding too.
-    if len(values) == 0 and shape and shape[0] > 0:
-        raise InvalidArgumentError(f"{field} has 0 entries, but the input has {shape[0]} items")
     for i, length in enumerate(values):
         if not (abs(length) < 2**63 and length == int(length)):
             raise InvalidArgumentError(
@@ -257,3 +237,17 @@ def _number_boxes(images: Sequence[Any], field: str) -> list[list[float]]:
             )
         rows += [[i, *_as_list(box)] for box in boxes]
     return rows
+
+
+# What checks each field that None leaves unset, and gives its plain value.
+_CHECKS: dict[str, Callable[[Any, str], Any]] = {
+    **{name: flag for name, kind in _TYPES.items() if kind in (bool, bool | None)},
+    "axis": _axis,
+    "lengths": _lengths,
+    "regions": _regions,
+    "spatial_scale": _number,
+    "mask": check_mask,
+    "ignore": _ignore,
+    "spans": _spans,
+    "min_count": _count,
+}

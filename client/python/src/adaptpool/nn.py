@@ -9,12 +9,14 @@ from __future__ import annotations
 import functools
 import os
 import re
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import adaptpool
 from adaptpool._errors import InvalidArgumentError
-from adaptpool._functions import sizes_for
+from adaptpool._functions import FUNCTIONS, sizes_for
 from adaptpool._spec import Size, flag
+
+if TYPE_CHECKING:
+    from adaptpool._client import Client
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -27,8 +29,10 @@ __all__ = [
 
 
 @functools.cache
-def _shared_client(target: str) -> adaptpool.Client:
-    return adaptpool.Client(target)
+def _shared_client(target: str) -> Client:
+    from adaptpool._client import Client
+
+    return Client(target)
 
 
 class _AdaptivePool:
@@ -43,7 +47,7 @@ class _AdaptivePool:
         *,
         axis: int | None = None,
         channels_last: bool = False,
-        client: adaptpool.Client | None = None,
+        client: Client | None = None,
     ) -> None:
         """Without `client`, calls go to $ADAPTPOOL_SERVER if it is set, or else run here."""
         sizes_for(output_size, self._axes)
@@ -63,16 +67,11 @@ class _AdaptivePool:
     def __call__(self, input: Any, **options: Any) -> Any:
         """`options` are those of the function that vary by call, such as `lengths` and `mask`."""
         target = os.environ.get("ADAPTPOOL_SERVER")
-        functions = self.client or (_shared_client(target) if target else adaptpool)
-        return getattr(functions, f"adaptive_{self._reduction}_pool{self._axes}d")(
-            input,
-            self.output_size,
-            self.return_indices,
-            name=self.name,
-            axis=self.axis,
-            channels_last=self.channels_last,
-            **options,
-        )
+        function = FUNCTIONS[self._reduction, self._axes]
+        if client := self.client or (target and _shared_client(target)):
+            function = getattr(client, function.__name__)
+        own = {"name": self.name, "axis": self.axis, "channels_last": self.channels_last}
+        return function(input, self.output_size, self.return_indices, **own, **options)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(output_size={self.output_size!r})"
@@ -89,7 +88,7 @@ class _AdaptiveMaxPool(_AdaptivePool):
         *,
         axis: int | None = None,
         channels_last: bool = False,
-        client: adaptpool.Client | None = None,
+        client: Client | None = None,
     ) -> None:
         """With `return_indices`, a call returns the pair (output, indices)."""
         super().__init__(output_size, name, axis=axis, channels_last=channels_last, client=client)

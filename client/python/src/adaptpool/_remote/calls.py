@@ -1,25 +1,26 @@
 """Which RPCs a call takes: first contact, retries, streaming and the splitting of batches.
 
-Nothing here does I/O. A call is a generator that yields steps; the blocking client or the asyncio
-client performs each one, and sends its reply or throws its error back in.
+Each is written once, as a coroutine. The blocking client's never suspend: see waiting.py.
 """
 
 import contextlib
-import itertools
 import math
 import random
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 import grpc
 
 from adaptpool import _errors
 from adaptpool._remote.replicas import Replicas
 from adaptpool._remote.retries import Retries, is_transient
-from adaptpool._remote.shared_memory import RANGES_BYTES, SharedMemory
-from adaptpool._remote.wire import FRAMING_BYTES, Job, Reply, encode_batch
-from adaptpool._reports import AxisExplanation, ServerInfo, decode_axis, decode_info
+from adaptpool._remote.shared_memory import RANGES_BYTES, SharedCall, SharedMemory
+from adaptpool._remote.waiting import Asyncio, Blocking
+from adaptpool._remote.wire import FRAMING_BYTES, Job, Reply, decode_report, encode_batch
+from adaptpool._reports import AxisExplanation, ServerInfo
 from adaptpool._request import Request, Result, check_timeout
 from adaptpool._spec import Size, check_explained_sizes
 from adaptpool.v1 import pooling_pb2 as pb
@@ -30,45 +31,22 @@ _BATCH_ITEMS = 1024
 # A larger job is done sooner alone, in shared memory, than it is sent in a batch.
 _BATCH_BYTES_BESIDE_SHARED_MEMORY = 256 << 10
 _CODES = {code.value[0]: code.name for code in grpc.StatusCode}
-
-
-class Unary(NamedTuple):
-    """Its reply is the response's bytes."""
-
-    method: str
-    message: bytes
-
-
-class Stream(NamedTuple):
-    """Its reply is a `Reply` that has read every message."""
-
-    job: Job
-    chunk_bytes: int
-
-
-class Shared(NamedTuple):
-    """Its reply is what `SharedCall.run` returns."""
-
-    memory: SharedMemory
-    job: Job
-
+_SERVICE = "/adaptpool.v1.PoolingService/"
 
 _T = TypeVar("_T")
-# A pause in seconds, or an RPC with its channel and its timeout.
-Step: TypeAlias = float | tuple[Unary | Stream | Shared, Any, float | None]
-Steps: TypeAlias = Generator[Step, Any, _T]
 Outcome: TypeAlias = list[Result[_T]] | _errors.Error
 
 
+@dataclass
 class Session:
     """What the calls of one client share."""
 
-    def __init__(self, replicas: Replicas, retry_for: float, memory: SharedMemory | None) -> None:
-        self.replicas, self.retry_for, self.memory = replicas, retry_for, memory
-        # The server's limit on a request. Known once a server has answered.
-        self.max_message_size: int | None = None
-        # Processes that make one call each must not all pick the first replica.
-        self.turns = itertools.count(random.randrange(len(replicas.targets)))
+    replicas: Replicas
+    retry_for: float
+    memory: SharedMemory | None
+    waiting: Blocking | Asyncio
+    # The server's limit on a request. Known once a server has answered.
+    max_message_size: int | None = None
 
 
 class Call:
@@ -80,10 +58,7 @@ class Call:
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._times_closed = session.replicas.times_closed
 
-    def pool(self, request: Request[Any]) -> Steps[list[Result[Any]]]:
-        return (yield from self._pool(Job(request)))
-
-    def pool_batch(self, requests: Iterable[Request[Any]]) -> Steps[list[Outcome[Any]]]:
+    async def pool_batch(self, requests: Iterable[Request[Any]]) -> list[Outcome[Any]]:
         outcomes: list[Outcome[Any]] = []
         jobs: dict[int, Job] = {}
         # A generator may refill one buffer for each request.
@@ -96,59 +71,62 @@ class Call:
                     jobs[i].input.snapshot()
             except _errors.InvalidArgumentError as error:
                 outcomes[i] = error
-        shares = bool(jobs) and (yield from self._offered_memory())
+        shares = bool(jobs) and await self._offered_memory()
         capacity = _BATCH_BYTES_BESIDE_SHARED_MEMORY if shares else _STREAM_ABOVE_BYTES
         for group in _groups(jobs, capacity):
-            done = yield from self._pool_group([jobs[i] for i in group])
+            done = await self._pool_group([jobs[i] for i in group])
             for i, outcome in zip(group, done, strict=True):
                 outcomes[i] = outcome
         return outcomes
 
-    def explain(self, input_size: Size, output_size: Size) -> Steps[list[AxisExplanation]]:
+    async def explain(self, input_size: Size, output_size: Size) -> list[AxisExplanation]:
         lengths, sizes = check_explained_sizes(input_size, output_size)
         request = pb.ExplainRequest(input_size=lengths, output_size=sizes)
-        yield from self._connect()
-        reply = yield from self._send(Unary("Explain", request.SerializeToString()))
-        return [decode_axis(axis) for axis in pb.ExplainResponse.FromString(reply).axes]
+        await self._connect()
+        reply = await self._unary("Explain", request.SerializeToString())
+        axes = pb.ExplainResponse.FromString(reply).axes
+        return [decode_report(AxisExplanation, axis) for axis in axes]
 
-    def get_info(self) -> Steps[ServerInfo]:
-        reply = yield from self._send(Unary("GetInfo", b""))
-        info = decode_info(pb.GetInfoResponse.FromString(reply))
+    async def get_info(self) -> ServerInfo:
+        reply = await self._unary("GetInfo", b"")
+        info: ServerInfo = decode_report(ServerInfo, pb.GetInfoResponse.FromString(reply))
         if self._session.memory:
             self._session.memory.set_offered(info.shared_memory)
         self._session.max_message_size = info.limits.max_message_size
         return info
 
-    def _connect(self) -> Steps[int]:
+    async def _connect(self) -> int:
         """Returns the server's message limit."""
-        return (
-            self._session.max_message_size or (yield from self.get_info()).limits.max_message_size
-        )
+        return self._session.max_message_size or (await self.get_info()).limits.max_message_size
 
-    def _offered_memory(self) -> Steps[SharedMemory | None]:
+    async def _offered_memory(self) -> SharedMemory | None:
         memory = self._session.memory
         if memory and memory.must_ask():
-            yield from self.get_info()
+            await self.get_info()
         return memory if memory and memory.offered else None
 
-    def _pool(self, job: Job) -> Steps[list[Result[Any]]]:
+    async def pool(self, job: Job) -> list[Result[Any]]:
         memory, bits = self._session.memory, job.input.bits
         is_shared_view = memory and not bits.flags.c_contiguous and memory.find(bits)
         if is_shared_view and (dense := job.in_memory_order()):
             # An error must speak of the caller's own axes.
             with contextlib.suppress(_errors.InvalidArgumentError):
-                return (yield from self._pool(dense))
-        return (yield from self._share(job)) or (yield from self._pool_by_grpc(job))
+                return await self.pool(dense)
+        return await self._share(job) or await self._pool_by_grpc(job)
 
-    def _share(self, job: Job) -> Steps[list[Result[Any]] | None]:
+    async def _share(self, job: Job) -> list[Result[Any]] | None:
         """Tries shared memory, and once more if the server was lost, as it is in a restart."""
+
+        async def rpc(memory: SharedMemory, _channel: Any, timeout: float | None) -> Reply | None:
+            with SharedCall(memory, job, timeout) as shared:
+                return await self._session.waiting.run(shared.run, memory.threads, timeout)
+
         request_bytes = job.header.message_bytes + RANGES_BYTES
         for is_last in (False, True):
-            memory = yield from self._offered_memory()
-            if not memory or request_bytes > (yield from self._connect()):
+            memory = await self._offered_memory()
+            if not memory or request_bytes > await self._connect():
                 break
-            reply: Reply | None = yield from self._send(Shared(memory, job))
-            if reply:
+            if reply := await self._send(partial(rpc, memory)):
                 return reply.results()
             if memory.offered:
                 break
@@ -156,69 +134,81 @@ class Call:
                 memory.set_offered(False)  # It answers, but its other socket is out of reach.
         return None
 
-    def _pool_by_grpc(self, job: Job) -> Steps[list[Result[Any]]]:
-        limit = yield from self._connect()
+    async def _pool_by_grpc(self, job: Job) -> list[Result[Any]]:
+        limit = await self._connect()
         streams = job.input_bytes > _STREAM_ABOVE_BYTES or job.message_bytes > limit
         try:
             if streams:
-                return (yield from self._stream(job, limit))
-            reply = yield from self._send(Unary("Pool", b"".join(job.parts())))
+                return await self._stream(job, limit)
+            reply = await self._unary("Pool", b"".join(job.parts()))
             return Reply(job).read_response(pb.PoolResponse.FromString(reply)).results()
         except _errors.ResourceExhaustedError:
             # The outputs may be too large for one reply, or a restart may have changed the limit.
-            current = (yield from self.get_info()).limits.max_message_size
+            current = (await self.get_info()).limits.max_message_size
             if streams and current == limit:
                 raise
-        return (yield from self._stream(job, current))
+        return await self._stream(job, current)
 
-    def _stream(self, job: Job, limit: int) -> Steps[list[Result[Any]]]:
+    async def _stream(self, job: Job, limit: int) -> list[Result[Any]]:
         if (header_bytes := job.header.message_bytes) > limit:
             raise _errors.ResourceExhaustedError(
                 f"the specs with their masks and spans take {header_bytes} bytes, but "
                 f"--max-message-size is {limit}; split the job, or leave cells out by ignore"
             )
-        reply: Reply = yield from self._send(Stream(job, min(_CHUNK_BYTES, limit - FRAMING_BYTES)))
-        return reply.results()
 
-    def _pool_alone(self, job: Job) -> Steps[Outcome[Any]]:
+        async def rpc(channel: Any, timeout: float | None) -> Reply:
+            messages = job.stream(min(_CHUNK_BYTES, limit - FRAMING_BYTES))
+            call = channel.stream_stream(_SERVICE + "PoolStream")(messages, timeout)
+            try:
+                return await self._session.waiting.run(partial(Reply(job).read_stream, call))
+            finally:
+                call.cancel()
+
+        return (await self._send(rpc)).results()
+
+    async def _pool_alone(self, job: Job) -> Outcome[Any]:
         try:
-            return (yield from self._pool(job))
+            return await self.pool(job)
         except (_errors.InvalidArgumentError, _errors.ResourceExhaustedError) as error:
             return error
 
-    def _pool_group(self, jobs: list[Job]) -> Steps[list[Outcome[Any]]]:
+    async def _pool_group(self, jobs: list[Job]) -> list[Outcome[Any]]:
         """Pools jobs in one batch, or in halves if the server cannot take them together."""
         if len(jobs) == 1:
-            return [(yield from self._pool_alone(jobs[0]))]
-        if sum(job.message_bytes for job in jobs) <= (yield from self._connect()):
+            return [await self._pool_alone(jobs[0])]
+        if sum(job.message_bytes for job in jobs) <= await self._connect():
             try:
-                reply = yield from self._send(Unary("PoolBatch", encode_batch(jobs)))
+                reply = await self._unary("PoolBatch", encode_batch(jobs))
             except _errors.ResourceExhaustedError:
                 pass
             else:
-                return (yield from self._read_batch(jobs, pb.PoolBatchResponse.FromString(reply)))
+                return await self._read_batch(jobs, reply)
         half = len(jobs) // 2
-        first = yield from self._pool_group(jobs[:half])
-        return first + (yield from self._pool_group(jobs[half:]))
+        first = await self._pool_group(jobs[:half])
+        return first + await self._pool_group(jobs[half:])
 
-    def _read_batch(
-        self, jobs: list[Job], response: pb.PoolBatchResponse
-    ) -> Steps[list[Outcome[Any]]]:
+    async def _read_batch(self, jobs: list[Job], reply: bytes) -> list[Outcome[Any]]:
         outcomes: list[Outcome[Any]] = []
-        for job, item in zip(jobs, response.items, strict=True):
+        for job, item in zip(jobs, pb.PoolBatchResponse.FromString(reply).items, strict=True):
             code = _CODES.get(item.code, "UNKNOWN")
             if code == "OK":
                 outcomes.append(Reply(job).read_response(item.response).results())
             elif code == "RESOURCE_EXHAUSTED":  # Alone, the job may yet fit, as a stream.
-                outcomes.append((yield from self._pool_alone(job)))
+                outcomes.append(await self._pool_alone(job))
             else:
                 outcomes.append(_errors.from_status(code, item.message))
         return outcomes
 
-    def _send(self, rpc: Unary | Stream | Shared) -> Steps[Any]:
+    async def _unary(self, method: str, message: bytes) -> Any:
+        unary, path = self._session.waiting.unary, _SERVICE + method
+        return await self._send(
+            lambda channel, left: unary(channel.unary_unary(path), message, left)
+        )
+
+    async def _send(self, rpc: Callable[[Any, float | None], Awaitable[_T]]) -> _T:
         """Tries each replica in turn, with a pause after each round, while all fail for now."""
         session, replicas = self._session, self._session.replicas
-        count, turn = len(replicas.targets), next(session.turns)
+        count, turn = len(replicas.targets), next(replicas.turns)
         retries = Retries(replicas.target, session.retry_for, bool(session.max_message_size))
         while True:
             start = time.monotonic()
@@ -230,7 +220,7 @@ class Call:
                 timeout = min(share, self._deadline - now)
                 channel = replicas.channel((turn + tried) % count)
                 try:
-                    return (yield rpc, channel, timeout if timeout < math.inf else None)
+                    return await rpc(channel, timeout if timeout < math.inf else None)
                 except _errors.UnavailableError as error:
                     code, cause = "UNAVAILABLE", str(error)
                 except grpc.RpcError as error:
@@ -243,7 +233,7 @@ class Call:
             now = time.monotonic()
             if (pause := retries.pause(now - start, random.random())) is None:
                 raise retries.error(cause, deadline_passed=False)
-            yield max(0, min(pause, self._deadline - now))
+            await session.waiting.sleep(max(0, min(pause, self._deadline - now)))
             if time.monotonic() >= self._deadline:
                 raise retries.error(cause, deadline_passed=True)
 

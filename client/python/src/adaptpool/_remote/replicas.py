@@ -1,8 +1,10 @@
 """The channels to a target's servers."""
 
 import ipaddress
+import itertools
 import json
 import os
+import random
 import re
 import ssl
 import threading
@@ -109,6 +111,8 @@ class Replicas:
         self._channels: list[grpc.Channel] = []
         self._pems: list[bytes | None] = []
         self.times_closed = 0
+        # Processes that make one call each must not all pick the first replica.
+        self.turns = itertools.count(random.randrange(len(parts)))
 
     def channel(self, index: int) -> Any:
         _refuse_fork()

@@ -5,6 +5,7 @@ input are framed here, around views of the caller's memory, and joined in one co
 """
 
 import copy
+import dataclasses
 import functools
 import marshal
 import math
@@ -15,7 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from adaptpool import _errors
+from adaptpool import _errors, _reports
 from adaptpool._arrays import STORAGE, Array
 from adaptpool._masked_arrays import MaskedJob
 from adaptpool._remote.axis_order import dense_order, pooled_axes
@@ -164,6 +165,21 @@ class Job:
 def encode_batch(jobs: Iterable[Job]) -> bytes:
     number = pb.PoolBatchRequest.REQUESTS_FIELD_NUMBER
     return b"".join(part for job in jobs for part in _field(number, job.parts()))
+
+
+def decode_report(kind: Any, message: Any) -> Any:
+    """The dataclass `kind` of `_reports`, whose fields and their classes have the wire's names."""
+
+    def read(name: str) -> Any:
+        field, value = message.DESCRIPTOR.fields_by_name[name], getattr(message, name)
+        if name == "windows":
+            return [(window.start, window.end) for window in value]
+        if (field.message_type or field.containing_oneof) and not message.HasField(name):
+            return None
+        inner = field.message_type and getattr(_reports, field.message_type.name)
+        return decode_report(inner, value) if inner else value
+
+    return kind(*(read(field.name) for field in dataclasses.fields(kind)))
 
 
 class Reply:
