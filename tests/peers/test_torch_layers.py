@@ -334,7 +334,7 @@ def test_what_cannot_work_raises_and_fx_gets_pytorchs_operator():
     ours, theirs, x = case("AdaptiveMaxPool2d")
     with pytest.raises(RuntimeError):
         torch.func.functionalize(ours)(x)
-    with pytest.raises((RuntimeError, torch.jit.frontend.FrontendError)):
+    with pytest.raises(RuntimeError, match="revert"):
         torch.jit.script(ours)
     assert_close(torch.fx.symbolic_trace(nn.Sequential(ours))(x), theirs(x))
     with apt.override():

@@ -12,6 +12,9 @@ from adaptpool.torch import _pooling
 class _Layer(nn.Module):
     _axes: int
 
+    def __prepare_scriptable__(self) -> None:
+        raise RuntimeError("TorchScript cannot compile this layer: call adaptpool.torch.revert")
+
 
 class _AdaptiveAvg(_Layer):
     def forward(self, input: Tensor) -> Any:
