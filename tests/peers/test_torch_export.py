@@ -268,3 +268,25 @@ def test_the_manuals_examples_export_a_model_for_any_size(page, tmp_path, monkey
     exec("\n".join(blocks(page, "python")), names)
     x = torch.randn(1, 3, 30, 17)
     assert_close(runner(onnx.load("model.onnx"))(x)[0], names["model"](x))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_converted_fx_graph_is_exported_for_any_size_and_can_be_reverted(strict):
+    def pool(x):
+        return F.adaptive_avg_pool2d(x, 7) + F.adaptive_max_pool2d(x, 7, return_indices=True)[0]
+
+    model = apt.convert(apt.convert(torch.fx.symbolic_trace(pool)))
+    sizes = [dict.fromkeys((2, 3), torch.export.Dim.DYNAMIC)]
+    example, x = torch.randn(2, 3, 14, 14), torch.randn(2, 3, 15, 19)
+    program = torch.export.export(model, (example,), dynamic_shapes=sizes, strict=strict)
+    assert not [node for node in program.graph.nodes if "pool" in str(node.target)]
+    for run in (program.module(), model):
+        assert_close(run(x), pool(x))
+    assert "adaptpool" not in apt.revert(model).code
+
+
+def test_the_torchscript_exporter_takes_a_divisor_with_ceil_mode(tmp_path):
+    arguments, x, path = (3, 2, 1, True, True, 3), torch.randn(2, 3, 8, 8), str(tmp_path / "m.onnx")
+    torch.onnx.export(apt.AvgPool2d(*arguments), (x,), path, dynamo=False, input_names=["x"])
+    (y,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy()})
+    assert_close(torch.from_numpy(y), F.avg_pool2d(x, *arguments))

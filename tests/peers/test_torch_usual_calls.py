@@ -40,10 +40,6 @@ def warm_case(name):
     return ours, theirs, x
 
 
-def first(result):
-    return result[0] if isinstance(result, tuple) else result
-
-
 @pytest.mark.parametrize("name", sorted(LAYERS.keys() - {"AvgPool3d"}))
 def test_a_usual_call_gives_pytorchs_results_for_each_new_input(name, only_kept_jobs):
     for _ in range(2):
@@ -112,6 +108,11 @@ def test_changed_indices_are_noticed():
         y.sum().backward()
 
 
+def test_a_flag_that_is_no_bool_gets_pytorchs_error():
+    with pytest.raises(TypeError, match="must be bool"):
+        apt.functional.max_pool2d(torch.zeros(1, 4, 4), 2, ceil_mode=1)
+
+
 def negative_views(layer, x):
     y = layer(x.requires_grad_())
     return layer(x.detach()._neg_view()), torch.autograd.grad(y, x, y.detach()._neg_view())
@@ -130,7 +131,15 @@ def traced_backward(layer, x):
     return graph(y.detach())
 
 
+def compiled_backward(layer, x):
+    loss = layer(x.requires_grad_()).sin().sum()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+        loss.backward()
+    return x.grad
+
+
 FOLLOWERS = TRANSFORMS | {
+    "compiled_backward": compiled_backward,
     "negative_views": negative_views,
     "dual_cotangent": dual_cotangent,
     "traced_backward": traced_backward,

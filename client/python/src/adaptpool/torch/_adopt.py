@@ -167,6 +167,14 @@ with contextlib.suppress(AttributeError):
         _frames.set_code_exec_strategy(_hook.__code__, _skip)
 
 
+def _hook_graph(graph: torch.fx.Graph) -> None:
+    """An exporter runs a GraphModule node by node, and so passes over its hooks."""
+    nodes = [node for node in graph.nodes if node.op != "placeholder"]
+    for node, hook, count in ((nodes[0], _begin_export, 2), (nodes[-1], _end_export, 3)):
+        with graph.inserting_before(node):
+            graph.call_function(torch.fx.node.has_side_effect(hook), (None,) * count)
+
+
 def _names_a_pool(module: nn.Module) -> bool:
     """Whether a method of its own calls a function that an exporter gets wrong."""
     if isinstance(module, nn.Upsample):
@@ -200,6 +208,9 @@ def convert(model: ModuleT) -> ModuleT:
                 vars(module)[name][_HOOK_ID] = hook
             module._forward_pre_hooks.move_to_end(_HOOK_ID, last=False)
             module._forward_hooks_always_called[_HOOK_ID] = True
+    if isinstance(model, torch.fx.GraphModule):
+        _hook_graph(model.graph)
+        model.recompile()
     return model
 
 
@@ -211,4 +222,8 @@ def revert(model: ModuleT) -> ModuleT:
         for name in ("_forward_pre_hooks", "_forward_hooks", "_forward_hooks_always_called"):
             if (hooks := getattr(module, name)).pop(_HOOK_ID, None) and len(hooks) == 0:
                 setattr(module, name, OrderedDict())
+        if isinstance(module, torch.fx.GraphModule):
+            for node in [n for n in module.graph.nodes if n.target in (_begin_export, _end_export)]:
+                module.graph.erase_node(node)
+                module.recompile()
     return model

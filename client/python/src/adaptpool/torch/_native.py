@@ -41,7 +41,8 @@ class Pooling(NamedTuple):
             length, stride, padding = shape[i - self.axes()], self.stride[i], self.padding[i]
             room = length + 2 * padding - (kernel - 1) * self.dilation[i] - 1
             if self.ceil_mode:
-                room = torch.sym_min(room + stride - 1, length + padding - 1)
+                least = min if isinstance(length, Tensor) else torch.sym_min  # As in a trace.
+                room = least(room + stride - 1, length + padding - 1)
             sizes.append(room // stride + 1)
         return [*shape[: -self.axes()], *sizes]
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from adaptpool import _local
 from adaptpool.torch import _native
@@ -131,7 +132,8 @@ class _Recorded(torch.autograd.Function):
         (indices,) = ctx.saved_tensors or (None,)
         if output is None:
             return None, None
-        if torch.is_grad_enabled() or not _local.engine.is_plain(output):
+        # Compiled autograd traces this method, and cannot call the job.
+        if torch.is_grad_enabled() or is_dynamo_compiling() or not _local.engine.is_plain(output):
             return gradient(output, indices, size, *pooling), None
         if indices is not None:  # A hook on saved tensors may have changed its layout.
             indices = _native.dense(indices, len(size), pooling.channels_last)

@@ -115,6 +115,7 @@ def _fixed_pooling(input: Any, reduction: str, axes: int, *arguments: Any) -> Po
         _is_plain(input, axes)
         and all(_are_sizes(sizes, axes) for sizes in (kernel, stride, dilation))
         and _are_sizes(padding, axes, 0)
+        and all(isinstance(flag, (bool, np.bool_)) for flag in arguments[4:])
         and all(2 * p <= k for p, k in zip(padding, kernel, strict=True))
         and all(size > 0 for size in pooling.output_shape(input.shape)[-axes:])
         # A window that steps over the whole input is -inf in PyTorch, and 0 in the engine.
