@@ -1,6 +1,7 @@
 #include "core/plan/layout.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -65,6 +66,32 @@ bool WindowsMaySkipBlocks(const Layout& layout) {
     if (layout.windows[axis].dilation() > thinnest) return true;
   }
   return false;
+}
+
+double Overlap(const Layout& layout) {
+  double overlap = 1;
+  for (int axis = layout.first_axis; axis < kChannels; ++axis) {
+    const Windows& windows = layout.windows[axis];
+    const FixedAxis pool = windows.AsFixed();
+    // Sliding lays out a window's whole span, and the padding.
+    if (pool.span() > INT64_MAX / 4 || pool.stride > pool.span()) return 1;
+    const int64_t kernel = std::min(pool.kernel, CeilDiv(windows.length(), pool.dilation));
+    overlap *= std::min(static_cast<double>(kernel) / static_cast<double>(pool.stride),
+                        static_cast<double>(windows.bins()));
+  }
+  return WindowsMaySkipBlocks(layout) ? 1 : overlap;
+}
+
+int64_t SlidingWork(const Layout& layout) {
+  int64_t passes = 0;
+  int64_t elements = layout.items * std::max(layout.input.elements, layout.output.elements);
+  for (int axis = layout.first_axis; axis < kChannels; ++axis) {
+    const Windows& windows = layout.windows[axis];
+    passes += std::bit_width<uint64_t>(std::min(windows.widest(), layout.blocks.thickness(axis)));
+    // A window is slid in each block that it crosses.
+    elements = SaturatingMul(elements, CeilDiv(windows.widest(), layout.blocks.thickness(axis)));
+  }
+  return SaturatingMul(elements, passes);
 }
 
 Layout MakeLayout(int64_t outer, std::span<const Windows> pooled, int64_t inner,

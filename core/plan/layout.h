@@ -112,6 +112,16 @@ struct Layout {
 // Whether a dilated window can step over a whole block, or a whole axis.
 bool WindowsMaySkipBlocks(const Layout& layout);
 
+// How many windows of a fixed pool hold a cell that lies far from the edges, or else 1.
+double Overlap(const Layout& layout);
+
+// From this overlap on, windows are *slid*: wide ones are made from narrower ones, which they
+// share. A back end may start to do so sooner.
+inline constexpr double kSlidOverlap = 32;
+
+// The elements that sliding reads and writes, in proportion.
+int64_t SlidingWork(const Layout& layout);
+
 // Which rewrites MakeLayout may apply.
 struct Simplify {
   bool merge_global_axes = false;

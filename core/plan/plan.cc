@@ -127,8 +127,9 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
                       WindowsMaySkipBlocks(plan.layout());
   plan.empty_window_bits = EmptyWindowBits(plan.output.dtype, spec);
   const bool adaptive = !spec.output_size.empty() && !spec.regions;
-  plan.work = SaturatingAdd(adaptive ? Product(input.shape) : WindowElements(plan.groups),
-                            Product(plan.output.shape));
+  int64_t read = adaptive ? Product(input.shape) : WindowElements(plan.groups);
+  if (Overlap(plan.layout()) >= kSlidOverlap) read = std::min(read, SlidingWork(plan.layout()));
+  plan.work = SaturatingAdd(read, Product(plan.output.shape));
   return absl::OkStatus();
 }
 

@@ -83,6 +83,14 @@ Range Windows::OutputsOf(int64_t bin) const {
   return {first_output(bin), first_output(bin + 1)};
 }
 
+FixedAxis Windows::AsFixed() const {
+  if (kind_ != Kind::kFixed) return {.kernel = 1, .stride = 1};
+  return {.kernel = SaturatingMul(CeilDiv(span_, dilation_), scale_),
+          .stride = bins_ == 1 ? 1 : SaturatingMul(stride_, scale_),
+          .padding = SaturatingMul(padding_, scale_),
+          .dilation = dilation_};
+}
+
 bool Windows::is_identity() const {
   if (kind_ == Kind::kFixed) return span_ == 1 && stride_ == 1 && scale_ == 1;
   return kind_ == Kind::kAdaptive && outputs_ == length_ && scale_ == 1;

@@ -76,6 +76,9 @@ class Windows {
   int64_t length() const { return length_ * scale_; }
   int64_t bins() const { return bins_; }
   int64_t outputs() const { return outputs_; }
+  // The bins of a fixed pool, on the axis as merging has scaled it. Others give a pool that has one
+  // cell in each window.
+  FixedAxis AsFixed() const;
   // These two are those of a fixed pool.
   int64_t stride() const { return stride_; }
   int64_t dilation() const { return dilation_; }

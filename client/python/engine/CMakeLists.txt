@@ -12,7 +12,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_engine STABLE_ABI NB_SUPPRESS_WARNINGS
+nanobind_add_module(_engine NOMINSIZE STABLE_ABI NB_SUPPRESS_WARNINGS
                     arrays.cc errors.cc job.cc job_cache.cc module.cc specs.cc threads.cc)
 target_link_libraries(_engine PRIVATE adaptpool::core absl::strings Python::NumPy)
 target_link_options(_engine PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

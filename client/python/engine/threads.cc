@@ -33,6 +33,8 @@ class OpenMpExecutor final : public Executor {
   OpenMpExecutor(Parallel parallel, int threads) : parallel_(parallel), threads_(threads) {}
 
   int concurrency() const override { return threads_; }
+  // They need no waking.
+  int64_t least_work() const override { return 110'000; }
 
   void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) override {
     std::atomic<int64_t> next = 0;

@@ -1,7 +1,6 @@
 #ifndef ADAPTPOOL_CORE_CPU_GRADIENT_INPUT_TILES_H_
 #define ADAPTPOOL_CORE_CPU_GRADIENT_INPUT_TILES_H_
 
-#include <cstddef>
 #include <cstdint>
 
 #include "core/plan/item_groups.h"
@@ -22,9 +21,6 @@ struct InputTile {
   Range items;
   Range positions;
 };
-
-// A gradient's scratch follows a position of that axis, which has no bound. More is not kept.
-inline constexpr size_t kMostKeptScratch = 4 << 20;
 
 // Tiles that follow each other have the same positions where they can, and so share their tables.
 class InputTiles {

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <type_traits>
 
-#include "core/cpu/gradient/input_tiles.h"
 #include "core/cpu/tiles/scratch.h"
 
 namespace adaptpool::internal {

@@ -1,7 +1,7 @@
 // Conversions between float32 lanes and the 16-bit floats.
 //
-// They work around Highway 1.0.3, whose bfloat16 demotion truncates and whose float16 emulation
-// mishandles inf and NaN.
+// Without the instruction, Highway's widening of float16 turns inf and NaN into numbers. Its
+// narrowing to bfloat16 changes a NaN's bits, and takes longer.
 
 #if defined(ADAPTPOOL_CORE_CPU_KERNELS_FLOAT16_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef ADAPTPOOL_CORE_CPU_KERNELS_FLOAT16_INL_H_
@@ -34,30 +34,23 @@ HWY_INLINE Vec<int32_t> LoadHighHalves(const std::byte* from) {
 #endif
 }
 
-// Each lane is below 2^16.
-HWY_INLINE void StoreBits16(Vec<uint32_t> bits, std::byte* to) {
-  const hn::Rebind<uint16_t, Tag<uint32_t>> d16;
-  StoreBytes(hn::DemoteTo(d16, hn::BitCast(Tag<int32_t>(), bits)), d16, to);
-}
-
-// Drops the low `kBits` bits, rounding to nearest even.
-template <int kBits>
-HWY_INLINE Vec<uint32_t> RoundOff(Vec<uint32_t> bits) {
-  const Tag<uint32_t> d;
-  const auto odd = hn::And(hn::ShiftRight<kBits>(bits), hn::Set(d, 1));
-  return hn::ShiftRight<kBits>(hn::Add(hn::Add(bits, hn::Set(d, (1U << (kBits - 1)) - 1)), odd));
-}
-
 HWY_INLINE Vec<float> LoadBFloat16(const std::byte* from) {
   return hn::BitCast(Tag<float>(), LoadHighHalves(from));
 }
 
 // The low half of a NaN must be zero, as it is for one that was loaded or made canonical.
 HWY_INLINE void StoreBFloat16(Vec<float> v, std::byte* to) {
-  StoreBits16(RoundOff<16>(hn::BitCast(Tag<uint32_t>(), v)), to);
+  const Tag<uint32_t> d;
+  const hn::Rebind<uint16_t, Tag<uint32_t>> d16;
+  const auto bits = hn::BitCast(d, v);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(d, 1));
+  const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(d, 0x7FFF)), odd));
+  StoreBytes(hn::DemoteTo(d16, hn::BitCast(Tag<int32_t>(), rounded)), d16, to);
 }
 
 #if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+
+inline constexpr bool kConvertsFloat16 = true;
 
 HWY_INLINE Vec<float> LoadFloat16(const std::byte* from) {
   return hn::PromoteTo(Tag<float>(), LoadBytes(hn::Rebind<hwy::float16_t, Tag<float>>(), from));
@@ -71,12 +64,9 @@ HWY_INLINE Vec<float> Float16FromBits(Vec<uint32_t> bits) {
   return LoadFloat16(packed);
 }
 
-HWY_INLINE void StoreFloat16(Vec<float> v, std::byte* to) {
-  const hn::Rebind<hwy::float16_t, Tag<float>> d16;
-  StoreBytes(hn::DemoteTo(d16, v), d16, to);
-}
-
 #else
+
+inline constexpr bool kConvertsFloat16 = false;
 
 HWY_INLINE Vec<float> Float16FromBits(Vec<uint32_t> bits) {
   const Tag<float> df;
@@ -94,26 +84,19 @@ HWY_INLINE Vec<float> LoadFloat16(const std::byte* from) {
   return Float16FromBits(LoadBits16(from));
 }
 
-HWY_INLINE void StoreFloat16(Vec<float> v, std::byte* to) {
-  const Tag<float> df;
-  const Tag<uint32_t> du;
-  const auto magnitude = hn::Abs(v);
-  const auto bits = hn::BitCast(du, magnitude);
-  // 2^16, like all that rounds to it, gives the bits of inf.
-  const auto capped = hn::BitCast(du, hn::Min(magnitude, hn::Set(df, 0x1p16F)));
-  const auto normal = RoundOff<13>(hn::Sub(capped, hn::Set(du, 112U << 23)));
-  // The step of float32 at 0.5 is that of a subnormal float16, so this addition does the rounding.
-  const auto subnormal =
-      hn::And(hn::BitCast(du, hn::Add(magnitude, hn::Set(df, 0.5F))), hn::Set(du, 0x7FF));
-  const auto special = hn::And(hn::ShiftRight<13>(bits), hn::Set(du, 0x7FFF));
-  const auto tiny = hn::RebindMask(du, hn::Lt(magnitude, hn::Set(df, 0x1p-14F)));
-  const auto result = hn::IfThenElse(hn::RebindMask(du, hn::IsFinite(v)),
-                                     hn::IfThenElse(tiny, subnormal, normal), special);
-  const auto sign = hn::And(hn::ShiftRight<16>(hn::BitCast(du, v)), hn::Set(du, 0x8000));
-  StoreBits16(hn::Or(result, sign), to);
-}
-
 #endif
+
+HWY_INLINE void StoreFloat16(Vec<float> v, std::byte* to) {
+  const hn::Rebind<hwy::float16_t, Tag<float>> d16;
+  const hn::Rebind<int16_t, Tag<float>> di;
+  auto bits = hn::BitCast(di, hn::DemoteTo(d16, v));
+  if constexpr (!kConvertsFloat16) {
+    // Highway then gives a NaN every bit of its payload, where the usual one has only the first.
+    const auto sign = hn::Set(di, INT16_MIN);
+    bits = hn::Or(hn::And(bits, sign), hn::Min(hn::AndNot(sign, bits), hn::Set(di, 0x7E00)));
+  }
+  StoreBytes(bits, di, to);
+}
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

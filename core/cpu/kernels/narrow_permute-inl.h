@@ -39,23 +39,14 @@ HWY_INLINE Vec<T> PickLanes(const Vec<T>* vectors, IndexVec<T> numbers) {
                           PickLanes<T, kLow, kFirst>(vectors, numbers));
   } else {
 #if HWY_TARGET == HWY_AVX3
-    // Highway 1.0.3 does not offer these.
-    const Tag<Index<T>> di;
-    const auto low = hn::BitCast(di, vectors[kFirst]).raw;
-    const auto high = hn::BitCast(di, vectors[kFirst + kCount - 1]).raw;
-    if constexpr (sizeof(T) == 4) {
-      return hn::BitCast(
-          d, IndexVec<T>{kCount == 1 ? _mm512_permutexvar_epi32(numbers.raw, low)
-                                     : _mm512_permutex2var_epi32(low, numbers.raw, high)});
-    } else {
-      return hn::BitCast(
-          d, IndexVec<T>{kCount == 1 ? _mm512_permutexvar_epi64(numbers.raw, low)
-                                     : _mm512_permutex2var_epi64(low, numbers.raw, high)});
-    }
+    // These instructions read only the low bits of a number, so it needs no mask.
+    const hn::Indices512<T> lanes = {numbers.raw};
+    if constexpr (kCount == 2)
+      return hn::TwoTablesLookupLanes(d, vectors[kFirst], vectors[kFirst + 1], lanes);
 #else
-    const auto lanes = hn::And(numbers, SetIndex<T>(kLanes<T> - 1));
-    return hn::TableLookupLanes(vectors[kFirst], hn::IndicesFromVec(d, lanes));
+    const auto lanes = hn::IndicesFromVec(d, hn::And(numbers, SetIndex<T>(kLanes<T> - 1)));
 #endif
+    return hn::TableLookupLanes(vectors[kFirst], lanes);
   }
 }
 

@@ -6,6 +6,7 @@ adaptpool_layer(
   overflowed_sums.cc
   partial_results.cc
   second_pass.cc
+  slider.cc
   tile_reducer.cc
   tile_writer.cc)
 target_link_libraries(adaptpool_passes PUBLIC adaptpool_tiles)

@@ -40,11 +40,13 @@ const Kernels& TileReducer::Prepare(const TileRef& ref, const Box& block) {
 }
 
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {
+  if (ref.group.passes == Passes::kSliding) return slider_.Reduce(ref, block, input, sink);
   const int64_t done = ReduceFrom(0, ref, Prepare(ref, block), input, sink);
   if (done < ref.rows()) ReduceFrom(done, ref, ref.plan.kernels, input, sink);
 }
 
 std::string TileReducer::Describe(const TileRef& ref, const Box& block) {
+  if (ref.group.passes == Passes::kSliding) return "sliding";
   constexpr const char* kSecondKernels[] = {
       "", "reduce_rows", "wide_windows", "narrow_permute", "narrow_gather", "narrow_transposed"};
   const Kernels& kernels = Prepare(ref, block);

@@ -112,6 +112,11 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
   ForEachRun(results.rows, [&](Range run, int64_t to) {
     const int64_t from = (run.begin - results.rows.begin) * row_results_;
     const int64_t count = run.size() * row_results_;
+    if (results.finished) {
+      std::memcpy(target_.values + to * value_bytes_, results.values + from * value_bytes_,
+                  count * value_bytes_);
+      return;
+    }
     const std::byte* const counts =
         results.counts != nullptr ? results.counts + from * kernels.lane_bytes : nullptr;
     StoreArgs args = {.lanes = results.values + from * kernels.lane_bytes,

@@ -116,6 +116,20 @@ bool NeedsRowsOnce(const PlanState& plan, const CpuGroup& group, const Kernels& 
          (!kernels.indexed() && CeilDiv(last.widest(), last.dilation()) > kMaxNarrowSum);
 }
 
+// Sliding makes a window at every position, and with indices must compare those too. Each overlap
+// here is where it overtook the passes, on planes and on signals.
+bool Slides(const PlanState& plan, const Kernels& kernels) {
+  const Layout& layout = plan.layout();
+  const auto steps_by_one = [](const Windows& axis) { return axis.AsFixed().stride == 1; };
+  double least = kSlidOverlap;
+  if (!kernels.indexed() && std::ranges::all_of(layout.windows, steps_by_one)) {
+    const bool is_signal = layout.input.elements == layout.input.length[kLastPooled];
+    const bool is_compact = kernels.compact_bytes > 0 && !Adds(plan.reduction);
+    least = is_compact ? 3 : is_signal ? 5 : 10;
+  }
+  return Overlap(layout) >= least;
+}
+
 Kernels SelectKernels(const PlanState& plan) {
   const DType input = plan.input.dtype;
   if (plan.reduction == Reduction::kSum && !IsFloat(input)) return IntegerSumKernels(input);
@@ -134,6 +148,13 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
   CpuGroup group = {plan.groups[index]};
   const Layout& layout = plan.layout();
   const int64_t channels = layout.input.length[kChannels];
+  if (Slides(plan, kernels)) {
+    group.passes = Passes::kSliding;
+    if (channels <= std::min(kMostSlidChannels, layout.blocks.thickness(kChannels))) {
+      group.first_trailing = kLastPooled;
+    }
+    return group;
+  }
   const bool only_rows = NeedsRowsOnce(plan, group, kernels);
   const bool wide_channels =
       only_rows || channels > std::min(kernels.lanes / 2, layout.blocks.thickness(kChannels));
@@ -161,6 +182,17 @@ CpuPlan::CpuPlan(const PlanState& state)
     kernels.compact_bytes = 0;
   }
   if (state.groups.size() > 0) first_group = MakeGroup(state, kernels, 0);
+  if (first_group.passes == Passes::kSliding) {
+    const bool adds = Adds(state.reduction);
+    const Sliding reduction = adds            ? Sliding::kSum
+                              : state.indices ? Sliding::kArgMax
+                                              : Sliding::kMax;
+    sliding = SlidingKernelsOf(reduction, IsFloat(state.output.dtype), kernels.lane_bytes);
+    sliding_counts = SlidingKernelsOf(Sliding::kSum, /*is_float=*/true, kernels.lane_bytes);
+    if (!adds && kernels.compact_bytes > 0) {
+      sliding_compact = SlidingKernelsOf(reduction, /*is_float=*/false, kernels.compact_bytes);
+    }
+  }
 }
 
 CpuGroup CpuPlan::Group(int64_t index) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/cpu/kernels/kernels.h"
+#include "core/cpu/kernels/sliding_kernels.h"
 #include "core/plan/plan_state.h"
 
 namespace adaptpool::internal {
@@ -15,7 +16,11 @@ enum class Passes : uint8_t {
   kRowsTwice,      // They fill few vectors, so the last axis is reduced after the others.
   kWideWindows,    // The last axis has wide windows.
   kNarrowWindows,  // The trailing axes have small windows: one row, or one window, per lane.
+  kSliding,        // Fixed windows overlap widely, so there are no such passes: see Slider.
 };
+
+// A tile of sliding windows has no more.
+inline constexpr int64_t kMostSlidChannels = 128;
 
 // A group, and how it goes through the kernels. Its windows may be deduplicated.
 struct CpuGroup : ItemGroup {
@@ -42,6 +47,10 @@ struct CpuPlan {
   // Whether the first pass is `reduce_kept_rows`. Its counts are then summed by `count_kernels`.
   bool counts_cells;
   Kernels count_kernels;
+  // For Passes::kSliding. The last serves tiles of one block, if the plan has compact lanes.
+  SlidingKernels sliding;
+  SlidingKernels sliding_counts;
+  SlidingKernels sliding_compact;
   // Made once, since most plans have no other.
   CpuGroup first_group;
 };

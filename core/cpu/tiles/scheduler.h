@@ -17,7 +17,9 @@ class Scheduler {
  public:
   // `work` is in elements.
   Scheduler(const RunOptions& options, int64_t work)
-      : executor_(work < kMinParallelWork ? nullptr : options.executor),
+      : executor_(options.executor != nullptr && work >= options.executor->least_work()
+                      ? options.executor
+                      : nullptr),
         cancellation_(options.cancellation) {}
 
   int threads() const { return executor_ != nullptr ? executor_->concurrency() : 1; }
@@ -52,9 +54,6 @@ class Scheduler {
   }
 
  private:
-  // Waking a thread takes longer than this much work.
-  static constexpr int64_t kMinParallelWork = 1 << 17;
-
   Executor* executor_;
   const CancellationToken* cancellation_;
   std::atomic<bool> out_of_memory_ = false;

@@ -44,11 +44,18 @@ class Scratch {
 class PartialsScratch {
  public:
   Partials Reserve(int64_t bytes) { return {values_.Reserve(bytes), indices_.Reserve(bytes)}; }
+  void Trim(size_t bytes) {
+    values_.Trim(bytes);
+    indices_.Trim(bytes);
+  }
 
  private:
   Scratch<> values_;
   Scratch<> indices_;
 };
+
+// Scratch that follows a kernel or a row has no bound. More than this is not kept after a tile.
+inline constexpr size_t kMostKeptScratch = 4 << 20;
 
 // Where a thread works, whichever operator it runs, so that this stays in its caches. Nothing in it
 // means anything after a tile.
@@ -68,6 +75,7 @@ struct ThreadScratch {
   // A tile's outputs, before they are copied to their places.
   PartialsScratch staged;
   Scratch<> staged_counts;
+  PartialsScratch slid[2];  // Cells, and their counts.
   Scratch<> gradient[3];
 };
 

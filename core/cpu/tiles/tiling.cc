@@ -24,6 +24,11 @@ constexpr int64_t kLongRowElements = 1 << 15;
 // Bounds the lists of terms where windows are large and overlap.
 constexpr int64_t kTileTerms = 1 << 18;
 
+// The bytes of a tile of sliding windows with all that they span, which several passes go over. It
+// grows towards the second where it would otherwise share much with its neighbours.
+constexpr int64_t kSlidBytes = 96 << 10;
+constexpr int64_t kMostSlidBytes = 512 << 10;
+
 struct TileSize {
   int64_t items = 1;
   PerAxis<int64_t> bins = {};
@@ -90,7 +95,35 @@ class Tiler {
     if (is_leading) size.items *= parts;
   }
 
+  // The bins decide the order of additions, so they must not depend on the items.
+  TileSize ChooseSlidSize(const Box& bins) const {
+    TileSize size;
+    size.bins[kChannels] = EvenPart(bins[kChannels].size(), kMostSlidChannels);
+    const auto bytes = [&] {
+      int64_t total = size.bins[kChannels] * layout_.element_bytes;
+      for (int axis = 0; axis < kChannels; ++axis) {
+        const int64_t step = SaturatingMul(size.bins[axis] - 1, group_.windows[axis].advance());
+        total = SaturatingMul(
+            total, std::min(SaturatingAdd(step, Widest(axis)), layout_.blocks.thickness(axis)));
+      }
+      return total;
+    };
+    for (int64_t spans = 8; spans == 8 || (spans > 0 && bytes() > kMostSlidBytes); spans /= 2) {
+      for (int axis = 0; axis < kChannels; ++axis) {
+        size.bins[axis] = std::min(bins[axis].size(),
+                                   CeilDiv(spans * Widest(axis), group_.windows[axis].advance()));
+      }
+    }
+    for (int axis = kLastPooled; axis >= 0; --axis) {
+      size.bins[axis] =
+          EvenPart(bins[axis].size(), size.bins[axis] * std::max<int64_t>(kSlidBytes / bytes(), 1));
+    }
+    size.items = std::max<int64_t>(kSlidBytes / 3 / bytes(), 1);
+    return size;
+  }
+
   TileSize ChooseSize(const Box& bins) const {
+    if (group_.passes == Passes::kSliding) return ChooseSlidSize(bins);
     const int trailing = group_.first_trailing;
     int64_t terms = 1;
     for (int axis = 0; axis < trailing; ++axis) terms *= Widest(axis);

@@ -22,6 +22,9 @@ class Executor {
   // tasks share data, so they are best run in order on one thread.
   virtual void ParallelFor(int64_t count, absl::FunctionRef<void(int64_t)> task) = 0;
 
+  // A job of fewer elements stays on the calling thread, since waking another takes longer.
+  virtual int64_t least_work() const { return 1 << 17; }
+
   // Called between tiles and between blocks, on whichever thread runs them. It may wait, to let
   // other jobs have the CPU.
   virtual void Yield() {}

@@ -22,7 +22,7 @@ struct Cost {
   // The output, its indices and its counts.
   int64_t output_bytes = 0;
   // Elements read plus elements written. Fixed pools, spans and regions read the sum of their
-  // windows.
+  // windows, but fixed ones that overlap widely only the input times the logarithm of their kernel.
   int64_t work = 0;
 };
 

@@ -163,7 +163,8 @@ TEST_P(KernelChoice, RandomJobsReachEveryKernel) {
     const RandomJob job = generator_.AnyJob(12'000);
     all += Operator::Create(job.input.info, {&job.spec, 1})->Describe();
   }
-  std::vector<std::string> kernels = {": reduce_rows;", "reduce_kept_rows", "then reduce_rows"};
+  std::vector<std::string> kernels = {": reduce_rows;", "reduce_kept_rows", "then reduce_rows",
+                                      "sliding"};
   // With one lane, any number of channels fills a vector.
   if (GetParam() != HWY_SCALAR) {
     kernels.insert(kernels.end(), {"wide_windows", "narrow_permute", "narrow_gather",

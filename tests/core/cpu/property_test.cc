@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -326,6 +327,50 @@ TEST_P(EngineProperty, NarrowWindowsOfLongRowsMatchTheReference) {
     spec.count_padding = false;
     ExpectReferenceAloneAndInABatch(dtypes[i++ % dtypes.size()], 2, {150'000}, spec);
   }
+}
+
+TEST_P(EngineProperty, SlidingWindowsMatchTheReferenceWhereverBlocksCutThem) {
+  for (int tested = 0; tested < 300;) {
+    RandomJob job = generator_.Job(WindowKind::kFixed, 6'000);
+    for (int64_t& stride : job.spec.stride) stride = generator_.OneOf({1, 1, 1, 2, 3});
+    const absl::StatusOr<Plan> whole = Plan::Create(job.input.info, job.spec);
+    if (!whole.ok() || internal::Overlap(whole->state().layout()) < (tested % 3 == 0 ? 32 : 3) ||
+        whole->cost().work > 20'000)
+      continue;
+    const Plan plan = ++tested % 2 == 0 ? *whole : PlanWithTinyBlocks(job.input.info, job.spec);
+    Result result = RunGuarded(plan, job.input.data.span());
+    ASSERT_EQ(FindFault(job.input.view(), job.spec, result), "") << job.Describe();
+    ASSERT_TRUE(SameBytes(result, RunAsStream({&plan, 1}, job.input.data.span())[0]))
+        << job.Describe();
+  }
+}
+
+TEST_P(EngineProperty, SlidingWindowsOfSeveralTilesMatchTheReferenceAloneAndInABatch) {
+  const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
+      {{70'001}, {11}}, {{150, 700}, {3, 4}}, {{9, 10, 300}, {5, 3}}};
+  for (const auto& [item_shape, kernel] : jobs) {
+    for (const DType dtype : {DType::kFloat32, DType::kFloat64, DType::kUInt16}) {
+      Spec spec = generator_.AnyReduction();
+      spec.kernel = kernel;
+      spec.stride = spec.padding = std::vector<int64_t>(kernel.size(), 1);
+      spec.count_padding = generator_.OneIn(2);
+      ExpectReferenceAloneAndInABatch(dtype, 2, item_shape, spec);
+    }
+  }
+}
+
+// A running sum would drift, and the inf would spoil all that follows it.
+TEST_P(EngineProperty, AWideMovingMeanStaysWithinTheBoundAndForgetsAnInf) {
+  constexpr int64_t kKernel = 299'999;
+  std::vector<float> cells(700'000, 0.1F);
+  cells[5] = INFINITY;
+  const Spec spec{.reduction = Reduction::kAvg, .kernel = {kKernel}, .stride = {1}};
+  const Result means =
+      Pool({{DType::kFloat32, {std::ssize(cells)}}, std::as_bytes(std::span(cells))}, spec).value();
+  const auto [least, most] = std::ranges::minmax(means.output.values<float>().subspan(6));
+  EXPECT_EQ(means.output.values<float>()[5], INFINITY);
+  EXPECT_NEAR(least, 0.1F, 32 * 0x1p-23 * 0.1);
+  EXPECT_NEAR(most, 0.1F, 32 * 0x1p-23 * 0.1);
 }
 
 TEST_P(EngineProperty, WindowsFarApartMatchTheReference) {
