@@ -73,8 +73,9 @@ double Overlap(const Layout& layout) {
   for (int axis = layout.first_axis; axis < kChannels; ++axis) {
     const Windows& windows = layout.windows[axis];
     const FixedAxis pool = windows.AsFixed();
-    // Sliding lays out a window's whole span, and the padding.
-    if (pool.span() > INT64_MAX / 4 || pool.stride > pool.span()) return 1;
+    // Sliding lays out a window's whole span, and all that lies between two windows' starts.
+    if (pool.span() > INT64_MAX / 4 || pool.stride > std::min(pool.span(), windows.length()))
+      return 1;
     const int64_t kernel = std::min(pool.kernel, CeilDiv(windows.length(), pool.dilation));
     overlap *= std::min(static_cast<double>(kernel) / static_cast<double>(pool.stride),
                         static_cast<double>(windows.bins()));
