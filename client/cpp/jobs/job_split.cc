@@ -117,29 +117,6 @@ absl::StatusOr<JobPart> TakeRegions(const JobPart& whole, int64_t begin, int64_t
   return part;
 }
 
-// The first pooled axis that has several spans, or the number of axes if none has.
-size_t AxisOfSpansToCut(const Spec& spec) {
-  const auto several = [](const std::vector<Window>& spans) { return spans.size() > 1; };
-  return std::ranges::find_if(spec.spans, several) - spec.spans.begin();
-}
-
-// Of a part with one spec and one row, so the output's earlier axes all have one entry. It keeps
-// the whole input, in which indices and the mask count.
-absl::StatusOr<JobPart> TakeSpans(const JobPart& whole, int64_t begin, int64_t end) {
-  std::vector<Spec> specs = whole.specs;
-  const size_t axis = AxisOfSpansToCut(specs.front());
-  std::vector<Window>& spans = specs.front().spans[axis];
-  spans = std::vector(spans.begin() + begin, spans.begin() + end);
-
-  ADAPTPOOL_ASSIGN_OR_RETURN(JobPart part, JobPart::Create(whole.input(), std::move(specs)));
-  part.input_offset = whole.input_offset;
-  part.first_result = whole.first_result;
-  const Plan& plan = part.plans.front();
-  const auto inner_axes = std::span(plan.output().shape).subspan(plan.first_axis() + axis + 1);
-  part.output_offsets = {whole.output_offset(0) + begin * CountElements(inner_axes)};
-  return part;
-}
-
 absl::StatusOr<std::vector<JobPart>> TakeHalves(const JobPart& whole, int64_t count,
                                                 absl::StatusOr<JobPart> (*take)(const JobPart&,
                                                                                 int64_t, int64_t)) {
@@ -166,9 +143,6 @@ absl::StatusOr<std::vector<JobPart>> Halve(const JobPart& part) {
   const Spec& spec = part.specs.front();
   if (spec.regions && spec.regions->size() > 1) {
     return TakeHalves(part, std::ssize(*spec.regions), TakeRegions);
-  }
-  if (const size_t axis = AxisOfSpansToCut(spec); axis < spec.spans.size()) {
-    return TakeHalves(part, std::ssize(spec.spans[axis]), TakeSpans);
   }
   return std::vector<JobPart>();
 }

@@ -36,8 +36,8 @@ struct JobPart {
 };
 
 // Two parts that make up `part`, or none if it cannot be cut. It prefers the axes before the pooled
-// ones, where each half needs only half of the input, and else cuts the specs, the regions or
-// the spans.
+// ones, where each half needs only half of the input, and else cuts the specs or the regions. It
+// never cuts a plane's windows, since the order in which cells are combined depends on them all.
 absl::StatusOr<std::vector<JobPart>> Halve(const JobPart& part);
 
 }  // namespace adaptpool::client

@@ -28,6 +28,20 @@ struct Piece {
   wire::Owner owner;
 };
 
+// Names what makes a spec too long for a message, if that is its mask or its spans.
+absl::Status BlameField(const Spec& spec, int64_t max_message_size) {
+  const size_t mask_bytes = spec.mask ? spec.mask->tensor.data.size() : 0;
+  size_t span_bytes = 0;
+  for (const std::vector<Window>& spans : spec.spans) span_bytes += std::span(spans).size_bytes();
+  if (mask_bytes + span_bytes == 0) return absl::OkStatus();
+  const bool is_mask = mask_bytes > span_bytes;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      is_mask ? "mask has " : "spans have ", std::max(mask_bytes, span_bytes),
+      " bytes that must travel in one message, but the server's --max-message-size is ",
+      max_message_size, "; raise it, or ",
+      is_mask ? "mark the cells in the input and use ignore" : "share them among several specs"));
+}
+
 class JobSender {
  public:
   JobSender(const Session& session, const Job& job) : session_(session), job_(job) {}
@@ -50,12 +64,9 @@ class JobSender {
         if (!halves.empty()) return absl::OkStatus();
       }
 
-      if (size.header.bytes > limits.max_message_size && part.specs.front().mask &&
+      if (size.header.bytes > limits.max_message_size &&
           TotalCost(part.plans).work <= limits.max_work) {
-        return absl::ResourceExhaustedError(absl::StrCat(
-            "mask has ", part.specs.front().mask->tensor.data.size(),
-            " bytes that must travel in one message, but the server's --max-message-size is ",
-            limits.max_message_size, "; raise it, or mark the cells in the input and use ignore"));
+        ADAPTPOOL_RETURN_IF_ERROR(BlameField(part.specs.front(), limits.max_message_size));
       }
 
       const bool unary = size.FitsUnary(limits, session_.options);

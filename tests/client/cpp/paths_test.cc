@@ -186,23 +186,19 @@ TEST(SplittingTest, OutputsAboveTheBudgetGoInParts) {
   }
 }
 
-TEST(SplittingTest, SpansThatNoMessageHoldsGoInPartsWithTheirCounts) {
+// The order of a mean's additions depends on all of the spec's windows.
+TEST(SplittingTest, SpansAreNeverCutButMayBeSharedAmongSpecs) {
   const ServerProcess server({"--max-message-size", "16KiB"});
   const Client client = Connect(server.address());
-  const Tensor input = RandomTensor({DType::kInt16, {2, 20, 30, 3}});
-  std::vector<Window> many(2501);
-  for (int64_t i = 0; i < std::ssize(many); ++i) many[i] = {i % 13, i % 13 + i % 7};
-  const std::vector<Window> few = {{4, 9}, {0, 20}, {3, 3}};
-  for (const auto& spans : {std::vector{many, few}, std::vector{few, many}}) {
-    EXPECT_TRUE(PoolsAsEmbedded(client, input.view(),
-                                {{.axis = 1,
-                                  .return_indices = true,
-                                  .index_dtype = DType::kInt32,
-                                  .ignore = 1,
-                                  .spans = spans,
-                                  .return_counts = true,
-                                  .min_count = 3}}));
-  }
+  const Tensor input = RandomTensor({DType::kFloat32, {2, 300}});
+  Spec spec = {.reduction = Reduction::kAvg, .return_counts = true};
+  spec.spans.resize(1);
+  for (int64_t i = 0; i < 2000; ++i) spec.spans[0].push_back({i % 13, i % 13 + i % 200});
+  const absl::Status status = client.Pool(input.view(), spec).status();
+  EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
+  EXPECT_THAT(status.ToString(), HasSubstr("spans have 32000 bytes"));
+  spec.spans[0].resize(1000);
+  EXPECT_TRUE(PoolsAsEmbedded(client, input.view(), {spec, spec}));
 }
 
 TEST(SplittingTest, AJobThatNoCutHelpsGetsTheServersRefusal) {
