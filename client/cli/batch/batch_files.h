@@ -51,6 +51,8 @@ struct FileJob {
   bool done = false;
   // Parts of an earlier result that the new one lacks, and that go when it comes.
   std::vector<OutputPath> outdated;
+  // Files that look like such parts. Since no record shows that they are, they are only renamed.
+  std::vector<std::string> set_aside;
 };
 
 struct BatchFiles {

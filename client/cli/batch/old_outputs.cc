@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <map>
+#include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -40,6 +42,24 @@ bool IsReadOnly(const std::string& path, const PathStatus& status) {
   return status.regular() && ((status.mode & 0222) == 0 || access(path.c_str(), W_OK) != 0);
 }
 
+// Unset unless the file is one array of a dtype that the engine has.
+std::optional<TensorInfo> InfoOfArray(const std::string& path) {
+  const absl::StatusOr<std::unique_ptr<File>> file = File::OpenForReading(path);
+  if (!file.ok()) return std::nullopt;
+  const auto contents = OpenTensorFile(**file, FormatOfName(".npy"));
+  if (!contents.ok()) return std::nullopt;
+  const Member& array = (*contents)->members().front();
+  return array.dtype ? std::optional(TensorInfo{*array.dtype, array.shape}) : std::nullopt;
+}
+
+// Whether the array at `path` could be the indices or the counts of the one at `values_path`.
+bool CouldDescribe(const std::string& path, const std::string& values_path) {
+  const std::optional<TensorInfo> part = InfoOfArray(path);
+  if (!part || (part->dtype != DType::kInt64 && part->dtype != DType::kInt32)) return false;
+  const std::optional<TensorInfo> values = InfoOfArray(values_path);
+  return values && values->shape == part->shape;
+}
+
 class OldOutputs {
  public:
   OldOutputs(const PoolSettings& settings, BatchFiles& files)
@@ -53,7 +73,10 @@ class OldOutputs {
       OutputRecord& record = records_.try_emplace(folder, folder).first->second;
       if (files_.guarded) FindOutdated(job, record);
       JudgeJob(job, record);
-      if (!job.done) NoteLookalikes(job);
+      if (!job.done) FindLookalikes(job, record);
+    }
+    for (const std::string& path : strays_) {
+      files_.notes.push_back(path + " is from before, and is no part of this run's results");
     }
     if (!obstacles_.empty()) {
       const int64_t others = std::ssize(obstacles_) - 1;
@@ -83,7 +106,7 @@ class OldOutputs {
       if (!status) continue;
       const RecordEntry* entry = record.Prove(file_name);
       if (entry == nullptr) {
-        NoteLeft(path);
+        strays_.insert(path);
       } else if (entry->name == name) {
         job.outdated.push_back({.path = path, .found = status});
         if (IsReadOnly(path, *status)) Obstruct(path, "is read-only");
@@ -109,27 +132,33 @@ class OldOutputs {
     for (const std::string& path : read_only) Obstruct(path, "is read-only");
   }
 
-  // Files that stay, and that a reader would take for a part of the new result.
-  void NoteLookalikes(const FileJob& job) {
+  // Files that a reader would take for a part of the new result.
+  void FindLookalikes(FileJob& job, OutputRecord& record) {
     if (job.format->archive) return;
     const size_t levels = settings_.specs.size();
-    std::set<std::string> paths = {
-        job.output, WithSuffix(job.output, absl::StrCat(".", levels == 1 ? 0 : levels))};
+    // Each with the output that it would be taken to describe, if any.
+    std::map<std::string, std::string> paths = {
+        {job.output, ""},
+        {WithSuffix(job.output, absl::StrCat(".", levels == 1 ? 0 : levels)), ""}};
     for (size_t level = 0; level < levels; ++level) {
       for (const ResultField& field : kResultFields) {
-        paths.insert(WithSuffix(job.output, settings_.LevelSuffix(level) + SuffixOf(field)));
+        paths[WithSuffix(job.output, settings_.LevelSuffix(level) + SuffixOf(field))] =
+            job.outputs[level].path;
       }
     }
     for (const OutputPath& output : job.outputs) paths.erase(output.path);
     for (const OutputPath& output : job.outdated) paths.erase(output.path);
-    for (const std::string& path : paths) {
-      if (Bystander(path)) NoteLeft(path);
+    for (const auto& [path, described] : paths) {
+      if (!Bystander(path)) continue;
+      const RecordEntry* entry = record.Prove(BaseName(path));
+      const bool is_anothers = entry != nullptr && entry->name != BaseName(job.output);
+      if (!is_anothers && !described.empty() && CouldDescribe(path, described)) {
+        job.set_aside.push_back(path);
+        strays_.erase(path);
+      } else {
+        strays_.insert(path);
+      }
     }
-  }
-
-  void NoteLeft(const std::string& path) {
-    if (!noted_.insert(path).second) return;
-    files_.notes.push_back(path + " is from before, and is no part of this run's results");
   }
 
   void Obstruct(const std::string& path, const char* why) {
@@ -139,7 +168,7 @@ class OldOutputs {
   const PoolSettings& settings_;
   BatchFiles& files_;
   std::map<std::string, OutputRecord> records_;
-  std::set<std::string> noted_;
+  std::set<std::string> strays_;  // Files beside the outputs that stay as they are.
   std::vector<std::string> obstacles_;
 };
 

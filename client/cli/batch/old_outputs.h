@@ -9,8 +9,8 @@
 
 namespace adaptpool::cli {
 
-// Sets each job's `origin`, `done` and `outdated`. An error is wrong usage, and nothing has been
-// written: a file is in the way that the command may not replace.
+// Sets each job's `origin`, `done`, `outdated` and `set_aside`. An error is wrong usage, and
+// nothing has been written: a file is in the way that the command may not replace.
 absl::Status JudgeOldOutputs(const PoolSettings& settings, BatchFiles& files);
 
 }  // namespace adaptpool::cli

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
 #include <map>
 #include <utility>
 
@@ -30,6 +32,17 @@ absl::Status CheckAsFound(std::span<const OutputPath> outputs) {
   return absl::OkStatus();
 }
 
+// Gives the file the first name that is free of PATH.old, PATH.old2 and so on.
+absl::Status SetAside(const std::string& path, std::vector<std::string>& notes) {
+  std::string aside = path + ".old";
+  for (int number = 2; StatLink(aside); ++number) aside = absl::StrCat(path, ".old", number);
+  if (std::rename(path.c_str(), aside.c_str()) != 0) {
+    return errno == ENOENT ? absl::OkStatus() : SystemError("rename " + path, errno);
+  }
+  notes.push_back(absl::StrCat("renamed ", path, " to ", aside, ", as it is about the old result"));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<RecordEntry> RecordEntryOf(const FileJob& job, const OutputPath& output,
@@ -43,6 +56,7 @@ absl::Status NameOutputs(const FileJob& job, std::span<const std::unique_ptr<Out
                          std::vector<std::string>& notes) {
   if (job.guarded) ADAPTPOOL_RETURN_IF_ERROR(CheckAsFound(job.outputs));
   ADAPTPOOL_RETURN_IF_ERROR(CheckAsFound(job.outdated));
+  for (const std::string& path : job.set_aside) ADAPTPOOL_RETURN_IF_ERROR(SetAside(path, notes));
   std::vector<std::string> outdated;
   for (const OutputPath& old : job.outdated) {
     outdated.push_back(old.path);

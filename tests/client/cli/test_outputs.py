@@ -95,6 +95,29 @@ def test_one_output_file_replaces_what_it_writes_and_deletes_nothing(pool):
     assert_same(np.load("y.indices.npy"), adaptive(X, "max", 3, 3)[1])
 
 
+@pytest.mark.parametrize(
+    ("flags", "stem"),
+    [("", "y"), ("--size 2", "y.1"), ("--stack", "y"), ("--skip-existing --overwrite", "y")],
+)
+def test_unrecorded_indices_and_counts_of_replaced_values_are_renamed(pool, flags, stem):
+    put("x.npy")
+    for mark in (".old", ".old2"):
+        pool(f"{MAX} {flags.split('--skip')[0]} --indices --return-counts x.npy -o y.npy")
+        parts = {name: np.load(name) for name in (f"{stem}.indices.npy", f"{stem}.counts.npy")}
+        errors = pool(f"{MAX.replace('max', 'min')} {flags} x.npy -o y.npy").stderr
+        for name, old in parts.items():
+            assert f"renamed {name} to {name}{mark}," in errors
+            assert not os.path.exists(name)
+            assert_same(np.load(name + mark), old)
+
+
+def test_counts_of_another_shape_than_the_replaced_values_stay(pool):
+    put("x.npy", "y.npy")
+    np.save("y.counts.npy", np.arange(3))
+    assert "y.counts.npy is from before" in pool(f"{MAX} x.npy -o y.npy").stderr
+    assert_same(np.load("y.counts.npy"), np.arange(3))
+
+
 @pytest.mark.parametrize("flags", ["", "--overwrite"])
 def test_a_users_files_beside_an_output_are_never_removed(pool, flags):
     put("in/x.npy")
