@@ -14,7 +14,7 @@ namespace {
 
 using internal::SaturatingAdd;
 
-// A plan makes a copy of the spans, and one of a byte an entry of a mask with a wider dtype.
+// A plan makes a copy of each list, and one of a byte an entry of a mask with a wider dtype.
 int64_t BytesHeld(const Spec& spec) {
   int64_t bytes = 0;
   if (spec.mask) {
@@ -23,7 +23,25 @@ int64_t BytesHeld(const Spec& spec) {
     if (width > 1) bytes += bytes / width;
   }
   for (const std::vector<Window>& spans : spec.spans) bytes += 2 * std::span(spans).size_bytes();
+  if (spec.lengths) bytes += 2 * std::span(*spec.lengths).size_bytes();
+  if (spec.regions) bytes += 2 * std::span(*spec.regions).size_bytes();
   return bytes;
+}
+
+// The cells that spans read of one plane. Planning takes time with the product of how deeply each
+// axis's spans nest, which is at most the root of this, so it is held to the limit beforehand.
+int64_t CellsInSpans(const TensorInfo& input, const Spec& spec) {
+  const int64_t most = ByteSize(input).value_or(0);
+  int64_t cells = spec.spans.empty() ? 0 : 1;
+  for (const std::vector<Window>& spans : spec.spans) {
+    int64_t width = 0;
+    for (const auto [start, end] : spans) {
+      if (start < 0 || start > end || end > most) return 0;  // Left for the plan to name.
+      width = SaturatingAdd(width, end - start);
+    }
+    cells = internal::SaturatingMul(cells, width);
+  }
+  return cells;
 }
 
 absl::Status StreamEndedError() {
@@ -41,6 +59,9 @@ absl::Status AppendAll(Job::Pieces pieces, Stream& stream) {
 
 absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data,
                       CopiedBytes copied_bytes) {
+  int64_t cells = 0;
+  for (const Spec& spec : specs) cells = SaturatingAdd(cells, CellsInSpans(input, spec));
+  ADAPTPOOL_RETURN_IF_ERROR(CheckCost({.work = cells}, "one plane of the job"));
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Plan> plans, CreatePlans(input, specs));
   Cost cost = TotalCost(plans);
   if (copied_bytes != nullptr) {
@@ -96,7 +117,8 @@ absl::Status Job::Run() {
 absl::Status Job::OpenStream(int64_t header_bytes, std::function<absl::Status()> admit) {
   ADAPTPOOL_ASSIGN_OR_RETURN(stream_bytes_, ByteSize(plans_.front().input()));
   ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckWorkingBytes(largest_working_bytes_, cost_));
-  header_bytes_ = header_bytes;
+  // A short header can have long lists, and many plans of about a KiB.
+  header_bytes_ = std::max(header_bytes, spec_bytes_ + kKiB * std::ssize(plans_));
   admit_ = std::move(admit);
   return Append({});
 }
@@ -132,7 +154,7 @@ absl::Status Job::FinishStream() {
   if (admit_) ADAPTPOOL_RETURN_IF_ERROR(StartStream());
   ADAPTPOOL_RETURN_IF_ERROR(stream_->Finish());
   stream_.reset();
-  // The plans, which keep the masks and spans, are needed until the reply has been sent.
+  // The plans, which keep the masks and lists, are needed until the reply has been sent.
   outputs_->reservation.ShrinkTo(cost_.output_bytes + spec_bytes_);
   return absl::OkStatus();
 }

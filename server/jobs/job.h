@@ -45,7 +45,7 @@ class Job {
   // Puts that run at the start of `memory`, which is borrowed, instead of allocating it.
   void WriteTo(std::span<std::byte> memory) { output_memory_ = memory; }
 
-  // Takes the job's share of the budget, which includes the masks and spans, and `input_bytes` for
+  // Takes the job's share of the budget, which includes the masks and lists, and `input_bytes` for
   // what else the caller holds. `upload` is that of Admission::ReserveUpload, if that came first.
   absl::Status Reserve(int64_t input_bytes, int64_t upload = 0);
   absl::Status Run();

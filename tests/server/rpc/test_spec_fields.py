@@ -7,6 +7,7 @@ from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.refusals import fails_with
 from tests.support.observe import BUDGET_USED, WITH_METRICS, scrape, wait_until, wait_until_idle
 from tests.support.plain_client import OpenStream, chunks, connect, max_header
+from tests.support.server_process import PATIENCE_SECONDS
 
 
 def sum_of_values(dtype, *values):
@@ -34,6 +35,16 @@ def test_spans_can_be_typed_by_hand(server):
     request = pb.PoolRequest(input=pb.Tensor(shape=[6], values=[1, 5, 2, 3, 9, 4]), specs=[spec])
     (result,) = connect(server.address).Pool(request).results
     assert (result.output.values, result.counts.values) == ([9, 0, 5], [3, 0, 2])
+
+
+def test_deeply_nested_spans_are_refused_without_being_planned(server):
+    depth = 5000
+    rows = np.int32([[i, 2 * depth - i] for i in range(depth)])
+    spans = pb.Tensor(dtype=pb.DTYPE_INT32, shape=rows.shape, data=rows.tobytes())
+    header = max_header((2 * depth,) * 3)
+    header.header.specs[0].spans.extend([spans] * 3)
+    with fails_with("RESOURCE_EXHAUSTED"):
+        OpenStream(connect(server.address), header, timeout=PATIENCE_SECONDS).finish()
 
 
 def test_a_streams_spans_count_against_the_budget_and_its_counts_come_last(start_server):
