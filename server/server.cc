@@ -28,6 +28,7 @@
 #include "server/jobs/call.h"
 #include "server/process.h"
 #include "server/rpc/pooling_service.h"
+#include "server/rpc/reflection_calls.h"
 #include "server/shared_memory/memory_service.h"
 #include "server/telemetry/log.h"
 #include "server/transport/library_logs.h"
@@ -100,6 +101,7 @@ class Server {
     ADAPTPOOL_RETURN_IF_ERROR(OpenApart(settings_.http_listen, http_listener_));
     ADAPTPOOL_RETURN_IF_ERROR(OpenApart(settings_.metrics_listen, metrics_listener_));
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::Server::SetGlobalCallbacks(&reflection_calls_);
     grpc::EnableDefaultHealthCheckService(true);
     // Reflection needs the service's schema, which gRPC does not carry. This links it.
     std::ignore = grpc::health::v1::HealthCheckRequest::descriptor();
@@ -248,11 +250,11 @@ class Server {
   absl::Status ServeCalls() {
     grpc::ServerBuilder builder;
     ConfigureTransport(settings_, builder);
-    // Past this memory, gRPC resets calls until enough is free. The threads are for reflection,
-    // which takes one for each call, whether or not its client asks anything.
+    // Past this memory, gRPC resets calls until enough is free.
     const Limits& limits = settings_.limits;
-    builder.SetResourceQuota(
-        grpc::ResourceQuota().SetMaxThreads(1024).Resize(limits.message_memory));
+    builder.SetResourceQuota(grpc::ResourceQuota()
+                                 .SetMaxThreads(ReflectionCalls::kThreads)
+                                 .Resize(limits.message_memory));
     builder.SetMaxReceiveMessageSize(AsChannelArgument(limits.max_message_size));
     if (settings_.max_connection_age.count() > 0) {
       // With no grace period set, calls on an aged connection take as long as they need.
@@ -290,10 +292,11 @@ class Server {
         Acceptor::NewConnectionParameters connection;
         connection.listener_fd = listener_fd;
         connection.fd = fd;
-        acceptor->HandleNewConnection(&connection);
         // A channel connects ahead of its calls, so only one without HTTP/2's preface is silent.
-        constexpr uint64_t kPrefaceBytes = 24 + 9;
-        return [fd] { return ReceivedBytes(fd) < kPrefaceBytes; };
+        constexpr int kPrefaceBytes = 24 + 9;
+        Listener::IsSilent is_silent = SilentUntil(fd, kPrefaceBytes);
+        acceptor->HandleNewConnection(&connection);
+        return is_silent;
       });
     }
     return absl::OkStatus();
@@ -313,6 +316,7 @@ class Server {
 
   Settings settings_;
   Backend backend_;
+  ReflectionCalls reflection_calls_;
   CallRouter router_{backend_, settings_.stall_timeout};
   const std::unique_ptr<grpc::Service> pooling_ = MakePoolingService(router_);
   const std::unique_ptr<grpc::Service> inference_ = MakeInferenceService(router_);

@@ -34,10 +34,10 @@ GrpcCall::GrpcCall(Method method, Shared& shared, grpc::CallbackServerContext& c
 GrpcCall* GrpcCall::Start(const std::shared_ptr<GrpcCall>& call) {
   if (const absl::Status status = call->Open(); !status.ok()) {
     call->End(status);
-  } else if (const auto oldest = call->shared_.waiting.Add(call, call->ticket_)) {
-    oldest->Cancel(absl::UnavailableError(
-        "the server is busy: too many calls have yet to send their request, and this one has "
-        "waited longest; retry"));
+  } else if (const auto other = call->shared_.waiting.Add(call, call->ticket_)) {
+    other->Cancel(absl::UnavailableError(
+        "the server is busy: more calls are sending their request than --message-memory and "
+        "--max-calls allow for; retry"));
   }
   call->Read();
   // The watchdog's reference is the one that keeps the call alive until OnDone.

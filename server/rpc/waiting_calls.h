@@ -16,11 +16,18 @@ namespace adaptpool::server {
 class GrpcCall;
 
 // The gRPC calls that wait for their request. They have no place yet, and a connection carries
-// many, so this is what bounds their number. It is the oldest that gives way: to refuse the newest
-// would let clients that send nothing lock the others out. Safe across threads.
+// many, so this is what bounds their number, and with it the memory of their uploads. Safe across
+// threads.
+//
+// gRPC does not show which of them are sending, so the one in the middle gives way. To refuse the
+// newest would let silent clients lock the others out, and to end the oldest would let a crowd of
+// uploads end each other before any is whole.
 class WaitingCalls {
  public:
-  static int CapacityFor(const Limits& limits) { return std::max(limits.max_calls, 1024); }
+  static int CapacityFor(const Limits& limits) {
+    const int64_t uploads = std::min<int64_t>(limits.message_memory / kBytesInTransit, 1024);
+    return std::max(limits.max_calls, static_cast<int>(uploads));
+  }
 
   explicit WaitingCalls(const Limits& limits) : capacity_(CapacityFor(limits)) {}
 
@@ -30,7 +37,7 @@ class WaitingCalls {
     ticket = ++last_ticket_;
     calls_.emplace(ticket, std::move(call));
     if (std::ssize(calls_) <= capacity_) return nullptr;
-    return calls_.extract(calls_.begin()).mapped().lock();
+    return calls_.extract(std::next(calls_.begin(), capacity_ / 2)).mapped().lock();
   }
 
   void Remove(uint64_t ticket) {

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -25,6 +26,14 @@ constexpr std::chrono::milliseconds kListenerTick(250);
 
 void SetOption(int fd, int level, int name, int value) {
   setsockopt(fd, level, name, &value, sizeof value);
+}
+
+// Of the level SOL_SOCKET. 0 if the socket has no such option.
+int GetOption(int fd, int name) {
+  int value = 0;
+  socklen_t size = sizeof value;
+  getsockopt(fd, SOL_SOCKET, name, &value, &size);
+  return value;
 }
 
 // 0 if the descriptor is not open.
@@ -201,11 +210,22 @@ std::vector<pollfd> Listener::CheckFullConnections() {
   return full;
 }
 
-uint64_t ReceivedBytes(int fd) {
-  tcp_info info = {.tcpi_bytes_received = UINT64_MAX};
-  socklen_t size = sizeof info;
-  getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info.tcpi_bytes_received;
+Listener::IsSilent SilentUntil(int fd, int bytes) {
+  if (GetOption(fd, SO_DOMAIN) == AF_UNIX) {
+    // Such a socket keeps no count, but each read lowers its offset for peeks, down to 0.
+    SetOption(fd, SOL_SOCKET, SO_PEEK_OFF, bytes);
+    return [fd] {
+      int unread = 0;
+      ioctl(fd, FIONREAD, &unread);
+      return GetOption(fd, SO_PEEK_OFF) > unread;
+    };
+  }
+  return [fd, bytes] {
+    tcp_info info = {.tcpi_bytes_received = UINT64_MAX};
+    socklen_t size = sizeof info;
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return std::cmp_less(info.tcpi_bytes_received, bytes);
+  };
 }
 
 }  // namespace adaptpool::server

@@ -78,9 +78,9 @@ class Listener {
   std::jthread thread_;
 };
 
-// How many bytes have come over a TCP connection. For any other, or if the kernel does not count
-// them, it is UINT64_MAX.
-uint64_t ReceivedBytes(int fd);
+// For a new connection that a library is going to read, and never with MSG_PEEK: it is silent until
+// that many bytes have come. If the kernel does not tell, it never is.
+Listener::IsSilent SilentUntil(int fd, int bytes);
 
 }  // namespace adaptpool::server
 

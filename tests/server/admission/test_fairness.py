@@ -19,6 +19,7 @@ from tests.server.sample_requests import (
     endless_request,
     holding_stream,
 )
+from tests.support.freezing import frozen
 from tests.support.observe import (
     BUDGET_USED,
     CALLS_IN_PROGRESS,
@@ -73,6 +74,16 @@ def test_many_large_messages_may_arrive_at_once(start_server):
     stubs = [connect(server.address) for _ in range(6)]
     for call in [stub.Pool.future(request) for stub in stubs]:
         assert call.result().results[0].output.data == ONE.tobytes()
+
+
+def test_a_crowd_of_uploads_is_served_or_told_to_retry_and_never_reset(start_server):
+    server = start_server("--message-memory", "256MiB")
+    request = max_request(np.ones(7 * MIB_OF_FLOATS // 2, np.float32), 1).SerializeToString()
+    pool = open_channel(server.address).unary_unary("/adaptpool.v1.PoolingService/Pool")
+    pool(request)
+    with frozen(server):
+        calls = [pool.future(request) for _ in range(150)]
+    assert {"OK"} <= {call.code().name for call in calls} <= {"OK", "UNAVAILABLE"}
 
 
 def test_the_server_accepts_again_after_running_out_of_descriptors(start_server):

@@ -1,6 +1,7 @@
 """Clients that have sent nothing, or next to nothing, lock no one out."""
 
 import contextlib
+import queue
 import socket
 import struct
 
@@ -10,7 +11,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from adaptpool.v1 import pooling_pb2 as pb
-from tests.server.sample_requests import MIB_OF_FLOATS
+from tests.server.sample_requests import MIB_OF_FLOATS, ONE
 from tests.server.shared_memory.jobs import MORE, assert_pools
 from tests.support import http2
 from tests.support.inference_client import (
@@ -39,6 +40,7 @@ from tests.support.plain_client import (
     max_header,
     max_request,
     open_channel,
+    pool_tiny,
 )
 from tests.support.plain_memory_client import MemoryConnection, Region
 from tests.support.server_process import PATIENCE_SECONDS
@@ -46,6 +48,7 @@ from tests.support.server_process import PATIENCE_SECONDS
 SILENT, MAX_CALLS = 300, 128
 POOLING = "/adaptpool.v1.PoolingService"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+LIST_SERVICES = b"\x3a\x00"
 # A few clients that were given what they announce would take all of the budget.
 ANNOUNCED = 4 << 20
 HEADER = max_header((ANNOUNCED // 4,), ANNOUNCED // 4)
@@ -58,7 +61,10 @@ def start(start_server, tmp_path):
     listeners = ("--listen", "127.0.0.1:0", "--listen", f"unix:{tmp_path}/s")
     limits = ("--max-calls", MAX_CALLS, "--memory-budget", "64MiB", "--stall-timeout", "1h")
     others = (*WITH_HTTP, *WITH_METRICS, "--drain-timeout", "0s", "--log-level", "error")
-    return lambda *flags: start_server(*listeners, *limits, *others, *flags)
+    # The default is enough for the most calls that may ever wait.
+    return lambda *flags, memory="8GiB": start_server(
+        *listeners, *limits, "--message-memory", memory, *others, *flags
+    )
 
 
 @pytest.fixture
@@ -86,6 +92,14 @@ def await_calls(server):
     )
 
 
+def count_calls(server, code):
+    return sum(
+        n
+        for name, n in scrape(server).items()
+        if name.startswith("adaptpool_calls_total") and code in name
+    )
+
+
 def assert_serves_everyone(server):
     """Each call is made once, so a refusal fails the test."""
     size, expected = 8 * SIGNAL.size, SIGNAL.repeat(8).tobytes()
@@ -100,8 +114,7 @@ def assert_serves_everyone(server):
     with open_channel(server.address) as channel:
         health = HealthStub(channel).Check(HealthCheckRequest(), timeout=PATIENCE_SECONDS)
         assert health.status == HealthCheckResponse.SERVING
-        list_services = b"\x3a\x00"
-        (services,) = channel.stream_stream(REFLECTION)(iter([list_services]))
+        (services,) = channel.stream_stream(REFLECTION)(iter([LIST_SERVICES]))
         assert b"adaptpool.v1.PoolingService" in services
     wait_until_idle(server)
 
@@ -180,24 +193,60 @@ def test_clients_of_shared_memory_that_send_a_length_or_a_header(start, keep):
     assert_serves_everyone(server)
 
 
-def test_of_too_many_waiting_calls_the_oldest_give_way(start, keep):
-    server = start()
-    stub = connect(server.address)
-    oldest = OpenStream(stub)
-    wait_until(lambda: any(scrape(server).get(name) for name in (CALLS_WAITING, CALLS_IN_PROGRESS)))
-    http2.start_calls(keep(http2.open_connection(server.address)[0]), f"{POOLING}/Pool", b"", 1100)
-    await_calls(server)
+@pytest.mark.parametrize(("memory", "capacity"), [("8GiB", 1024), ("256MiB", MAX_CALLS)])
+def test_too_many_waiting_calls_end_neither_the_oldest_nor_a_new_one(start, keep, memory, capacity):
+    server = start(memory=memory)
+    oldest = OpenStream(connect(server.address), max_header((1,), 1))
+    wait_for_metric(server, CALLS_WAITING, 1)
+    for _ in range(4):
+        connection = keep(http2.open_connection(server.address)[0])
+        http2.start_calls(connection, f"{POOLING}/Pool", b"", SILENT)
+    refused = 1 + 4 * SILENT - capacity
+    wait_until(lambda: count_calls(server, "UNAVAILABLE") == refused)
+    wait_for_metric(server, CALLS_WAITING, capacity)
     assert_serves_everyone(server)
-    assert oldest.replies.code().name == "UNAVAILABLE"
-    assert "waited longest" in oldest.replies.details()
-    wait_until(lambda: 1000 < scrape(server)[CALLS_WAITING] <= 1024)
+    assert oldest.finish(*chunks(ONE.tobytes())) == ONE.tobytes()
+
+
+def test_of_too_many_reflection_calls_the_oldest_give_way(start, keep):
+    server = start()
+    channel = keep(open_channel(server.address))
+    questions = queue.SimpleQueue()
+    questions.put(LIST_SERVICES)
+    oldest = channel.stream_stream(REFLECTION)(iter(questions.get, None), timeout=PATIENCE_SECONDS)
+    oldest.add_done_callback(lambda _: questions.put(None))
+    next(oldest)
+    for _ in range(4):
+        http2.start_calls(keep(http2.open_connection(server.address)[0]), REFLECTION, b"", SILENT)
+    assert oldest.code().name == "CANCELLED"
+    assert_serves_everyone(server)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        pb.Spec(spans=[pb.Tensor(dtype=pb.DTYPE_UINT8, shape=[9000, 2], data=b"\0\1" * 9000)]),
+        pb.Spec(output_size=[1], lengths=[1] * 9000),
+    ],
+    ids=["spans", "lengths"],
+)
+def test_a_short_header_that_decodes_to_much_does_not_wait_outside_the_budget(start, spec):
+    server = start()
+    header = max_header((9000 if spec.lengths else 1, 2))
+    header.header.specs[0].MergeFrom(spec)
+    stream = OpenStream(connect(server.address), header)
+    wait_until(lambda: scrape(server)[BUDGET_USED] > 9000 * 8)
+    stream.replies.cancel()
 
 
 def test_at_the_limit_on_connections_the_silent_ones_give_way(start, keep):
     server = start("--max-connections", 8, "--max-shared-regions", 2)
     descriptors = open_descriptors(server)
+    earlier = OpenStream(connect(server.addresses[1]), max_header((1,), 1))
+    wait_for_metric(server, CALLS_WAITING, 1)
     for address, data in [
         (server.address, b""),
+        (server.addresses[1], b"PRI * HTTP/2.0"),
         (server.http_address, b"POST /v2/mo"),
         (server.metrics_address, b""),
         (f"{server.addresses[1]}.memory", b"\x10\0"),
@@ -206,4 +255,6 @@ def test_at_the_limit_on_connections_the_silent_ones_give_way(start, keep):
             with contextlib.suppress(ConnectionError):
                 keep(dial(address, data))
     assert_serves_everyone(server)
-    wait_until(lambda: open_descriptors(server) <= descriptors + 8 + 8 + 64 + 10)
+    pool_tiny(connect(server.addresses[1]))
+    assert earlier.finish(*chunks(ONE.tobytes())) == ONE.tobytes()
+    wait_until(lambda: open_descriptors(server) <= descriptors + 8 + 8 + 8 + 64 + 10)
