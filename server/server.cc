@@ -33,6 +33,7 @@
 #include "server/telemetry/log.h"
 #include "server/transport/library_logs.h"
 #include "server/transport/listener.h"
+#include "server/transport/message_quota.h"
 #include "server/transport/tls_credentials.h"
 
 namespace adaptpool::server {
@@ -250,11 +251,8 @@ class Server {
   absl::Status ServeCalls() {
     grpc::ServerBuilder builder;
     ConfigureTransport(settings_, builder);
-    // Past this memory, gRPC resets calls until enough is free.
+    builder.SetResourceQuota(message_quota_.get());
     const Limits& limits = settings_.limits;
-    builder.SetResourceQuota(grpc::ResourceQuota()
-                                 .SetMaxThreads(ReflectionCalls::kThreads)
-                                 .Resize(limits.message_memory));
     builder.SetMaxReceiveMessageSize(AsChannelArgument(limits.max_message_size));
     if (settings_.max_connection_age.count() > 0) {
       // With no grace period set, calls on an aged connection take as long as they need.
@@ -317,6 +315,7 @@ class Server {
   Settings settings_;
   Backend backend_;
   ReflectionCalls reflection_calls_;
+  MessageQuota message_quota_{settings_.limits.message_memory, ReflectionCalls::kThreads};
   CallRouter router_{backend_, settings_.stall_timeout};
   const std::unique_ptr<grpc::Service> pooling_ = MakePoolingService(router_);
   const std::unique_ptr<grpc::Service> inference_ = MakeInferenceService(router_);
