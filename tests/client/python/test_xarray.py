@@ -360,3 +360,11 @@ def test_a_large_variable_in_a_file_is_read_in_chunks(tmp_path, monkeypatch):
 def test_dask_and_xarray_are_imported_only_by_those_who_use_them():
     source = "import sys, adaptpool; adaptpool.adaptive_max_pool1d([1], 1); print(*sys.modules)"
     assert not {"dask", "xarray"} & set(run_python(source))
+
+
+def test_a_sum_of_integers_within_limits_is_exact():
+    cells = np.array([*[30001] * 1001, -5], np.int16)
+    total = adaptpool.xarray.pool(
+        xr.DataArray(cells, dims="x", attrs={"valid_min": 0}), "sum", {"x": 1}
+    )
+    assert total.item() == 30001 * 1001

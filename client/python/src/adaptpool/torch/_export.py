@@ -18,7 +18,8 @@ from adaptpool.torch._native import Pooling
 def is_exporting() -> bool:
     # In PyTorch 2.7, Dynamo takes the function for true in any graph, but reads the flag rightly.
     exports = getattr(torch.compiler, "_is_exporting_flag", True) and torch.compiler.is_exporting()
-    return bool(exports or torch.onnx.is_in_onnx_export())
+    # The ONNX exporter either exports or traces, and asking it takes a microsecond.
+    return bool(exports or (torch.jit.is_tracing() and torch.onnx.is_in_onnx_export()))
 
 
 def _is_static(size: Any) -> bool:

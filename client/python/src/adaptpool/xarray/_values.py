@@ -48,6 +48,8 @@ def reduce(pooler: Any, variable: Variable, reduction: str, sizes: dict[Any, int
         return reduce(pooler, variable.chunk("auto"), reduction, sizes).compute()
     selects = reduction in ("max", "min")
     cells, fill, is_as_stored = decode(variable, selects)
+    if reduction == "sum" and variable.dtype.kind in "iu" and cells.dtype.kind == "f":
+        cells = cells.astype(np.float64, copy=False)  # A float32 would round a sum above 2^24.
     # A mean or a sum may equal the input's marker, so its empty windows need another.
     marks_anew = not selects and not math.isnan(fill)
     options = {"ignore": fill, "return_counts": marks_anew}
