@@ -120,6 +120,33 @@ bool ItemGroups::MayHaveGaps() const {
   return has_regions() || spans_leave_gaps_ || std::ranges::count(lengths_, 0) > 0;
 }
 
+int64_t ItemGroups::Work() const {
+  int64_t total = 0;
+  for (int64_t index = 0; !has_spans() && index < size_; ++index) {
+    const ItemGroup group = (*this)[index];
+    int64_t elements = group.items.size();
+    for (const Windows& windows : group.windows)
+      elements = SaturatingMul(elements, windows.TotalWidth());
+    total = SaturatingAdd(total, elements);
+  }
+  if (!has_spans()) return total;
+
+  // A few KiB of nested spans make millions of groups, so these are counted axis by axis.
+  total = layout_.items * layout_.input.length[kChannels];
+  for (const std::vector<SpanChain>& chains : *chains_) {
+    int64_t width = 0;
+    for (const SpanChain& chain : chains) width = SaturatingAdd(width, chain.total_width);
+    total = SaturatingMul(total, width);
+  }
+  // A stream looks at each group for each block, which takes as long as reading this many cells.
+  constexpr int64_t kGroupWork = 256;
+  const int64_t blocks =
+      layout_.blocks.splits()
+          ? layout_.items * CeilDiv(layout_.input.elements, layout_.blocks.max_elements())
+          : 1;
+  return SaturatingAdd(total, SaturatingMul(size_ - 1, SaturatingMul(blocks, kGroupWork)));
+}
+
 Range ItemGroups::Reading(Range items) const {
   if (has_spans()) return {0, size_};
   const Range batches = {items.begin / items_per_group_, CeilDiv(items.end, items_per_group_)};

@@ -51,6 +51,8 @@ class ItemGroups {
   bool has_spans() const { return chains_ != nullptr; }
 
   bool MayHaveGaps() const;
+  // The sum of the sizes of all windows, and what nested spans cost beyond that. It saturates.
+  int64_t Work() const;
 
   ItemGroup operator[](int64_t index) const;
 

@@ -35,20 +35,6 @@ Windows WindowsOfAxis(const Spec& spec, int axis, int64_t length) {
   return Windows::Fixed(length, FixedAxisOf(spec, axis));
 }
 
-// The sum of the sizes of all windows.
-int64_t WindowElements(const ItemGroups& groups) {
-  int64_t total = 0;
-  for (int64_t index = 0; index < groups.size(); ++index) {
-    const ItemGroup group = groups[index];
-    int64_t elements = group.items.size();
-    for (const Windows& windows : group.windows) {
-      elements = SaturatingMul(elements, windows.TotalWidth());
-    }
-    total = SaturatingAdd(total, elements);
-  }
-  return total;
-}
-
 absl::Status DescribeOutputs(const Spec& spec, std::span<const Windows> pooled, PlanState& plan) {
   plan.output = {OutputDType(plan.input.dtype, spec.reduction), plan.input.shape};
   for (int axis = 0; axis < plan.pooled_axes; ++axis) {
@@ -127,7 +113,7 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
                       WindowsMaySkipBlocks(plan.layout());
   plan.empty_window_bits = EmptyWindowBits(plan.output.dtype, spec);
   const bool adaptive = !spec.output_size.empty() && !spec.regions;
-  int64_t read = adaptive ? Product(input.shape) : WindowElements(plan.groups);
+  int64_t read = adaptive ? Product(input.shape) : plan.groups.Work();
   if (Overlap(plan.layout()) >= kSlidOverlap) read = std::min(read, SlidingWork(plan.layout()));
   plan.work = SaturatingAdd(read, Product(plan.output.shape));
   return absl::OkStatus();

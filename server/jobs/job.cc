@@ -28,22 +28,6 @@ int64_t BytesHeld(const Spec& spec) {
   return bytes;
 }
 
-// The cells that spans read of one plane. Planning takes time with the product of how deeply each
-// axis's spans nest, which is at most the root of this, so it is held to the limit beforehand.
-int64_t CellsInSpans(const TensorInfo& input, const Spec& spec) {
-  const int64_t most = ByteSize(input).value_or(0);
-  int64_t cells = spec.spans.empty() ? 0 : 1;
-  for (const std::vector<Window>& spans : spec.spans) {
-    int64_t width = 0;
-    for (const auto [start, end] : spans) {
-      if (start < 0 || start > end || end > most) return 0;  // Left for the plan to name.
-      width = SaturatingAdd(width, end - start);
-    }
-    cells = internal::SaturatingMul(cells, width);
-  }
-  return cells;
-}
-
 absl::Status StreamEndedError() {
   return absl::FailedPreconditionError("the stream's input has already ended");
 }
@@ -59,9 +43,6 @@ absl::Status AppendAll(Job::Pieces pieces, Stream& stream) {
 
 absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data,
                       CopiedBytes copied_bytes) {
-  int64_t cells = 0;
-  for (const Spec& spec : specs) cells = SaturatingAdd(cells, CellsInSpans(input, spec));
-  ADAPTPOOL_RETURN_IF_ERROR(CheckCost({.work = cells}, "one plane of the job"));
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Plan> plans, CreatePlans(input, specs));
   Cost cost = TotalCost(plans);
   if (copied_bytes != nullptr) {

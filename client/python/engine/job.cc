@@ -65,7 +65,7 @@ Job::Job(std::string_view dtype, std::vector<int64_t> shape, Storage storage, co
     : input_{DTypeNamed(dtype), std::move(shape)},
       storage_(std::move(storage)),
       operator_(ValueOrRaise(Operator::Create(input_, ReadSpecs(specs, masks_at_run), storage_))),
-      work_(TotalCost(operator_.plans()).work),
+      work_(std::max(TotalCost(operator_.plans()).work, *ByteSize(input_) / SizeOf(input_.dtype))),
       result_type_(std::move(result_type)),
       on_pytorchs_threads_(on_pytorchs_threads) {
   for (size_t spec = 0; spec < specs.size(); ++spec) {
@@ -166,10 +166,9 @@ nb::object Job::Backward(nb::handle output_gradient, nb::handle saved) const {
   }
   std::span<std::byte> inputs;
   nb::object gradient = gradient_->Make(inputs);
-  RunOnThreads(std::max(work_, std::ssize(inputs) / SizeOf(input_.dtype)), on_pytorchs_threads_,
-               std::nullopt, [&](const RunOptions& options) {
-                 return operator_.Backward(outputs, kept, inputs, options);
-               });
+  RunOnThreads(work_, on_pytorchs_threads_, std::nullopt, [&](const RunOptions& options) {
+    return operator_.Backward(outputs, kept, inputs, options);
+  });
   return gradient;
 }
 

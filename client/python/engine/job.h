@@ -60,7 +60,7 @@ class Job {
   TensorInfo input_;
   Storage storage_;
   Operator operator_;
-  int64_t work_;
+  int64_t work_;  // At least the input's elements, all of which a gather or a gradient touches.
   std::vector<Output> outputs_;
   mutable std::optional<Output> gradient_;  // Made on first use, under the GIL.
   nanobind::object result_type_;
