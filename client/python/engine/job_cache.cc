@@ -140,7 +140,8 @@ class Cache {
     const int64_t cost =
         entry.job != nullptr ? std::min<int64_t>(entry.job->work() >> 16, 7) + 1 : 2;
     Entries dropped;  // Their destructors may run Python, so they go last.
-    if ((cost_ += cost) > kMostCost) {
+    cost_ += cost;
+    if (cost_ > kMostCost) {
       dropped.swap(entries_);
       cost_ = cost;
     }

@@ -62,7 +62,7 @@ void Bind(nb::module_& module) {
 
   ImportNumPy();
 
-  using namespace nb::literals;
+  using nb::literals::operator""_a;
   nb::class_<Job>(module, "Job")
       .def("__init__", &MakeJob, "dtype"_a, "shape"_a, "strides"_a, "specs"_a,
            "big_endian"_a = false, "result_type"_a = nb::none(), "masks_at_run"_a = false,

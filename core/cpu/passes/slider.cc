@@ -17,9 +17,8 @@ namespace {
 constexpr int64_t kPackedBytes = 8192;
 
 // Calls `widen(from, to)` for each step from windows of 1 term to those of `width`. A max may
-// overlap its narrower windows. A sum adds single terms for what they leave over, before those
-// windows, so a step rounds a cell at most kMostCombined - 1 times, and all of a block's steps
-// under 48.
+// overlap its narrower windows. A sum adds single terms for what they leave over, and adds those
+// first. It then rounds a cell about twice for each doubling, so some 50 times in a block at most.
 template <class Widen>
 void ForEachStep(int64_t width, bool adds, Widen widen) {
   if (width == 1) return;
