@@ -17,9 +17,17 @@ def holding_stream(stub, output_size):
     return OpenStream(stub, max_header(OPENING.shape, output_size), *chunks(OPENING.tobytes()))
 
 
-def endless_request():
-    """Fixed pools that read 4 * 10**12 elements: far longer than a test waits."""
-    request = max_request(np.zeros(4_000_000, np.float32))
-    request.specs[0].MergeFrom(pb.Spec(kernel=[3_900_000], stride=[1], return_indices=True))
-    request.specs.extend([request.specs[0]] * 9)
+def whole_spans(x, count):
+    """Spans that each read all of a signal. The engine shares no work between them."""
+    return np.tile(np.int32([0, len(x)]), (count, 1))
+
+
+def rereading_request(x, count):
+    request, spans = max_request(x), whole_spans(x, count)
+    request.specs[0].spans.add(dtype=pb.DTYPE_INT32, shape=spans.shape, data=spans.tobytes())
     return request
+
+
+def endless_request():
+    """It reads 2 * 10**12 elements: far longer than a test waits."""
+    return rereading_request(np.zeros(4_000_000, np.float32), 500_000)

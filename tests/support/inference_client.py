@@ -33,9 +33,11 @@ def json_body(x, **parameters):
     return json.dumps({"inputs": inputs, "parameters": parameters}).encode()
 
 
-def binary_body(x, **parameters):
+def binary_body(x, spans=None, **parameters):
     """Gives the body and its headers. The reply is to be binary too."""
     inputs = [describe("input", x) | {"parameters": {"binary_data_size": x.nbytes}}]
+    if spans is not None:
+        inputs.append(describe("spans", spans) | {"data": spans.tolist()})
     text = json.dumps({"inputs": inputs, "parameters": parameters | {"binary_data_output": True}})
     return text.encode() + x.tobytes(), {JSON_LENGTH: len(text)}
 

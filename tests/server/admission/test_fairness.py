@@ -18,6 +18,7 @@ from tests.server.sample_requests import (
     ROOM_FOR_ENDLESS,
     endless_request,
     holding_stream,
+    rereading_request,
 )
 from tests.support.freezing import frozen
 from tests.support.observe import (
@@ -167,9 +168,8 @@ def test_long_jobs_yield_to_a_shorter_one_of_their_class(start_server, threads):
     time.sleep(0.2)
 
     # Its windows add up to 2 * 10**8 elements, which puts it among the longest jobs.
-    request = max_request(np.arange(30_000, dtype=np.float32))
-    request.specs[0].MergeFrom(pb.Spec(kernel=[20_000], stride=[1]))
+    request = rereading_request(np.arange(20_000, dtype=np.float32), 10_000)
     output = stub.Pool(request, timeout=PATIENCE_SECONDS).results[0].output.data
-    assert output == np.arange(19_999, 30_000, dtype=np.float32).tobytes()
+    assert output == np.full(10_000, 19_999, np.float32).tobytes()
     assert all(call.cancel() for call in endless)
     wait_until_idle(server)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.server.refusals import fails_with
+from tests.server.sample_requests import whole_spans
 from tests.support.inference_client import call_grpc, describe, messages
 from tests.support.observe import WITH_METRICS, wait_for_metric, wait_until, wait_until_idle
 from tests.support.plain_client import open_channel
@@ -103,14 +104,14 @@ def test_a_bad_request_says_why(server, tensor, fields, words):
 def test_the_timeout_stops_a_job_which_is_counted_and_logged(start_server):
     server = start_server(*WITH_METRICS, "--max-work", 10**15)
     x = np.zeros(4_000_000, np.float32)
-    hours = {"kernel": 2_000_000, "stride": 1, "timeout": 200_000}
+    spans = whole_spans(x, 500_000)
     with fails_with("DEADLINE_EXCEEDED", "timeout"):
         infer(
             server,
-            [describe("input", x)],
+            [describe("input", x), describe("spans", spans)],
             model="avg_pool1d",
-            parameters={name: {"int64_param": value} for name, value in hours.items()},
-            raw_input_contents=[x.tobytes()],
+            parameters={"timeout": {"int64_param": 200_000}},
+            raw_input_contents=[x.tobytes(), spans.tobytes()],
             id="slow",
         )
     wait_until_idle(server)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from tests.server.refusals import failed_start
-from tests.server.sample_requests import OPENING, holding_stream
+from tests.server.sample_requests import OPENING, holding_stream, whole_spans
 from tests.support.certificates import make_certificates
 from tests.support.inference_client import (
     MAX_1D,
@@ -221,7 +221,7 @@ def test_idle_and_slow_clients_are_dropped_and_their_bytes_freed(start_server):
 def test_a_job_stops_at_its_timeout_or_when_its_client_hangs_up(start_server):
     server = start_server(*WITH_HTTP, *WITH_METRICS, "--max-work", 10**15)
     path, x = "/v2/models/avg_pool1d/infer", np.zeros(4_000_000, np.float32)
-    hours = {"kernel": 2_000_000, "stride": 1}
+    hours = {"spans": whole_spans(x, 100_000)}
     assert fetch(server, path, *binary_body(x, **hours, timeout=200_000)).status == 504
     wait_until_idle(server)
 
