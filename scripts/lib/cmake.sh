@@ -29,7 +29,8 @@ configure() {
 }
 
 # Instrumented kernels are slow to compile, so a suite that is not about them takes AVX2 and scalar.
-export FEW_SIMD_TARGETS=-DHWY_DISABLED_TARGETS=HWY_AVX3+HWY_SSE4+HWY_SSSE3
+# This is the complement of their bits, in characters that need no quotes.
+export FEW_SIMD_TARGETS=-DHWY_DISABLED_TARGETS=-1-HWY_AVX2-HWY_EMU128-HWY_SCALAR
 
 # configure_with_clang DIR FLAGS [CMAKE_ARG...]: for the linter and the sanitizers, so with
 # assertions on. Clang takes the toolchain's standard library.
