@@ -6,6 +6,7 @@ import signal
 import subprocess
 import tempfile
 import time
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class ServerProcess:
 
         # A file, since a pipe that nobody reads would block the server.
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._log.close)
         self.process = subprocess.Popen(
             [SERVER_BIN, *args], env=environment, stdout=self._log, stderr=self._log
         )

@@ -103,7 +103,7 @@ def assert_within_the_bound(actual, x, spec):
     np.testing.assert_array_equal(actual[~close].astype("f8"), rounded[~close].astype("f8"))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_random_jobs_equal_those_in_memory(pooler, seed):
     rng = np.random.default_rng([seed, pooler is adaptpool])

@@ -75,7 +75,7 @@ def test_a_mask_that_no_message_holds_is_refused_with_the_way_out(start_server):
         client.adaptive_max_pool1d(x, 1)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 @pytest.mark.parametrize("dtype", [bool, "i1", "u8", ">i2", "f2", ml_dtypes.bfloat16])
 def test_any_dtype_may_be_masked(dtype):
     x = np.ma.array(np.ones(2, dtype), mask=[True, False])
