@@ -29,7 +29,9 @@ absl::Status CheckAxisCount(const char* field, size_t entries);
 
 absl::Status CheckOutputSizes(std::span<const int64_t> output_size);
 
-inline bool Adds(Reduction reduction) { return reduction >= Reduction::kAvg; }
+inline bool Adds(Reduction reduction) {
+  return reduction == Reduction::kAvg || reduction == Reduction::kSum;
+}
 
 // With the defaults filled in. The spec's lists have passed their check of length.
 FixedAxis FixedAxisOf(const Spec& spec, size_t axis);

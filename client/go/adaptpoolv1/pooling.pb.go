@@ -119,6 +119,10 @@ const (
 	// The sum. Floats keep their dtype; signed integers give int64 and unsigned ones uint64, exactly,
 	// but a sum of 64-bit integers wraps.
 	Reduction_REDUCTION_SUM Reduction = 4
+	// The commonest value, and of equally common ones the least. NaN if the window holds one.
+	Reduction_REDUCTION_MODE Reduction = 5
+	// The middle value, and of two the lower. NaN if the window holds one.
+	Reduction_REDUCTION_MEDIAN Reduction = 6
 )
 
 // Enum value maps for Reduction.
@@ -129,6 +133,8 @@ var (
 		2: "REDUCTION_MIN",
 		3: "REDUCTION_AVG",
 		4: "REDUCTION_SUM",
+		5: "REDUCTION_MODE",
+		6: "REDUCTION_MEDIAN",
 	}
 	Reduction_value = map[string]int32{
 		"REDUCTION_UNSPECIFIED": 0,
@@ -136,6 +142,8 @@ var (
 		"REDUCTION_MIN":         2,
 		"REDUCTION_AVG":         3,
 		"REDUCTION_SUM":         4,
+		"REDUCTION_MODE":        5,
+		"REDUCTION_MEDIAN":      6,
 	}
 )
 
@@ -166,11 +174,65 @@ func (Reduction) EnumDescriptor() ([]byte, []int) {
 	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{1}
 }
 
+// How an adaptive avg or sum treats a cell that lies on the edge between two windows.
+type WindowRule int32
+
+const (
+	// WINDOW_RULE_OVERLAP for an avg. An error for a sum whose sizes do not divide.
+	WindowRule_WINDOW_RULE_UNSPECIFIED WindowRule = 0
+	// Both windows take all of it, as in PyTorch.
+	WindowRule_WINDOW_RULE_OVERLAP WindowRule = 1
+	// Output i of O covers the real interval [i*L/O, (i+1)*L/O) of an axis of length L, and a cell
+	// counts by the share of it that lies inside. Sums are conserved.
+	WindowRule_WINDOW_RULE_AREA WindowRule = 2
+)
+
+// Enum value maps for WindowRule.
+var (
+	WindowRule_name = map[int32]string{
+		0: "WINDOW_RULE_UNSPECIFIED",
+		1: "WINDOW_RULE_OVERLAP",
+		2: "WINDOW_RULE_AREA",
+	}
+	WindowRule_value = map[string]int32{
+		"WINDOW_RULE_UNSPECIFIED": 0,
+		"WINDOW_RULE_OVERLAP":     1,
+		"WINDOW_RULE_AREA":        2,
+	}
+)
+
+func (x WindowRule) Enum() *WindowRule {
+	p := new(WindowRule)
+	*p = x
+	return p
+}
+
+func (x WindowRule) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WindowRule) Descriptor() protoreflect.EnumDescriptor {
+	return file_adaptpool_v1_pooling_proto_enumTypes[2].Descriptor()
+}
+
+func (WindowRule) Type() protoreflect.EnumType {
+	return &file_adaptpool_v1_pooling_proto_enumTypes[2]
+}
+
+func (x WindowRule) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use WindowRule.Descriptor instead.
+func (WindowRule) EnumDescriptor() ([]byte, []int) {
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{2}
+}
+
 // A dense, row-major tensor. Its elements are in `data` or in `values`, never both.
 type Tensor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Required with `data`. With `values` it defaults to float32, to float64 for `regions`, to int64
-	// for `spans`, and to uint8 for `mask`.
+	// Required with `data`. With `values` it defaults to float32, to float64 for `regions` and
+	// `weights`, to int64 for `spans`, and to uint8 for `mask`.
 	Dtype Dtype `protobuf:"varint,1,opt,name=dtype,proto3,enum=adaptpool.v1.Dtype" json:"dtype,omitempty"`
 	// The length of each axis; 32 axes at most.
 	Shape []int64 `protobuf:"varint,2,rep,packed,name=shape,proto3" json:"shape,omitempty"`
@@ -270,7 +332,7 @@ type Spec struct {
 	// With `output_size`, for a padded batch: the valid length of the first pooled axis for each item
 	// of axis 0, from 0 to that axis's length.
 	Lengths []int64 `protobuf:"varint,10,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
-	// With `output_size` and max, for ROI pooling: a tensor [K,5] of any dtype whose rows are
+	// With `output_size`, for ROI pooling: a tensor [K,5] of any dtype whose rows are
 	// (batch, x1, y1, x2, y2). An input [N,C,H,W] gives [K,C,oh,ow]; channels-last gives [K,oh,ow,C].
 	Regions *Tensor `protobuf:"bytes,11,opt,name=regions,proto3" json:"regions,omitempty"`
 	// With `regions`: what the corners are multiplied by. Defaults to 1.
@@ -301,7 +363,16 @@ type Spec struct {
 	// -9223372036854775806. Setting more than one of the three is an error.
 	IgnoreInt64 *int64 `protobuf:"varint,20,opt,name=ignore_int64,json=ignoreInt64,proto3,oneof" json:"ignore_int64,omitempty"`
 	// The same, for one of 2^63 or more.
-	IgnoreUint64  *uint64 `protobuf:"varint,21,opt,name=ignore_uint64,json=ignoreUint64,proto3,oneof" json:"ignore_uint64,omitempty"`
+	IgnoreUint64 *uint64 `protobuf:"varint,21,opt,name=ignore_uint64,json=ignoreUint64,proto3,oneof" json:"ignore_uint64,omitempty"`
+	// With avg or sum: the output's dtype, in place of the reduction's own. It is any float dtype, or
+	// for an avg of integers the input's, which gives the exact mean rounded to nearest even.
+	OutputDtype Dtype `protobuf:"varint,22,opt,name=output_dtype,json=outputDtype,proto3,enum=adaptpool.v1.Dtype" json:"output_dtype,omitempty"`
+	// With `output_size` and avg or sum.
+	Windows WindowRule `protobuf:"varint,23,opt,name=windows,proto3,enum=adaptpool.v1.WindowRule" json:"windows,omitempty"`
+	// With avg or sum: finite floats of at least 0. Avg is sum(w*x)/sum(w), sum is sum(w*x), and a
+	// weight of 0 leaves its cell out. The shape is one that `mask` may have, in which any axis may be
+	// 1. It travels whole, also in a stream's header.
+	Weights       *Tensor `protobuf:"bytes,24,opt,name=weights,proto3" json:"weights,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -483,6 +554,27 @@ func (x *Spec) GetIgnoreUint64() uint64 {
 	return 0
 }
 
+func (x *Spec) GetOutputDtype() Dtype {
+	if x != nil {
+		return x.OutputDtype
+	}
+	return Dtype_DTYPE_UNSPECIFIED
+}
+
+func (x *Spec) GetWindows() WindowRule {
+	if x != nil {
+		return x.Windows
+	}
+	return WindowRule_WINDOW_RULE_UNSPECIFIED
+}
+
+func (x *Spec) GetWeights() *Tensor {
+	if x != nil {
+		return x.Weights
+	}
+	return nil
+}
+
 // What one spec gives. Where its tensors' bytes follow each other, they are in this order.
 type Result struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -546,21 +638,97 @@ func (x *Result) GetCounts() *Tensor {
 	return nil
 }
 
+// A tensor that the server reads for itself, from a folder that it was given by `--source NAME=DIR`.
+type File struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// NAME/path, of a .npy, .npz or .safetensors file. NOT_FOUND unless that is a regular file
+	// beneath the folder.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The tensor's name in an archive. It may be unset if there is only one.
+	Member string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// If set, the job is FAILED_PRECONDITION unless the file has this many bytes.
+	Size *int64 `protobuf:"varint,3,opt,name=size,proto3,oneof" json:"size,omitempty"`
+	// Likewise for the time of its last change, in whole seconds since 1970.
+	Mtime         *int64 `protobuf:"varint,4,opt,name=mtime,proto3,oneof" json:"mtime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *File) Reset() {
+	*x = File{}
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *File) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*File) ProtoMessage() {}
+
+func (x *File) ProtoReflect() protoreflect.Message {
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use File.ProtoReflect.Descriptor instead.
+func (*File) Descriptor() ([]byte, []int) {
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *File) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *File) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *File) GetSize() int64 {
+	if x != nil && x.Size != nil {
+		return *x.Size
+	}
+	return 0
+}
+
+func (x *File) GetMtime() int64 {
+	if x != nil && x.Mtime != nil {
+		return *x.Mtime
+	}
+	return 0
+}
+
 type PoolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Required.
+	// Set one of this and `file`.
 	Input *Tensor `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
 	// One or more ways to pool the input.
 	Specs []*Spec `protobuf:"bytes,2,rep,name=specs,proto3" json:"specs,omitempty"`
 	// A label for the job, echoed in the reply and the server's log.
-	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The input, by name. It may have any size.
+	File          *File `protobuf:"bytes,4,opt,name=file,proto3" json:"file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PoolRequest) Reset() {
 	*x = PoolRequest{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[3]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -572,7 +740,7 @@ func (x *PoolRequest) String() string {
 func (*PoolRequest) ProtoMessage() {}
 
 func (x *PoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[3]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -585,7 +753,7 @@ func (x *PoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolRequest.ProtoReflect.Descriptor instead.
 func (*PoolRequest) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{3}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PoolRequest) GetInput() *Tensor {
@@ -609,6 +777,13 @@ func (x *PoolRequest) GetName() string {
 	return ""
 }
 
+func (x *PoolRequest) GetFile() *File {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
 type PoolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One per spec, in order.
@@ -621,7 +796,7 @@ type PoolResponse struct {
 
 func (x *PoolResponse) Reset() {
 	*x = PoolResponse{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[4]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +808,7 @@ func (x *PoolResponse) String() string {
 func (*PoolResponse) ProtoMessage() {}
 
 func (x *PoolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[4]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +821,7 @@ func (x *PoolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolResponse.ProtoReflect.Descriptor instead.
 func (*PoolResponse) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{4}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PoolResponse) GetResults() []*Result {
@@ -672,7 +847,7 @@ type PoolBatchRequest struct {
 
 func (x *PoolBatchRequest) Reset() {
 	*x = PoolBatchRequest{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[5]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +859,7 @@ func (x *PoolBatchRequest) String() string {
 func (*PoolBatchRequest) ProtoMessage() {}
 
 func (x *PoolBatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[5]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +872,7 @@ func (x *PoolBatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolBatchRequest.ProtoReflect.Descriptor instead.
 func (*PoolBatchRequest) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{5}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PoolBatchRequest) GetRequests() []*PoolRequest {
@@ -717,7 +892,7 @@ type PoolBatchResponse struct {
 
 func (x *PoolBatchResponse) Reset() {
 	*x = PoolBatchResponse{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[6]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +904,7 @@ func (x *PoolBatchResponse) String() string {
 func (*PoolBatchResponse) ProtoMessage() {}
 
 func (x *PoolBatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[6]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +917,7 @@ func (x *PoolBatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolBatchResponse.ProtoReflect.Descriptor instead.
 func (*PoolBatchResponse) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{6}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PoolBatchResponse) GetItems() []*BatchItem {
@@ -755,7 +930,8 @@ func (x *PoolBatchResponse) GetItems() []*BatchItem {
 // The outcome of one request of a batch.
 type BatchItem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A gRPC status code: 0 (OK), 3 (INVALID_ARGUMENT) or 8 (RESOURCE_EXHAUSTED).
+	// A gRPC status code: 0 (OK), 3 (INVALID_ARGUMENT) or 8 (RESOURCE_EXHAUSTED); for a `file`, also
+	// 5 (NOT_FOUND) or 9 (FAILED_PRECONDITION).
 	Code int32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
 	// Why the request failed.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
@@ -767,7 +943,7 @@ type BatchItem struct {
 
 func (x *BatchItem) Reset() {
 	*x = BatchItem{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[7]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +955,7 @@ func (x *BatchItem) String() string {
 func (*BatchItem) ProtoMessage() {}
 
 func (x *BatchItem) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[7]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +968,7 @@ func (x *BatchItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchItem.ProtoReflect.Descriptor instead.
 func (*BatchItem) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{7}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *BatchItem) GetCode() int32 {
@@ -829,7 +1005,7 @@ type PoolStreamRequest struct {
 
 func (x *PoolStreamRequest) Reset() {
 	*x = PoolStreamRequest{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[8]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +1017,7 @@ func (x *PoolStreamRequest) String() string {
 func (*PoolStreamRequest) ProtoMessage() {}
 
 func (x *PoolStreamRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[8]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +1030,7 @@ func (x *PoolStreamRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolStreamRequest.ProtoReflect.Descriptor instead.
 func (*PoolStreamRequest) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{8}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *PoolStreamRequest) GetPart() isPoolStreamRequest_Part {
@@ -887,7 +1063,8 @@ type isPoolStreamRequest_Part interface {
 }
 
 type PoolStreamRequest_Header struct {
-	// The first message, and only the first. Its input has a dtype and a shape but no elements.
+	// The first message, and only the first. Its input has a dtype and a shape but no elements. With
+	// a `file`, no chunks follow.
 	Header *PoolRequest `protobuf:"bytes,1,opt,name=header,proto3,oneof"`
 }
 
@@ -913,7 +1090,7 @@ type PoolStreamResponse struct {
 
 func (x *PoolStreamResponse) Reset() {
 	*x = PoolStreamResponse{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[9]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1102,7 @@ func (x *PoolStreamResponse) String() string {
 func (*PoolStreamResponse) ProtoMessage() {}
 
 func (x *PoolStreamResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[9]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1115,7 @@ func (x *PoolStreamResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolStreamResponse.ProtoReflect.Descriptor instead.
 func (*PoolStreamResponse) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{9}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *PoolStreamResponse) GetPart() isPoolStreamResponse_Part {
@@ -997,7 +1174,7 @@ type ExplainRequest struct {
 
 func (x *ExplainRequest) Reset() {
 	*x = ExplainRequest{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[10]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1186,7 @@ func (x *ExplainRequest) String() string {
 func (*ExplainRequest) ProtoMessage() {}
 
 func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[10]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1199,7 @@ func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
 func (*ExplainRequest) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{10}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ExplainRequest) GetInputSize() []int64 {
@@ -1049,7 +1226,7 @@ type ExplainResponse struct {
 
 func (x *ExplainResponse) Reset() {
 	*x = ExplainResponse{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[11]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1061,7 +1238,7 @@ func (x *ExplainResponse) String() string {
 func (*ExplainResponse) ProtoMessage() {}
 
 func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[11]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1074,7 +1251,7 @@ func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
 func (*ExplainResponse) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{11}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ExplainResponse) GetAxes() []*AxisExplanation {
@@ -1104,7 +1281,7 @@ type AxisExplanation struct {
 
 func (x *AxisExplanation) Reset() {
 	*x = AxisExplanation{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[12]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1116,7 +1293,7 @@ func (x *AxisExplanation) String() string {
 func (*AxisExplanation) ProtoMessage() {}
 
 func (x *AxisExplanation) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[12]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1129,7 +1306,7 @@ func (x *AxisExplanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AxisExplanation.ProtoReflect.Descriptor instead.
 func (*AxisExplanation) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{12}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AxisExplanation) GetInputSize() int64 {
@@ -1185,7 +1362,7 @@ type Window struct {
 
 func (x *Window) Reset() {
 	*x = Window{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[13]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1374,7 @@ func (x *Window) String() string {
 func (*Window) ProtoMessage() {}
 
 func (x *Window) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[13]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1387,7 @@ func (x *Window) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Window.ProtoReflect.Descriptor instead.
 func (*Window) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{13}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Window) GetStart() int64 {
@@ -1238,7 +1415,7 @@ type FixedPool struct {
 
 func (x *FixedPool) Reset() {
 	*x = FixedPool{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[14]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1427,7 @@ func (x *FixedPool) String() string {
 func (*FixedPool) ProtoMessage() {}
 
 func (x *FixedPool) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[14]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1440,7 @@ func (x *FixedPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FixedPool.ProtoReflect.Descriptor instead.
 func (*FixedPool) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{14}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *FixedPool) GetKernel() int64 {
@@ -1303,7 +1480,7 @@ type Recipe struct {
 
 func (x *Recipe) Reset() {
 	*x = Recipe{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[15]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1315,7 +1492,7 @@ func (x *Recipe) String() string {
 func (*Recipe) ProtoMessage() {}
 
 func (x *Recipe) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[15]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1328,7 +1505,7 @@ func (x *Recipe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Recipe.ProtoReflect.Descriptor instead.
 func (*Recipe) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{15}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Recipe) GetKernel() int64 {
@@ -1367,7 +1544,7 @@ type GetInfoRequest struct {
 
 func (x *GetInfoRequest) Reset() {
 	*x = GetInfoRequest{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[16]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1556,7 @@ func (x *GetInfoRequest) String() string {
 func (*GetInfoRequest) ProtoMessage() {}
 
 func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[16]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1569,7 @@ func (x *GetInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetInfoRequest) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{16}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{17}
 }
 
 type GetInfoResponse struct {
@@ -1403,14 +1580,16 @@ type GetInfoResponse struct {
 	SimdTarget string  `protobuf:"bytes,2,opt,name=simd_target,json=simdTarget,proto3" json:"simd_target,omitempty"`
 	Limits     *Limits `protobuf:"bytes,3,opt,name=limits,proto3" json:"limits,omitempty"`
 	// Whether each of its `unix:PATH` addresses has a socket `PATH.memory`, for MemoryRequest.
-	SharedMemory  bool `protobuf:"varint,4,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
+	SharedMemory bool `protobuf:"varint,4,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
+	// The names of the folders in which a `File` may lie.
+	Sources       []string `protobuf:"bytes,5,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetInfoResponse) Reset() {
 	*x = GetInfoResponse{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[17]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1422,7 +1601,7 @@ func (x *GetInfoResponse) String() string {
 func (*GetInfoResponse) ProtoMessage() {}
 
 func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[17]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1435,7 +1614,7 @@ func (x *GetInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetInfoResponse) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{17}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetInfoResponse) GetVersion() string {
@@ -1466,6 +1645,13 @@ func (x *GetInfoResponse) GetSharedMemory() bool {
 	return false
 }
 
+func (x *GetInfoResponse) GetSources() []string {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
 // Each limit has the name of the server's flag that sets it.
 type Limits struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1488,7 +1674,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[18]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1500,7 +1686,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[18]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1513,7 +1699,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{18}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Limits) GetThreads() int32 {
@@ -1584,7 +1770,7 @@ type MemoryRequest struct {
 
 func (x *MemoryRequest) Reset() {
 	*x = MemoryRequest{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[19]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1596,7 +1782,7 @@ func (x *MemoryRequest) String() string {
 func (*MemoryRequest) ProtoMessage() {}
 
 func (x *MemoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[19]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1609,7 +1795,7 @@ func (x *MemoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryRequest.ProtoReflect.Descriptor instead.
 func (*MemoryRequest) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{19}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *MemoryRequest) GetAttach() bool {
@@ -1653,7 +1839,7 @@ type SharedBytes struct {
 
 func (x *SharedBytes) Reset() {
 	*x = SharedBytes{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[20]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +1851,7 @@ func (x *SharedBytes) String() string {
 func (*SharedBytes) ProtoMessage() {}
 
 func (x *SharedBytes) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[20]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +1864,7 @@ func (x *SharedBytes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedBytes.ProtoReflect.Descriptor instead.
 func (*SharedBytes) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{20}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SharedBytes) GetToken() []byte {
@@ -1723,7 +1909,7 @@ type MemoryResponse struct {
 
 func (x *MemoryResponse) Reset() {
 	*x = MemoryResponse{}
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[21]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1921,7 @@ func (x *MemoryResponse) String() string {
 func (*MemoryResponse) ProtoMessage() {}
 
 func (x *MemoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_adaptpool_v1_pooling_proto_msgTypes[21]
+	mi := &file_adaptpool_v1_pooling_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1934,7 @@ func (x *MemoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryResponse.ProtoReflect.Descriptor instead.
 func (*MemoryResponse) Descriptor() ([]byte, []int) {
-	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{21}
+	return file_adaptpool_v1_pooling_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *MemoryResponse) GetCode() int32 {
@@ -1795,7 +1981,7 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\x05dtype\x18\x01 \x01(\x0e2\x13.adaptpool.v1.DtypeR\x05dtype\x12\x14\n" +
 	"\x05shape\x18\x02 \x03(\x03R\x05shape\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x16\n" +
-	"\x06values\x18\x04 \x03(\x01R\x06values\"\xd7\x06\n" +
+	"\x06values\x18\x04 \x03(\x01R\x06values\"\xf3\a\n" +
 	"\x04Spec\x125\n" +
 	"\treduction\x18\x01 \x01(\x0e2\x17.adaptpool.v1.ReductionR\treduction\x12\x1f\n" +
 	"\voutput_size\x18\x02 \x03(\x03R\n" +
@@ -1820,7 +2006,10 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\rreturn_counts\x18\x12 \x01(\bR\freturnCounts\x12\x1b\n" +
 	"\tmin_count\x18\x13 \x01(\x03R\bminCount\x12&\n" +
 	"\fignore_int64\x18\x14 \x01(\x03H\x04R\vignoreInt64\x88\x01\x01\x12(\n" +
-	"\rignore_uint64\x18\x15 \x01(\x04H\x05R\fignoreUint64\x88\x01\x01B\a\n" +
+	"\rignore_uint64\x18\x15 \x01(\x04H\x05R\fignoreUint64\x88\x01\x01\x126\n" +
+	"\foutput_dtype\x18\x16 \x01(\x0e2\x13.adaptpool.v1.DtypeR\voutputDtype\x122\n" +
+	"\awindows\x18\x17 \x01(\x0e2\x18.adaptpool.v1.WindowRuleR\awindows\x12.\n" +
+	"\aweights\x18\x18 \x01(\v2\x14.adaptpool.v1.TensorR\aweightsB\a\n" +
 	"\x05_axisB\x10\n" +
 	"\x0e_count_paddingB\x10\n" +
 	"\x0e_spatial_scaleB\t\n" +
@@ -1830,11 +2019,19 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\x06Result\x12,\n" +
 	"\x06output\x18\x01 \x01(\v2\x14.adaptpool.v1.TensorR\x06output\x12.\n" +
 	"\aindices\x18\x02 \x01(\v2\x14.adaptpool.v1.TensorR\aindices\x12,\n" +
-	"\x06counts\x18\x03 \x01(\v2\x14.adaptpool.v1.TensorR\x06counts\"w\n" +
+	"\x06counts\x18\x03 \x01(\v2\x14.adaptpool.v1.TensorR\x06counts\"y\n" +
+	"\x04File\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\tR\x06member\x12\x17\n" +
+	"\x04size\x18\x03 \x01(\x03H\x00R\x04size\x88\x01\x01\x12\x19\n" +
+	"\x05mtime\x18\x04 \x01(\x03H\x01R\x05mtime\x88\x01\x01B\a\n" +
+	"\x05_sizeB\b\n" +
+	"\x06_mtime\"\x9f\x01\n" +
 	"\vPoolRequest\x12*\n" +
 	"\x05input\x18\x01 \x01(\v2\x14.adaptpool.v1.TensorR\x05input\x12(\n" +
 	"\x05specs\x18\x02 \x03(\v2\x12.adaptpool.v1.SpecR\x05specs\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"R\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12&\n" +
+	"\x04file\x18\x04 \x01(\v2\x12.adaptpool.v1.FileR\x04file\"R\n" +
 	"\fPoolResponse\x12.\n" +
 	"\aresults\x18\x01 \x03(\v2\x14.adaptpool.v1.ResultR\aresults\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"I\n" +
@@ -1884,13 +2081,14 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\vfirst_wrong\x18\x04 \x01(\x03H\x00R\n" +
 	"firstWrong\x88\x01\x01B\x0e\n" +
 	"\f_first_wrong\"\x10\n" +
-	"\x0eGetInfoRequest\"\x9f\x01\n" +
+	"\x0eGetInfoRequest\"\xb9\x01\n" +
 	"\x0fGetInfoResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1f\n" +
 	"\vsimd_target\x18\x02 \x01(\tR\n" +
 	"simdTarget\x12,\n" +
 	"\x06limits\x18\x03 \x01(\v2\x14.adaptpool.v1.LimitsR\x06limits\x12#\n" +
-	"\rshared_memory\x18\x04 \x01(\bR\fsharedMemory\"\x83\x02\n" +
+	"\rshared_memory\x18\x04 \x01(\bR\fsharedMemory\x12\x18\n" +
+	"\asources\x18\x05 \x03(\tR\asources\"\x83\x02\n" +
 	"\x06Limits\x12\x18\n" +
 	"\athreads\x18\x01 \x01(\x05R\athreads\x12#\n" +
 	"\rmemory_budget\x18\x02 \x01(\x03R\fmemoryBudget\x12(\n" +
@@ -1929,13 +2127,20 @@ const file_adaptpool_v1_pooling_proto_rawDesc = "" +
 	"\fDTYPE_UINT16\x10\n" +
 	"\x12\x10\n" +
 	"\fDTYPE_UINT32\x10\v\x12\x10\n" +
-	"\fDTYPE_UINT64\x10\f*r\n" +
+	"\fDTYPE_UINT64\x10\f*\x9c\x01\n" +
 	"\tReduction\x12\x19\n" +
 	"\x15REDUCTION_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rREDUCTION_MAX\x10\x01\x12\x11\n" +
 	"\rREDUCTION_MIN\x10\x02\x12\x11\n" +
 	"\rREDUCTION_AVG\x10\x03\x12\x11\n" +
-	"\rREDUCTION_SUM\x10\x042\x82\x03\n" +
+	"\rREDUCTION_SUM\x10\x04\x12\x12\n" +
+	"\x0eREDUCTION_MODE\x10\x05\x12\x14\n" +
+	"\x10REDUCTION_MEDIAN\x10\x06*X\n" +
+	"\n" +
+	"WindowRule\x12\x1b\n" +
+	"\x17WINDOW_RULE_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13WINDOW_RULE_OVERLAP\x10\x01\x12\x14\n" +
+	"\x10WINDOW_RULE_AREA\x10\x022\x82\x03\n" +
 	"\x0ePoolingService\x12=\n" +
 	"\x04Pool\x12\x19.adaptpool.v1.PoolRequest\x1a\x1a.adaptpool.v1.PoolResponse\x12L\n" +
 	"\tPoolBatch\x12\x1e.adaptpool.v1.PoolBatchRequest\x1a\x1f.adaptpool.v1.PoolBatchResponse\x12S\n" +
@@ -1956,76 +2161,82 @@ func file_adaptpool_v1_pooling_proto_rawDescGZIP() []byte {
 	return file_adaptpool_v1_pooling_proto_rawDescData
 }
 
-var file_adaptpool_v1_pooling_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_adaptpool_v1_pooling_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_adaptpool_v1_pooling_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_adaptpool_v1_pooling_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_adaptpool_v1_pooling_proto_goTypes = []any{
 	(Dtype)(0),                 // 0: adaptpool.v1.Dtype
 	(Reduction)(0),             // 1: adaptpool.v1.Reduction
-	(*Tensor)(nil),             // 2: adaptpool.v1.Tensor
-	(*Spec)(nil),               // 3: adaptpool.v1.Spec
-	(*Result)(nil),             // 4: adaptpool.v1.Result
-	(*PoolRequest)(nil),        // 5: adaptpool.v1.PoolRequest
-	(*PoolResponse)(nil),       // 6: adaptpool.v1.PoolResponse
-	(*PoolBatchRequest)(nil),   // 7: adaptpool.v1.PoolBatchRequest
-	(*PoolBatchResponse)(nil),  // 8: adaptpool.v1.PoolBatchResponse
-	(*BatchItem)(nil),          // 9: adaptpool.v1.BatchItem
-	(*PoolStreamRequest)(nil),  // 10: adaptpool.v1.PoolStreamRequest
-	(*PoolStreamResponse)(nil), // 11: adaptpool.v1.PoolStreamResponse
-	(*ExplainRequest)(nil),     // 12: adaptpool.v1.ExplainRequest
-	(*ExplainResponse)(nil),    // 13: adaptpool.v1.ExplainResponse
-	(*AxisExplanation)(nil),    // 14: adaptpool.v1.AxisExplanation
-	(*Window)(nil),             // 15: adaptpool.v1.Window
-	(*FixedPool)(nil),          // 16: adaptpool.v1.FixedPool
-	(*Recipe)(nil),             // 17: adaptpool.v1.Recipe
-	(*GetInfoRequest)(nil),     // 18: adaptpool.v1.GetInfoRequest
-	(*GetInfoResponse)(nil),    // 19: adaptpool.v1.GetInfoResponse
-	(*Limits)(nil),             // 20: adaptpool.v1.Limits
-	(*MemoryRequest)(nil),      // 21: adaptpool.v1.MemoryRequest
-	(*SharedBytes)(nil),        // 22: adaptpool.v1.SharedBytes
-	(*MemoryResponse)(nil),     // 23: adaptpool.v1.MemoryResponse
+	(WindowRule)(0),            // 2: adaptpool.v1.WindowRule
+	(*Tensor)(nil),             // 3: adaptpool.v1.Tensor
+	(*Spec)(nil),               // 4: adaptpool.v1.Spec
+	(*Result)(nil),             // 5: adaptpool.v1.Result
+	(*File)(nil),               // 6: adaptpool.v1.File
+	(*PoolRequest)(nil),        // 7: adaptpool.v1.PoolRequest
+	(*PoolResponse)(nil),       // 8: adaptpool.v1.PoolResponse
+	(*PoolBatchRequest)(nil),   // 9: adaptpool.v1.PoolBatchRequest
+	(*PoolBatchResponse)(nil),  // 10: adaptpool.v1.PoolBatchResponse
+	(*BatchItem)(nil),          // 11: adaptpool.v1.BatchItem
+	(*PoolStreamRequest)(nil),  // 12: adaptpool.v1.PoolStreamRequest
+	(*PoolStreamResponse)(nil), // 13: adaptpool.v1.PoolStreamResponse
+	(*ExplainRequest)(nil),     // 14: adaptpool.v1.ExplainRequest
+	(*ExplainResponse)(nil),    // 15: adaptpool.v1.ExplainResponse
+	(*AxisExplanation)(nil),    // 16: adaptpool.v1.AxisExplanation
+	(*Window)(nil),             // 17: adaptpool.v1.Window
+	(*FixedPool)(nil),          // 18: adaptpool.v1.FixedPool
+	(*Recipe)(nil),             // 19: adaptpool.v1.Recipe
+	(*GetInfoRequest)(nil),     // 20: adaptpool.v1.GetInfoRequest
+	(*GetInfoResponse)(nil),    // 21: adaptpool.v1.GetInfoResponse
+	(*Limits)(nil),             // 22: adaptpool.v1.Limits
+	(*MemoryRequest)(nil),      // 23: adaptpool.v1.MemoryRequest
+	(*SharedBytes)(nil),        // 24: adaptpool.v1.SharedBytes
+	(*MemoryResponse)(nil),     // 25: adaptpool.v1.MemoryResponse
 }
 var file_adaptpool_v1_pooling_proto_depIdxs = []int32{
 	0,  // 0: adaptpool.v1.Tensor.dtype:type_name -> adaptpool.v1.Dtype
 	1,  // 1: adaptpool.v1.Spec.reduction:type_name -> adaptpool.v1.Reduction
 	0,  // 2: adaptpool.v1.Spec.index_dtype:type_name -> adaptpool.v1.Dtype
-	2,  // 3: adaptpool.v1.Spec.regions:type_name -> adaptpool.v1.Tensor
-	2,  // 4: adaptpool.v1.Spec.mask:type_name -> adaptpool.v1.Tensor
-	2,  // 5: adaptpool.v1.Spec.spans:type_name -> adaptpool.v1.Tensor
-	2,  // 6: adaptpool.v1.Result.output:type_name -> adaptpool.v1.Tensor
-	2,  // 7: adaptpool.v1.Result.indices:type_name -> adaptpool.v1.Tensor
-	2,  // 8: adaptpool.v1.Result.counts:type_name -> adaptpool.v1.Tensor
-	2,  // 9: adaptpool.v1.PoolRequest.input:type_name -> adaptpool.v1.Tensor
-	3,  // 10: adaptpool.v1.PoolRequest.specs:type_name -> adaptpool.v1.Spec
-	4,  // 11: adaptpool.v1.PoolResponse.results:type_name -> adaptpool.v1.Result
-	5,  // 12: adaptpool.v1.PoolBatchRequest.requests:type_name -> adaptpool.v1.PoolRequest
-	9,  // 13: adaptpool.v1.PoolBatchResponse.items:type_name -> adaptpool.v1.BatchItem
-	6,  // 14: adaptpool.v1.BatchItem.response:type_name -> adaptpool.v1.PoolResponse
-	5,  // 15: adaptpool.v1.PoolStreamRequest.header:type_name -> adaptpool.v1.PoolRequest
-	6,  // 16: adaptpool.v1.PoolStreamResponse.header:type_name -> adaptpool.v1.PoolResponse
-	14, // 17: adaptpool.v1.ExplainResponse.axes:type_name -> adaptpool.v1.AxisExplanation
-	15, // 18: adaptpool.v1.AxisExplanation.windows:type_name -> adaptpool.v1.Window
-	16, // 19: adaptpool.v1.AxisExplanation.fixed:type_name -> adaptpool.v1.FixedPool
-	17, // 20: adaptpool.v1.AxisExplanation.recipe:type_name -> adaptpool.v1.Recipe
-	20, // 21: adaptpool.v1.GetInfoResponse.limits:type_name -> adaptpool.v1.Limits
-	5,  // 22: adaptpool.v1.MemoryRequest.header:type_name -> adaptpool.v1.PoolRequest
-	22, // 23: adaptpool.v1.MemoryRequest.outputs:type_name -> adaptpool.v1.SharedBytes
-	22, // 24: adaptpool.v1.MemoryRequest.input:type_name -> adaptpool.v1.SharedBytes
-	6,  // 25: adaptpool.v1.MemoryResponse.response:type_name -> adaptpool.v1.PoolResponse
-	5,  // 26: adaptpool.v1.PoolingService.Pool:input_type -> adaptpool.v1.PoolRequest
-	7,  // 27: adaptpool.v1.PoolingService.PoolBatch:input_type -> adaptpool.v1.PoolBatchRequest
-	10, // 28: adaptpool.v1.PoolingService.PoolStream:input_type -> adaptpool.v1.PoolStreamRequest
-	12, // 29: adaptpool.v1.PoolingService.Explain:input_type -> adaptpool.v1.ExplainRequest
-	18, // 30: adaptpool.v1.PoolingService.GetInfo:input_type -> adaptpool.v1.GetInfoRequest
-	6,  // 31: adaptpool.v1.PoolingService.Pool:output_type -> adaptpool.v1.PoolResponse
-	8,  // 32: adaptpool.v1.PoolingService.PoolBatch:output_type -> adaptpool.v1.PoolBatchResponse
-	11, // 33: adaptpool.v1.PoolingService.PoolStream:output_type -> adaptpool.v1.PoolStreamResponse
-	13, // 34: adaptpool.v1.PoolingService.Explain:output_type -> adaptpool.v1.ExplainResponse
-	19, // 35: adaptpool.v1.PoolingService.GetInfo:output_type -> adaptpool.v1.GetInfoResponse
-	31, // [31:36] is the sub-list for method output_type
-	26, // [26:31] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	3,  // 3: adaptpool.v1.Spec.regions:type_name -> adaptpool.v1.Tensor
+	3,  // 4: adaptpool.v1.Spec.mask:type_name -> adaptpool.v1.Tensor
+	3,  // 5: adaptpool.v1.Spec.spans:type_name -> adaptpool.v1.Tensor
+	0,  // 6: adaptpool.v1.Spec.output_dtype:type_name -> adaptpool.v1.Dtype
+	2,  // 7: adaptpool.v1.Spec.windows:type_name -> adaptpool.v1.WindowRule
+	3,  // 8: adaptpool.v1.Spec.weights:type_name -> adaptpool.v1.Tensor
+	3,  // 9: adaptpool.v1.Result.output:type_name -> adaptpool.v1.Tensor
+	3,  // 10: adaptpool.v1.Result.indices:type_name -> adaptpool.v1.Tensor
+	3,  // 11: adaptpool.v1.Result.counts:type_name -> adaptpool.v1.Tensor
+	3,  // 12: adaptpool.v1.PoolRequest.input:type_name -> adaptpool.v1.Tensor
+	4,  // 13: adaptpool.v1.PoolRequest.specs:type_name -> adaptpool.v1.Spec
+	6,  // 14: adaptpool.v1.PoolRequest.file:type_name -> adaptpool.v1.File
+	5,  // 15: adaptpool.v1.PoolResponse.results:type_name -> adaptpool.v1.Result
+	7,  // 16: adaptpool.v1.PoolBatchRequest.requests:type_name -> adaptpool.v1.PoolRequest
+	11, // 17: adaptpool.v1.PoolBatchResponse.items:type_name -> adaptpool.v1.BatchItem
+	8,  // 18: adaptpool.v1.BatchItem.response:type_name -> adaptpool.v1.PoolResponse
+	7,  // 19: adaptpool.v1.PoolStreamRequest.header:type_name -> adaptpool.v1.PoolRequest
+	8,  // 20: adaptpool.v1.PoolStreamResponse.header:type_name -> adaptpool.v1.PoolResponse
+	16, // 21: adaptpool.v1.ExplainResponse.axes:type_name -> adaptpool.v1.AxisExplanation
+	17, // 22: adaptpool.v1.AxisExplanation.windows:type_name -> adaptpool.v1.Window
+	18, // 23: adaptpool.v1.AxisExplanation.fixed:type_name -> adaptpool.v1.FixedPool
+	19, // 24: adaptpool.v1.AxisExplanation.recipe:type_name -> adaptpool.v1.Recipe
+	22, // 25: adaptpool.v1.GetInfoResponse.limits:type_name -> adaptpool.v1.Limits
+	7,  // 26: adaptpool.v1.MemoryRequest.header:type_name -> adaptpool.v1.PoolRequest
+	24, // 27: adaptpool.v1.MemoryRequest.outputs:type_name -> adaptpool.v1.SharedBytes
+	24, // 28: adaptpool.v1.MemoryRequest.input:type_name -> adaptpool.v1.SharedBytes
+	8,  // 29: adaptpool.v1.MemoryResponse.response:type_name -> adaptpool.v1.PoolResponse
+	7,  // 30: adaptpool.v1.PoolingService.Pool:input_type -> adaptpool.v1.PoolRequest
+	9,  // 31: adaptpool.v1.PoolingService.PoolBatch:input_type -> adaptpool.v1.PoolBatchRequest
+	12, // 32: adaptpool.v1.PoolingService.PoolStream:input_type -> adaptpool.v1.PoolStreamRequest
+	14, // 33: adaptpool.v1.PoolingService.Explain:input_type -> adaptpool.v1.ExplainRequest
+	20, // 34: adaptpool.v1.PoolingService.GetInfo:input_type -> adaptpool.v1.GetInfoRequest
+	8,  // 35: adaptpool.v1.PoolingService.Pool:output_type -> adaptpool.v1.PoolResponse
+	10, // 36: adaptpool.v1.PoolingService.PoolBatch:output_type -> adaptpool.v1.PoolBatchResponse
+	13, // 37: adaptpool.v1.PoolingService.PoolStream:output_type -> adaptpool.v1.PoolStreamResponse
+	15, // 38: adaptpool.v1.PoolingService.Explain:output_type -> adaptpool.v1.ExplainResponse
+	21, // 39: adaptpool.v1.PoolingService.GetInfo:output_type -> adaptpool.v1.GetInfoResponse
+	35, // [35:40] is the sub-list for method output_type
+	30, // [30:35] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_adaptpool_v1_pooling_proto_init() }
@@ -2034,22 +2245,23 @@ func file_adaptpool_v1_pooling_proto_init() {
 		return
 	}
 	file_adaptpool_v1_pooling_proto_msgTypes[1].OneofWrappers = []any{}
-	file_adaptpool_v1_pooling_proto_msgTypes[8].OneofWrappers = []any{
+	file_adaptpool_v1_pooling_proto_msgTypes[3].OneofWrappers = []any{}
+	file_adaptpool_v1_pooling_proto_msgTypes[9].OneofWrappers = []any{
 		(*PoolStreamRequest_Header)(nil),
 		(*PoolStreamRequest_Chunk)(nil),
 	}
-	file_adaptpool_v1_pooling_proto_msgTypes[9].OneofWrappers = []any{
+	file_adaptpool_v1_pooling_proto_msgTypes[10].OneofWrappers = []any{
 		(*PoolStreamResponse_Header)(nil),
 		(*PoolStreamResponse_Chunk)(nil),
 	}
-	file_adaptpool_v1_pooling_proto_msgTypes[15].OneofWrappers = []any{}
+	file_adaptpool_v1_pooling_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_adaptpool_v1_pooling_proto_rawDesc), len(file_adaptpool_v1_pooling_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   22,
+			NumEnums:      3,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -17,7 +17,13 @@ inline constexpr int kMaxPooledAxes = 3;
 // An output size that keeps the axis's length: PyTorch's `None`.
 inline constexpr int64_t kKeepSize = -1;
 
-enum class Reduction : uint8_t { kMax, kMin, kAvg, kSum };
+enum class Reduction : uint8_t { kMax, kMin, kAvg, kSum, kMode, kMedian };
+
+// How an adaptive avg or sum treats a cell that lies on the edge between two windows.
+enum class WindowRule : uint8_t {
+  kOverlap,  // Both take all of it, as in PyTorch.
+  kArea,     // Each takes the share that lies inside it.
+};
 
 // The cells [start, end) of one axis.
 struct Window {
@@ -45,6 +51,14 @@ struct Mask {
   std::shared_ptr<const void> owner = nullptr;
   // With this `tensor` has no data, and each run of an Operator is given its own.
   bool given_at_run = false;
+};
+
+// Finite floats of at least 0, one for each cell. The shape is one that a mask may have, in which
+// any axis may be 1. They are read where they lie if they can be, so they must outlive every Plan
+// made from the spec.
+struct Weights {
+  TensorView tensor;
+  std::shared_ptr<const void> owner = nullptr;
 };
 
 // What to pool, and how. Set one of `output_size`, `kernel` and `spans`: the number of entries is
@@ -92,6 +106,14 @@ struct Spec {
   bool return_counts = false;
   // A window that keeps fewer cells is a window with no cell.
   int64_t min_count = 0;
+
+  // For avg and sum, any float dtype. For an avg of integers, also the input's own.
+  std::optional<DType> output_dtype = std::nullopt;
+  // For an adaptive avg or sum. An avg's default is kOverlap, and a sum whose sizes do not divide
+  // must choose.
+  std::optional<WindowRule> windows = std::nullopt;
+  // For avg and sum. A weight of 0 leaves its cell out.
+  std::optional<Weights> weights = std::nullopt;
 };
 
 // Reads `Spec::lengths` from a tensor [N] of any dtype that holds whole numbers.

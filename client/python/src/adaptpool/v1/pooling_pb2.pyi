@@ -29,6 +29,14 @@ class Reduction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REDUCTION_MIN: _ClassVar[Reduction]
     REDUCTION_AVG: _ClassVar[Reduction]
     REDUCTION_SUM: _ClassVar[Reduction]
+    REDUCTION_MODE: _ClassVar[Reduction]
+    REDUCTION_MEDIAN: _ClassVar[Reduction]
+
+class WindowRule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    WINDOW_RULE_UNSPECIFIED: _ClassVar[WindowRule]
+    WINDOW_RULE_OVERLAP: _ClassVar[WindowRule]
+    WINDOW_RULE_AREA: _ClassVar[WindowRule]
 DTYPE_UNSPECIFIED: Dtype
 DTYPE_FLOAT32: Dtype
 DTYPE_FLOAT64: Dtype
@@ -47,6 +55,11 @@ REDUCTION_MAX: Reduction
 REDUCTION_MIN: Reduction
 REDUCTION_AVG: Reduction
 REDUCTION_SUM: Reduction
+REDUCTION_MODE: Reduction
+REDUCTION_MEDIAN: Reduction
+WINDOW_RULE_UNSPECIFIED: WindowRule
+WINDOW_RULE_OVERLAP: WindowRule
+WINDOW_RULE_AREA: WindowRule
 
 class Tensor(_message.Message):
     __slots__ = ("dtype", "shape", "data", "values")
@@ -61,7 +74,7 @@ class Tensor(_message.Message):
     def __init__(self, dtype: _Optional[_Union[Dtype, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., values: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class Spec(_message.Message):
-    __slots__ = ("reduction", "output_size", "axis", "return_indices", "index_dtype", "kernel", "stride", "padding", "count_padding", "lengths", "regions", "spatial_scale", "mask", "ignore", "ceil_mode", "dilation", "spans", "return_counts", "min_count", "ignore_int64", "ignore_uint64")
+    __slots__ = ("reduction", "output_size", "axis", "return_indices", "index_dtype", "kernel", "stride", "padding", "count_padding", "lengths", "regions", "spatial_scale", "mask", "ignore", "ceil_mode", "dilation", "spans", "return_counts", "min_count", "ignore_int64", "ignore_uint64", "output_dtype", "windows", "weights")
     REDUCTION_FIELD_NUMBER: _ClassVar[int]
     OUTPUT_SIZE_FIELD_NUMBER: _ClassVar[int]
     AXIS_FIELD_NUMBER: _ClassVar[int]
@@ -83,6 +96,9 @@ class Spec(_message.Message):
     MIN_COUNT_FIELD_NUMBER: _ClassVar[int]
     IGNORE_INT64_FIELD_NUMBER: _ClassVar[int]
     IGNORE_UINT64_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_DTYPE_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     reduction: Reduction
     output_size: _containers.RepeatedScalarFieldContainer[int]
     axis: int
@@ -104,7 +120,10 @@ class Spec(_message.Message):
     min_count: int
     ignore_int64: int
     ignore_uint64: int
-    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ..., mask: _Optional[_Union[Tensor, _Mapping]] = ..., ignore: _Optional[float] = ..., ceil_mode: bool = ..., dilation: _Optional[_Iterable[int]] = ..., spans: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., return_counts: bool = ..., min_count: _Optional[int] = ..., ignore_int64: _Optional[int] = ..., ignore_uint64: _Optional[int] = ...) -> None: ...
+    output_dtype: Dtype
+    windows: WindowRule
+    weights: Tensor
+    def __init__(self, reduction: _Optional[_Union[Reduction, str]] = ..., output_size: _Optional[_Iterable[int]] = ..., axis: _Optional[int] = ..., return_indices: bool = ..., index_dtype: _Optional[_Union[Dtype, str]] = ..., kernel: _Optional[_Iterable[int]] = ..., stride: _Optional[_Iterable[int]] = ..., padding: _Optional[_Iterable[int]] = ..., count_padding: bool = ..., lengths: _Optional[_Iterable[int]] = ..., regions: _Optional[_Union[Tensor, _Mapping]] = ..., spatial_scale: _Optional[float] = ..., mask: _Optional[_Union[Tensor, _Mapping]] = ..., ignore: _Optional[float] = ..., ceil_mode: bool = ..., dilation: _Optional[_Iterable[int]] = ..., spans: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., return_counts: bool = ..., min_count: _Optional[int] = ..., ignore_int64: _Optional[int] = ..., ignore_uint64: _Optional[int] = ..., output_dtype: _Optional[_Union[Dtype, str]] = ..., windows: _Optional[_Union[WindowRule, str]] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ("output", "indices", "counts")
@@ -116,15 +135,29 @@ class Result(_message.Message):
     counts: Tensor
     def __init__(self, output: _Optional[_Union[Tensor, _Mapping]] = ..., indices: _Optional[_Union[Tensor, _Mapping]] = ..., counts: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
+class File(_message.Message):
+    __slots__ = ("name", "member", "size", "mtime")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    MTIME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    member: str
+    size: int
+    mtime: int
+    def __init__(self, name: _Optional[str] = ..., member: _Optional[str] = ..., size: _Optional[int] = ..., mtime: _Optional[int] = ...) -> None: ...
+
 class PoolRequest(_message.Message):
-    __slots__ = ("input", "specs", "name")
+    __slots__ = ("input", "specs", "name", "file")
     INPUT_FIELD_NUMBER: _ClassVar[int]
     SPECS_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
     input: Tensor
     specs: _containers.RepeatedCompositeFieldContainer[Spec]
     name: str
-    def __init__(self, input: _Optional[_Union[Tensor, _Mapping]] = ..., specs: _Optional[_Iterable[_Union[Spec, _Mapping]]] = ..., name: _Optional[str] = ...) -> None: ...
+    file: File
+    def __init__(self, input: _Optional[_Union[Tensor, _Mapping]] = ..., specs: _Optional[_Iterable[_Union[Spec, _Mapping]]] = ..., name: _Optional[str] = ..., file: _Optional[_Union[File, _Mapping]] = ...) -> None: ...
 
 class PoolResponse(_message.Message):
     __slots__ = ("results", "name")
@@ -237,16 +270,18 @@ class GetInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetInfoResponse(_message.Message):
-    __slots__ = ("version", "simd_target", "limits", "shared_memory")
+    __slots__ = ("version", "simd_target", "limits", "shared_memory", "sources")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     SIMD_TARGET_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     SHARED_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
     version: str
     simd_target: str
     limits: Limits
     shared_memory: bool
-    def __init__(self, version: _Optional[str] = ..., simd_target: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., shared_memory: bool = ...) -> None: ...
+    sources: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, version: _Optional[str] = ..., simd_target: _Optional[str] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., shared_memory: bool = ..., sources: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Limits(_message.Message):
     __slots__ = ("threads", "memory_budget", "max_message_size", "max_calls", "max_work", "max_shared_regions", "max_shared_memory")

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file adaptpool/v1/pooling.proto.
  */
 export const file_adaptpool_v1_pooling: GenFile = /*@__PURE__*/
-  fileDesc("ChphZGFwdHBvb2wvdjEvcG9vbGluZy5wcm90bxIMYWRhcHRwb29sLnYxIlkKBlRlbnNvchIiCgVkdHlwZRgBIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRINCgVzaGFwZRgCIAMoAxIMCgRkYXRhGAMgASgMEg4KBnZhbHVlcxgEIAMoASL8BAoEU3BlYxIqCglyZWR1Y3Rpb24YASABKA4yFy5hZGFwdHBvb2wudjEuUmVkdWN0aW9uEhMKC291dHB1dF9zaXplGAIgAygDEhEKBGF4aXMYAyABKAVIAIgBARIWCg5yZXR1cm5faW5kaWNlcxgEIAEoCBIoCgtpbmRleF9kdHlwZRgFIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIOCgZrZXJuZWwYBiADKAMSDgoGc3RyaWRlGAcgAygDEg8KB3BhZGRpbmcYCCADKAMSGgoNY291bnRfcGFkZGluZxgJIAEoCEgBiAEBEg8KB2xlbmd0aHMYCiADKAMSJQoHcmVnaW9ucxgLIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISGgoNc3BhdGlhbF9zY2FsZRgMIAEoAUgCiAEBEiIKBG1hc2sYDSABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEhMKBmlnbm9yZRgOIAEoAUgDiAEBEhEKCWNlaWxfbW9kZRgPIAEoCBIQCghkaWxhdGlvbhgQIAMoAxIjCgVzcGFucxgRIAMoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISFQoNcmV0dXJuX2NvdW50cxgSIAEoCBIRCgltaW5fY291bnQYEyABKAMSGQoMaWdub3JlX2ludDY0GBQgASgDSASIAQESGgoNaWdub3JlX3VpbnQ2NBgVIAEoBEgFiAEBQgcKBV9heGlzQhAKDl9jb3VudF9wYWRkaW5nQhAKDl9zcGF0aWFsX3NjYWxlQgkKB19pZ25vcmVCDwoNX2lnbm9yZV9pbnQ2NEIQCg5faWdub3JlX3VpbnQ2NCJ7CgZSZXN1bHQSJAoGb3V0cHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIlCgdpbmRpY2VzGAIgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIkCgZjb3VudHMYAyABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yImMKC1Bvb2xSZXF1ZXN0EiMKBWlucHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIhCgVzcGVjcxgCIAMoCzISLmFkYXB0cG9vbC52MS5TcGVjEgwKBG5hbWUYAyABKAkiQwoMUG9vbFJlc3BvbnNlEiUKB3Jlc3VsdHMYASADKAsyFC5hZGFwdHBvb2wudjEuUmVzdWx0EgwKBG5hbWUYAiABKAkiPwoQUG9vbEJhdGNoUmVxdWVzdBIrCghyZXF1ZXN0cxgBIAMoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdCI7ChFQb29sQmF0Y2hSZXNwb25zZRImCgVpdGVtcxgBIAMoCzIXLmFkYXB0cG9vbC52MS5CYXRjaEl0ZW0iWAoJQmF0Y2hJdGVtEgwKBGNvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRIsCghyZXNwb25zZRgDIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2UiWQoRUG9vbFN0cmVhbVJlcXVlc3QSKwoGaGVhZGVyGAEgASgLMhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0SAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IlsKElBvb2xTdHJlYW1SZXNwb25zZRIsCgZoZWFkZXIYASABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlSAASDwoFY2h1bmsYAiABKAxIAEIGCgRwYXJ0IjkKDkV4cGxhaW5SZXF1ZXN0EhIKCmlucHV0X3NpemUYASADKAMSEwoLb3V0cHV0X3NpemUYAiADKAMiPgoPRXhwbGFpblJlc3BvbnNlEisKBGF4ZXMYASADKAsyHS5hZGFwdHBvb2wudjEuQXhpc0V4cGxhbmF0aW9uIsIBCg9BeGlzRXhwbGFuYXRpb24SEgoKaW5wdXRfc2l6ZRgBIAEoAxITCgtvdXRwdXRfc2l6ZRgCIAEoAxIlCgd3aW5kb3dzGAMgAygLMhQuYWRhcHRwb29sLnYxLldpbmRvdxIRCgl0cnVuY2F0ZWQYBCABKAgSJgoFZml4ZWQYBSABKAsyFy5hZGFwdHBvb2wudjEuRml4ZWRQb29sEiQKBnJlY2lwZRgGIAEoCzIULmFkYXB0cG9vbC52MS5SZWNpcGUiJAoGV2luZG93Eg0KBXN0YXJ0GAEgASgDEgsKA2VuZBgCIAEoAyI8CglGaXhlZFBvb2wSDgoGa2VybmVsGAEgASgDEg4KBnN0cmlkZRgCIAEoAxIPCgdwYWRkaW5nGAMgASgDImEKBlJlY2lwZRIOCgZrZXJuZWwYASABKAMSDgoGc3RyaWRlGAIgASgDEg0KBWV4YWN0GAMgASgIEhgKC2ZpcnN0X3dyb25nGAQgASgDSACIAQFCDgoMX2ZpcnN0X3dyb25nIhAKDkdldEluZm9SZXF1ZXN0InQKD0dldEluZm9SZXNwb25zZRIPCgd2ZXJzaW9uGAEgASgJEhMKC3NpbWRfdGFyZ2V0GAIgASgJEiQKBmxpbWl0cxgDIAEoCzIULmFkYXB0cG9vbC52MS5MaW1pdHMSFQoNc2hhcmVkX21lbW9yeRgEIAEoCCKmAQoGTGltaXRzEg8KB3RocmVhZHMYASABKAUSFQoNbWVtb3J5X2J1ZGdldBgCIAEoAxIYChBtYXhfbWVzc2FnZV9zaXplGAMgASgDEhEKCW1heF9jYWxscxgEIAEoBRIQCghtYXhfd29yaxgFIAEoAxIaChJtYXhfc2hhcmVkX3JlZ2lvbnMYBiABKAUSGQoRbWF4X3NoYXJlZF9tZW1vcnkYByABKAMioAEKDU1lbW9yeVJlcXVlc3QSDgoGYXR0YWNoGAEgASgIEikKBmhlYWRlchgCIAEoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdBIqCgdvdXRwdXRzGAMgASgLMhkuYWRhcHRwb29sLnYxLlNoYXJlZEJ5dGVzEigKBWlucHV0GAQgASgLMhkuYWRhcHRwb29sLnYxLlNoYXJlZEJ5dGVzIjoKC1NoYXJlZEJ5dGVzEg0KBXRva2VuGAEgASgMEg4KBm9mZnNldBgCIAEoAxIMCgRzaXplGAMgASgDIokBCg5NZW1vcnlSZXNwb25zZRIMCgRjb2RlGAEgASgFEg8KB21lc3NhZ2UYAiABKAkSDQoFdG9rZW4YAyABKAwSGwoTbmVlZGVkX291dHB1dF9ieXRlcxgEIAEoAxIsCghyZXNwb25zZRgFIAEoCzIaLmFkYXB0cG9vbC52MS5Qb29sUmVzcG9uc2Uq9QEKBUR0eXBlEhUKEURUWVBFX1VOU1BFQ0lGSUVEEAASEQoNRFRZUEVfRkxPQVQzMhABEhEKDURUWVBFX0ZMT0FUNjQQAhIRCg1EVFlQRV9GTE9BVDE2EAMSEgoORFRZUEVfQkZMT0FUMTYQBBIOCgpEVFlQRV9JTlQ4EAUSDwoLRFRZUEVfSU5UMTYQBhIPCgtEVFlQRV9JTlQzMhAHEg8KC0RUWVBFX0lOVDY0EAgSDwoLRFRZUEVfVUlOVDgQCRIQCgxEVFlQRV9VSU5UMTYQChIQCgxEVFlQRV9VSU5UMzIQCxIQCgxEVFlQRV9VSU5UNjQQDCpyCglSZWR1Y3Rpb24SGQoVUkVEVUNUSU9OX1VOU1BFQ0lGSUVEEAASEQoNUkVEVUNUSU9OX01BWBABEhEKDVJFRFVDVElPTl9NSU4QAhIRCg1SRURVQ1RJT05fQVZHEAMSEQoNUkVEVUNUSU9OX1NVTRAEMoIDCg5Qb29saW5nU2VydmljZRI9CgRQb29sEhkuYWRhcHRwb29sLnYxLlBvb2xSZXF1ZXN0GhouYWRhcHRwb29sLnYxLlBvb2xSZXNwb25zZRJMCglQb29sQmF0Y2gSHi5hZGFwdHBvb2wudjEuUG9vbEJhdGNoUmVxdWVzdBofLmFkYXB0cG9vbC52MS5Qb29sQmF0Y2hSZXNwb25zZRJTCgpQb29sU3RyZWFtEh8uYWRhcHRwb29sLnYxLlBvb2xTdHJlYW1SZXF1ZXN0GiAuYWRhcHRwb29sLnYxLlBvb2xTdHJlYW1SZXNwb25zZSgBMAESRgoHRXhwbGFpbhIcLmFkYXB0cG9vbC52MS5FeHBsYWluUmVxdWVzdBodLmFkYXB0cG9vbC52MS5FeHBsYWluUmVzcG9uc2USRgoHR2V0SW5mbxIcLmFkYXB0cG9vbC52MS5HZXRJbmZvUmVxdWVzdBodLmFkYXB0cG9vbC52MS5HZXRJbmZvUmVzcG9uc2VCI1ABWh9hZGFwdHBvb2wvY2xpZW50L2dvL2FkYXB0cG9vbHYxYgZwcm90bzM");
+  fileDesc("ChphZGFwdHBvb2wvdjEvcG9vbGluZy5wcm90bxIMYWRhcHRwb29sLnYxIlkKBlRlbnNvchIiCgVkdHlwZRgBIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRINCgVzaGFwZRgCIAMoAxIMCgRkYXRhGAMgASgMEg4KBnZhbHVlcxgEIAMoASL5BQoEU3BlYxIqCglyZWR1Y3Rpb24YASABKA4yFy5hZGFwdHBvb2wudjEuUmVkdWN0aW9uEhMKC291dHB1dF9zaXplGAIgAygDEhEKBGF4aXMYAyABKAVIAIgBARIWCg5yZXR1cm5faW5kaWNlcxgEIAEoCBIoCgtpbmRleF9kdHlwZRgFIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIOCgZrZXJuZWwYBiADKAMSDgoGc3RyaWRlGAcgAygDEg8KB3BhZGRpbmcYCCADKAMSGgoNY291bnRfcGFkZGluZxgJIAEoCEgBiAEBEg8KB2xlbmd0aHMYCiADKAMSJQoHcmVnaW9ucxgLIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISGgoNc3BhdGlhbF9zY2FsZRgMIAEoAUgCiAEBEiIKBG1hc2sYDSABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEhMKBmlnbm9yZRgOIAEoAUgDiAEBEhEKCWNlaWxfbW9kZRgPIAEoCBIQCghkaWxhdGlvbhgQIAMoAxIjCgVzcGFucxgRIAMoCzIULmFkYXB0cG9vbC52MS5UZW5zb3ISFQoNcmV0dXJuX2NvdW50cxgSIAEoCBIRCgltaW5fY291bnQYEyABKAMSGQoMaWdub3JlX2ludDY0GBQgASgDSASIAQESGgoNaWdub3JlX3VpbnQ2NBgVIAEoBEgFiAEBEikKDG91dHB1dF9kdHlwZRgWIAEoDjITLmFkYXB0cG9vbC52MS5EdHlwZRIpCgd3aW5kb3dzGBcgASgOMhguYWRhcHRwb29sLnYxLldpbmRvd1J1bGUSJQoHd2VpZ2h0cxgYIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3JCBwoFX2F4aXNCEAoOX2NvdW50X3BhZGRpbmdCEAoOX3NwYXRpYWxfc2NhbGVCCQoHX2lnbm9yZUIPCg1faWdub3JlX2ludDY0QhAKDl9pZ25vcmVfdWludDY0InsKBlJlc3VsdBIkCgZvdXRwdXQYASABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEiUKB2luZGljZXMYAiABKAsyFC5hZGFwdHBvb2wudjEuVGVuc29yEiQKBmNvdW50cxgDIAEoCzIULmFkYXB0cG9vbC52MS5UZW5zb3IiXgoERmlsZRIMCgRuYW1lGAEgASgJEg4KBm1lbWJlchgCIAEoCRIRCgRzaXplGAMgASgDSACIAQESEgoFbXRpbWUYBCABKANIAYgBAUIHCgVfc2l6ZUIICgZfbXRpbWUihQEKC1Bvb2xSZXF1ZXN0EiMKBWlucHV0GAEgASgLMhQuYWRhcHRwb29sLnYxLlRlbnNvchIhCgVzcGVjcxgCIAMoCzISLmFkYXB0cG9vbC52MS5TcGVjEgwKBG5hbWUYAyABKAkSIAoEZmlsZRgEIAEoCzISLmFkYXB0cG9vbC52MS5GaWxlIkMKDFBvb2xSZXNwb25zZRIlCgdyZXN1bHRzGAEgAygLMhQuYWRhcHRwb29sLnYxLlJlc3VsdBIMCgRuYW1lGAIgASgJIj8KEFBvb2xCYXRjaFJlcXVlc3QSKwoIcmVxdWVzdHMYASADKAsyGS5hZGFwdHBvb2wudjEuUG9vbFJlcXVlc3QiOwoRUG9vbEJhdGNoUmVzcG9uc2USJgoFaXRlbXMYASADKAsyFy5hZGFwdHBvb2wudjEuQmF0Y2hJdGVtIlgKCUJhdGNoSXRlbRIMCgRjb2RlGAEgASgFEg8KB21lc3NhZ2UYAiABKAkSLAoIcmVzcG9uc2UYAyABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlIlkKEVBvb2xTdHJlYW1SZXF1ZXN0EisKBmhlYWRlchgBIAEoCzIZLmFkYXB0cG9vbC52MS5Qb29sUmVxdWVzdEgAEg8KBWNodW5rGAIgASgMSABCBgoEcGFydCJbChJQb29sU3RyZWFtUmVzcG9uc2USLAoGaGVhZGVyGAEgASgLMhouYWRhcHRwb29sLnYxLlBvb2xSZXNwb25zZUgAEg8KBWNodW5rGAIgASgMSABCBgoEcGFydCI5Cg5FeHBsYWluUmVxdWVzdBISCgppbnB1dF9zaXplGAEgAygDEhMKC291dHB1dF9zaXplGAIgAygDIj4KD0V4cGxhaW5SZXNwb25zZRIrCgRheGVzGAEgAygLMh0uYWRhcHRwb29sLnYxLkF4aXNFeHBsYW5hdGlvbiLCAQoPQXhpc0V4cGxhbmF0aW9uEhIKCmlucHV0X3NpemUYASABKAMSEwoLb3V0cHV0X3NpemUYAiABKAMSJQoHd2luZG93cxgDIAMoCzIULmFkYXB0cG9vbC52MS5XaW5kb3cSEQoJdHJ1bmNhdGVkGAQgASgIEiYKBWZpeGVkGAUgASgLMhcuYWRhcHRwb29sLnYxLkZpeGVkUG9vbBIkCgZyZWNpcGUYBiABKAsyFC5hZGFwdHBvb2wudjEuUmVjaXBlIiQKBldpbmRvdxINCgVzdGFydBgBIAEoAxILCgNlbmQYAiABKAMiPAoJRml4ZWRQb29sEg4KBmtlcm5lbBgBIAEoAxIOCgZzdHJpZGUYAiABKAMSDwoHcGFkZGluZxgDIAEoAyJhCgZSZWNpcGUSDgoGa2VybmVsGAEgASgDEg4KBnN0cmlkZRgCIAEoAxINCgVleGFjdBgDIAEoCBIYCgtmaXJzdF93cm9uZxgEIAEoA0gAiAEBQg4KDF9maXJzdF93cm9uZyIQCg5HZXRJbmZvUmVxdWVzdCKFAQoPR2V0SW5mb1Jlc3BvbnNlEg8KB3ZlcnNpb24YASABKAkSEwoLc2ltZF90YXJnZXQYAiABKAkSJAoGbGltaXRzGAMgASgLMhQuYWRhcHRwb29sLnYxLkxpbWl0cxIVCg1zaGFyZWRfbWVtb3J5GAQgASgIEg8KB3NvdXJjZXMYBSADKAkipgEKBkxpbWl0cxIPCgd0aHJlYWRzGAEgASgFEhUKDW1lbW9yeV9idWRnZXQYAiABKAMSGAoQbWF4X21lc3NhZ2Vfc2l6ZRgDIAEoAxIRCgltYXhfY2FsbHMYBCABKAUSEAoIbWF4X3dvcmsYBSABKAMSGgoSbWF4X3NoYXJlZF9yZWdpb25zGAYgASgFEhkKEW1heF9zaGFyZWRfbWVtb3J5GAcgASgDIqABCg1NZW1vcnlSZXF1ZXN0Eg4KBmF0dGFjaBgBIAEoCBIpCgZoZWFkZXIYAiABKAsyGS5hZGFwdHBvb2wudjEuUG9vbFJlcXVlc3QSKgoHb3V0cHV0cxgDIAEoCzIZLmFkYXB0cG9vbC52MS5TaGFyZWRCeXRlcxIoCgVpbnB1dBgEIAEoCzIZLmFkYXB0cG9vbC52MS5TaGFyZWRCeXRlcyI6CgtTaGFyZWRCeXRlcxINCgV0b2tlbhgBIAEoDBIOCgZvZmZzZXQYAiABKAMSDAoEc2l6ZRgDIAEoAyKJAQoOTWVtb3J5UmVzcG9uc2USDAoEY29kZRgBIAEoBRIPCgdtZXNzYWdlGAIgASgJEg0KBXRva2VuGAMgASgMEhsKE25lZWRlZF9vdXRwdXRfYnl0ZXMYBCABKAMSLAoIcmVzcG9uc2UYBSABKAsyGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlKvUBCgVEdHlwZRIVChFEVFlQRV9VTlNQRUNJRklFRBAAEhEKDURUWVBFX0ZMT0FUMzIQARIRCg1EVFlQRV9GTE9BVDY0EAISEQoNRFRZUEVfRkxPQVQxNhADEhIKDkRUWVBFX0JGTE9BVDE2EAQSDgoKRFRZUEVfSU5UOBAFEg8KC0RUWVBFX0lOVDE2EAYSDwoLRFRZUEVfSU5UMzIQBxIPCgtEVFlQRV9JTlQ2NBAIEg8KC0RUWVBFX1VJTlQ4EAkSEAoMRFRZUEVfVUlOVDE2EAoSEAoMRFRZUEVfVUlOVDMyEAsSEAoMRFRZUEVfVUlOVDY0EAwqnAEKCVJlZHVjdGlvbhIZChVSRURVQ1RJT05fVU5TUEVDSUZJRUQQABIRCg1SRURVQ1RJT05fTUFYEAESEQoNUkVEVUNUSU9OX01JThACEhEKDVJFRFVDVElPTl9BVkcQAxIRCg1SRURVQ1RJT05fU1VNEAQSEgoOUkVEVUNUSU9OX01PREUQBRIUChBSRURVQ1RJT05fTUVESUFOEAYqWAoKV2luZG93UnVsZRIbChdXSU5ET1dfUlVMRV9VTlNQRUNJRklFRBAAEhcKE1dJTkRPV19SVUxFX09WRVJMQVAQARIUChBXSU5ET1dfUlVMRV9BUkVBEAIyggMKDlBvb2xpbmdTZXJ2aWNlEj0KBFBvb2wSGS5hZGFwdHBvb2wudjEuUG9vbFJlcXVlc3QaGi5hZGFwdHBvb2wudjEuUG9vbFJlc3BvbnNlEkwKCVBvb2xCYXRjaBIeLmFkYXB0cG9vbC52MS5Qb29sQmF0Y2hSZXF1ZXN0Gh8uYWRhcHRwb29sLnYxLlBvb2xCYXRjaFJlc3BvbnNlElMKClBvb2xTdHJlYW0SHy5hZGFwdHBvb2wudjEuUG9vbFN0cmVhbVJlcXVlc3QaIC5hZGFwdHBvb2wudjEuUG9vbFN0cmVhbVJlc3BvbnNlKAEwARJGCgdFeHBsYWluEhwuYWRhcHRwb29sLnYxLkV4cGxhaW5SZXF1ZXN0Gh0uYWRhcHRwb29sLnYxLkV4cGxhaW5SZXNwb25zZRJGCgdHZXRJbmZvEhwuYWRhcHRwb29sLnYxLkdldEluZm9SZXF1ZXN0Gh0uYWRhcHRwb29sLnYxLkdldEluZm9SZXNwb25zZUIjUAFaH2FkYXB0cG9vbC9jbGllbnQvZ28vYWRhcHRwb29sdjFiBnByb3RvMw");
 
 /**
  * A dense, row-major tensor. Its elements are in `data` or in `values`, never both.
@@ -21,8 +21,8 @@ export const file_adaptpool_v1_pooling: GenFile = /*@__PURE__*/
  */
 export type Tensor = Message<"adaptpool.v1.Tensor"> & {
   /**
-   * Required with `data`. With `values` it defaults to float32, to float64 for `regions`, to int64
-   * for `spans`, and to uint8 for `mask`.
+   * Required with `data`. With `values` it defaults to float32, to float64 for `regions` and
+   * `weights`, to int64 for `spans`, and to uint8 for `mask`.
    *
    * @generated from field: adaptpool.v1.Dtype dtype = 1;
    */
@@ -141,7 +141,7 @@ export type Spec = Message<"adaptpool.v1.Spec"> & {
   lengths: bigint[];
 
   /**
-   * With `output_size` and max, for ROI pooling: a tensor [K,5] of any dtype whose rows are
+   * With `output_size`, for ROI pooling: a tensor [K,5] of any dtype whose rows are
    * (batch, x1, y1, x2, y2). An input [N,C,H,W] gives [K,C,oh,ow]; channels-last gives [K,oh,ow,C].
    *
    * @generated from field: adaptpool.v1.Tensor regions = 11;
@@ -226,6 +226,30 @@ export type Spec = Message<"adaptpool.v1.Spec"> & {
    * @generated from field: optional uint64 ignore_uint64 = 21;
    */
   ignoreUint64?: bigint | undefined;
+
+  /**
+   * With avg or sum: the output's dtype, in place of the reduction's own. It is any float dtype, or
+   * for an avg of integers the input's, which gives the exact mean rounded to nearest even.
+   *
+   * @generated from field: adaptpool.v1.Dtype output_dtype = 22;
+   */
+  outputDtype: Dtype;
+
+  /**
+   * With `output_size` and avg or sum.
+   *
+   * @generated from field: adaptpool.v1.WindowRule windows = 23;
+   */
+  windows: WindowRule;
+
+  /**
+   * With avg or sum: finite floats of at least 0. Avg is sum(w*x)/sum(w), sum is sum(w*x), and a
+   * weight of 0 leaves its cell out. The shape is one that `mask` may have, in which any axis may be
+   * 1. It travels whole, also in a stream's header.
+   *
+   * @generated from field: adaptpool.v1.Tensor weights = 24;
+   */
+  weights?: Tensor | undefined;
 };
 
 /**
@@ -269,11 +293,54 @@ export const ResultSchema: GenMessage<Result> = /*@__PURE__*/
   messageDesc(file_adaptpool_v1_pooling, 2);
 
 /**
+ * A tensor that the server reads for itself, from a folder that it was given by `--source NAME=DIR`.
+ *
+ * @generated from message adaptpool.v1.File
+ */
+export type File = Message<"adaptpool.v1.File"> & {
+  /**
+   * NAME/path, of a .npy, .npz or .safetensors file. NOT_FOUND unless that is a regular file
+   * beneath the folder.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * The tensor's name in an archive. It may be unset if there is only one.
+   *
+   * @generated from field: string member = 2;
+   */
+  member: string;
+
+  /**
+   * If set, the job is FAILED_PRECONDITION unless the file has this many bytes.
+   *
+   * @generated from field: optional int64 size = 3;
+   */
+  size?: bigint | undefined;
+
+  /**
+   * Likewise for the time of its last change, in whole seconds since 1970.
+   *
+   * @generated from field: optional int64 mtime = 4;
+   */
+  mtime?: bigint | undefined;
+};
+
+/**
+ * Describes the message adaptpool.v1.File.
+ * Use `create(FileSchema)` to create a new message.
+ */
+export const FileSchema: GenMessage<File> = /*@__PURE__*/
+  messageDesc(file_adaptpool_v1_pooling, 3);
+
+/**
  * @generated from message adaptpool.v1.PoolRequest
  */
 export type PoolRequest = Message<"adaptpool.v1.PoolRequest"> & {
   /**
-   * Required.
+   * Set one of this and `file`.
    *
    * @generated from field: adaptpool.v1.Tensor input = 1;
    */
@@ -292,6 +359,13 @@ export type PoolRequest = Message<"adaptpool.v1.PoolRequest"> & {
    * @generated from field: string name = 3;
    */
   name: string;
+
+  /**
+   * The input, by name. It may have any size.
+   *
+   * @generated from field: adaptpool.v1.File file = 4;
+   */
+  file?: File | undefined;
 };
 
 /**
@@ -299,7 +373,7 @@ export type PoolRequest = Message<"adaptpool.v1.PoolRequest"> & {
  * Use `create(PoolRequestSchema)` to create a new message.
  */
 export const PoolRequestSchema: GenMessage<PoolRequest> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 3);
+  messageDesc(file_adaptpool_v1_pooling, 4);
 
 /**
  * @generated from message adaptpool.v1.PoolResponse
@@ -325,7 +399,7 @@ export type PoolResponse = Message<"adaptpool.v1.PoolResponse"> & {
  * Use `create(PoolResponseSchema)` to create a new message.
  */
 export const PoolResponseSchema: GenMessage<PoolResponse> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 4);
+  messageDesc(file_adaptpool_v1_pooling, 5);
 
 /**
  * @generated from message adaptpool.v1.PoolBatchRequest
@@ -342,7 +416,7 @@ export type PoolBatchRequest = Message<"adaptpool.v1.PoolBatchRequest"> & {
  * Use `create(PoolBatchRequestSchema)` to create a new message.
  */
 export const PoolBatchRequestSchema: GenMessage<PoolBatchRequest> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 5);
+  messageDesc(file_adaptpool_v1_pooling, 6);
 
 /**
  * @generated from message adaptpool.v1.PoolBatchResponse
@@ -361,7 +435,7 @@ export type PoolBatchResponse = Message<"adaptpool.v1.PoolBatchResponse"> & {
  * Use `create(PoolBatchResponseSchema)` to create a new message.
  */
 export const PoolBatchResponseSchema: GenMessage<PoolBatchResponse> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 6);
+  messageDesc(file_adaptpool_v1_pooling, 7);
 
 /**
  * The outcome of one request of a batch.
@@ -370,7 +444,8 @@ export const PoolBatchResponseSchema: GenMessage<PoolBatchResponse> = /*@__PURE_
  */
 export type BatchItem = Message<"adaptpool.v1.BatchItem"> & {
   /**
-   * A gRPC status code: 0 (OK), 3 (INVALID_ARGUMENT) or 8 (RESOURCE_EXHAUSTED).
+   * A gRPC status code: 0 (OK), 3 (INVALID_ARGUMENT) or 8 (RESOURCE_EXHAUSTED); for a `file`, also
+   * 5 (NOT_FOUND) or 9 (FAILED_PRECONDITION).
    *
    * @generated from field: int32 code = 1;
    */
@@ -396,7 +471,7 @@ export type BatchItem = Message<"adaptpool.v1.BatchItem"> & {
  * Use `create(BatchItemSchema)` to create a new message.
  */
 export const BatchItemSchema: GenMessage<BatchItem> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 7);
+  messageDesc(file_adaptpool_v1_pooling, 8);
 
 /**
  * @generated from message adaptpool.v1.PoolStreamRequest
@@ -407,7 +482,8 @@ export type PoolStreamRequest = Message<"adaptpool.v1.PoolStreamRequest"> & {
    */
   part: {
     /**
-     * The first message, and only the first. Its input has a dtype and a shape but no elements.
+     * The first message, and only the first. Its input has a dtype and a shape but no elements. With
+     * a `file`, no chunks follow.
      *
      * @generated from field: adaptpool.v1.PoolRequest header = 1;
      */
@@ -429,7 +505,7 @@ export type PoolStreamRequest = Message<"adaptpool.v1.PoolStreamRequest"> & {
  * Use `create(PoolStreamRequestSchema)` to create a new message.
  */
 export const PoolStreamRequestSchema: GenMessage<PoolStreamRequest> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 8);
+  messageDesc(file_adaptpool_v1_pooling, 9);
 
 /**
  * @generated from message adaptpool.v1.PoolStreamResponse
@@ -463,7 +539,7 @@ export type PoolStreamResponse = Message<"adaptpool.v1.PoolStreamResponse"> & {
  * Use `create(PoolStreamResponseSchema)` to create a new message.
  */
 export const PoolStreamResponseSchema: GenMessage<PoolStreamResponse> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 9);
+  messageDesc(file_adaptpool_v1_pooling, 10);
 
 /**
  * @generated from message adaptpool.v1.ExplainRequest
@@ -489,7 +565,7 @@ export type ExplainRequest = Message<"adaptpool.v1.ExplainRequest"> & {
  * Use `create(ExplainRequestSchema)` to create a new message.
  */
 export const ExplainRequestSchema: GenMessage<ExplainRequest> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 10);
+  messageDesc(file_adaptpool_v1_pooling, 11);
 
 /**
  * @generated from message adaptpool.v1.ExplainResponse
@@ -508,7 +584,7 @@ export type ExplainResponse = Message<"adaptpool.v1.ExplainResponse"> & {
  * Use `create(ExplainResponseSchema)` to create a new message.
  */
 export const ExplainResponseSchema: GenMessage<ExplainResponse> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 11);
+  messageDesc(file_adaptpool_v1_pooling, 12);
 
 /**
  * @generated from message adaptpool.v1.AxisExplanation
@@ -561,7 +637,7 @@ export type AxisExplanation = Message<"adaptpool.v1.AxisExplanation"> & {
  * Use `create(AxisExplanationSchema)` to create a new message.
  */
 export const AxisExplanationSchema: GenMessage<AxisExplanation> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 12);
+  messageDesc(file_adaptpool_v1_pooling, 13);
 
 /**
  * The input cells [start, end) of one axis.
@@ -585,7 +661,7 @@ export type Window = Message<"adaptpool.v1.Window"> & {
  * Use `create(WindowSchema)` to create a new message.
  */
 export const WindowSchema: GenMessage<Window> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 13);
+  messageDesc(file_adaptpool_v1_pooling, 14);
 
 /**
  * @generated from message adaptpool.v1.FixedPool
@@ -612,7 +688,7 @@ export type FixedPool = Message<"adaptpool.v1.FixedPool"> & {
  * Use `create(FixedPoolSchema)` to create a new message.
  */
 export const FixedPoolSchema: GenMessage<FixedPool> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 14);
+  messageDesc(file_adaptpool_v1_pooling, 15);
 
 /**
  * The fixed pool often given as the equal of an adaptive one, for a length L and an output size O:
@@ -651,7 +727,7 @@ export type Recipe = Message<"adaptpool.v1.Recipe"> & {
  * Use `create(RecipeSchema)` to create a new message.
  */
 export const RecipeSchema: GenMessage<Recipe> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 15);
+  messageDesc(file_adaptpool_v1_pooling, 16);
 
 /**
  * @generated from message adaptpool.v1.GetInfoRequest
@@ -664,7 +740,7 @@ export type GetInfoRequest = Message<"adaptpool.v1.GetInfoRequest"> & {
  * Use `create(GetInfoRequestSchema)` to create a new message.
  */
 export const GetInfoRequestSchema: GenMessage<GetInfoRequest> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 16);
+  messageDesc(file_adaptpool_v1_pooling, 17);
 
 /**
  * @generated from message adaptpool.v1.GetInfoResponse
@@ -695,6 +771,13 @@ export type GetInfoResponse = Message<"adaptpool.v1.GetInfoResponse"> & {
    * @generated from field: bool shared_memory = 4;
    */
   sharedMemory: boolean;
+
+  /**
+   * The names of the folders in which a `File` may lie.
+   *
+   * @generated from field: repeated string sources = 5;
+   */
+  sources: string[];
 };
 
 /**
@@ -702,7 +785,7 @@ export type GetInfoResponse = Message<"adaptpool.v1.GetInfoResponse"> & {
  * Use `create(GetInfoResponseSchema)` to create a new message.
  */
 export const GetInfoResponseSchema: GenMessage<GetInfoResponse> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 17);
+  messageDesc(file_adaptpool_v1_pooling, 18);
 
 /**
  * Each limit has the name of the server's flag that sets it.
@@ -763,7 +846,7 @@ export type Limits = Message<"adaptpool.v1.Limits"> & {
  * Use `create(LimitsSchema)` to create a new message.
  */
 export const LimitsSchema: GenMessage<Limits> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 18);
+  messageDesc(file_adaptpool_v1_pooling, 19);
 
 /**
  * What a client sends on `PATH.memory`, which docs/shared-memory.md describes. No method takes it.
@@ -807,7 +890,7 @@ export type MemoryRequest = Message<"adaptpool.v1.MemoryRequest"> & {
  * Use `create(MemoryRequestSchema)` to create a new message.
  */
 export const MemoryRequestSchema: GenMessage<MemoryRequest> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 19);
+  messageDesc(file_adaptpool_v1_pooling, 20);
 
 /**
  * A range of a shared region.
@@ -838,7 +921,7 @@ export type SharedBytes = Message<"adaptpool.v1.SharedBytes"> & {
  * Use `create(SharedBytesSchema)` to create a new message.
  */
 export const SharedBytesSchema: GenMessage<SharedBytes> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 20);
+  messageDesc(file_adaptpool_v1_pooling, 21);
 
 /**
  * The answer to one MemoryRequest. It is empty if the job waits for more input; any other ends it.
@@ -889,7 +972,7 @@ export type MemoryResponse = Message<"adaptpool.v1.MemoryResponse"> & {
  * Use `create(MemoryResponseSchema)` to create a new message.
  */
 export const MemoryResponseSchema: GenMessage<MemoryResponse> = /*@__PURE__*/
-  messageDesc(file_adaptpool_v1_pooling, 21);
+  messageDesc(file_adaptpool_v1_pooling, 22);
 
 /**
  * The type of a tensor's elements. Send booleans as DTYPE_UINT8.
@@ -1012,6 +1095,20 @@ export enum Reduction {
    * @generated from enum value: REDUCTION_SUM = 4;
    */
   SUM = 4,
+
+  /**
+   * The commonest value, and of equally common ones the least. NaN if the window holds one.
+   *
+   * @generated from enum value: REDUCTION_MODE = 5;
+   */
+  MODE = 5,
+
+  /**
+   * The middle value, and of two the lower. NaN if the window holds one.
+   *
+   * @generated from enum value: REDUCTION_MEDIAN = 6;
+   */
+  MEDIAN = 6,
 }
 
 /**
@@ -1019,6 +1116,41 @@ export enum Reduction {
  */
 export const ReductionSchema: GenEnum<Reduction> = /*@__PURE__*/
   enumDesc(file_adaptpool_v1_pooling, 1);
+
+/**
+ * How an adaptive avg or sum treats a cell that lies on the edge between two windows.
+ *
+ * @generated from enum adaptpool.v1.WindowRule
+ */
+export enum WindowRule {
+  /**
+   * WINDOW_RULE_OVERLAP for an avg. An error for a sum whose sizes do not divide.
+   *
+   * @generated from enum value: WINDOW_RULE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * Both windows take all of it, as in PyTorch.
+   *
+   * @generated from enum value: WINDOW_RULE_OVERLAP = 1;
+   */
+  OVERLAP = 1,
+
+  /**
+   * Output i of O covers the real interval [i*L/O, (i+1)*L/O) of an axis of length L, and a cell
+   * counts by the share of it that lies inside. Sums are conserved.
+   *
+   * @generated from enum value: WINDOW_RULE_AREA = 2;
+   */
+  AREA = 2,
+}
+
+/**
+ * Describes the enum adaptpool.v1.WindowRule.
+ */
+export const WindowRuleSchema: GenEnum<WindowRule> = /*@__PURE__*/
+  enumDesc(file_adaptpool_v1_pooling, 2);
 
 /**
  * Pools tensors. The service keeps no state, so any call may be sent again.
