@@ -3,7 +3,6 @@
 No such library is imported here: a caller who has one's arrays has imported it.
 """
 
-import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -149,10 +148,6 @@ class Array:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.bits.shape if self.stored is None else tuple(self.stored.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.bits.itemsize
 
     def snapshot(self) -> None:
         """Copies the elements, so that the caller may overwrite its own."""

@@ -1,24 +1,29 @@
 """The blocking client and the asyncio client."""
 
 import asyncio
+import contextlib
 import functools
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from adaptpool import _functions
 from adaptpool._arrays import Array, is_dask
+from adaptpool._functions import FUNCTIONS, AvgPool, MaxPool, pool_lazily
 from adaptpool._remote.calls import Call, Outcome, Session
-from adaptpool._remote.replicas import FilePath, Replicas, TlsFiles
+from adaptpool._remote.replicas import FilePath, Replicas
 from adaptpool._remote.shared_memory import SharedMemory, socket_path
 from adaptpool._remote.waiting import Asyncio, Blocking, finish
 from adaptpool._remote.wire import Job
 from adaptpool._reports import AxisExplanation, ServerInfo
 from adaptpool._request import ArrayT, Request, Result
 from adaptpool._spec import Size, Spec
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+_Later = Coroutine[Any, Any, _T]
 
 
 @functools.lru_cache(maxsize=64)
@@ -29,8 +34,35 @@ def _unpickle(kind: type["_BaseClient"], target: str, *options: tuple[str, Any])
     return client
 
 
+class _Method(Generic[_T]):
+    """One of the package's functions, as a method of either client."""
+
+    def __init__(self, function: _T) -> None:
+        self._function: Any = function
+
+    @overload
+    def __get__(self, client: "Client | None", kind: Any) -> _T: ...
+    @overload
+    def __get__(self, client: "AsyncClient", kind: Any) -> Callable[..., _Later[Any]]: ...
+    def __get__(self, client: Any, kind: Any) -> Any:
+        method = functools.partial(self._function, client=client)
+        return functools.update_wrapper(method, self._function, updated=())
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, _P], _Later[_T]],
+) -> Callable[Concatenate[Any, _P], _T]:
+    return functools.wraps(method)(lambda *given, **named: finish(method(*given, **named)))
+
+
 class _BaseClient:
     _is_shared = False
+    adaptive_max_pool1d = _Method[MaxPool](FUNCTIONS["max", 1])
+    adaptive_max_pool2d = _Method[MaxPool](FUNCTIONS["max", 2])
+    adaptive_max_pool3d = _Method[MaxPool](FUNCTIONS["max", 3])
+    adaptive_avg_pool1d = _Method[AvgPool](FUNCTIONS["avg", 1])
+    adaptive_avg_pool2d = _Method[AvgPool](FUNCTIONS["avg", 2])
+    adaptive_avg_pool3d = _Method[AvgPool](FUNCTIONS["avg", 3])
 
     def __init__(
         self,
@@ -60,16 +92,14 @@ class _BaseClient:
         if target is None:
             target = os.environ.get("ADAPTPOOL_SERVER") or "127.0.0.1:50051"
         self.target = target
-        files = [
-            None if path is None else os.path.abspath(path) for path in (tls_ca, tls_cert, tls_key)
-        ]
-        self._options: dict[str, Any] = {"timeout": timeout, "retry_for": retry_for, "tls": tls}
-        self._options.update(zip(("tls_ca", "tls_cert", "tls_key"), files, strict=True))
-        tls_files = TlsFiles(*files) if tls or any(files) else None
-        memory_path = None if tls_files else socket_path(self.target)
+        paths = {"tls_ca": tls_ca, "tls_key": tls_key, "tls_cert": tls_cert}
+        files = {name: p if p is None else os.path.abspath(p) for name, p in paths.items()}
+        self._options: Any = {"timeout": timeout, "retry_for": retry_for, "tls": tls} | files
+        replicas = Replicas(target, list(files.values()) if tls or any(files.values()) else [])
+        memory_path = None if replicas.tls_files else socket_path(target)
         self._memory = SharedMemory(memory_path) if memory_path else None
         waiting = Asyncio() if isinstance(self, AsyncClient) else Blocking()
-        self._session = Session(Replicas(target, tls_files), retry_for, self._memory, waiting)
+        self._session = Session(replicas, retry_for, self._memory, waiting)
 
     def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """As `np.empty`, but a server on a `unix:` target reads the array, and its views, in place.
@@ -91,85 +121,12 @@ class _BaseClient:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.target!r})"
 
-    def _close(self) -> None:
-        if not self._is_shared:
-            self._session.replicas.close()
-            if self._memory:
-                self._memory.close()
-
     def _call(self, timeout: float | None) -> Call:
         return Call(self._session, self._options["timeout"] if timeout is None else timeout)
 
 
-class Client(_BaseClient):
-    """A client of an adaptpool server. Threads may share it, and a pickle holds its options."""
-
-    adaptive_max_pool1d: _functions.MaxPool = _functions.make("max", 1, is_method=True)
-    adaptive_max_pool2d: _functions.MaxPool = _functions.make("max", 2, is_method=True)
-    adaptive_max_pool3d: _functions.MaxPool = _functions.make("max", 3, is_method=True)
-    adaptive_avg_pool1d: _functions.AvgPool = _functions.make("avg", 1, is_method=True)
-    adaptive_avg_pool2d: _functions.AvgPool = _functions.make("avg", 2, is_method=True)
-    adaptive_avg_pool3d: _functions.AvgPool = _functions.make("avg", 3, is_method=True)
-
-    def pool(
-        self,
-        input: ArrayT,
-        specs: Spec | Sequence[Spec],
-        *,
-        name: str | None = None,
-        timeout: float | None = None,
-    ) -> list[Result[ArrayT]]:
-        """Returns one result per spec. The input may have any size, and is sent once."""
-        if is_dask(input):
-            from adaptpool import _dask
-
-            pooler = functools.partial(self.pool, name=name, timeout=timeout)
-            return _dask.pool(pooler, input, specs)
-        return finish(self._call(timeout).pool(Job(Request(input, specs, name))))
-
-    def pool_batch(
-        self, requests: Iterable[Request[ArrayT]], *, timeout: float | None = None
-    ) -> list[Outcome[ArrayT]]:
-        """Returns, for each request, its results or the error that it alone failed with.
-
-        Small requests travel together. A failure of the whole batch, such as a timeout, is raised.
-        Unless `requests` is a sequence, each input is copied as it is taken.
-        """
-        return finish(self._call(timeout).pool_batch(requests))
-
-    def explain(
-        self, input_size: Size, output_size: Size, *, timeout: float | None = None
-    ) -> list[AxisExplanation]:
-        """Returns each axis's windows, and the fixed pool that equals them if there is one."""
-        return finish(self._call(timeout).explain(input_size, output_size))
-
-    def get_info(self, *, timeout: float | None = None) -> ServerInfo:
-        """Returns the server's version and limits."""
-        return finish(self._call(timeout).get_info())
-
-    def close(self) -> None:
-        """Closes the connections, and so cancels calls in flight. A later call connects again.
-
-        Unpickled copies share their connections within a process, and leave them open.
-        """
-        self._close()
-
-    def __enter__(self) -> "Client":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-
-class AsyncClient(_BaseClient):
+class AsyncClient(_BaseClient, contextlib.AbstractAsyncContextManager["AsyncClient"]):
     """`Client` for asyncio. Cancelling a task cancels its call."""
-
-    adaptive_max_pool1d: _functions.AsyncMaxPool = _functions.make("max", 1, is_method=True)
-    adaptive_max_pool2d: _functions.AsyncMaxPool = _functions.make("max", 2, is_method=True)
-    adaptive_max_pool3d: _functions.AsyncMaxPool = _functions.make("max", 3, is_method=True)
-    adaptive_avg_pool1d: _functions.AsyncAvgPool = _functions.make("avg", 1, is_method=True)
-    adaptive_avg_pool2d: _functions.AsyncAvgPool = _functions.make("avg", 2, is_method=True)
-    adaptive_avg_pool3d: _functions.AsyncAvgPool = _functions.make("avg", 3, is_method=True)
 
     async def pool(
         self,
@@ -179,31 +136,56 @@ class AsyncClient(_BaseClient):
         name: str | None = None,
         timeout: float | None = None,
     ) -> list[Result[ArrayT]]:
-        """As `Client.pool`."""
+        """Returns one result per spec. The input may have any size, and is sent once."""
+        if is_dask(input) and isinstance(self._session.waiting, Blocking):
+            return pool_lazily(self.pool, input, specs, name=name, timeout=timeout)
         return await self._call(timeout).pool(Job(Request(input, specs, name)))
 
     async def pool_batch(
         self, requests: Iterable[Request[ArrayT]], *, timeout: float | None = None
     ) -> list[Outcome[ArrayT]]:
-        """As `Client.pool_batch`."""
+        """Returns, for each request, its results or the error that it alone failed with.
+
+        Small requests travel together. A failure of the whole batch, such as a timeout, is raised.
+        Unless `requests` is a sequence, each input is copied as it is taken.
+        """
         return await self._call(timeout).pool_batch(requests)
 
     async def explain(
         self, input_size: Size, output_size: Size, *, timeout: float | None = None
     ) -> list[AxisExplanation]:
-        """As `Client.explain`."""
+        """Returns each axis's windows, and the fixed pool that equals them if there is one."""
         return await self._call(timeout).explain(input_size, output_size)
 
     async def get_info(self, *, timeout: float | None = None) -> ServerInfo:
-        """As `Client.get_info`."""
+        """Returns the server's version and limits."""
         return await self._call(timeout).get_info()
 
     async def close(self) -> None:
         """As `Client.close`."""
-        await asyncio.to_thread(self._close)
-
-    async def __aenter__(self) -> "AsyncClient":
-        return self
+        await asyncio.to_thread(Client.close, self)
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+class Client(_BaseClient, contextlib.AbstractContextManager["Client"]):
+    """A client of an adaptpool server. Threads may share it, and a pickle holds its options."""
+
+    pool = _blocking(AsyncClient.pool)
+    pool_batch = _blocking(AsyncClient.pool_batch)
+    explain = _blocking(AsyncClient.explain)
+    get_info = _blocking(AsyncClient.get_info)
+
+    def close(self: _BaseClient) -> None:
+        """Closes the connections, and so cancels calls in flight. A later call connects again.
+
+        Unpickled copies share their connections within a process, and leave them open.
+        """
+        if not self._is_shared:
+            self._session.replicas.close()
+            if self._memory:
+                self._memory.close()
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -9,20 +9,16 @@ if TYPE_CHECKING:
     import grpc
 
 
-class _StatusCode:
-    """An error's `grpc.StatusCode`. gRPC is imported only if it is asked for."""
-
-    def __get__(self, error: "Error | None", kind: "type[Error]") -> "grpc.StatusCode":
-        import grpc
-
-        return grpc.StatusCode[(error or kind)._code_name]
-
-
 class Error(Exception):
     """A call failed. `code` is its gRPC status, and the text names the cause."""
 
-    code = _StatusCode()
     _code_name = "UNKNOWN"
+
+    @property
+    def code(self) -> "grpc.StatusCode":
+        import grpc  # Only now, since it is slow to import.
+
+        return grpc.StatusCode[self._code_name]
 
 
 class InvalidArgumentError(Error, ValueError):

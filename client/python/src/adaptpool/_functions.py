@@ -1,10 +1,10 @@
-"""`pool`, and PyTorch's six functions, in this process and as methods of either client."""
+"""`pool`, and PyTorch's six functions, which are also the methods of both clients."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, overload
 
 from adaptpool import _local
@@ -29,18 +29,20 @@ Args:
     mask: Booleans or integers, where 0 leaves a cell out. Its shape is that of the pooled axes, of
         axis 0 and then those, or of the whole input.
     ignore: A number, or NaN: cells equal to it are left out.
+    client: A `Client`, to pool on its server as its own method does.
     timeout: Seconds allowed for the call, in place of a client's own setting.
 """
 
 
 class Options(TypedDict, total=False):
-    """What the six functions take by name. All but the last two are fields of `Spec`."""
+    """What the six functions take by name. All but the last three are fields of `Spec`."""
 
     axis: int | None
     channels_last: bool
     lengths: Any
     mask: Any
     ignore: float | None
+    client: Any
     name: str | None
     timeout: float | None
 
@@ -72,22 +74,6 @@ class MaxPool(Protocol):
     ) -> ArrayT | tuple[ArrayT, ArrayT]: ...
 
 
-class AsyncAvgPool(Protocol):
-    async def __call__(
-        self, input: ArrayT, output_size: Size, **options: Unpack[Options]
-    ) -> ArrayT: ...
-
-
-class AsyncMaxPool(Protocol):
-    async def __call__(
-        self,
-        input: Any,
-        output_size: Size,
-        return_indices: bool = False,
-        **options: Unpack[Options],
-    ) -> Any: ...
-
-
 def sizes_for(output_size: Size, axes: int) -> list[int | None]:
     sizes = entries(output_size, "output_size", axes)
     if len(sizes) != axes:
@@ -96,12 +82,6 @@ def sizes_for(output_size: Size, axes: int) -> list[int | None]:
             f"a sequence of length {axes}"
         )
     return sizes
-
-
-def _spec_for(reduction: Any, axes: int, size: Any, indices: Any, options: dict[str, Any]) -> Spec:
-    for unknown in options.keys() - Options.__annotations__.keys():
-        raise TypeError(f"adaptive_{reduction}_pool{axes}d() has no argument {unknown!r}")
-    return Spec(reduction, sizes_for(size, axes), return_indices=indices, **options)
 
 
 def pool(
@@ -115,10 +95,14 @@ def pool(
     if timeout is None and (usual := _local.engine.recall(_local.usual_job, input, (specs,))):
         return usual  # type: ignore[no-any-return]
     if is_dask(input):
-        from adaptpool import _dask
-
-        return _dask.pool(functools.partial(_local.pool, timeout=timeout), input, specs)
+        return pool_lazily(_local.pool, input, specs, timeout=timeout)
     return _local.pool(input, specs, timeout=timeout)
+
+
+def pool_lazily(pooler: Any, input: Any, specs: Any, **options: Any) -> list[Result[Any]]:
+    from adaptpool import _dask
+
+    return _dask.pool(functools.partial(pooler, **options), input, specs)
 
 
 def _arrays(results: list[Result[Any]]) -> Any:
@@ -127,45 +111,42 @@ def _arrays(results: list[Result[Any]]) -> Any:
     return result.output if result.indices is None else (result.output, result.indices)
 
 
-def make(reduction: str, axes: int, is_method: bool = False) -> Any:
-    """Makes `adaptive_{reduction}_pool{axes}d`, for the package or for a client."""
+async def _awaited(call: Callable[[], Any]) -> Any:
+    return _arrays(await call())
+
+
+def _make(reduction: Any, axes: int) -> Any:
+    """Makes `adaptive_{reduction}_pool{axes}d`."""
+
+    def spec(size: Size, indices: bool, options: dict[str, Any]) -> Spec:
+        for unknown in options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"{function.__name__}() has no argument {unknown!r}")
+        return Spec(reduction, sizes_for(size, axes), return_indices=indices, **options)
 
     def prepare(input: Any, *arguments: Any) -> Any:
-        return _local.usual_job(input, _spec_for(reduction, axes, *arguments), result_type=None)
+        return _local.usual_job(input, spec(*arguments), result_type=None)
 
     def function(
         input: Any,
         output_size: Size,
         return_indices: bool = False,
         *,
+        client: Any = None,
         name: str | None = None,
         timeout: float | None = None,
         **options: Any,
     ) -> Any:
-        arguments = output_size, return_indices, options
-        usual = _local.engine.recall(prepare, input, arguments) if timeout is None else None
-        if usual is not None:
+        arguments, is_usual = (output_size, return_indices, options), client is timeout is None
+        if is_usual and (usual := _local.engine.recall(prepare, input, arguments)) is not None:
             return usual
-        return _arrays(pool(input, _spec_for(reduction, axes, *arguments), timeout=timeout))
+        pooler = client.pool if client else pool
+        call = functools.partial(pooler, input, spec(*arguments), name=name, timeout=timeout)
+        return _awaited(call) if inspect.iscoroutinefunction(pooler) else _arrays(call())
 
-    def method(
-        self: Any, input: Any, output_size: Size, return_indices: bool = False, **options: Any
-    ) -> Any:
-        own = {key: options.pop(key, None) for key in ("name", "timeout")}
-        spec = _spec_for(reduction, axes, output_size, return_indices, options)
-
-        async def later() -> Any:
-            return _arrays(await self.pool(input, spec, **own))
-
-        is_async = inspect.iscoroutinefunction(self.pool)
-        return later() if is_async else _arrays(self.pool(input, spec, **own))
-
-    made = method if is_method else function
-    # A function or a bound method is pickled by its name.
-    made.__module__ = "adaptpool"
-    made.__name__ = made.__qualname__ = f"adaptive_{reduction}_pool{axes}d"
-    made.__doc__ = _DOC.format(name=made.__name__, axes=axes)
-    return made
+    function.__module__ = "adaptpool"  # It is pickled by its name.
+    function.__name__ = function.__qualname__ = f"adaptive_{reduction}_pool{axes}d"
+    function.__doc__ = _DOC.format(name=function.__name__, axes=axes)
+    return function
 
 
-FUNCTIONS = {(kind, axes): make(kind, axes) for kind in ("max", "avg") for axes in (1, 2, 3)}
+FUNCTIONS = {(kind, axes): _make(kind, axes) for kind in ("max", "avg") for axes in (1, 2, 3)}

@@ -18,15 +18,6 @@ from adaptpool._spec import Size, flag
 if TYPE_CHECKING:
     from adaptpool._client import Client
 
-__all__ = [
-    "AdaptiveAvgPool1d",
-    "AdaptiveAvgPool2d",
-    "AdaptiveAvgPool3d",
-    "AdaptiveMaxPool1d",
-    "AdaptiveMaxPool2d",
-    "AdaptiveMaxPool3d",
-]
-
 
 @functools.cache
 def _shared_client(target: str) -> Client:
@@ -68,8 +59,7 @@ class _AdaptivePool:
         """`options` are those of the function that vary by call, such as `lengths` and `mask`."""
         target = os.environ.get("ADAPTPOOL_SERVER")
         function = FUNCTIONS[self._reduction, self._axes]
-        if client := self.client or (target and _shared_client(target)):
-            function = getattr(client, function.__name__)
+        options["client"] = self.client or (_shared_client(target) if target else None)
         own = {"name": self.name, "axis": self.axis, "channels_last": self.channels_last}
         return function(input, self.output_size, self.return_indices, **own, **options)
 

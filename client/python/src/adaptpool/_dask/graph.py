@@ -42,9 +42,7 @@ def _join(grid: list[int], *blocks: Arrays) -> Arrays:
     """`blocks` fill `grid` in row-major order."""
     if len(blocks) == 1:
         return blocks[0]
-    nests: list[Any] = list(map(list, zip(*blocks, strict=True)))
-    for count in reversed(grid[1:]):
-        nests = [[own[i : i + count] for i in range(0, len(own), count)] for own in nests]
+    nests = (np.fromiter(own, object).reshape(grid).tolist() for own in zip(*blocks, strict=True))
     return list(map(np.block, nests))
 
 

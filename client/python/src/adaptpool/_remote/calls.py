@@ -19,7 +19,7 @@ from adaptpool._remote.replicas import Replicas
 from adaptpool._remote.retries import Retries, is_transient
 from adaptpool._remote.shared_memory import RANGES_BYTES, SharedCall, SharedMemory
 from adaptpool._remote.waiting import Asyncio, Blocking
-from adaptpool._remote.wire import FRAMING_BYTES, Job, Reply, decode_report, encode_batch
+from adaptpool._remote.wire import CODES, FRAMING_BYTES, Job, Reply, decode_report, encode_batch
 from adaptpool._reports import AxisExplanation, ServerInfo
 from adaptpool._request import Request, Result, check_timeout
 from adaptpool._spec import Size, check_explained_sizes
@@ -30,7 +30,6 @@ _CHUNK_BYTES = 1 << 20
 _BATCH_ITEMS = 1024
 # A larger job is done sooner alone, in shared memory, than it is sent in a batch.
 _BATCH_BYTES_BESIDE_SHARED_MEMORY = 256 << 10
-_CODES = {code.value[0]: code.name for code in grpc.StatusCode}
 _SERVICE = "/adaptpool.v1.PoolingService/"
 
 _T = TypeVar("_T")
@@ -59,12 +58,11 @@ class Call:
         self._times_closed = session.replicas.times_closed
 
     async def pool_batch(self, requests: Iterable[Request[Any]]) -> list[Outcome[Any]]:
-        outcomes: list[Outcome[Any]] = []
+        outcomes: dict[int, Outcome[Any]] = {}
         jobs: dict[int, Job] = {}
         # A generator may refill one buffer for each request.
         may_reuse_inputs = not isinstance(requests, Sequence)
         for i, request in enumerate(requests):
-            outcomes.append([])
             try:
                 jobs[i] = Job(request)
                 if may_reuse_inputs:
@@ -75,9 +73,8 @@ class Call:
         capacity = _BATCH_BYTES_BESIDE_SHARED_MEMORY if shares else _STREAM_ABOVE_BYTES
         for group in _groups(jobs, capacity):
             done = await self._pool_group([jobs[i] for i in group])
-            for i, outcome in zip(group, done, strict=True):
-                outcomes[i] = outcome
-        return outcomes
+            outcomes.update(zip(group, done, strict=True))
+        return [outcomes[i] for i in sorted(outcomes)]
 
     async def explain(self, input_size: Size, output_size: Size) -> list[AxisExplanation]:
         lengths, sizes = check_explained_sizes(input_size, output_size)
@@ -177,27 +174,20 @@ class Call:
         if len(jobs) == 1:
             return [await self._pool_alone(jobs[0])]
         if sum(job.message_bytes for job in jobs) <= await self._connect():
-            try:
+            with contextlib.suppress(_errors.ResourceExhaustedError):
                 reply = await self._unary("PoolBatch", encode_batch(jobs))
-            except _errors.ResourceExhaustedError:
-                pass
-            else:
-                return await self._read_batch(jobs, reply)
+                items = zip(jobs, pb.PoolBatchResponse.FromString(reply).items, strict=True)
+                return [await self._read_item(job, item) for job, item in items]
         half = len(jobs) // 2
-        first = await self._pool_group(jobs[:half])
-        return first + await self._pool_group(jobs[half:])
+        return await self._pool_group(jobs[:half]) + await self._pool_group(jobs[half:])
 
-    async def _read_batch(self, jobs: list[Job], reply: bytes) -> list[Outcome[Any]]:
-        outcomes: list[Outcome[Any]] = []
-        for job, item in zip(jobs, pb.PoolBatchResponse.FromString(reply).items, strict=True):
-            code = _CODES.get(item.code, "UNKNOWN")
-            if code == "OK":
-                outcomes.append(Reply(job).read_response(item.response).results())
-            elif code == "RESOURCE_EXHAUSTED":  # Alone, the job may yet fit, as a stream.
-                outcomes.append(await self._pool_alone(job))
-            else:
-                outcomes.append(_errors.from_status(code, item.message))
-        return outcomes
+    async def _read_item(self, job: Job, item: Any) -> Outcome[Any]:
+        code = CODES.get(item.code, "UNKNOWN")
+        if code == "OK":
+            return Reply(job).read_response(item.response).results()
+        if code == "RESOURCE_EXHAUSTED":  # Alone, the job may yet fit, as a stream.
+            return await self._pool_alone(job)
+        return _errors.from_status(code, item.message)
 
     async def _unary(self, method: str, message: bytes) -> Any:
         unary, path = self._session.waiting.unary, _SERVICE + method

@@ -8,7 +8,6 @@ import random
 import re
 import ssl
 import threading
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -64,49 +63,35 @@ def _is_local(target: str) -> bool:
     return ip.is_loopback or ip.is_unspecified
 
 
-@dataclass(frozen=True)
-class TlsFiles:
-    ca: FilePath | None
-    cert: FilePath | None
-    key: FilePath | None
-
-    def check(self) -> None:
-        """Raises ValueError for files that gRPC would only report as a failed connection."""
-        if (self.cert is None) != (self.key is None):
-            raise ValueError("tls_cert and tls_key must be given together")
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        try:
-            if self.ca is not None:
-                context.load_verify_locations(self.ca)
-        except OSError as error:
-            raise ValueError(f"cannot use tls_ca {self.ca}: {error}") from None
-        try:
-            if self.cert is not None:
-                # Without a password, OpenSSL would prompt for that of an encrypted key.
-                context.load_cert_chain(self.cert, self.key, password="")
-        except OSError as error:
-            raise ValueError(
-                f"cannot use tls_cert {self.cert} with tls_key {self.key}: {error}"
-            ) from None
-
-    def read(self) -> list[bytes | None]:
-        """The files in the order of `grpc.ssl_channel_credentials`."""
-        paths = (self.ca, self.key, self.cert)
-        return [None if path is None else Path(path).read_bytes() for path in paths]
+def _check_tls(ca: Any, key: Any, cert: Any) -> None:
+    """Raises ValueError for files that gRPC would only report as a failed connection."""
+    if (cert is None) != (key is None):
+        raise ValueError("tls_cert and tls_key must be given together")
+    context, files = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), f"tls_ca {ca}"
+    try:
+        if ca is not None:
+            context.load_verify_locations(ca)
+        if cert is not None:
+            files = f"tls_cert {cert} with tls_key {key}"
+            # Without a password, OpenSSL would prompt for that of an encrypted key.
+            context.load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise ValueError(f"cannot use {files}: {error}") from None
 
 
 class Replicas:
     """One channel for each part of the target `A,B`, opened on first use. Safe across threads."""
 
-    def __init__(self, target: str, tls: TlsFiles | None) -> None:
+    def __init__(self, target: str, tls_files: list[Any]) -> None:
+        """`tls_files` is empty, or the paths in the order of `grpc.ssl_channel_credentials`."""
         # gRPC's own address lists hold commas too.
         parts = [target] if target.startswith(("ipv4:", "ipv6:")) else target.split(",")
         self.target, self.targets = target, [part.strip() for part in parts]
         if not all(self.targets):
             raise ValueError(f"target is {target!r}, but must be an address or a list such as A,B")
-        if tls:
-            tls.check()
-        self._tls = tls
+        if tls_files:
+            _check_tls(*tls_files)
+        self.tls_files = tls_files
         self._lock = threading.Lock()
         self._channels: list[grpc.Channel] = []
         self._pems: list[bytes | None] = []
@@ -134,20 +119,18 @@ class Replicas:
 
     def _open(self, target: str) -> grpc.Channel:
         options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not _is_local(target)))]
-        if not self._tls:
+        if not self.tls_files:
             return grpc.insecure_channel(target, options)
         credentials = grpc.ssl_channel_credentials(*self._pems)
         return grpc.secure_channel(target, credentials, options)
 
     def _reload_tls(self) -> bool:
         """Returns whether the files have changed. Those caught half replaced are passed over."""
-        if not self._tls:
-            return False
         try:
-            pems = self._tls.read()
+            pems = [path and Path(path).read_bytes() for path in self.tls_files]
             if pems == self._pems:
                 return False
-            self._tls.check()
+            _check_tls(*self.tls_files)
         except (OSError, ValueError):
             if self._pems:
                 return False

@@ -14,14 +14,13 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import grpc
 import numpy as np
 from numpy.typing import NDArray
 
 from adaptpool import _errors
 from adaptpool._remote.memory_connection import Connection
 from adaptpool._remote.regions import Memfd, Region
-from adaptpool._remote.wire import Job, Reply
+from adaptpool._remote.wire import CODES, Job, Reply
 from adaptpool.v1 import pooling_pb2 as pb
 
 # More than a request's `outputs` and `input` take.
@@ -39,10 +38,6 @@ _MOST_CALLS = 32
 _MOST_IDLE_BYTES = 256 << 20
 # How long a server is taken at its word that it offers none, since a restart may change that.
 _ASK_AGAIN_SECONDS = 5.0
-
-_INVALID_ARGUMENT, _NOT_FOUND, _UNAVAILABLE = (
-    grpc.StatusCode[name].value[0] for name in ("INVALID_ARGUMENT", "NOT_FOUND", "UNAVAILABLE")
-)
 
 
 def socket_path(target: str) -> str | None:
@@ -204,12 +199,10 @@ class SharedCall:
         self, workspace: _Workspace, response: pb.MemoryResponse
     ) -> Reply | _errors.Error | None:
         outcome: Reply | _errors.Error | None = None
-        if response.code == _NOT_FOUND:
+        if (code := CODES.get(response.code)) == "NOT_FOUND":
             raise ConnectionResetError
-        if response.code == _INVALID_ARGUMENT:
-            outcome = _errors.InvalidArgumentError(response.message)
-        elif response.code == _UNAVAILABLE:
-            outcome = _errors.UnavailableError(response.message)
+        if code in ("INVALID_ARGUMENT", "UNAVAILABLE"):
+            outcome = _errors.from_status(code, response.message)
         elif response.HasField("response"):
             outcome = Reply(self._job).read_shared(response.response, workspace.outputs)
         self._connection = None
@@ -265,7 +258,5 @@ class SharedCall:
 
 
 def _range(field: str, attachment: Connection, offset: int, size: int) -> bytes:
-    request = pb.MemoryRequest()
-    part = getattr(request, field)
-    part.token, part.offset, part.size = attachment.token, offset, size
-    return request.SerializeToString()
+    part: Any = {field: {"token": attachment.token, "offset": offset, "size": size}}
+    return pb.MemoryRequest(**part).SerializeToString()

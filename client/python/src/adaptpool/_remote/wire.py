@@ -13,6 +13,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
+import grpc
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,6 +32,7 @@ FRAMING_BYTES = 32
 # Of each output in shared memory.
 _ALIGNMENT = 64
 
+CODES = {code.value[0]: code.name for code in grpc.StatusCode}
 _DTYPES = {name: getattr(pb, f"DTYPE_{name.upper()}") for name in STORAGE}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _PLAIN_TYPES = {int, float, bool, str, type(None)}
@@ -126,7 +128,7 @@ class Job:
             self.header = self._encode(request)
         except (TypeError, ValueError) as error:
             raise _errors.malformed(error) from None
-        self.input_bytes = self.input.nbytes
+        self.input_bytes = math.prod(self.input.shape) * self.input.bits.itemsize
         self.message_bytes = self.input_bytes + self.header.message_bytes
 
     def _encode(self, request: Request[Any]) -> _Header:
