@@ -80,7 +80,8 @@ CLI::Option* AddRepeated(CLI::App& app, const char* name, const char* type,
 const char* TypeNameOf(const SpecField& field) {
   if (field.is_tensor()) return "FILE";
   if (field.has_type<Reduction>()) return "OP";
-  if (field.has_type<DType>()) return "TYPE";
+  if (field.has_type<DType>() || field.has_type<std::optional<DType>>()) return "TYPE";
+  if (field.has_type<std::optional<WindowRule>>()) return "RULE";
   return field.has_type<std::vector<int64_t>>() ? "SIZE" : "NUMBER";
 }
 

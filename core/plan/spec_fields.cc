@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/charconv.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -20,11 +21,12 @@ namespace {
 
 constexpr const char* kPooling = "Pooling";
 constexpr const char* kFixedPools = "Fixed pools";
+constexpr const char* kMeans = "Means and sums";
 constexpr const char* kLeftOut = "Cells to leave out";
 constexpr const char* kGivenWindows = "Lengths, regions and spans";
 
 constexpr SpecField kSpecFields[] = {
-    {"reduction", &Spec::reduction, kPooling, "max, min, avg or sum"},
+    {"reduction", &Spec::reduction, kPooling, "max, min, avg, sum, mode or median"},
     {"output_size", &Spec::output_size, kPooling, "The output size: 7, 5,7, 5x7 or none,7"},
     {"axis", &Spec::axis, kPooling, "The first pooled axis [default: pool the last axes]"},
     {"return_indices", &Spec::return_indices, kPooling,
@@ -41,6 +43,12 @@ constexpr SpecField kSpecFields[] = {
      "Whether avg counts the padding: PyTorch does, ONNX and Keras do not"},
     {"dilation", &Spec::dilation, kFixedPools, "The step inside a window [default: 1]"},
     {"ceil_mode", &Spec::ceil_mode, kFixedPools, "Keep a last window that overhangs the input"},
+
+    {"output_dtype", &Spec::output_dtype, kMeans,
+     "The output's type: any float, or for an avg of integers their own"},
+    {"windows", &Spec::windows, kMeans,
+     "overlap, as in PyTorch and avg's default, or area, which shares the cells on an edge"},
+    {"weights", &Spec::weights, kMeans, "A float for each cell, in which any axis may be 1"},
 
     {"mask", &Spec::mask, kLeftOut, "The cells where this bool or integer tensor is 0"},
     {"ignore", &Spec::ignore, kLeftOut, "The cells equal to this, such as -9999 or nan"},
@@ -85,18 +93,27 @@ bool ParseInteger(const std::string& text, Integer& value) {
 
 // One value as it was typed, which can be read as any type.
 struct TypedValue {
-  absl::Status MustBe(const char* expected) const {
+  absl::Status MustBe(std::string_view expected) const {
     return absl::InvalidArgumentError(
         absl::StrCat(label, " is '", text, "', but must be ", expected));
   }
 
-  absl::Status Read(Reduction& value) const {
-    for (const auto& [reduction, name] : kReductionNames) {
+  absl::Status ReadName(const auto& names, std::string_view expected, auto& value) const {
+    for (const auto& [named, name] : names) {
       if (absl::AsciiStrToLower(text) != name) continue;
-      value = reduction;
+      value = named;
       return absl::OkStatus();
     }
-    return MustBe(FindSpecField("reduction")->help);
+    return MustBe(expected);
+  }
+
+  absl::Status Read(Reduction& value) const {
+    return ReadName(kReductionNames,
+                    absl::StrCat(FindSpecField("reduction")->help, ReductionAdvice(text)), value);
+  }
+
+  absl::Status Read(WindowRule& value) const {
+    return ReadName(kWindowRuleNames, "overlap or area", value);
   }
 
   absl::Status Read(DType& value) const {
@@ -151,6 +168,11 @@ absl::Status LoadTensor(const Mask& given, std::optional<Mask>& mask) {
   return absl::OkStatus();
 }
 
+absl::Status LoadTensor(const Mask& given, std::optional<Weights>& weights) {
+  weights = {given.tensor, given.owner};
+  return absl::OkStatus();
+}
+
 absl::Status LoadTensor(const Mask& given, std::optional<std::vector<int64_t>>& lengths) {
   ADAPTPOOL_ASSIGN_OR_RETURN(lengths, LengthsFromTensor(given.tensor));
   return absl::OkStatus();
@@ -171,6 +193,11 @@ template <typename Type>
 concept LoadedFromTensor = requires(const Mask& given, Type& value) { LoadTensor(given, value); };
 
 }  // namespace
+
+const char* ReductionAdvice(std::string_view name) {
+  const bool asks_for_mean = absl::StrContains(absl::AsciiStrToLower(std::string(name)), "mean");
+  return asks_for_mean ? "; for a mean, write avg" : "";
+}
 
 bool SpecField::is_tensor() const {
   return std::visit([]<typename Type>(Type Spec::*) { return LoadedFromTensor<Type>; }, member);

@@ -42,7 +42,7 @@ absl::Status CheckReduction(const Spec& spec) {
   if (spec.index_dtype != DType::kInt64 && spec.index_dtype != DType::kInt32) {
     return Invalid("index_dtype is ", DTypeName(spec.index_dtype), "; expected int64 or int32");
   }
-  if (spec.output_dtype || spec.windows || spec.weights) {
+  if (spec.output_dtype || spec.windows == WindowRule::kArea || spec.weights) {
     return Invalid("output_dtype, windows and weights are not served yet");
   }
   if (spec.min_count < 0)

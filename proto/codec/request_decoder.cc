@@ -108,22 +108,30 @@ absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, 
   const std::optional<Reduction> reduction = FromNumber(kReductionNumbers, message.reduction());
   if (!reduction) {
     return FieldError(path, ".reduction is ", DescribeEnum(message.reduction()),
-                      ", but must be REDUCTION_MAX, REDUCTION_MIN, REDUCTION_AVG or REDUCTION_SUM");
+                      ", but must be one of REDUCTION_MAX (1) to REDUCTION_MEDIAN (6)");
   }
-  const std::optional<DType> index_dtype = FromNumber(kDTypeNumbers, message.index_dtype());
-  if (!index_dtype && message.index_dtype() != v1::DTYPE_UNSPECIFIED) {
+  if (!v1::Dtype_IsValid(message.index_dtype())) {
     return FieldError(path, ".index_dtype is ", DescribeEnum(message.index_dtype()),
                       ", but must be DTYPE_INT64 or DTYPE_INT32");
   }
-  Spec spec = {.reduction = *reduction,
-               .output_size = ToVector(message.output_size()),
-               .return_indices = message.return_indices(),
-               .index_dtype = index_dtype.value_or(DType::kInt64),
-               .kernel = ToVector(message.kernel()),
-               .stride = ToVector(message.stride()),
-               .padding = ToVector(message.padding()),
-               .ceil_mode = message.ceil_mode(),
-               .dilation = ToVector(message.dilation())};
+  if (!v1::Dtype_IsValid(message.output_dtype())) {
+    return FieldError(path, ".output_dtype is ", DescribeEnum(message.output_dtype()),
+                      ", but must be a float's dtype or the input's");
+  }
+  if (!v1::WindowRule_IsValid(message.windows())) {
+    return FieldError(path, ".windows is ", DescribeEnum(message.windows()),
+                      ", but must be WINDOW_RULE_OVERLAP or WINDOW_RULE_AREA");
+  }
+  Spec spec = {
+      .reduction = *reduction,
+      .output_size = ToVector(message.output_size()),
+      .return_indices = message.return_indices(),
+      .index_dtype = FromNumber(kDTypeNumbers, message.index_dtype()).value_or(DType::kInt64),
+      .kernel = ToVector(message.kernel()),
+      .stride = ToVector(message.stride()),
+      .padding = ToVector(message.padding()),
+      .ceil_mode = message.ceil_mode(),
+      .dilation = ToVector(message.dilation())};
   if (message.has_axis()) spec.axis = message.axis();
   if (message.has_count_padding()) spec.count_padding = message.count_padding();
   // On the wire, an empty list is an absent one.
@@ -131,6 +139,8 @@ absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, 
   if (message.has_spatial_scale()) spec.spatial_scale = message.spatial_scale();
   spec.return_counts = message.return_counts();
   spec.min_count = message.min_count();
+  spec.output_dtype = FromNumber(kDTypeNumbers, message.output_dtype());
+  spec.windows = FromNumber(kWindowRuleNumbers, message.windows());
   ADAPTPOOL_RETURN_IF_ERROR(ReadIgnore(path, message, spec));
 
   const auto load = [&](const char* name, const v1::Tensor& tensor, v1::Dtype values_dtype) {
@@ -142,6 +152,9 @@ absl::StatusOr<Spec> ReadSpec(const std::string& path, const v1::Spec& message, 
   }
   if (message.has_mask()) {
     ADAPTPOOL_RETURN_IF_ERROR(load("mask", message.mask(), v1::DTYPE_UINT8));
+  }
+  if (message.has_weights()) {
+    ADAPTPOOL_RETURN_IF_ERROR(load("weights", message.weights(), v1::DTYPE_FLOAT64));
   }
   for (const v1::Tensor& spans : message.spans()) {
     ADAPTPOOL_RETURN_IF_ERROR(load("spans", spans, v1::DTYPE_INT64));

@@ -43,7 +43,7 @@ void SetIgnore(long double ignore, v1::Spec& message) {
   }
 }
 
-// All but the mask's data.
+// All but the data of the mask and the weights.
 v1::Spec SpecMessage(const Spec& spec) {
   v1::Spec message;
   message.set_reduction(ToNumber(kReductionNumbers, spec.reduction));
@@ -67,21 +67,28 @@ v1::Spec SpecMessage(const Spec& spec) {
   for (const std::vector<Window>& spans : spec.spans) SetSpans(spans, *message.add_spans());
   message.set_return_counts(spec.return_counts);
   message.set_min_count(spec.min_count);
+  if (spec.output_dtype) message.set_output_dtype(ToNumber(kDTypeNumbers, *spec.output_dtype));
+  if (spec.windows) message.set_windows(ToNumber(kWindowRuleNumbers, *spec.windows));
+  if (spec.weights) *message.mutable_weights() = ToMessage(spec.weights->tensor.info);
   return message;
 }
 
-// All but the input's data. A mask is copied, so that a header borrows nothing.
+// The data is copied, so that a header borrows nothing.
+void WriteData(int number, const TensorView& tensor, Writer& writer) {
+  writer.WriteNested(number, [&] {
+    writer.WriteNested(v1::Tensor::kDataFieldNumber, [&] { writer.Append(tensor.data); });
+  });
+}
+
+// All but the input's data.
 void WriteHeader(const RequestView& request, Writer& writer) {
   writer.WriteNested(v1::PoolRequest::kInputFieldNumber,
                      [&] { writer.Write(ToMessage(*request.input)); });
   for (const Spec& spec : request.specs) {
     writer.WriteNested(v1::PoolRequest::kSpecsFieldNumber, [&] {
       writer.Write(SpecMessage(spec));
-      if (!spec.mask) return;
-      writer.WriteNested(v1::Spec::kMaskFieldNumber, [&] {
-        writer.WriteNested(v1::Tensor::kDataFieldNumber,
-                           [&] { writer.Append(spec.mask->tensor.data); });
-      });
+      if (spec.mask) WriteData(v1::Spec::kMaskFieldNumber, spec.mask->tensor, writer);
+      if (spec.weights) WriteData(v1::Spec::kWeightsFieldNumber, spec.weights->tensor, writer);
     });
   }
   v1::PoolRequest rest;
@@ -130,6 +137,7 @@ RequestSize MeasureRequest(const RequestView& request) {
   // The most that tags and lengths can take: six for each of the nested fields that are written.
   constexpr size_t kRequestFramingBytes = 30;
   constexpr size_t kSpecFramingBytes = 18;
+  constexpr size_t kWeightsFramingBytes = 13;  // Their field's tag takes two bytes.
   size_t bytes = kRequestFramingBytes + ToMessage(*request.input).ByteSizeLong() +
                  request.data.size() + std::min<size_t>(request.name.size(), kMaxNameBytes);
   int64_t entries = std::ssize(request.input->shape);
@@ -138,6 +146,7 @@ RequestSize MeasureRequest(const RequestView& request) {
     bytes += kSpecFramingBytes + message.ByteSizeLong();
     entries += ListEntries(message);
     if (spec.mask) bytes += spec.mask->tensor.data.size();
+    if (spec.weights) bytes += kWeightsFramingBytes + spec.weights->tensor.data.size();
     if (spec.regions) entries += kRegionEntries * std::ssize(*spec.regions);
     for (const auto& spans : spec.spans) entries += kSpanEntries * std::ssize(spans);
   }

@@ -30,10 +30,14 @@ inline constexpr std::pair<DType, v1::Dtype> kDTypeNumbers[] = {
 };
 
 inline constexpr std::pair<Reduction, v1::Reduction> kReductionNumbers[] = {
-    {Reduction::kMax, v1::REDUCTION_MAX},
-    {Reduction::kMin, v1::REDUCTION_MIN},
-    {Reduction::kAvg, v1::REDUCTION_AVG},
-    {Reduction::kSum, v1::REDUCTION_SUM},
+    {Reduction::kMax, v1::REDUCTION_MAX},   {Reduction::kMin, v1::REDUCTION_MIN},
+    {Reduction::kAvg, v1::REDUCTION_AVG},   {Reduction::kSum, v1::REDUCTION_SUM},
+    {Reduction::kMode, v1::REDUCTION_MODE}, {Reduction::kMedian, v1::REDUCTION_MEDIAN},
+};
+
+inline constexpr std::pair<WindowRule, v1::WindowRule> kWindowRuleNumbers[] = {
+    {WindowRule::kOverlap, v1::WINDOW_RULE_OVERLAP},
+    {WindowRule::kArea, v1::WINDOW_RULE_AREA},
 };
 
 template <typename Value, typename Number, size_t kSize>

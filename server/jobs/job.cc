@@ -14,13 +14,18 @@ namespace {
 
 using internal::SaturatingAdd;
 
-// A plan makes a copy of each list, and one of a byte an entry of a mask with a wider dtype.
+// A plan makes a copy of each list, and one of a byte an entry of a mask with a wider dtype. It
+// may copy weights as doubles.
 int64_t BytesHeld(const Spec& spec) {
   int64_t bytes = 0;
   if (spec.mask) {
     const int64_t width = SizeOf(spec.mask->tensor.info.dtype);
     bytes = std::ssize(spec.mask->tensor.data);
     if (width > 1) bytes += bytes / width;
+  }
+  if (spec.weights) {
+    const int64_t width = SizeOf(spec.weights->tensor.info.dtype);
+    bytes += std::ssize(spec.weights->tensor.data) / width * (width + SizeOf(DType::kFloat64));
   }
   for (const std::vector<Window>& spans : spec.spans) bytes += 2 * std::span(spans).size_bytes();
   if (spec.lengths) bytes += 2 * std::span(*spec.lengths).size_bytes();

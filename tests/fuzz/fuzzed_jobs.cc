@@ -2,7 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
+
+#include "adaptpool/spec_fields.h"
 
 namespace adaptpool::server {
 namespace {
@@ -14,10 +17,11 @@ std::vector<int64_t> SomeNumbers(FuzzedDataProvider& fuzz, int count, int64_t le
 }
 
 // Of some of the input's axes, which may be those of one of the three forms.
-Mask SomeMask(FuzzedDataProvider& fuzz, const TensorInfo& input) {
-  TensorInfo info = {fuzz.PickValueInArray({DType::kUInt8, DType::kInt32})};
+Mask SomeCells(FuzzedDataProvider& fuzz, const TensorInfo& input,
+               std::initializer_list<const DType> dtypes, bool broadcast) {
+  TensorInfo info = {fuzz.PickValueInArray(dtypes)};
   for (const int64_t length : input.shape) {
-    if (fuzz.ConsumeBool()) info.shape.push_back(length);
+    if (fuzz.ConsumeBool()) info.shape.push_back(broadcast && fuzz.ConsumeBool() ? 1 : length);
   }
   const auto bytes = std::make_shared<std::vector<std::byte>>(fuzz.ConsumeBytes<std::byte>(16));
   bytes->resize(ByteSize(info).value(), std::byte{1});
@@ -26,12 +30,19 @@ Mask SomeMask(FuzzedDataProvider& fuzz, const TensorInfo& input) {
 
 Spec SomeSpec(FuzzedDataProvider& fuzz, const TensorInfo& input) {
   const int axes = fuzz.ConsumeIntegralInRange(1, kMaxPooledAxes);
-  Spec spec = {.reduction = fuzz.PickValueInArray(
-                   {Reduction::kMax, Reduction::kMin, Reduction::kAvg, Reduction::kSum}),
+  Spec spec = {.reduction = fuzz.PickValueInArray(kReductionNames).first,
                .return_indices = fuzz.ConsumeBool()};
   if (fuzz.ConsumeBool()) spec.axis = fuzz.ConsumeIntegralInRange(-4, 3);
   if (fuzz.ConsumeBool()) spec.ignore = fuzz.ConsumeIntegralInRange(-1, 3);
-  if (fuzz.ConsumeBool()) spec.mask = SomeMask(fuzz, input);
+  if (fuzz.ConsumeBool())
+    spec.mask = SomeCells(fuzz, input, {DType::kUInt8, DType::kInt32}, /*broadcast=*/false);
+  if (fuzz.ConsumeBool()) spec.output_dtype = fuzz.PickValueInArray(kAllDTypes);
+  if (fuzz.ConsumeBool()) spec.windows = fuzz.PickValueInArray(kWindowRuleNames).first;
+  if (fuzz.ConsumeBool()) {
+    const Mask cells =
+        SomeCells(fuzz, input, {DType::kFloat16, DType::kFloat64}, /*broadcast=*/true);
+    spec.weights = {cells.tensor, cells.owner};
+  }
   spec.return_counts = fuzz.ConsumeBool();
   spec.min_count = fuzz.ConsumeIntegralInRange(0, 3);
   const int kind = fuzz.ConsumeIntegralInRange(0, 4);

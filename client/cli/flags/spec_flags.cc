@@ -24,9 +24,9 @@ absl::StatusOr<int> ParseOperator(const std::string& text, Spec& spec) {
       if (name == (axes == 0 ? prefix : absl::StrCat(prefix, axes, "d"))) return axes;
     }
   }
-  return absl::InvalidArgumentError(absl::StrCat("--op is '", text, "', but must be ",
-                                                 FindSpecField("reduction")->help,
-                                                 ", with or without 1d, 2d or 3d"));
+  return absl::InvalidArgumentError(
+      absl::StrCat("--op is '", text, "', but must be ", FindSpecField("reduction")->help,
+                   ", with or without 1d, 2d or 3d", ReductionAdvice(text)));
 }
 
 // What the engine would let pass, or could not put in the flags' terms.
@@ -77,17 +77,24 @@ absl::StatusOr<Spec> ParseSpec(const SpecFlags& flags, size_t level) {
 
 // Has the engine judge `spec` on the most accommodating input: one item, just long enough.
 absl::Status CheckWithoutInput(const SpecFlags& flags, Spec spec) {
-  TensorInfo input{.shape = {1, 0}};
+  TensorInfo input{spec.output_dtype.value_or(DType::kFloat32), {1, 0}};
   for (size_t i = 0; i < spec.kernel.size(); ++i) {
     const int64_t dilation = spec.dilation.empty() ? 1 : spec.dilation[i];
     int64_t reach = 0;
     if (__builtin_mul_overflow(spec.kernel[i] - 1, dilation, &reach)) reach = 0;
     input.shape.push_back(std::clamp<int64_t>(reach, 0, INT64_MAX - 1) + 1);
   }
-  input.shape.insert(input.shape.end(), spec.output_size.size() + spec.spans.size(), 1);
+  // A sum that has not chosen its windows needs sizes that divide.
+  for (const int64_t size : spec.output_size) input.shape.push_back(std::max<int64_t>(size, 1));
+  input.shape.insert(input.shape.end(), spec.spans.size(), 1);
   spec.axis.reset();
-  if (flags.has("lengths") || flags.lengths_tensor) spec.lengths = std::vector<int64_t>{1};
+  if (flags.has("lengths") || flags.lengths_tensor) spec.lengths = std::vector<int64_t>{0};
   if (flags.has("regions")) spec.regions = std::vector<Region>(1);
+  const float one = 1;
+  if (flags.has("weights")) {
+    spec.weights = {{{DType::kFloat32, std::vector<int64_t>(CountPooledAxes(spec), 1)},
+                     std::as_bytes(std::span(&one, 1))}};
+  }
   return PlanFlags(input, {&spec, 1}).status();
 }
 
@@ -131,7 +138,8 @@ absl::Status InTermsOfFlags(const absl::Status& error) {
   std::string message(error.message());
   std::map<std::string, std::string> terms = {{"channels_last", "--channels-last"},
                                               {"count_padding=true", "--count-padding"},
-                                              {"count_padding=false", "--no-count-padding"}};
+                                              {"count_padding=false", "--no-count-padding"},
+                                              {" windows=", " --windows "}};
   for (const SpecField& field : SpecFields()) {
     // Further on in a message, a word such as "axis" or "kernel" is plain English.
     if (FlagOf(field) != absl::StrCat("--", field.name)) {

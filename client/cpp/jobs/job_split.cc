@@ -16,38 +16,56 @@ int64_t CountElements(std::span<const int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }
 
-// Whether the mask is that of axis 0 and the pooled axes, and not of every axis.
-bool HasMaskPerItem(const Spec& spec, const Plan& plan) {
-  const auto rank = spec.mask ? std::ssize(spec.mask->tensor.info.shape) : 0;
+// Whether a mask or weights are those of axis 0 and the pooled axes, and not of every axis.
+bool IsPerItem(const TensorView& cells, const Plan& plan) {
+  const auto rank = std::ssize(cells.info.shape);
   return rank > plan.pooled_axes() && rank < std::ssize(plan.input().shape);
 }
 
-// Makes the mask of `spec` that of `input`, which starts at row `begin` of the `rows` that `plan`
-// reads. With a mask per item, a row is an item, or else part of the only one.
-void CutMask(Spec& spec, const Plan& plan, const TensorInfo& input, int64_t begin, int64_t rows) {
-  if (!spec.mask || std::ssize(spec.mask->tensor.info.shape) == plan.pooled_axes()) return;
-  TensorView& mask = spec.mask->tensor;
-  if (!HasMaskPerItem(spec, plan)) {
-    mask.info.shape = input.shape;
-  } else if (mask.info.shape[0] == rows) {
-    mask.info.shape[0] = input.shape[0];
-  } else {
-    mask.info.shape.erase(mask.info.shape.begin());
+// How many leading axes can be taken as one without repeating a mask or weights: those vary along
+// all of them, or along none.
+int JoinableAxes(const TensorView& cells, const Plan& plan) {
+  const std::span shape(cells.info.shape);
+  if (std::ssize(shape) == plan.pooled_axes()) return kMaxRank;
+  if (IsPerItem(cells, plan)) return shape[0] > 1 ? 1 : kMaxRank;
+  for (int axes = 1; axes < plan.first_axis(); ++axes) {
+    const int64_t own = CountElements(shape.first(axes + 1));
+    if (own != 1 && own != CountElements(std::span(plan.input().shape).first(axes + 1)))
+      return axes;
+  }
+  return kMaxRank;
+}
+
+// Takes `outer_axes` joinable axes as one, and keeps `rows` along it.
+void CutCells(TensorView& cells, const Plan& plan, int outer_axes, Window rows) {
+  std::vector<int64_t>& shape = cells.info.shape;
+  if (std::ssize(shape) == plan.pooled_axes()) return;
+  if (!IsPerItem(cells, plan)) {
+    shape[0] = CountElements(std::span(shape).first(outer_axes));
+    shape.erase(shape.begin() + 1, shape.begin() + outer_axes);
+    if (shape[0] == 1) return;
+  } else if (shape[0] == 1) {
+    shape.erase(shape.begin());
     return;
   }
-  const int64_t row_bytes = std::ssize(mask.data) / rows;
-  mask.data = mask.data.subspan(begin * row_bytes, input.shape[0] * row_bytes);
+  const int64_t row_bytes = std::ssize(cells.data) / shape[0];
+  shape[0] = rows.end - rows.start;
+  cells.data = cells.data.subspan(rows.start * row_bytes, shape[0] * row_bytes);
+}
+
+void CutMaskAndWeights(Spec& spec, const Plan& plan, int outer_axes, Window rows) {
+  if (spec.mask) CutCells(spec.mask->tensor, plan, outer_axes, rows);
+  if (spec.weights) CutCells(spec.weights->tensor, plan, outer_axes, rows);
 }
 
 // The leading axes that every spec keeps. Regions pick from all of axis 0, so they keep none.
 int SharedOuterAxes(const JobPart& part) {
   int axes = kMaxRank;
   for (size_t i = 0; i < part.plans.size(); ++i) {
-    axes = std::min(axes, part.specs[i].regions ? 0 : part.plans[i].first_axis());
-    // Cutting between items first spares repeating an item's mask for each of its rows.
-    if (HasMaskPerItem(part.specs[i], part.plans[i]) && part.input().shape[0] > 1) {
-      axes = std::min(axes, 1);
-    }
+    const Spec& spec = part.specs[i];
+    axes = std::min(axes, spec.regions ? 0 : part.plans[i].first_axis());
+    if (spec.mask) axes = std::min(axes, JoinableAxes(spec.mask->tensor, part.plans[i]));
+    if (spec.weights) axes = std::min(axes, JoinableAxes(spec.weights->tensor, part.plans[i]));
   }
   return axes;
 }
@@ -68,7 +86,7 @@ absl::StatusOr<JobPart> TakeRows(const JobPart& whole, int64_t begin, int64_t en
   std::vector<Spec> specs = whole.specs;
   for (size_t i = 0; i < specs.size(); ++i) {
     specs[i].axis = whole.plans[i].first_axis() - (outer_axes - 1);
-    CutMask(specs[i], whole.plans[i], input, begin, rows);
+    CutMaskAndWeights(specs[i], whole.plans[i], outer_axes, {begin, end});
     if (!specs[i].lengths) continue;
     std::vector<int64_t> lengths(end - begin);
     for (int64_t row = begin; row < end; ++row) {
@@ -106,7 +124,7 @@ absl::StatusOr<JobPart> TakeRegions(const JobPart& whole, int64_t begin, int64_t
   for (Region& box : boxes) box.batch -= first.batch;
   TensorInfo input = whole.input();
   input.shape[0] = last.batch - first.batch + 1;
-  CutMask(specs.front(), whole.plans.front(), input, first.batch, whole.input().shape[0]);
+  CutMaskAndWeights(specs.front(), whole.plans.front(), 1, {first.batch, last.batch + 1});
 
   ADAPTPOOL_ASSIGN_OR_RETURN(JobPart part, JobPart::Create(input, std::move(specs)));
   part.input_offset =

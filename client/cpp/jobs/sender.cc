@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -28,18 +31,22 @@ struct Piece {
   wire::Owner owner;
 };
 
-// Names what makes a spec too long for a message, if that is its mask or its spans.
+// Names what makes a spec too long for a message, if that is its mask, its weights or its spans.
 absl::Status BlameField(const Spec& spec, int64_t max_message_size) {
-  const size_t mask_bytes = spec.mask ? spec.mask->tensor.data.size() : 0;
   size_t span_bytes = 0;
   for (const std::vector<Window>& spans : spec.spans) span_bytes += std::span(spans).size_bytes();
-  if (mask_bytes + span_bytes == 0) return absl::OkStatus();
-  const bool is_mask = mask_bytes > span_bytes;
+  using Field = std::tuple<size_t, std::string_view, std::string_view>;
+  const auto [bytes, subject, advice] =
+      std::max<Field>({{spec.mask ? spec.mask->tensor.data.size() : 0, "mask has ",
+                        "mark the cells in the input and use ignore"},
+                       {spec.weights ? spec.weights->tensor.data.size() : 0, "weights have ",
+                        "give them a length of 1 on each axis along which they do not vary"},
+                       {span_bytes, "spans have ", "share them among several specs"}});
+  if (bytes == 0) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
-      is_mask ? "mask has " : "spans have ", std::max(mask_bytes, span_bytes),
+      std::string(subject), bytes,
       " bytes that must travel in one message, but the server's --max-message-size is ",
-      max_message_size, "; raise it, or ",
-      is_mask ? "mark the cells in the input and use ignore" : "share them among several specs"));
+      max_message_size, "; raise it, or ", std::string(advice)));
 }
 
 class JobSender {

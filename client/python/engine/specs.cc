@@ -37,9 +37,10 @@ Mask ViewTensor(nb::handle array) {
 absl::Status ReadField(const SpecField& field, nb::handle value, Spec& spec) {
   return std::visit(
       [&]<typename Type>(Type Spec::* member) -> absl::Status {
-        if constexpr (kIsOneOf<Type, Reduction, DType>) {
+        if constexpr (kIsOneOf<Type, Reduction, DType, std::optional<DType>,
+                               std::optional<WindowRule>>) {
           return field.Parse(field.name, nb::cast<std::string_view>(value), 0, spec);
-        } else if constexpr (kIsOneOf<Type, std::optional<Mask>,
+        } else if constexpr (kIsOneOf<Type, std::optional<Mask>, std::optional<Weights>,
                                       std::optional<std::vector<Region>>>) {
           return field.Load(ViewTensor(value), spec);
         } else if constexpr (std::is_same_v<Type, std::vector<std::vector<Window>>>) {

@@ -9,8 +9,9 @@
 
 namespace adaptpool::python {
 
-// `specs` are what `check_specs` of _spec.py gives. A mask keeps its Python object alive, so the
-// last copy of it must be dropped under the GIL. With `masks_at_run` it keeps only its shape.
+// `specs` are what `check_specs` of _spec.py gives. A mask or weights keep their Python object
+// alive, so the last copy must be dropped under the GIL. With `masks_at_run` a mask keeps only its
+// shape.
 std::vector<Spec> ReadSpecs(const nanobind::list& specs, bool masks_at_run);
 
 }  // namespace adaptpool::python

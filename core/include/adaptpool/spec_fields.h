@@ -21,22 +21,29 @@
 namespace adaptpool {
 
 inline constexpr std::pair<Reduction, const char*> kReductionNames[] = {
-    {Reduction::kMax, "max"},
-    {Reduction::kMin, "min"},
-    {Reduction::kAvg, "avg"},
-    {Reduction::kSum, "sum"},
+    {Reduction::kMax, "max"}, {Reduction::kMin, "min"},   {Reduction::kAvg, "avg"},
+    {Reduction::kSum, "sum"}, {Reduction::kMode, "mode"}, {Reduction::kMedian, "median"},
+};
+
+// What to add to the refusal of a name that has no reduction in it. It is usually empty.
+const char* ReductionAdvice(std::string_view name);
+
+inline constexpr std::pair<WindowRule, const char*> kWindowRuleNames[] = {
+    {WindowRule::kOverlap, "overlap"},
+    {WindowRule::kArea, "area"},
 };
 
 struct SpecField {
   template <typename... Types>
   using MemberOfType = std::variant<Types Spec::*...>;
   using Member =
-      MemberOfType<Reduction, DType, bool, std::optional<bool>, int64_t, std::optional<int>, double,
+      MemberOfType<Reduction, DType, std::optional<DType>, std::optional<WindowRule>, bool,
+                   std::optional<bool>, int64_t, std::optional<int>, double,
                    std::optional<long double>,
                    std::vector<int64_t>,  // A size for each pooled axis.
                    // The rest are given as tensors.
                    std::optional<std::vector<int64_t>>, std::optional<std::vector<Region>>,
-                   std::optional<Mask>, std::vector<std::vector<Window>>>;
+                   std::optional<Mask>, std::optional<Weights>, std::vector<std::vector<Window>>>;
 
   template <typename Type>
   bool has_type() const {
@@ -44,7 +51,9 @@ struct SpecField {
   }
   bool is_tensor() const;
   // Whether that tensor is read into a list, which takes at least 8 bytes for each of its elements.
-  bool is_list() const { return is_tensor() && !has_type<std::optional<Mask>>(); }
+  bool is_list() const {
+    return is_tensor() && !has_type<std::optional<Mask>>() && !has_type<std::optional<Weights>>();
+  }
   // Whether it takes a tensor for each pooled axis, and not just one.
   bool is_tensor_per_axis() const { return has_type<std::vector<std::vector<Window>>>(); }
 
@@ -52,8 +61,8 @@ struct SpecField {
   // if `axes` is 0 it may have any number. An error calls the field `label`.
   absl::Status Parse(std::string_view label, std::string_view text, int axes, Spec& spec) const;
 
-  // Sets a field that is a tensor, or adds its next axis. Only a mask goes on using the tensor's
-  // bytes and their owner. An error starts with the field's name.
+  // Sets a field that is a tensor, or adds its next axis. Only a mask and weights go on using the
+  // tensor's bytes and their owner. An error starts with the field's name.
   absl::Status Load(const Mask& tensor, Spec& spec) const;
 
   const char* name;  // As in `Spec` and on the wire.

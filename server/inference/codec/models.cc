@@ -41,9 +41,11 @@ absl::StatusOr<Model> FindModel(const std::string& name, const std::string& vers
     return absl::NotFoundError(
         absl::StrCat(name, " has no version '", version, "'; its only one is ", kModelVersion));
   }
-  return absl::NotFoundError(absl::StrCat(
-      "there is no model '", name,
-      "'; the models are {max,min,avg,sum}_pool{1,2,3}d, and each with adaptive_ in front"));
+  return absl::NotFoundError(
+      absl::StrCat("there is no model '", name,
+                   "'; the models are {max,min,avg,sum,mode,median}_pool{1,2,3}d, and each with "
+                   "adaptive_ in front",
+                   ReductionAdvice(name)));
 }
 
 inference::ServerMetadataResponse DescribeServer() {

@@ -248,7 +248,7 @@ def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
     ("flags", "cause"),
     [
         ("--size 2", "--op"),
-        ("--op median --size 2", "--op is 'median'"),
+        ("--op norm --size 2", "--op is 'norm'"),
         ("--op max4d --size 2", "--op is 'max4d'"),
         ("--op max", "--size"),
         ("--op max --size -2", "--size is '-2'"),
@@ -272,6 +272,9 @@ def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
         ("--op max --kernel 2 --dilation 0", "--dilation"),
         ("--op max --kernel 9 --dilation 9223372036854775807", "dilation"),
         ("--op sum --size 2 --indices", "--indices"),
+        ("--op mean2d --size 2", "for a mean, write avg"),
+        ("--op sum --size 2 --windows exact", "--windows is 'exact', but must be overlap or area"),
+        ("--op avg --size 2 --output-dtype complex64", "--output-dtype is 'complex64'"),
         ("--op max --size 2 --ignore none", "--ignore is 'none'"),
         ("--op max --size 2 --ignore ''", "--ignore is ''"),
         ("--op max --size 2 --ignore 1e999", "--ignore is '1e999'"),

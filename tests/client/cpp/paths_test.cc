@@ -233,7 +233,10 @@ TEST(SplittingTest, AMaskOfAnyFormIsCutWithItsInput) {
   std::mt19937 random(3);
   const Tensor input = RandomTensor({DType::kFloat32, {3, 14, 20, 30}});
   const Spec planes = {.output_size = {150, 150}, .return_indices = true};
-  const Spec rows = {.reduction = Reduction::kSum, .output_size = {900}, .axis = 2};
+  const Spec rows = {.reduction = Reduction::kSum,
+                     .output_size = {900},
+                     .axis = 2,
+                     .windows = WindowRule::kOverlap};
   const Spec boxes = {.output_size = {9, 9}, .regions = RandomBoxes(301, 3, random)};
   using Shape = std::vector<int64_t>;
   const Shape all = input.info.shape;

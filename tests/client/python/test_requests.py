@@ -67,7 +67,10 @@ def test_a_very_long_timeout_does_not_pass(server, timeout):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"reduction": "mean"}, r"specs\[0\].reduction is 'mean'"),
+        ({"reduction": "mean"}, r"specs\[0\].reduction is 'mean'.* write .avg"),
+        ({"windows": "exact"}, "windows is 'exact', but must be one of overlap, area"),
+        ({"output_dtype": complex}, "output_dtype is <class 'complex'>"),
+        ({"weights": ["a"]}, "weights has dtype"),
         ({"channels_last": "NCHW"}, "channels_last is 'NCHW'"),
         ({"ignore": 2**64 + 1}, "no dtype can hold exactly"),
         ({"ignore": 10**400}, "no dtype can hold exactly"),

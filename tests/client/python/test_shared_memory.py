@@ -59,7 +59,7 @@ def test_a_view_is_read_in_place_if_it_is_dense(local, local_server, client, vie
         Spec("sum", kernel=(2, 3), stride=(1, 2)),
         Spec("min", (2, 1), lengths=[1, 2, 3, 4]),
         Spec("max", (2, 2), regions=[[3, 0, 1, 4, 4]], return_indices=True),
-        Spec("sum", (2, 3), mask=np.eye(5, 6, dtype=bool)),
+        Spec("sum", (2, 3), windows="overlap", mask=np.eye(5, 6, dtype=bool)),
         Spec("sum", (1, 1), mask=np.ones((6, 5), bool)),
         Spec("max", kernel=(2, 2), stride=(1, 1, 1)),
         Spec("max", kernel=(2, 7)),

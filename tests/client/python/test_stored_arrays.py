@@ -28,7 +28,7 @@ def test_a_large_zarr_array_is_never_held_whole():
 @pytest.mark.parametrize("slab_bytes", [48, 300, 2000])
 def test_every_call_reads_slabs_in_order(client, monkeypatch, slab_bytes):
     x = np.random.default_rng(0).integers(999, size=(5, 9, 14)).astype(">i4")
-    stored, spec = zarr.array(x, chunks=(2, 4, 14)), Spec("sum", (2, 3), axis=0)
+    stored, spec = zarr.array(x, chunks=(2, 4, 14)), Spec("sum", (2, 3), axis=0, windows="overlap")
     (expected,) = adaptpool.pool(x, spec)
     monkeypatch.setattr(_slabs, "_SLAB_BYTES", slab_bytes)
     monkeypatch.setattr("adaptpool._remote.calls._STREAM_ABOVE_BYTES", slab_bytes)

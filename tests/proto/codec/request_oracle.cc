@@ -103,10 +103,14 @@ bool NormalizeSpec(v1::Spec& spec) {
     return false;
   }
   if (spec.has_mask() && !NormalizeTensor(*spec.mutable_mask(), v1::DTYPE_UINT8)) return false;
+  if (spec.has_weights() && !NormalizeTensor(*spec.mutable_weights(), v1::DTYPE_FLOAT64)) {
+    return false;
+  }
   if (spec.index_dtype() == v1::DTYPE_INT64) spec.clear_index_dtype();
   if (spec.spatial_scale() == 1) spec.clear_spatial_scale();
   return spec.reduction() != v1::REDUCTION_UNSPECIFIED && v1::Reduction_IsValid(spec.reduction()) &&
-         v1::Dtype_IsValid(spec.index_dtype()) &&
+         v1::Dtype_IsValid(spec.index_dtype()) && v1::Dtype_IsValid(spec.output_dtype()) &&
+         v1::WindowRule_IsValid(spec.windows()) &&
          (!spec.has_regions() || NormalizeRegions(*spec.mutable_regions()));
 }
 

@@ -46,6 +46,12 @@ constexpr char kEveryField[] = R"pb(
     mask { dtype: DTYPE_INT16 shape: 2 data: "mask" }
     ignore: -9999
     ceil_mode: true
+    output_dtype: DTYPE_FLOAT16
+    windows: WINDOW_RULE_AREA
+    weights {
+      shape: 2
+      values: [ 0.1, 2 ]
+    }
     dilation: 2
   }
   specs {
@@ -63,7 +69,7 @@ constexpr char kEveryField[] = R"pb(
     min_count: 2
     ignore_int64: -9223372036854775806
   }
-  specs { reduction: REDUCTION_MIN ignore_uint64: 18446744073709551614 }
+  specs { reduction: REDUCTION_MEDIAN ignore_uint64: 18446744073709551614 }
   name: "caf\303\251"
 )pb";
 
@@ -112,6 +118,10 @@ TEST(RequestTest, ReadsEveryFieldWhereverTheBytesAreCut) {
   EXPECT_EQ(request.specs[0].regions.value().at(0).x1, 0.1);
   EXPECT_EQ(request.specs[1].reduction, Reduction::kAvg);
   EXPECT_EQ(request.specs[1].axis, std::nullopt);
+  EXPECT_EQ(request.specs[2].output_dtype, DType::kFloat16);
+  EXPECT_EQ(request.specs[2].windows, WindowRule::kArea);
+  EXPECT_EQ(request.specs[2].weights.value().tensor.info, (TensorInfo{DType::kFloat64, {2}}));
+  EXPECT_EQ(request.specs[4].reduction, Reduction::kMedian);
   EXPECT_THAT(request.specs[3].spans,
               ElementsAre(ElementsAre(Window{1, 2}, Window{0, 0}), ElementsAre(Window{1, 3})));
   EXPECT_EQ(request.specs[3].ignore, INT64_MIN + 2);
@@ -227,6 +237,9 @@ TEST(RequestTest, NamesTheFieldAndValueAtFault) {
       {"specs {}", "specs[0].reduction is not set"},
       {"specs { reduction: 7 }", "specs[0].reduction is 7"},
       {"specs { reduction: 1 index_dtype: 77 }", "specs[0].index_dtype is 77"},
+      {"specs { reduction: 3 output_dtype: 77 }", "specs[0].output_dtype is 77"},
+      {"specs { reduction: 3 windows: 3 }", "specs[0].windows is 3"},
+      {"specs { reduction: 3 weights { shape: 2 values: 1 } }", "specs[0].weights.values has 1"},
       {"specs { reduction: 1 regions { shape: 2 values: [1, 2] } }", "specs[0].regions"},
       {"specs { reduction: 1 spans { shape: 2 values: [1, 2] } }", "specs[0].spans has the shape"},
       {"specs { reduction: 1 ignore: 1 ignore_int64: 1 }", "specs[0] has more than one of ignore"},

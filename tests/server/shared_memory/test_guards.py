@@ -206,7 +206,12 @@ def test_changing_bytes_and_punching_holes_spoils_only_that_result(start_local, 
         pb.Spec(reduction=pb.REDUCTION_MAX, output_size=[37, 50], return_indices=True),
         pb.Spec(reduction=pb.REDUCTION_MIN, output_size=[1, 1], return_indices=True, ignore=0),
         pb.Spec(reduction=pb.REDUCTION_AVG, output_size=[7, 3000]),
-        pb.Spec(reduction=pb.REDUCTION_SUM, output_size=[100, 100], ignore=0),
+        pb.Spec(
+            reduction=pb.REDUCTION_SUM,
+            output_size=[100, 100],
+            ignore=0,
+            windows=pb.WINDOW_RULE_OVERLAP,
+        ),
     ]
     # Another client, whose jobs run beside the spoilt ones.
     x = np.random.default_rng(2).standard_normal(1 << 20, np.float32)

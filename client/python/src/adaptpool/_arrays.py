@@ -107,14 +107,14 @@ class Array:
     def __init__(self, source: Any, field: str) -> None:
         self.masked: Any = None  # The caller's own array, if it is a masked one.
         self._import: Callable[[NDArray[Any]], Any] = np.asarray
-        self._bfloat16: Any = None  # The library's own dtype, if the array has that one.
+        self._bfloat16 = False
         # The caller's own array, if it is read in slabs. Then `bits` is empty: use `chunks`.
         self.stored: Any = None
         if field == "input" and is_stored(source):
             self.stored, source = source, np.empty([0] * len(source.shape), source.dtype)
         view = self._view_tensor if is_tensor(source) else self._view
         self.bits = view(source, field)
-        dtype = _NAMES.get(self.bits.dtype) if self._bfloat16 is None else "bfloat16"
+        dtype = "bfloat16" if self._bfloat16 else _NAMES.get(self.bits.dtype)
         if dtype is None:
             raise InvalidArgumentError(
                 f"{field} has dtype {self.bits.dtype}, but must hold booleans, integers, "
@@ -130,7 +130,7 @@ class Array:
         else:
             array, self._import = _from_dlpack(source, field), _importer_for(source)
         if _is_bfloat16(array):
-            self._bfloat16 = array.dtype.newbyteorder("=")
+            self._bfloat16 = True
             return array.view(np.dtype("i2" if array.dtype.isnative else ">i2"))
         return array
 
@@ -141,7 +141,7 @@ class Array:
         if tensor.is_neg():
             tensor = tensor.resolve_neg()
         if tensor.dtype == torch.bfloat16:
-            self._bfloat16 = tensor.dtype
+            self._bfloat16 = True
             tensor = tensor.view(torch.int16)
         return tensor.numpy()  # type: ignore[no-any-return]
 
@@ -185,6 +185,10 @@ class Array:
         """An array of the caller's kind for filled `bits`, which hold `dtype`."""
         if dtype != "bfloat16":
             return self._import(bits)
-        if isinstance(self._bfloat16, np.dtype):
-            return self._import(bits.view(self._bfloat16))
-        return self._import(bits).view(self._bfloat16)
+        if is_tensor(result := self._import(bits)):
+            return result.view(sys.modules["torch"].bfloat16)
+        if "ml_dtypes" not in sys.modules:
+            raise InvalidArgumentError(
+                "output_dtype is bfloat16, which NumPy lacks: import ml_dtypes"
+            )
+        return self._import(bits.view(sys.modules["ml_dtypes"].bfloat16))

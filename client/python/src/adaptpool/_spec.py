@@ -1,5 +1,6 @@
 """What to pool, and the checks that come before the engine's own."""
 
+import contextlib
 import dataclasses
 import functools
 import operator
@@ -8,10 +9,12 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from adaptpool._arrays import Array
+from adaptpool._arrays import STORAGE, Array
 from adaptpool._errors import InvalidArgumentError
 
 Size: TypeAlias = int | Sequence[int | None] | None
+Reduction: TypeAlias = Literal["max", "min", "avg", "sum", "mode", "median"]
+WindowRule: TypeAlias = Literal["overlap", "area"]
 # A spec's fields by their names on the wire, as plain values and `Array`s. Unset ones are left out.
 Fields: TypeAlias = dict[str, Any]
 
@@ -47,9 +50,16 @@ class Spec:
             be empty or come in any order.
         return_counts: Also give the number of cells that each window kept.
         min_count: A window that keeps fewer cells is a window with no cell.
+        output_dtype: For avg and sum, any float dtype. For an avg of integers, also the input's
+            own, which rounds the mean to nearest even. A name, or NumPy's or PyTorch's dtype.
+        windows: For an adaptive avg or sum. With "overlap", PyTorch's rule and avg's default, a
+            cell on an edge counts in both windows. With "area" each takes its share, so sums are
+            conserved. A sum whose sizes do not divide must choose.
+        weights: For avg and sum, finite numbers of at least 0, where 0 leaves a cell out. Their
+            shape is one that `mask` may have, in which any axis may be 1.
     """
 
-    reduction: Literal["max", "min", "avg", "sum"]
+    reduction: Reduction
     output_size: int | Sequence[int | None] = ()
     _: dataclasses.KW_ONLY
     axis: int | None = None
@@ -70,6 +80,9 @@ class Spec:
     spans: Sequence[Any] | None = None
     return_counts: bool = False
     min_count: int | None = None
+    output_dtype: Any = None
+    windows: WindowRule | None = None
+    weights: Any = None
 
 
 _TYPES: dict[str, Any] = {field.name: field.type for field in dataclasses.fields(Spec)}
@@ -109,6 +122,27 @@ def flag(value: Any, field: str) -> bool:
     return bool(value)
 
 
+def choice(choices: Any, value: Any, field: str) -> str:
+    """`value`, if it is one of the `Literal` type `choices`."""
+    if isinstance(value, str) and value in get_args(choices):
+        return value
+    advice = '; for a mean, write "avg"' if choices is Reduction and value == "mean" else ""
+    raise InvalidArgumentError(
+        f"{field} is {value!r}, but must be one of {', '.join(get_args(choices))}{advice}"
+    )
+
+
+def dtype_name(dtype: Any, field: str) -> str:
+    """The engine's name for a dtype of NumPy's or PyTorch's. It pools booleans as uint8."""
+    name = str(dtype).removeprefix("torch.")
+    if name not in STORAGE:
+        with contextlib.suppress(TypeError, ValueError):
+            name = np.dtype(dtype).name
+    if name not in (*STORAGE, "bool"):
+        raise InvalidArgumentError(f"{field} is {dtype!r}, but must be one of {', '.join(STORAGE)}")
+    return "uint8" if name == "bool" else name
+
+
 def _sizes(value: Any, field: str, axes: int = 1) -> list[int]:
     return [_KEEP_SIZE if size is None else size for size in entries(value, field, axes)]
 
@@ -133,11 +167,7 @@ def _check_spec(spec: Spec, shape: tuple[int, ...], field: str) -> Fields:
         if (value := getattr(spec, name)) is not None
     }
     for name in ("reduction", "index_dtype"):
-        fields[name] = value = getattr(spec, name)
-        if value not in (choices := get_args(_TYPES[name])):
-            raise InvalidArgumentError(
-                f"{field}.{name} is {value!r}, but must be one of {', '.join(choices)}"
-            )
+        fields[name] = choice(_TYPES[name], getattr(spec, name), f"{field}.{name}")
     sizes = _sizes(spec.output_size, f"{field}.output_size", 1 if spec.regions is None else 2)
     fields |= {"output_size": sizes, "kernel": _sizes(spec.kernel, f"{field}.kernel")}
     axes = len(sizes or fields["kernel"] or fields.get("spans", ()))
@@ -201,6 +231,11 @@ def check_mask(mask: Any, field: str) -> Array:
     return array
 
 
+def _weights(weights: Any, field: str) -> Array:
+    array = Array(weights, field)
+    return array if "float" in array.dtype else Array(array.bits.astype(np.float64), field)
+
+
 def _as_list(values: Any) -> Any:
     return values.tolist() if hasattr(values, "tolist") else values
 
@@ -250,4 +285,7 @@ _CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "ignore": _ignore,
     "spans": _spans,
     "min_count": _count,
+    "output_dtype": dtype_name,
+    "windows": functools.partial(choice, WindowRule),
+    "weights": _weights,
 }

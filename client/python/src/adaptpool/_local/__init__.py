@@ -59,9 +59,11 @@ def usual_job(input: Any, specs: Spec | Sequence[Spec], result_type: Any = Resul
     try:
         array = Array(input, "input")
         options = {"result_type": result_type, "gives_tensors": is_tensor(input)}
-        return _job(array, check_specs(specs, array.shape), masks_at_run=True, **options)
+        job = _job(array, check_specs(specs, array.shape), masks_at_run=True, **options)
     except (TypeError, ValueError):
         return None
+    # Only `pool` can give bfloat16 as a NumPy array.
+    return job if is_tensor(input) or "bfloat16" not in job.dtypes else None
 
 
 def pool(

@@ -60,7 +60,7 @@ def _encode_value(name: str, value: Any) -> Any:
     if isinstance(value, list) and isinstance(value[0], Array):
         return [_encode_value(name, array) for array in value]
     enum = pb.Spec.DESCRIPTOR.fields_by_name[name].enum_type
-    return f"{enum.name}_{value}".upper() if enum else value
+    return enum.values[0].name.replace("UNSPECIFIED", value.upper()) if enum else value
 
 
 def _encode_spec(fields: Fields) -> pb.Spec:
