@@ -6,7 +6,8 @@ y, i = adaptpool.Client("127.0.0.1:50051").adaptive_max_pool2d(x, (5, 7), return
 
 from typing import TYPE_CHECKING
 
-from adaptpool import _functions, nn
+from adaptpool import nn
+from adaptpool._dispatch import pool
 from adaptpool._errors import (
     DeadlineExceededError,
     Error,
@@ -14,18 +15,26 @@ from adaptpool._errors import (
     ResourceExhaustedError,
     UnavailableError,
 )
-from adaptpool._functions import pool
+from adaptpool._functions import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    segment_pool,
+)
 from adaptpool._local import explain, get_num_threads, set_num_threads
+from adaptpool._pyramid import pyramid
 from adaptpool._reports import AxisExplanation, FixedPool, Limits, Recipe, ServerInfo
 from adaptpool._request import Request, Result
 from adaptpool._spec import Spec
-
-adaptive_max_pool1d: _functions.MaxPool = _functions.FUNCTIONS["max", 1]
-adaptive_max_pool2d: _functions.MaxPool = _functions.FUNCTIONS["max", 2]
-adaptive_max_pool3d: _functions.MaxPool = _functions.FUNCTIONS["max", 3]
-adaptive_avg_pool1d: _functions.AvgPool = _functions.FUNCTIONS["avg", 1]
-adaptive_avg_pool2d: _functions.AvgPool = _functions.FUNCTIONS["avg", 2]
-adaptive_avg_pool3d: _functions.AvgPool = _functions.FUNCTIONS["avg", 3]
 
 if TYPE_CHECKING:
     from adaptpool._client import AsyncClient, Client
@@ -62,9 +71,17 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
     "explain",
     "get_num_threads",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
     "nn",
     "pool",
+    "pyramid",
+    "segment_pool",
     "set_num_threads",
 ]

@@ -10,8 +10,9 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from adaptpool import _functions, _pyramid
 from adaptpool._arrays import Array, is_dask
-from adaptpool._functions import FUNCTIONS, AvgPool, MaxPool, pool_lazily
+from adaptpool._dispatch import pool_lazily
 from adaptpool._remote.calls import Call, Outcome, Session
 from adaptpool._remote.replicas import FilePath, Replicas
 from adaptpool._remote.shared_memory import SharedMemory, socket_path
@@ -57,12 +58,20 @@ def _blocking(
 
 class _BaseClient:
     _is_shared = False
-    adaptive_max_pool1d = _Method[MaxPool](FUNCTIONS["max", 1])
-    adaptive_max_pool2d = _Method[MaxPool](FUNCTIONS["max", 2])
-    adaptive_max_pool3d = _Method[MaxPool](FUNCTIONS["max", 3])
-    adaptive_avg_pool1d = _Method[AvgPool](FUNCTIONS["avg", 1])
-    adaptive_avg_pool2d = _Method[AvgPool](FUNCTIONS["avg", 2])
-    adaptive_avg_pool3d = _Method[AvgPool](FUNCTIONS["avg", 3])
+    adaptive_max_pool1d = _Method(_functions.adaptive_max_pool1d)
+    adaptive_max_pool2d = _Method(_functions.adaptive_max_pool2d)
+    adaptive_max_pool3d = _Method(_functions.adaptive_max_pool3d)
+    adaptive_avg_pool1d = _Method(_functions.adaptive_avg_pool1d)
+    adaptive_avg_pool2d = _Method(_functions.adaptive_avg_pool2d)
+    adaptive_avg_pool3d = _Method(_functions.adaptive_avg_pool3d)
+    max_pool1d = _Method(_functions.max_pool1d)
+    max_pool2d = _Method(_functions.max_pool2d)
+    max_pool3d = _Method(_functions.max_pool3d)
+    avg_pool1d = _Method(_functions.avg_pool1d)
+    avg_pool2d = _Method(_functions.avg_pool2d)
+    avg_pool3d = _Method(_functions.avg_pool3d)
+    segment_pool = _Method(_functions.segment_pool)
+    pyramid = _Method(_pyramid.pyramid)
 
     def __init__(
         self,

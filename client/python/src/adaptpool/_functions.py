@@ -1,54 +1,64 @@
-"""`pool`, and PyTorch's six functions, which are also the methods of both clients."""
+"""The package's functions, which are also the methods of both clients."""
 
 from __future__ import annotations
 
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypedDict,
+    overload,
+)
 
-from adaptpool import _local
-from adaptpool._arrays import is_dask
+import numpy as np
+
+from adaptpool._arrays import Array
+from adaptpool._dispatch import as_function
 from adaptpool._errors import InvalidArgumentError
-from adaptpool._request import ArrayT, Result
-from adaptpool._spec import Size, Spec, entries
+from adaptpool._request import ArrayT
+from adaptpool._spec import Reduction, Size, Spec, WindowRule, entries
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_DOC = """As `torch.nn.functional.{name}`, for a CPU array of any library and dtype.
-
-A Dask array gives a lazy one, except on an `AsyncClient`.
-
-Args:
-    output_size: One size for each of the {axes} pooled axes, or one for all. None keeps an axis.
-    name: A label for a server's log.
-    axis: The first pooled axis. By default the last axes are pooled.
-    channels_last: Pool the axes before the last one.
-    lengths: For each item of a padded batch, the valid length of the first pooled axis.
-    mask: Booleans or integers, where 0 leaves a cell out. Its shape is that of the pooled axes, of
-        axis 0 and then those, or of the whole input.
-    ignore: A number, or NaN: cells equal to it are left out.
-    client: A `Client`, to pool on its server as its own method does.
-    timeout: Seconds allowed for the call, in place of a client's own setting.
-"""
+_P = ParamSpec("_P")
+_Sizes = int | Sequence[int]
 
 
 class Options(TypedDict, total=False):
-    """What the six functions take by name. All but the last three are fields of `Spec`."""
+    """What every function takes by name. All but the last three are fields of `Spec`."""
 
-    axis: int | None
-    channels_last: bool
-    lengths: Any
     mask: Any
     ignore: float | None
+    weights: Any
+    min_count: int | None
+    output_dtype: Any
+    index_dtype: Literal["int64", "int32"]
     client: Any
     name: str | None
     timeout: float | None
 
 
+class FixedOptions(Options, total=False):
+    axis: int | None
+    channels_last: bool
+
+
+class AdaptiveOptions(FixedOptions, total=False):
+    lengths: Any
+    windows: WindowRule | None
+
+
 class AvgPool(Protocol):
-    def __call__(self, input: ArrayT, output_size: Size, **options: Unpack[Options]) -> ArrayT: ...
+    def __call__(
+        self, input: ArrayT, output_size: Size, **options: Unpack[AdaptiveOptions]
+    ) -> ArrayT: ...
 
 
 class MaxPool(Protocol):
@@ -58,7 +68,7 @@ class MaxPool(Protocol):
         input: ArrayT,
         output_size: Size,
         return_indices: Literal[False] = False,
-        **options: Unpack[Options],
+        **options: Unpack[AdaptiveOptions],
     ) -> ArrayT: ...
     @overload
     def __call__(
@@ -66,87 +76,139 @@ class MaxPool(Protocol):
         input: ArrayT,
         output_size: Size,
         return_indices: Literal[True],
-        **options: Unpack[Options],
+        **options: Unpack[AdaptiveOptions],
     ) -> tuple[ArrayT, ArrayT]: ...
     @overload
     def __call__(
-        self, input: ArrayT, output_size: Size, return_indices: bool, **options: Unpack[Options]
+        self,
+        input: ArrayT,
+        output_size: Size,
+        return_indices: bool,
+        **options: Unpack[AdaptiveOptions],
     ) -> ArrayT | tuple[ArrayT, ArrayT]: ...
 
 
-def sizes_for(output_size: Size, axes: int) -> list[int | None]:
-    sizes = entries(output_size, "output_size", axes)
+def sizes_for(size: Size, axes: int, field: str = "output_size") -> list[Any]:
+    sizes = entries(size, field, axes)
     if len(sizes) != axes:
         raise InvalidArgumentError(
-            f"output_size is {output_size!r}, but a {axes}d pool takes an int or "
-            f"a sequence of length {axes}"
+            f"{field} is {size!r}, but a {axes}d pool takes an int or a sequence of length {axes}"
         )
     return sizes
 
 
-def pool(
-    input: ArrayT,
-    specs: Spec | Sequence[Spec],
+def _with_axes(
+    make_spec: Callable[Concatenate[int, _P], Spec], name: str, options: Any, axes: int
+) -> Callable[_P, Any]:
+    name = f"{name}{axes}d"
+    doc = f"As `torch.nn.functional.{name}`.\n\n{inspect.getdoc(make_spec)}"
+    return as_function(functools.partial(make_spec, axes), name, options, doc)
+
+
+def _adaptive(reduction: Reduction, axes: int) -> Any:
+    def adaptive_pool(
+        axes: int, /, input: Any, output_size: Size, return_indices: bool = False, **options: Any
+    ) -> Spec:
+        """`output_size` has one size for each pooled axis, or one for all. None keeps an axis."""
+        sizes = sizes_for(output_size, axes)
+        return Spec(reduction, sizes, return_indices=return_indices, **options)
+
+    return _with_axes(adaptive_pool, f"adaptive_{reduction}_pool", AdaptiveOptions, axes)
+
+
+def _fixed(axes: int, kernel: _Sizes, stride: _Sizes | None, options: Any, **fields: Any) -> Any:
+    kernel = sizes_for(kernel, axes, "kernel_size")
+    return {"kernel": kernel, "stride": () if stride is None else stride, **options, **fields}
+
+
+def _max_pool(
+    axes: int,
+    /,
+    input: Any,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    dilation: _Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+    **options: Unpack[FixedOptions],
+) -> Spec:
+    """With `return_indices` it returns the pair (output, indices)."""
+    fields = _fixed(axes, kernel_size, stride, options, padding=padding, ceil_mode=ceil_mode)
+    return Spec("max", dilation=dilation, return_indices=return_indices, **fields)
+
+
+def _avg_pool(
+    axes: int,
+    /,
+    input: Any,
+    kernel_size: _Sizes,
+    stride: _Sizes | None = None,
+    padding: _Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+    **options: Unpack[FixedOptions],
+) -> Spec:
+    """A mean of integers is a float, unless `output_dtype` is the input's."""
+    fields = _fixed(axes, kernel_size, stride, options, padding=padding, ceil_mode=ceil_mode)
+    if divisor_override is None:
+        return Spec("avg", count_padding=count_include_pad, **fields)
+    if not divisor_override > 0 or fields.pop("weights", None) is not None:
+        raise InvalidArgumentError(
+            f"divisor_override is {divisor_override}, but must be above 0, with no weights"
+        )
+    return Spec("sum", weights=np.full([1] * axes, 1 / divisor_override), **fields)
+
+
+def _segment_pool(
+    input: Any,
+    reduction: Reduction,
     *,
-    name: str | None = None,
-    timeout: float | None = None,
-) -> list[Result[ArrayT]]:
-    """Returns one result per spec, and reads the input once. `name` is for a server's log alone."""
-    if timeout is None and (usual := _local.engine.recall(_local.usual_job, input, (specs,))):
-        return usual  # type: ignore[no-any-return]
-    if is_dask(input):
-        return pool_lazily(_local.pool, input, specs, timeout=timeout)
-    return _local.pool(input, specs, timeout=timeout)
+    offsets: Any = None,
+    spans: Any = None,
+    axis: int = 0,
+    return_indices: bool = False,
+    return_counts: bool = False,
+    **options: Unpack[Options],
+) -> Spec:
+    """Reduces each segment of one axis. Give `offsets` or `spans`.
+
+    `offsets` has K + 1 entries for K segments, and segment i is `offsets[i]:offsets[i + 1]`.
+    `spans` has K rows of (start, end), which may overlap or come in any order. An empty segment
+    gives 0 at the index -1. Returns the output, or a tuple of it and the indices or counts.
+    """
+    if (offsets is None) == (spans is None):
+        raise InvalidArgumentError("segment_pool takes either offsets or spans")
+    spans = spans_between(offsets) if spans is None else spans
+    fields: Any = {"return_indices": return_indices, "return_counts": return_counts, **options}
+    return Spec(reduction, spans=[spans], axis=axis, **fields)
 
 
-def pool_lazily(pooler: Any, input: Any, specs: Any, **options: Any) -> list[Result[Any]]:
-    from adaptpool import _dask
-
-    return _dask.pool(functools.partial(pooler, **options), input, specs)
-
-
-def _arrays(results: list[Result[Any]]) -> Any:
-    """What PyTorch's function gives."""
-    (result,) = results
-    return result.output if result.indices is None else (result.output, result.indices)
-
-
-async def _awaited(call: Callable[[], Any]) -> Any:
-    return _arrays(await call())
+def spans_between(offsets: Any) -> Any:
+    array = Array(offsets, "offsets")
+    edges = array.bits
+    if edges.ndim != 1 or not edges.size or "int" not in array.dtype or edges.dtype == bool:
+        raise InvalidArgumentError(
+            f"offsets is {array.dtype} {list(edges.shape)}, but K segments need K + 1 integers"
+        )
+    for i in np.flatnonzero(edges[1:] < edges[:-1]):
+        raise InvalidArgumentError(
+            f"offsets[{i + 1}] is {edges[i + 1]}, but must be at least offsets[{i}], {edges[i]}"
+        )
+    return np.stack([edges[:-1], edges[1:]], 1)
 
 
-def _make(reduction: Any, axes: int) -> Any:
-    """Makes `adaptive_{reduction}_pool{axes}d`."""
-
-    def spec(size: Size, indices: bool, options: dict[str, Any]) -> Spec:
-        for unknown in options.keys() - Options.__annotations__.keys():
-            raise TypeError(f"{function.__name__}() has no argument {unknown!r}")
-        return Spec(reduction, sizes_for(size, axes), return_indices=indices, **options)
-
-    def prepare(input: Any, *arguments: Any) -> Any:
-        return _local.usual_job(input, spec(*arguments), result_type=None)
-
-    def function(
-        input: Any,
-        output_size: Size,
-        return_indices: bool = False,
-        *,
-        client: Any = None,
-        name: str | None = None,
-        timeout: float | None = None,
-        **options: Any,
-    ) -> Any:
-        arguments, is_usual = (output_size, return_indices, options), client is timeout is None
-        if is_usual and (usual := _local.engine.recall(prepare, input, arguments)) is not None:
-            return usual
-        pooler = client.pool if client else pool
-        call = functools.partial(pooler, input, spec(*arguments), name=name, timeout=timeout)
-        return _awaited(call) if inspect.iscoroutinefunction(pooler) else _arrays(call())
-
-    function.__module__ = "adaptpool"  # It is pickled by its name.
-    function.__name__ = function.__qualname__ = f"adaptive_{reduction}_pool{axes}d"
-    function.__doc__ = _DOC.format(name=function.__name__, axes=axes)
-    return function
-
-
-FUNCTIONS = {(kind, axes): _make(kind, axes) for kind in ("max", "avg") for axes in (1, 2, 3)}
+adaptive_max_pool1d: MaxPool = _adaptive("max", 1)
+adaptive_max_pool2d: MaxPool = _adaptive("max", 2)
+adaptive_max_pool3d: MaxPool = _adaptive("max", 3)
+adaptive_avg_pool1d: AvgPool = _adaptive("avg", 1)
+adaptive_avg_pool2d: AvgPool = _adaptive("avg", 2)
+adaptive_avg_pool3d: AvgPool = _adaptive("avg", 3)
+max_pool1d = _with_axes(_max_pool, "max_pool", FixedOptions, 1)
+max_pool2d = _with_axes(_max_pool, "max_pool", FixedOptions, 2)
+max_pool3d = _with_axes(_max_pool, "max_pool", FixedOptions, 3)
+avg_pool1d = _with_axes(_avg_pool, "avg_pool", FixedOptions, 1)
+avg_pool2d = _with_axes(_avg_pool, "avg_pool", FixedOptions, 2)
+avg_pool3d = _with_axes(_avg_pool, "avg_pool", FixedOptions, 3)
+segment_pool = as_function(_segment_pool, "segment_pool", Options, inspect.getdoc(_segment_pool))

@@ -9,10 +9,10 @@ from __future__ import annotations
 import functools
 import os
 import re
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
+from adaptpool import _functions
 from adaptpool._errors import InvalidArgumentError
-from adaptpool._functions import FUNCTIONS, sizes_for
 from adaptpool._spec import Size, flag
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class _AdaptivePool:
     _reduction: ClassVar[str] = "avg"
     _axes: ClassVar[int]
     return_indices = False
+    index_dtype = "int64"
 
     def __init__(
         self,
@@ -41,7 +42,7 @@ class _AdaptivePool:
         client: Client | None = None,
     ) -> None:
         """Without `client`, calls go to $ADAPTPOOL_SERVER if it is set, or else run here."""
-        sizes_for(output_size, self._axes)
+        _functions.sizes_for(output_size, self._axes)
         if flag(channels_last, "channels_last") and axis is not None:
             raise InvalidArgumentError("a layer may have axis or channels_last, but not both")
         # Paddle and Keras have the layout in this position.
@@ -58,9 +59,10 @@ class _AdaptivePool:
     def __call__(self, input: Any, **options: Any) -> Any:
         """`options` are those of the function that vary by call, such as `lengths` and `mask`."""
         target = os.environ.get("ADAPTPOOL_SERVER")
-        function = FUNCTIONS[self._reduction, self._axes]
+        function = getattr(_functions, f"adaptive_{self._reduction}_pool{self._axes}d")
         options["client"] = self.client or (_shared_client(target) if target else None)
         own = {"name": self.name, "axis": self.axis, "channels_last": self.channels_last}
+        options.setdefault("index_dtype", self.index_dtype)
         return function(input, self.output_size, self.return_indices, **own, **options)
 
     def __repr__(self) -> str:
@@ -78,11 +80,13 @@ class _AdaptiveMaxPool(_AdaptivePool):
         *,
         axis: int | None = None,
         channels_last: bool = False,
+        index_dtype: Literal["int64", "int32"] = "int64",
         client: Client | None = None,
     ) -> None:
         """With `return_indices`, a call returns the pair (output, indices)."""
         super().__init__(output_size, name, axis=axis, channels_last=channels_last, client=client)
         self.return_indices = flag(return_indices, "return_indices")
+        self.index_dtype = index_dtype
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import xarray
 
-from adaptpool import _functions
+from adaptpool import _dispatch
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._spec import entries
 from adaptpool.xarray import _coordinates, _georeference, _values
@@ -44,7 +44,7 @@ def pool(
             f"array is a {type(array).__name__}, but must be a DataArray or a Dataset"
         )
     lengths = _check_sizes(array, sizes)
-    pooler = _functions.pool if client is None else client.pool
+    pooler = _dispatch.pool if client is None else client.pool
     changed = {dim: n for dim, n in lengths.items() if n != array.sizes[dim]}
     bounds, measures = _coordinates.bounded(array), _values.linked(array, "cell_measures")
 
