@@ -21,6 +21,7 @@ from torch import nn
 import adaptpool
 import adaptpool.torch as apt
 from adaptpool import Spec
+from tests.bench.labels import blobs, block_modes
 
 Call = Callable[[], object]
 
@@ -180,32 +181,58 @@ def envelope(job: Job, threads: int) -> Contest:
 
 
 def resize(job: Job, threads: int) -> Contest:
-    """OpenCV rounds to the input's dtype, and splits cells where the sizes do not divide."""
+    """OpenCV rounds some ties up, and sums in float32."""
     import cv2
 
     cv2.setNumThreads(threads)
     x, size = job.array(), job.arguments
-    planes = torch.from_numpy(np.atleast_3d(x).astype(np.float64)).movedim(-1, 0)
+    options = {"channels_last": x.ndim == 3, "windows": "area", "output_dtype": job.dtype}
     return Contest(
-        partial(adaptpool.adaptive_avg_pool2d, x, size, channels_last=x.ndim == 3),
+        partial(adaptpool.adaptive_avg_pool2d, x, size, **options),
         {"OpenCV": partial(cv2.resize, x, size[::-1], interpolation=cv2.INTER_AREA)},
-        expected=F.adaptive_avg_pool2d(planes, size).movedim(0, -1).squeeze(-1),
-        slack=20 if x.shape[0] % size[0] else 0.51 * ("int" in job.dtype),
+        slack="int" in job.dtype,
     )
 
 
 def pyramid(job: Job, _threads: int) -> Contest:
-    """tinybrain has the axes in the other order, and truncates to the input's dtype."""
+    """tinybrain has the axes in the other order, and truncates where we round."""
     import tinybrain
 
     x, factors, levels = job.array(), job.arguments, int(job.variant.split()[0])
-    specs = [Spec("avg", kernel=[f**n for f in factors]) for n in range(1, levels + 1)]
+
+    def exact(level: int) -> np.ndarray:
+        shape = [
+            n
+            for f, side in zip(factors, x.shape, strict=True)
+            for n in (side // f**level, f**level)
+        ]
+        return x.reshape(shape).mean((1, 3, 5)).round()
+
     return Contest(
-        partial(adaptpool.pool, x, specs),
+        partial(adaptpool.pyramid, x, "avg", factors, levels),
         {"tinybrain": partial(tinybrain.downsample_with_averaging, x.T, factors[::-1], levels)},
+        expected=[exact(n + 1) for n in range(levels)],
         tidy=lambda results: [level.T for level in results],
         slack=1,
     )
+
+
+def labels(job: Job, _threads: int) -> Contest:
+    """Modes of labels in blobs. tinybrain breaks ties by position, so it is checked off them."""
+    import tinybrain
+
+    x, factors, levels = blobs(job.shape, job.dtype), job.arguments, int(job.variant.split()[0])
+    ours = partial(adaptpool.pyramid, x, "mode", factors, levels)
+    theirs = partial(tinybrain.downsample_segmentation, x.T, factors[::-1], num_mips=levels)
+    expected = [x]
+    for _ in range(levels):
+        expected.append(block_modes(expected[-1], factors))
+
+    def tidy(results: list[np.ndarray]) -> np.ndarray:
+        assert np.mean(expected[1] == results[0].T) > 0.9
+        return expected[1]
+
+    return Contest(ours, {"tinybrain": theirs}, expected[1:], tidy)
 
 
 def turns(job: Job, _threads: int) -> Contest:
@@ -284,4 +311,4 @@ def export(job: Job, threads: int) -> Contest:
 
 
 _BUILDERS = [layer, call, tokens, moving, envelope, resize, pyramid, turns, model, compiled, export]
-KINDS = {each.__name__: each for each in _BUILDERS} | {"filter": image_filter}
+KINDS = {each.__name__: each for each in _BUILDERS} | {"filter": image_filter, "labels": labels}
