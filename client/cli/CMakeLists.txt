@@ -4,8 +4,6 @@ find_package(nlohmann_json CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
-add_subdirectory(formats)
-
 adaptpool_layer(
   adaptpool_cli_lib
   backend.cc
@@ -33,7 +31,7 @@ adaptpool_layer(
   memory_limit.cc)
 target_link_libraries(
   adaptpool_cli_lib
-  PUBLIC adaptpool_cli_formats adaptpool::client adaptpool::core
+  PUBLIC adaptpool_formats adaptpool::client adaptpool::core
   PRIVATE adaptpool::proto absl::cleanup absl::str_format absl::time nlohmann_json::nlohmann_json
           Threads::Threads)
 target_include_directories(adaptpool_cli_lib SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

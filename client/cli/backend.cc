@@ -12,7 +12,7 @@
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
 #include "adaptpool/version.h"
-#include "client/cli/formats/bytes.h"
+#include "formats/bytes.h"
 
 namespace adaptpool::cli {
 namespace {

@@ -40,5 +40,5 @@ foreach(format numpy safetensors)
   adaptpool_fuzzer(
     ${format}_fuzzer
     SOURCES ${format}_fuzzer.cc tensor_file_checks.cc ${PROJECT_SOURCE_DIR}/client/cli/console.cc
-    LIBRARIES adaptpool_cli_formats absl::str_format)
+    LIBRARIES adaptpool_formats absl::str_format)
 endforeach()

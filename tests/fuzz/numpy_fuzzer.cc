@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "client/cli/formats/bytes.h"
-#include "client/cli/formats/zip_archive.h"
+#include "formats/bytes.h"
+#include "formats/zip_archive.h"
 #include "tests/fuzz/tensor_file_checks.h"
 
 namespace adaptpool::cli {

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "client/cli/formats/bytes.h"
+#include "formats/bytes.h"
 #include "tests/fuzz/tensor_file_checks.h"
 
 namespace adaptpool::cli {

@@ -8,8 +8,8 @@
 
 #include "adaptpool/spec_fields.h"
 #include "client/cli/console.h"
-#include "client/cli/formats/row_major.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/row_major.h"
+#include "formats/tensor_file.h"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 

@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "client/cli/disk/file.h"
 #include "client/cli/disk/output_file.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/tensor_file.h"
 
 namespace adaptpool::cli {
 

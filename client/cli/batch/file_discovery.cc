@@ -45,7 +45,7 @@ absl::Status CheckWritable(const std::string& folder) {
 
 absl::StatusOr<const Format*> FormatOfFile(const std::string& path) {
   if (const Format* format = FormatOfName(path)) return format;
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file, File::OpenForReading(path));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<DiskFile> file, DiskFile::OpenForReading(path));
   ADAPTPOOL_ASSIGN_OR_RETURN(const Format* format, FormatOfContent(*file));
   // A .pt file starts like a .npz file, and is best refused for what it is.
   ADAPTPOOL_RETURN_IF_ERROR(format->open(*file).status());

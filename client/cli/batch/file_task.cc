@@ -12,8 +12,8 @@
 #include "client/cli/console.h"
 #include "client/cli/disk/output_file.h"
 #include "client/cli/flags/spec_flags.h"
-#include "client/cli/formats/row_major.h"
 #include "client/cli/memory_limit.h"
+#include "formats/row_major.h"
 
 namespace adaptpool::cli {
 
@@ -21,7 +21,7 @@ absl::StatusOr<FileTask> FileTask::Open(const BatchFiles& files, size_t index,
                                         const PoolSettings& settings) {
   FileTask task(files, index, settings);
   const InputFile& input = task.input();
-  ADAPTPOOL_ASSIGN_OR_RETURN(task.file_, File::OpenForReading(input.path));
+  ADAPTPOOL_ASSIGN_OR_RETURN(task.file_, DiskFile::OpenForReading(input.path));
   ADAPTPOOL_ASSIGN_OR_RETURN(task.contents_, OpenTensorFile(*task.file_, input.format));
   ADAPTPOOL_ASSIGN_OR_RETURN(Selection selection,
                              SelectMembers(*task.contents_, input.format->archive, settings));

@@ -13,7 +13,7 @@
 #include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/settings.h"
 #include "client/cli/disk/file.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/tensor_file.h"
 
 namespace adaptpool::cli {
 
@@ -77,7 +77,7 @@ class FileTask {
   const FileJob* job_;
   const PoolSettings* settings_;
   std::vector<Spec> specs_;
-  std::unique_ptr<File> file_;
+  std::unique_ptr<DiskFile> file_;
   std::unique_ptr<TensorFile> contents_;
   std::vector<TensorTask> tensors_;
   std::vector<std::string> notes_;

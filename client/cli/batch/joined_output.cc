@@ -12,7 +12,7 @@
 #include "client/cli/batch/output_group.h"
 #include "client/cli/console.h"
 #include "client/cli/disk/output_record.h"
-#include "client/cli/formats/npy.h"
+#include "formats/npy.h"
 
 namespace adaptpool::cli {
 namespace {
@@ -175,7 +175,7 @@ absl::StatusOr<std::string> JoinedOutput::Publish() {
   std::vector<std::string> paths;
   for (const OutputPath& output : job_.outputs) {
     ADAPTPOOL_ASSIGN_OR_RETURN(outputs.emplace_back(), Complete(output));
-    File& file = outputs.back()->file();
+    DiskFile& file = outputs.back()->file();
     if (settings_.sync) file.StartSync();
     paths.push_back(output.path);
     if (!files_.recorded) continue;

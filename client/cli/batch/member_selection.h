@@ -9,7 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/batch/settings.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/tensor_file.h"
 
 namespace adaptpool::cli {
 

@@ -44,7 +44,7 @@ bool IsReadOnly(const std::string& path, const PathStatus& status) {
 
 // Unset unless the file is one array of a dtype that the engine has.
 std::optional<TensorInfo> InfoOfArray(const std::string& path) {
-  const absl::StatusOr<std::unique_ptr<File>> file = File::OpenForReading(path);
+  const absl::StatusOr<std::unique_ptr<DiskFile>> file = DiskFile::OpenForReading(path);
   if (!file.ok()) return std::nullopt;
   const auto contents = OpenTensorFile(**file, FormatOfName(".npy"));
   if (!contents.ok()) return std::nullopt;

@@ -83,7 +83,7 @@ absl::Status OutputGroup::Write(FileTask& task, WrittenJob& written) const {
   for (size_t i = job.outputs.size(); i-- > 0;) {
     ADAPTPOOL_ASSIGN_OR_RETURN(written.files.emplace_back(),
                                OutputFile::Create(job.outputs[i].path, job.readers));
-    File& file = written.files.back()->file();
+    DiskFile& file = written.files.back()->file();
     ADAPTPOOL_RETURN_IF_ERROR(task.WriteOutput(i, file));
     if (sync_) file.StartSync();
     if (!recorded_) continue;

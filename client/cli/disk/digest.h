@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/cli/formats/bytes.h"
+#include "formats/bytes.h"
 
 namespace adaptpool::cli {
 

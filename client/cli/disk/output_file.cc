@@ -144,7 +144,7 @@ int OutputFile::Open(const Readers& readers, const std::string& name_in_errors) 
     flock(descriptor, LOCK_EX | LOCK_NB);
     temporary_path_ = path;
   }
-  file_ = std::make_unique<File>(descriptor, name_in_errors);
+  file_ = std::make_unique<DiskFile>(descriptor, name_in_errors);
   if (ordinary) return 0;
   mode_t mode = replaces ? old->mode & 0777 : 0666 & ~kUmask;
   if (!readers.everyone) mode &= readers.group == file_->status().group ? 0770 : 0700;
@@ -201,7 +201,7 @@ void OutputFile::RemoveAbandoned(const std::string& folder) {
   for (const std::string& name : *names) {
     if (!name.starts_with(kOwnFilePrefix) || !name.ends_with(kTemporarySuffix)) continue;
     const std::string path = JoinPath(folder, name);
-    const absl::StatusOr<std::unique_ptr<File>> file = File::OpenForReading(path);
+    const absl::StatusOr<std::unique_ptr<DiskFile>> file = DiskFile::OpenForReading(path);
     if (file.ok() && flock((*file)->descriptor(), LOCK_SH | LOCK_NB) == 0) unlink(path.c_str());
   }
 }

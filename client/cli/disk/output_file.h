@@ -58,7 +58,7 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
-  File& file() { return *file_; }
+  DiskFile& file() { return *file_; }
 
  private:
   explicit OutputFile(std::string path) : path_(std::move(path)) {}
@@ -74,7 +74,7 @@ class OutputFile {
 
   std::string path_;
   std::string temporary_path_;  // Empty while the file has no name, and once it has its own.
-  std::unique_ptr<File> file_;
+  std::unique_ptr<DiskFile> file_;
 };
 
 }  // namespace adaptpool::cli

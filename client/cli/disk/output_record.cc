@@ -46,12 +46,12 @@ bool IsOutputSuffix(const std::string& suffix) {
 
 // The lock stands in for O_APPEND, which NFS lacks, and keeps a line from going to a record that
 // Compact is replacing.
-absl::StatusOr<std::unique_ptr<File>> LockRecord(const std::string& path, mode_t mode) {
+absl::StatusOr<std::unique_ptr<DiskFile>> LockRecord(const std::string& path, mode_t mode) {
   while (true) {
     const int descriptor =
         open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, mode);
     if (descriptor < 0) return SystemError("write " + path, errno);
-    auto file = std::make_unique<File>(descriptor, path);
+    auto file = std::make_unique<DiskFile>(descriptor, path);
     flock(descriptor, LOCK_EX);
     const std::optional<PathStatus> named = StatLink(path);
     if (!named) return SystemError("write " + path, errno);
@@ -89,7 +89,7 @@ OutputRecord::OutputRecord(std::string folder, const std::string& name)
     : folder_(std::move(folder)), path_(JoinPath(folder_, name)), status_(StatLink(path_)) {
   if (!status_ || !status_->regular()) return;
   real_folder_ = RealPath(folder_);
-  const absl::StatusOr<std::unique_ptr<File>> file = File::OpenForReading(path_);
+  const absl::StatusOr<std::unique_ptr<DiskFile>> file = DiskFile::OpenForReading(path_);
   if (!file.ok()) return;
   std::string line;
   ForEachChunk(**file, [&](int64_t, std::span<const std::byte> chunk) {
@@ -122,7 +122,7 @@ void OutputRecord::AddLine(const std::string& line) {
 
 absl::Status OutputRecord::Append(const std::string& folder, std::span<const RecordEntry> entries,
                                   bool is_public, bool sync) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file,
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<DiskFile> file,
                              LockRecord(JoinPath(folder, OwnName()), is_public ? 0644 : 0600));
   if (!is_public) fchmod(file->descriptor(), 0600);
   ADAPTPOOL_RETURN_IF_ERROR(file->Write(file->status().size, BytesOf(RecordLines(entries))));
@@ -138,7 +138,7 @@ const RecordEntry* OutputRecord::Prove(const std::string& file_name) {
   absl::StatusOr<std::string> content = absl::NotFoundError("");
   // In a folder that others can write to, a record speaks only for its owner's files.
   if (status && status->regular() && status->owner == status_->owner) {
-    const absl::StatusOr<std::unique_ptr<File>> file = File::OpenForReading(path);
+    const absl::StatusOr<std::unique_ptr<DiskFile>> file = DiskFile::OpenForReading(path);
     content = file.ok() ? DigestOfContent(**file) : file.status();
     if (!content.ok()) return nullptr;  // It may be readable next time, so its lines stay.
   }
@@ -168,7 +168,7 @@ void OutputRecord::Compact() {
   if (!status_ || status_->owner != geteuid()) return;
   int64_t kept = 0;
   for (const auto& [file_name, entries] : entries_) kept += std::ssize(entries);
-  absl::StatusOr<std::unique_ptr<File>> lock;
+  absl::StatusOr<std::unique_ptr<DiskFile>> lock;
   if (status_->regular() && status_->links == 1) {
     if (2 * kept >= lines_) return;
     lock = LockRecord(path_, 0600);

@@ -9,7 +9,7 @@
 #include "adaptpool/executor.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/disk/file.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/tensor_file.h"
 
 namespace adaptpool::cli {
 namespace {
@@ -35,7 +35,7 @@ absl::StatusOr<TlsOptions> TlsFromFlags(const ServerFlags& flags) {
                                    {"--tls-key", flags.tls_key}}) {
     if (!path) continue;
     ADAPTPOOL_RETURN_IF_ERROR(
-        InContext(absl::StrCat(flag, " ", *path), File::OpenForReading(*path).status()));
+        InContext(absl::StrCat(flag, " ", *path), DiskFile::OpenForReading(*path).status()));
   }
   return TlsOptions{flags.tls_ca.value_or(""), flags.tls_cert.value_or(""),
                     flags.tls_key.value_or("")};

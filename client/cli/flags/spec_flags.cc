@@ -10,7 +10,7 @@
 #include "adaptpool/status_macros.h"
 #include "client/cli/console.h"
 #include "client/cli/disk/file.h"
-#include "client/cli/formats/row_major.h"
+#include "formats/row_major.h"
 
 namespace adaptpool::cli {
 namespace {
@@ -123,7 +123,7 @@ absl::StatusOr<Tensor> LoadWholeTensor(const Member& member, int64_t most_mebiby
 
 absl::Status LoadOnlyMember(const SpecField& field, const std::string& path,
                             std::span<Spec> specs) {
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<File> file, File::OpenForReading(path));
+  ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<DiskFile> file, DiskFile::OpenForReading(path));
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<TensorFile> contents,
                              OpenTensorFile(*file, nullptr));
   if (contents->members().size() != 1) {

@@ -14,7 +14,7 @@
 #include "adaptpool/plan.h"
 #include "adaptpool/spec.h"
 #include "adaptpool/spec_fields.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/tensor_file.h"
 
 namespace adaptpool::cli {
 

@@ -1,4 +1,4 @@
-#include "client/cli/formats/npy.h"
+#include "formats/npy.h"
 
 #include <charconv>
 #include <optional>
@@ -10,7 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "adaptpool/status_macros.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 namespace {
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
@@ -246,4 +246,4 @@ std::string NpyPreamble(const TensorInfo& info) {
                       header);
 }
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool

@@ -1,7 +1,7 @@
 // What the formats read from and write to, so that they need not know about files.
 
-#ifndef ADAPTPOOL_CLIENT_CLI_FORMATS_BYTES_H_
-#define ADAPTPOOL_CLIENT_CLI_FORMATS_BYTES_H_
+#ifndef ADAPTPOOL_FORMATS_BYTES_H_
+#define ADAPTPOOL_FORMATS_BYTES_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 
 // Small enough to stay in a core's L2 or L3 cache between a read and the work on it.
 inline constexpr int64_t kChunkBytes = int64_t{1} << 20;
@@ -90,6 +90,6 @@ absl::Status CopyBytes(ByteSource& from, ByteStore& to, int64_t offset);
 absl::StatusOr<uint64_t> ReadLittleEndian(ByteSource& source, int64_t offset, int bytes);
 std::string LittleEndian(uint64_t value, int bytes);
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool
 
-#endif  // ADAPTPOOL_CLIENT_CLI_FORMATS_BYTES_H_
+#endif  // ADAPTPOOL_FORMATS_BYTES_H_

@@ -1,4 +1,4 @@
-#include "client/cli/formats/row_major.h"
+#include "formats/row_major.h"
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,7 @@
 #include "adaptpool/buffer.h"
 #include "adaptpool/status_macros.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 namespace {
 
 using Extents = std::vector<int64_t>;
@@ -245,4 +245,4 @@ absl::StatusOr<std::unique_ptr<ByteSource>> RowMajorBytes(const Member& member,
   return std::make_unique<ByteSwapped>(std::move(bytes), SizeOf(*member.dtype));
 }
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool

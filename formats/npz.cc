@@ -1,4 +1,4 @@
-#include "client/cli/formats/npz.h"
+#include "formats/npz.h"
 
 #include <algorithm>
 #include <set>
@@ -7,10 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "adaptpool/status_macros.h"
-#include "client/cli/formats/npy.h"
-#include "client/cli/formats/zip_archive.h"
+#include "formats/npy.h"
+#include "formats/zip_archive.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 namespace {
 
 // A tensor as the bytes of a .npy file.
@@ -115,4 +115,4 @@ absl::Status PackNpz(std::span<const NamedNpy> arrays, ByteStore& to) {
 
 const Format kNpzFormat = {".npz", true, IsNpz, OpenNpz, PackNpz};
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool

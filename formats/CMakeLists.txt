@@ -1,9 +1,12 @@
+find_package(absl CONFIG REQUIRED)
 find_package(libzip CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
 
-# The parsers of other people's files stand apart, so that they can be fuzzed without gRPC.
+# Tensor files, which the command and the server both read. They can be fuzzed without gRPC.
 adaptpool_layer(
-  adaptpool_cli_formats
+  adaptpool_formats
   bytes.cc
+  disk_file.cc
   npy.cc
   npz.cc
   row_major.cc
@@ -11,6 +14,6 @@ adaptpool_layer(
   tensor_file.cc
   zip_archive.cc)
 target_link_libraries(
-  adaptpool_cli_formats
+  adaptpool_formats
   PUBLIC adaptpool::core absl::function_ref absl::strings
   PRIVATE libzip::zip nlohmann_json::nlohmann_json)

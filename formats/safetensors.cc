@@ -1,4 +1,4 @@
-#include "client/cli/formats/safetensors.h"
+#include "formats/safetensors.h"
 
 #include <bit>
 #include <map>
@@ -8,10 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "adaptpool/status_macros.h"
-#include "client/cli/formats/npy.h"
+#include "formats/npy.h"
 #include "nlohmann/json.hpp"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 namespace {
 
 // The limit of the safetensors package.
@@ -298,4 +298,4 @@ absl::Status PackSafetensors(std::span<const NamedNpy> arrays, ByteStore& to) {
 const Format kSafetensorsFormat = {".safetensors", true, IsSafetensors, OpenSafetensors,
                                    PackSafetensors};
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool

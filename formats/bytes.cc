@@ -1,4 +1,4 @@
-#include "client/cli/formats/bytes.h"
+#include "formats/bytes.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
@@ -75,4 +75,4 @@ std::string LittleEndian(uint64_t value, int bytes) {
   return {reinterpret_cast<const char*>(&value), static_cast<size_t>(bytes)};
 }
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool

@@ -1,7 +1,7 @@
 // The one interface behind which the file formats stand.
 
-#ifndef ADAPTPOOL_CLIENT_CLI_FORMATS_TENSOR_FILE_H_
-#define ADAPTPOOL_CLIENT_CLI_FORMATS_TENSOR_FILE_H_
+#ifndef ADAPTPOOL_FORMATS_TENSOR_FILE_H_
+#define ADAPTPOOL_FORMATS_TENSOR_FILE_H_
 
 #include <cstdint>
 #include <memory>
@@ -14,9 +14,9 @@
 #include "absl/status/statusor.h"
 #include "adaptpool/dtype.h"
 #include "adaptpool/tensor.h"
-#include "client/cli/formats/bytes.h"
+#include "formats/bytes.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 
 // One thing that a file holds: a tensor as it is stored, or something that can only be copied.
 struct Member {
@@ -94,6 +94,6 @@ std::string Quoted(const std::string& name);
 // `status` with "CONTEXT: " before its message.
 absl::Status InContext(const std::string& context, const absl::Status& status);
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool
 
-#endif  // ADAPTPOOL_CLIENT_CLI_FORMATS_TENSOR_FILE_H_
+#endif  // ADAPTPOOL_FORMATS_TENSOR_FILE_H_

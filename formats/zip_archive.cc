@@ -1,4 +1,4 @@
-#include "client/cli/formats/zip_archive.h"
+#include "formats/zip_archive.h"
 
 #include <sys/stat.h>
 #include <zip.h>
@@ -14,9 +14,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/tensor_file.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 namespace {
 
 // Deflate spends at least 2 bits on a match, which is at most 258 bytes.
@@ -324,4 +324,4 @@ absl::Status WriteZip(std::span<const ZipEntry> entries, ByteStore& to) {
   return archive.Close();
 }
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool

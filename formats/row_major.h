@@ -1,17 +1,17 @@
 // Turns a member as it is stored into what the engine takes: row-major, little-endian elements.
 
-#ifndef ADAPTPOOL_CLIENT_CLI_FORMATS_ROW_MAJOR_H_
-#define ADAPTPOOL_CLIENT_CLI_FORMATS_ROW_MAJOR_H_
+#ifndef ADAPTPOOL_FORMATS_ROW_MAJOR_H_
+#define ADAPTPOOL_FORMATS_ROW_MAJOR_H_
 
 #include <cstdint>
 #include <memory>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "client/cli/formats/bytes.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/bytes.h"
+#include "formats/tensor_file.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 
 // Fortran order is undone a box of this size at a time, in two buffers. The box's runs are then
 // about 8 KiB long, both where they are read and where they are written.
@@ -26,6 +26,6 @@ absl::StatusOr<std::unique_ptr<ByteSource>> RowMajorBytes(const Member& member,
                                                           MakeScratch make_scratch,
                                                           int64_t box_bytes = kTransposeBoxBytes);
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool
 
-#endif  // ADAPTPOOL_CLIENT_CLI_FORMATS_ROW_MAJOR_H_
+#endif  // ADAPTPOOL_FORMATS_ROW_MAJOR_H_

@@ -1,7 +1,7 @@
 // Zip archives, through libzip, over byte sources and stores.
 
-#ifndef ADAPTPOOL_CLIENT_CLI_FORMATS_ZIP_ARCHIVE_H_
-#define ADAPTPOOL_CLIENT_CLI_FORMATS_ZIP_ARCHIVE_H_
+#ifndef ADAPTPOOL_FORMATS_ZIP_ARCHIVE_H_
+#define ADAPTPOOL_FORMATS_ZIP_ARCHIVE_H_
 
 #include <memory>
 #include <span>
@@ -10,9 +10,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "client/cli/formats/bytes.h"
+#include "formats/bytes.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 
 struct ZipEntry {
   std::string name;
@@ -28,6 +28,6 @@ absl::StatusOr<std::vector<ZipEntry>> ReadZip(ByteSource& source);
 // Writes an archive to an empty store. Equal entries give equal bytes: no time is recorded.
 absl::Status WriteZip(std::span<const ZipEntry> entries, ByteStore& to);
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool
 
-#endif  // ADAPTPOOL_CLIENT_CLI_FORMATS_ZIP_ARCHIVE_H_
+#endif  // ADAPTPOOL_FORMATS_ZIP_ARCHIVE_H_

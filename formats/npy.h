@@ -1,16 +1,16 @@
 // NumPy's .npy format, versions 1 to 3: a Python dict that describes one array, then its elements.
 
-#ifndef ADAPTPOOL_CLIENT_CLI_FORMATS_NPY_H_
-#define ADAPTPOOL_CLIENT_CLI_FORMATS_NPY_H_
+#ifndef ADAPTPOOL_FORMATS_NPY_H_
+#define ADAPTPOOL_FORMATS_NPY_H_
 
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "adaptpool/tensor.h"
-#include "client/cli/formats/bytes.h"
-#include "client/cli/formats/tensor_file.h"
+#include "formats/bytes.h"
+#include "formats/tensor_file.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 
 extern const Format kNpyFormat;
 
@@ -21,6 +21,6 @@ absl::StatusOr<Member> ReadNpyArray(ByteSource& source);
 // 0.
 std::string NpyPreamble(const TensorInfo& info);
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool
 
-#endif  // ADAPTPOOL_CLIENT_CLI_FORMATS_NPY_H_
+#endif  // ADAPTPOOL_FORMATS_NPY_H_

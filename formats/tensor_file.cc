@@ -1,4 +1,4 @@
-#include "client/cli/formats/tensor_file.h"
+#include "formats/tensor_file.h"
 
 #include <algorithm>
 #include <array>
@@ -6,11 +6,11 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
-#include "client/cli/formats/npy.h"
-#include "client/cli/formats/npz.h"
-#include "client/cli/formats/safetensors.h"
+#include "formats/npy.h"
+#include "formats/npz.h"
+#include "formats/safetensors.h"
 
-namespace adaptpool::cli {
+namespace adaptpool {
 namespace {
 
 // Safetensors has no magic number, so it is tried last.
@@ -81,4 +81,4 @@ absl::Status InContext(const std::string& context, const absl::Status& status) {
   return {status.code(), absl::StrCat(context, ": ", status.message())};
 }
 
-}  // namespace adaptpool::cli
+}  // namespace adaptpool
