@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "core/plan/selection.h"
 
 namespace adaptpool::internal {
 namespace {
@@ -36,7 +37,10 @@ absl::Status PreparedPlans::Check(std::span<const Plan> plans) {
 PreparedPlans::PreparedPlans(std::span<const Plan> plans)
     : plans_(plans.begin(), plans.end()), work_(TotalCost(plans).work) {
   prepared_.reserve(plans.size());
-  for (const Plan& plan : plans) prepared_.push_back(std::make_unique<PreparedPlan>(plan.state()));
+  for (const Plan& plan : plans) {
+    prepared_.push_back(std::make_unique<PreparedPlan>(plan.state()));
+    most_at_once_ = std::min(most_at_once_, CopiesOf(plan.state()).tiles);
+  }
 }
 
 absl::Status PreparedPlans::CheckOutputs(std::span<const OutputBuffers> outputs) const {

@@ -12,6 +12,7 @@
 #include "adaptpool/plan.h"
 #include "adaptpool/pool.h"
 #include "core/cpu/passes/partial_results.h"
+#include "core/cpu/passes/selector.h"
 #include "core/cpu/tiles/tiling.h"
 #include "core/system/free_list.h"
 
@@ -20,6 +21,7 @@ namespace adaptpool::internal {
 // The tables that one thread has made for a plan's tiles.
 struct Workspace {
   TileReducer reducer;
+  std::unique_ptr<Selector> selector;  // In its place, for a mode or median.
   TileWriter writer;
   // The first is for a tile of several blocks, and the rest for threads that share those.
   std::vector<PartialResults> partials;
@@ -57,6 +59,8 @@ class PreparedPlans {
   size_t size() const { return plans_.size(); }
   const PreparedPlan& operator[](size_t plan) const { return *prepared_[plan]; }
   int64_t work() const { return work_; }
+  // No more tasks may be under way at once, for the memory that they take.
+  int64_t most_at_once() const { return most_at_once_; }
 
   Task TaskFor(size_t plan, int64_t group_index, const CpuGroup& group, const Tile& tile) const;
 
@@ -67,6 +71,7 @@ class PreparedPlans {
   std::vector<Plan> plans_;
   std::vector<std::unique_ptr<const PreparedPlan>> prepared_;
   int64_t work_;
+  int64_t most_at_once_ = kMaxTasks;
 };
 
 void SortByInput(std::vector<Task>& tasks);

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "adaptpool/status_macros.h"
+#include "core/plan/selection.h"
 #include "core/plan/working_memory.h"
 
 namespace adaptpool::internal {
@@ -54,6 +55,10 @@ absl::Status StreamRunner::Append(std::span<const std::byte> chunk) {
 int64_t StreamRunner::NextStop(size_t plan, int64_t byte) const {
   const BlockGrid& grid = plans_[plan].layout().blocks;
   if (!grid.splits()) return byte + std::min(awaited_[plan], total_ - byte);
+  if (TakesSlices(plans_[plan].geometry)) {
+    const int64_t item_bytes = plans_[plan].layout().input.elements * element_bytes_;
+    return byte + std::min(awaited_[plan], item_bytes - byte % item_bytes);
+  }
   return grid.ElementsOfBlock(byte / element_bytes_).end * element_bytes_;
 }
 
@@ -66,6 +71,18 @@ int64_t StreamRunner::NextBoundary() const {
   return boundary;
 }
 
+// The first byte that `plan` has yet to read.
+int64_t StreamRunner::FirstNeeded(size_t plan) const {
+  const PlanState& state = plans_[plan].geometry;
+  const int64_t done = done_[plan];
+  if (done == total_ || !TakesSlices(state)) return done;
+  const int64_t item_bytes = state.layout().input.elements * element_bytes_;
+  const int64_t slice_bytes = SliceBytes(state.layout());
+  const int64_t item = done / item_bytes;
+  return item * item_bytes +
+         FirstNeededSlice(state, item, done % item_bytes / slice_bytes) * slice_bytes;
+}
+
 // Queues what `plan` can do next with the bytes received, if anything.
 bool StreamRunner::Advance(size_t plan) {
   int64_t& done = done_[plan];
@@ -75,6 +92,13 @@ bool StreamRunner::Advance(size_t plan) {
     const Range items = {done / item_bytes, received_ / item_bytes};
     runner_.AddItems(plan, items);
     done = items.end * item_bytes;
+  } else if (TakesSlices(plans_[plan].geometry)) {
+    const int64_t slice_bytes = SliceBytes(plans_[plan].layout());
+    const int64_t item = done / item_bytes;
+    const Range slices = {done % item_bytes / slice_bytes,
+                          std::min(received_ - item * item_bytes, item_bytes) / slice_bytes};
+    runner_.AddSlices(plan, item, slices);
+    done += slices.size() * slice_bytes;
   } else {
     runner_.AddBlock(plan, done / element_bytes_);
     done = NextStop(plan, done);
@@ -90,12 +114,16 @@ absl::Status StreamRunner::PoolAndKeepRest(std::span<const std::byte> bytes) {
     for (size_t plan = 0; plan < plans_.size(); ++plan) advanced |= Advance(plan);
     ADAPTPOOL_RETURN_IF_ERROR(runner_.Flush());
   }
-  staged_ = std::max<int64_t>(received_ - std::ranges::min(done_), 0);
+  staged_ = 0;
+  for (size_t plan = 0; plan < plans_.size(); ++plan) {
+    staged_ = std::max(staged_, received_ - FirstNeeded(plan));
+  }
   if (staged_ == 0) return absl::OkStatus();
   if (staging_.size() == 0) {
     ADAPTPOOL_ASSIGN_OR_RETURN(staging_, Buffer::Allocate(StagingBytes(plans_.plans())));
   }
-  std::memmove(staging_.data(), bytes.last(staged_).data(), staged_);
+  const std::byte* const kept = bytes.last(staged_).data();
+  if (kept != staging_.data()) std::memmove(staging_.data(), kept, staged_);
   return absl::OkStatus();
 }
 

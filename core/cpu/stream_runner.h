@@ -13,7 +13,8 @@
 namespace adaptpool::internal {
 
 // Runs plans on an input that comes in pieces. Each plan has been run up to a boundary between its
-// blocks, and the bytes from the earliest such boundary on are kept.
+// blocks, and the bytes from the earliest such boundary on are kept. A mode or median stops between
+// slices, and also keeps those before that its unfinished windows span.
 class StreamRunner {
  public:
   // The arguments are those of a TileRunner.
@@ -29,6 +30,7 @@ class StreamRunner {
  private:
   int64_t NextStop(size_t plan, int64_t byte) const;
   int64_t NextBoundary() const;
+  int64_t FirstNeeded(size_t plan) const;
   bool Advance(size_t plan);
   absl::Status PoolAndKeepRest(std::span<const std::byte> bytes);
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/cpu/passes/tile_writer.h"
+#include "core/plan/selection.h"
 #include "core/system/float_environment.h"
 
 namespace adaptpool::internal {
@@ -70,6 +71,17 @@ void TileRunner::AddBlock(size_t plan, int64_t element) {
   }
 }
 
+void TileRunner::AddSlices(size_t plan, int64_t item, Range slices) {
+  const CpuPlan& state = plans_[plan];
+  const Range groups = state.groups().Reading({item, item + 1});
+  for (int64_t index = groups.begin; scheduler_.status().ok() && index < groups.end; ++index) {
+    const CpuGroup group = state.Group(index);
+    ForEachTile(group, state.layout(), state.kernels.lanes, {item, item + 1},
+                BinsEndingIn(state.layout(), group, slices),
+                [&](const Tile& tile) { return Queue(plans_.TaskFor(plan, index, group, tile)); });
+  }
+}
+
 void TileRunner::FillGaps(const PlanState& plan, OutputBuffers outputs) {
   if (!plan.groups.MayHaveGaps()) return;
   for (int64_t index = 0; index < plan.groups.size() && !scheduler_.Stopped(); ++index) {
@@ -103,10 +115,15 @@ void TileRunner::RunTask(const Task& task) const {
 
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);
-    workspace.reducer.Reduce(
-        ref, grid.Block(FirstPoint(task.blocks)), input_, [&](const ResultRows& rows) {
-          workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
-        });
+    const auto write = [&](const ResultRows& rows) {
+      workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
+    };
+    if (group.passes == Passes::kSelecting) {
+      if (workspace.selector == nullptr) workspace.selector = Selector::For(plan.geometry);
+      workspace.selector->Reduce(ref, input_, scheduler_, write);
+    } else {
+      workspace.reducer.Reduce(ref, grid.Block(FirstPoint(task.blocks)), input_, write);
+    }
     workspace.writer.End();
     // The flag may also come from lanes that are ignored. If not, the tile is redone below.
     if (!SumsMayOverflow(plan.geometry) || !FloatEnvironment::Overflowed() ||
@@ -170,9 +187,13 @@ absl::Status TileRunner::Run(std::span<const Task> tasks) {
   for (size_t i = 0; shares && i < tasks.size(); ++i) {
     if (is_long(tasks[i])) RunTaskOnAllThreads(tasks[i]);
   }
-  scheduler_.ForEachIndex(std::ssize(tasks), [&](int64_t i) {
-    if (!shares || !is_long(tasks[i])) RunTask(tasks[i]);
-  });
+  while (!tasks.empty()) {
+    const int64_t count = std::min(std::ssize(tasks), plans_.most_at_once());
+    scheduler_.ForEachIndex(count, [&](int64_t i) {
+      if (!shares || !is_long(tasks[i])) RunTask(tasks[i]);
+    });
+    tasks = tasks.subspan(count);
+  }
   return scheduler_.status();
 }
 

@@ -34,6 +34,8 @@ class TileRunner {
   void AddItems(size_t plan, Range items);
   // Queues the block that starts at `element`. The plan's earlier blocks have been flushed.
   void AddBlock(size_t plan, int64_t element);
+  // Queues the windows of a mode or median that end in these slices of an item.
+  void AddSlices(size_t plan, int64_t item, Range slices);
   // Runs what is queued.
   absl::Status Flush();
 

@@ -11,6 +11,7 @@ adaptpool_layer(
   regions.cc
   result_fields.cc
   results.cc
+  selection.cc
   span_chains.cc
   spec.cc
   spec_fields.cc

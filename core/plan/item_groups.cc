@@ -147,6 +147,24 @@ int64_t ItemGroups::Work() const {
   return SaturatingAdd(total, SaturatingMul(size_ - 1, SaturatingMul(blocks, kGroupWork)));
 }
 
+PerAxis<Windows> ItemGroups::Widest() const {
+  PerAxis<Windows> widest;
+  const auto offer = [&](int64_t index) {
+    for (int axis = 0; const Windows& windows : (*this)[index].windows) {
+      if (windows.widest() > widest[axis].widest()) widest[axis] = windows;
+      ++axis;
+    }
+  };
+  for (int64_t index = 0; !has_spans() && index < size_; ++index) offer(index);
+  // Each chain of spans is in many groups, and one of them will do.
+  for (int64_t axis = 0, step = 1; has_spans() && axis < std::ssize(*chains_); ++axis) {
+    const int64_t chains = std::ssize((*chains_)[axis]);
+    for (int64_t chain = 0; chain < chains; ++chain) offer(chain * step);
+    step *= chains;
+  }
+  return widest;
+}
+
 Range ItemGroups::Reading(Range items) const {
   if (has_spans()) return {0, size_};
   const Range batches = {items.begin / items_per_group_, CeilDiv(items.end, items_per_group_)};

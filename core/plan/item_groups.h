@@ -53,6 +53,8 @@ class ItemGroups {
   bool MayHaveGaps() const;
   // The sum of the sizes of all windows, and what nested spans cost beyond that. It saturates.
   int64_t Work() const;
+  // On each axis, the windows of the group that has the widest.
+  PerAxis<Windows> Widest() const;
 
   ItemGroup operator[](int64_t index) const;
 

@@ -13,6 +13,7 @@
 #include "adaptpool/status_macros.h"
 #include "core/base/out_of_memory.h"
 #include "core/plan/plan_state.h"
+#include "core/plan/selection.h"
 #include "core/plan/validation.h"
 
 namespace adaptpool {
@@ -114,7 +115,12 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
   plan.empty_window_bits = EmptyWindowBits(plan.output.dtype, spec);
   const bool adaptive = !spec.output_size.empty() && !spec.regions;
   int64_t read = adaptive ? Product(input.shape) : plan.groups.Work();
-  if (Overlap(plan.layout()) >= kSlidOverlap) read = std::min(read, SlidingWork(plan.layout()));
+  if (Selects(spec.reduction)) {
+    plan.widest = plan.groups.Widest();
+    read = SaturatingMul(read, kSelectionWork);
+  } else if (Overlap(plan.layout()) >= kSlidOverlap) {
+    read = std::min(read, SlidingWork(plan.layout()));
+  }
   plan.work = SaturatingAdd(read, Product(plan.output.shape));
   return absl::OkStatus();
 }

@@ -29,6 +29,8 @@ struct PlanState {
 
   Reduction reduction = Reduction::kMax;
   ItemGroups groups;
+  // For a mode or median: on each axis, the windows of the group that has the widest.
+  PerAxis<Windows> widest;
 
   CellFilter filter;
   // Whether the cells of each window are counted: on request, or since it can have too few.

@@ -26,16 +26,16 @@ std::string Entries(size_t count) {
 std::string Axes(int64_t count) { return absl::StrCat(count, count == 1 ? " axis" : " axes"); }
 
 const char* NameOf(Reduction reduction) {
-  constexpr const char* kNames[] = {"max", "min", "avg", "sum"};
+  constexpr const char* kNames[] = {"max", "min", "avg", "sum", "mode", "median"};
   return kNames[static_cast<int>(reduction)];
 }
 
 absl::Status CheckReduction(const Spec& spec) {
-  if (spec.reduction > Reduction::kSum) {
+  if (spec.reduction > Reduction::kMedian) {
     return Invalid("reduction is ", static_cast<int>(spec.reduction),
-                   "; expected max, min, avg or sum");
+                   "; expected max, min, avg, sum, mode or median");
   }
-  if (spec.return_indices && Adds(spec.reduction)) {
+  if (spec.return_indices && (Adds(spec.reduction) || Selects(spec.reduction))) {
     return Invalid("return_indices is set, but ", NameOf(spec.reduction),
                    " has no indices; use max or min, or unset it");
   }

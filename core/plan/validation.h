@@ -33,6 +33,11 @@ inline bool Adds(Reduction reduction) {
   return reduction == Reduction::kAvg || reduction == Reduction::kSum;
 }
 
+// Whether it needs all of a window at once: see selection.h.
+inline bool Selects(Reduction reduction) {
+  return reduction == Reduction::kMode || reduction == Reduction::kMedian;
+}
+
 // With the defaults filled in. The spec's lists have passed their check of length.
 FixedAxis FixedAxisOf(const Spec& spec, size_t axis);
 

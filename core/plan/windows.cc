@@ -214,6 +214,14 @@ bool Windows::AreAlike(Range a, Range b) const {
          is_steady(b, first_b, step);
 }
 
+Range Windows::SteadyBins() const {
+  if (kind_ == Kind::kAdaptive && length_ % outputs_ == 0) return {0, bins_};
+  if (kind_ != Kind::kFixed) return {};
+  const int64_t first = std::min(CeilDiv(padding_, stride_), bins_);
+  return {first,
+          FirstWhere({first, bins_}, [&](int64_t bin) { return !AreWhole({bin, bin + 1}); })};
+}
+
 Range Windows::BinsOverlapping(Range range) const {
   const Windows& self = *this;
   if (bins_ == 0) return {};

@@ -114,6 +114,9 @@ class Windows {
   // True only if the windows of `a` are those of `b`, moved along the axis.
   bool AreAlike(Range a, Range b) const;
 
+  // Some bins, or none, whose windows are equally wide and start `advance()` apart.
+  Range SteadyBins() const;
+
   // What avg divides by.
   double Divisor(int64_t bin) const;
   // True only if every divisor is a power of two.

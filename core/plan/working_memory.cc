@@ -5,6 +5,7 @@
 #include <span>
 
 #include "adaptpool/stream.h"
+#include "core/plan/selection.h"
 
 namespace adaptpool {
 namespace internal {
@@ -52,7 +53,7 @@ int64_t PartialBytesOfGroup(const PlanState& plan, const ItemGroup& group) {
 }
 
 int64_t PartialResultBytes(const PlanState& plan) {
-  if (!plan.layout().blocks.splits()) return 0;
+  if (Selects(plan.reduction) || !plan.layout().blocks.splits()) return 0;
   // Only groups on the same items are under way together, and those follow each other.
   int64_t most = 0;
   int64_t together = 0;
@@ -71,6 +72,7 @@ int64_t PartialResultBytes(const PlanState& plan) {
 
 int64_t AwaitedBytes(const PlanState& plan, int64_t items) {
   const Layout& layout = plan.layout();
+  if (TakesSlices(plan)) return AwaitedSlices(plan) * SliceBytes(layout);
   const int64_t block = layout.blocks.max_elements() * layout.element_bytes;
   if (plan.groups.size() == 0 || block == 0 || layout.blocks.splits()) return block;
   const int64_t most = RoundUp(kBlockBytes / 2, block);
@@ -78,14 +80,19 @@ int64_t AwaitedBytes(const PlanState& plan, int64_t items) {
   return std::min(std::min(items, kMostItemsTogether) * block, most);
 }
 
-// One plan holds one unfinished block. Plans that cut the input differently may hold two: the one
-// that is furthest behind, and the one that is being completed.
+// One plan holds one unfinished block, or the slices of its unfinished windows. Plans that cut the
+// input differently may hold a block more: the one that is being completed.
 int64_t StagingBytes(std::span<const Plan> plans) {
   if (plans.empty()) return 0;
   int64_t block = 0;
-  for (const Plan& plan : plans)
-    block = std::max(block, AwaitedBytes(plan.state(), kMostItemsTogether));
-  return std::min(plans[0].state().input_bytes, plans.size() > 1 ? 2 * block : block);
+  int64_t held = 0;
+  for (const Plan& plan : plans) {
+    const PlanState& state = plan.state();
+    block = std::max(block, AwaitedBytes(state, kMostItemsTogether));
+    if (TakesSlices(state)) held = std::max(held, HeldSlices(state) * SliceBytes(state.layout()));
+  }
+  return std::min(plans[0].state().input_bytes,
+                  SaturatingAdd(std::max(held, block), plans.size() > 1 ? block : 0));
 }
 
 }  // namespace internal
@@ -94,6 +101,7 @@ int64_t Stream::WorkingBytes(std::span<const Plan> plans) {
   int64_t bytes = internal::StagingBytes(plans);
   for (const Plan& plan : plans) {
     bytes = internal::SaturatingAdd(bytes, internal::PartialResultBytes(plan.state()));
+    bytes = internal::SaturatingAdd(bytes, internal::CopiesOf(plan.state()).bytes);
   }
   return bytes;
 }

@@ -13,12 +13,13 @@
 #include <vector>
 
 #include "adaptpool/plan.h"
+#include "core/plan/selection.h"
 #include "tests/core/reference.h"
 
 namespace adaptpool::testing {
 
 std::string RandomJob::Describe() const {
-  const char* const reductions[] = {"max", "min", "avg", "sum"};
+  const char* const reductions[] = {"max", "min", "avg", "sum", "mode", "median"};
   std::string text = std::string(reductions[static_cast<int>(spec.reduction)]) + " of " +
                      DTypeName(input.info.dtype) + FormatShape(input.info.shape) + " to " +
                      FormatShape(spec.output_size) + " kernel " + FormatShape(spec.kernel) +
@@ -54,7 +55,7 @@ int64_t JobGenerator::OutputSize(int64_t length) {
 }
 
 Spec JobGenerator::AnyReduction() {
-  Spec spec{.reduction = static_cast<Reduction>(OneOf({0, 0, 1, 1, 2, 2, 3}))};
+  Spec spec{.reduction = static_cast<Reduction>(OneOf({0, 0, 1, 1, 2, 2, 3, 4, 5}))};
   spec.return_indices = spec.reduction < Reduction::kAvg && !OneIn(3);
   if (OneIn(3)) spec.index_dtype = DType::kInt32;
   return spec;
@@ -138,7 +139,8 @@ RandomJob JobGenerator::Job(WindowKind kind, int64_t elements) {
     const absl::StatusOr<Plan> plan = Plan::Create(input, spec);
     if (!plan.ok()) continue;
     const int64_t input_elements = *ByteSize(input) / SizeOf(dtype);
-    const int64_t size = std::max(plan->cost().work, input_elements);
+    const int64_t weight = internal::Selects(spec.reduction) ? internal::kSelectionWork : 1;
+    const int64_t size = std::max(plan->cost().work / weight, input_elements);
     // The reference reads a window afresh for each output, however often upsampling repeats it.
     double rereads = 1;
     for (int axis = first; axis < first + axes; ++axis) {

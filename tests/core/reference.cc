@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 #include <optional>
 #include <span>
 #include <sstream>
@@ -158,6 +159,23 @@ bool IsRightExtreme(Exact actual, Exact best, bool with_sign) {
   return actual == best && (!with_sign || std::signbit(actual) == std::signbit(best));
 }
 
+// The mode or median of some elements.
+Exact Selected(const TensorView& input, std::span<const int64_t> elements, Reduction reduction) {
+  std::vector<Exact> cells;
+  for (const int64_t element : elements) {
+    const Exact cell = ElementOf(input, element);
+    if (std::isnan(cell)) return NAN;
+    cells.push_back(cell == 0 ? 0 : cell);
+  }
+  std::ranges::sort(cells);
+  if (reduction == Reduction::kMedian) return cells[(cells.size() - 1) / 2];
+  std::map<Exact, int64_t> counts;
+  for (const Exact cell : cells) ++counts[cell];
+  // This finds the first of the greatest.
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
 // The first pooled axis, and how many there are.
 std::pair<int, int> PooledAxes(const TensorInfo& input, const Spec& spec) {
   const int rank = static_cast<int>(input.shape.size());
@@ -306,17 +324,19 @@ std::string FindFault(const TensorView& input, const Spec& spec, const Result& r
     const Exact actual = ElementOf(output, i);
     const Exact index = result.indices ? ElementOf(indices, i) : window.index;
     const bool average = sums || spec.reduction == Reduction::kAvg;
+    const bool selects = spec.reduction >= Reduction::kMode && window.cells > 0;
+    const Exact best = selects ? Selected(input, window.kept, spec.reduction) : window.best;
     const auto is_right = [&] {
       if (window.cells == 0) return AreSame(actual, empty);
       if (sums && !IsFloat(expected.dtype)) return Read<uint64_t>(output, i) == window.wrapped_sum;
       return average ? IsRightMean(actual, window, window.divisor, expected.dtype)
-                     : IsRightExtreme(actual, window.best, spec.return_indices);
+                     : IsRightExtreme(actual, best, spec.return_indices || selects);
     };
     if (index == window.index && is_right()) return "";
     std::ostringstream fault;
     fault.precision(20);
     fault << "output " << i << " is " << actual << " at " << index << ", not "
-          << (average ? window.sum / window.divisor : window.best) << " at " << window.index;
+          << (average ? window.sum / window.divisor : best) << " at " << window.index;
     return fault.str();
   });
 }

@@ -65,6 +65,12 @@ const std::vector<WorkedCase>& WorkedCases() {
        .spec = AvgTo({2}), .output_shape = {1, 2}, .values = {1, 1}},
       {.name = "AvgOfBFloat16Volume", .info = {DType::kBFloat16, {1, 32, 32, 32}}, .elements = {1},
        .spec = AvgTo({2, 2, 2}), .output_shape = {1, 2, 2, 2}, .values = {1, 1, 1, 1, 1, 1, 1, 1}},
+      {.name = "Mode2x2", .info = {DType::kUInt32, {2, 4}}, .elements = {7, 7, 2, 9, 7, 40, 9, 9},
+       .spec = {.reduction = Reduction::kMode, .kernel = {2, 2}}, .output_shape = {1, 2},
+       .values = {7, 9}},
+      {.name = "MedianIsTheLowerMiddle", .info = Floats({4}), .elements = {1, 2, 90, 5},
+       .spec = {.reduction = Reduction::kMedian, .output_size = {1}}, .output_shape = {1},
+       .values = {2}},
   };
   // clang-format on
   return kCases;

@@ -2,11 +2,13 @@
 adaptpool_layer(
   adaptpool_passes
   first_pass.cc
+  large_window.cc
   mean_divisors.cc
   overflowed_sums.cc
   partial_results.cc
   second_pass.cc
+  selector.cc
   slider.cc
   tile_reducer.cc
   tile_writer.cc)
-target_link_libraries(adaptpool_passes PUBLIC adaptpool_tiles)
+target_link_libraries(adaptpool_passes PUBLIC adaptpool_tiles PRIVATE absl::flat_hash_map)

@@ -20,7 +20,7 @@ struct ResultRows {
   const std::byte* counts = nullptr;
   // What rounding has left out of counts that span blocks. It may be null.
   const std::byte* count_errors = nullptr;
-  // Whether the values are outputs already.
+  // Whether the values are outputs already. So then are the counts.
   bool finished = false;
 
   int64_t CountOf(int64_t result, int64_t lane_bytes) const {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/cpu/passes/second_pass.h"
+#include "core/cpu/passes/selector.h"
 
 namespace adaptpool::internal {
 
@@ -47,6 +48,7 @@ void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& 
 
 std::string TileReducer::Describe(const TileRef& ref, const Box& block) {
   if (ref.group.passes == Passes::kSliding) return "sliding";
+  if (ref.group.passes == Passes::kSelecting) return Selector::Describe(ref.group);
   constexpr const char* kSecondKernels[] = {
       "", "reduce_rows", "wide_windows", "narrow_permute", "narrow_gather", "narrow_transposed"};
   const Kernels& kernels = Prepare(ref, block);

@@ -115,6 +115,10 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
     if (results.finished) {
       std::memcpy(target_.values + to * value_bytes_, results.values + from * value_bytes_,
                   count * value_bytes_);
+      if (results.counts != nullptr) {
+        std::memcpy(target_counts_ + to * kCountBytes, results.counts + from * kCountBytes,
+                    count * kCountBytes);
+      }
       return;
     }
     const std::byte* const counts =

@@ -148,6 +148,12 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
   CpuGroup group = {plan.groups[index]};
   const Layout& layout = plan.layout();
   const int64_t channels = layout.input.length[kChannels];
+  if (Selects(plan.reduction)) {
+    group.DeduplicateUpsampling(/*wide_channels=*/true);
+    group.passes = Passes::kSelecting;
+    group.first_trailing = kLastPooled;
+    return group;
+  }
   if (Slides(plan, kernels)) {
     group.passes = Passes::kSliding;
     if (channels <= std::min(kMostSlidChannels, layout.blocks.thickness(kChannels))) {

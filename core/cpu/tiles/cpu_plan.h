@@ -17,6 +17,7 @@ enum class Passes : uint8_t {
   kWideWindows,    // The last axis has wide windows.
   kNarrowWindows,  // The trailing axes have small windows: one row, or one window, per lane.
   kSliding,        // Fixed windows overlap widely, so there are no such passes: see Slider.
+  kSelecting,      // Nor are there for a mode or median: see Selector.
 };
 
 // A tile of sliding windows has no more.

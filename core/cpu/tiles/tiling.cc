@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "core/cpu/kernels/selection_kernels.h"
+#include "core/plan/selection.h"
 #include "core/plan/working_memory.h"
 
 namespace adaptpool::internal {
@@ -28,6 +30,9 @@ constexpr int64_t kTileTerms = 1 << 18;
 // grows towards the second where it would otherwise share much with its neighbours.
 constexpr int64_t kSlidBytes = 96 << 10;
 constexpr int64_t kMostSlidBytes = 512 << 10;
+
+// The results of a tile whose windows are sorted in lanes, which stay in the L1 cache.
+constexpr int64_t kSortedBytes = 16 << 10;
 
 struct TileSize {
   int64_t items = 1;
@@ -61,7 +66,8 @@ class Tiler {
  private:
   Range BlocksOf(int axis, int64_t bin) const {
     const int64_t thickness = layout_.blocks.thickness(axis);
-    if (thickness == layout_.input.length[axis]) return {0, 1};
+    if (thickness == layout_.input.length[axis] || group_.passes == Passes::kSelecting)
+      return {0, 1};
     const Range window = group_.windows[axis][bin];
     return {window.begin / thickness, CeilDiv(window.end, thickness)};
   }
@@ -122,7 +128,24 @@ class Tiler {
     return size;
   }
 
+  TileSize ChooseSelectedSize(const Box& bins) const {
+    const int64_t cells = MostCells(group_.windows);
+    int64_t room =
+        cells <= kMostSortedCells ? kSortedBytes / layout_.element_bytes : kTileElements / cells;
+    // The tables list each cell of a row.
+    int64_t row = std::min(room, kLongRowElements / MostCells(group_.windows, kLastPooled));
+    TileSize size;
+    for (int axis = kChannels; axis >= 0; --axis) {
+      size.bins[axis] = EvenPart(bins[axis].size(), axis >= kLastPooled ? row : room);
+      row = size.bins[axis] < bins[axis].size() ? 1 : row / size.bins[axis];
+      room /= size.bins[axis];
+    }
+    size.items = std::max<int64_t>(room, 1);
+    return size;
+  }
+
   TileSize ChooseSize(const Box& bins) const {
+    if (group_.passes == Passes::kSelecting) return ChooseSelectedSize(bins);
     if (group_.passes == Passes::kSliding) return ChooseSlidSize(bins);
     const int trailing = group_.first_trailing;
     int64_t terms = 1;

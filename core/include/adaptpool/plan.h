@@ -23,6 +23,7 @@ struct Cost {
   int64_t output_bytes = 0;
   // Elements read plus elements written. Fixed pools, spans and regions read the sum of their
   // windows, but fixed ones that overlap widely only the input times the logarithm of their kernel.
+  // A mode or median reads the whole of every window, and each cell counts 8 times.
   int64_t work = 0;
 };
 

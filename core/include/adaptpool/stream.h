@@ -13,8 +13,9 @@
 
 namespace adaptpool {
 
-// Pools an input as its bytes arrive, holding a few MiB of it at most. The outputs are the very
-// bytes that `Run` gives, wherever the input is split. One thread at a time may use a stream.
+// Pools an input as its bytes arrive, holding a few MiB of it at most, or for a mode or median all
+// that a window spans. The outputs are the very bytes that `Run` gives, wherever the input is
+// split. One thread at a time may use a stream.
 class Stream {
  public:
   // About the most memory that a stream over `plans` holds, apart from its outputs.

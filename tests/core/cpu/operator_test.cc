@@ -159,12 +159,12 @@ class KernelChoice : public OnEachTarget {};
 // So the property tests, which draw the same jobs, hold each kernel to the reference.
 TEST_P(KernelChoice, RandomJobsReachEveryKernel) {
   std::string all;
-  for (int i = 0; i < 1500; ++i) {
+  for (int i = 0; i < 4000; ++i) {
     const RandomJob job = generator_.AnyJob(12'000);
     all += Operator::Create(job.input.info, {&job.spec, 1})->Describe();
   }
   std::vector<std::string> kernels = {": reduce_rows;", "reduce_kept_rows", "then reduce_rows",
-                                      "sliding"};
+                                      "sliding",        "sorted in lanes",  "selected one by one"};
   // With one lane, any number of channels fills a vector.
   if (GetParam() != HWY_SCALAR) {
     kernels.insert(kernels.end(), {"wide_windows", "narrow_permute", "narrow_gather",

@@ -63,6 +63,7 @@ TEST_P(GradientProperty, MatchesTheReferenceWhateverTheThreads) {
   BackwardsExecutor executor;
   for (int i = 0; i < 1000; ++i) {
     RandomJob job = generator_.Job(static_cast<WindowKind>(i % 4), i % 11 == 0 ? 200'000 : 3'000);
+    if (job.spec.reduction >= Reduction::kMode) continue;
     const DType dtype = kAllDTypes[generator_.Between(0, 3)];
     job.input = SmallNumbers({dtype, job.input.info.shape}, generator_);
     job.spec.return_indices = job.spec.reduction < Reduction::kAvg;

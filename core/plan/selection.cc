@@ -1,0 +1,67 @@
+#include "core/plan/selection.h"
+
+#include <algorithm>
+#include <cstdint>
+
+namespace adaptpool::internal {
+namespace {
+
+// Threads together copy no more than this, or else one window.
+constexpr int64_t kMostCopiedBytes = 32 << 20;
+
+}  // namespace
+
+int64_t MostCells(const PerAxis<Windows>& windows, int first_axis) {
+  int64_t cells = 1;
+  for (int axis = first_axis; axis < kChannels; ++axis) {
+    cells *= CeilDiv(windows[axis].widest(), windows[axis].dilation());
+  }
+  return cells;
+}
+
+WindowCopies CopiesOf(const PlanState& plan) {
+  if (!Selects(plan.reduction) || plan.groups.size() == 0) return {};
+  const int64_t element_bytes = plan.layout().element_bytes;
+  const int64_t window = MostCells(plan.widest) * element_bytes;
+  if (window <= kScratchWindowBytes) return {};
+  const int64_t tiles =
+      std::clamp<int64_t>(kMostCopiedBytes / window, 1, plan.output_bytes / element_bytes);
+  return {tiles, tiles * window};
+}
+
+// Each step may move what the stream holds, so a step is never a tiny part of that.
+int64_t AwaitedSlices(const PlanState& plan) {
+  const int axis = plan.layout().first_axis;
+  return std::max(plan.layout().blocks.thickness(axis), plan.widest[axis].widest() / 8);
+}
+
+int64_t HeldSlices(const PlanState& plan) {
+  const Windows& widest = plan.widest[plan.layout().first_axis];
+  return std::min(SaturatingAdd(widest.widest() - 1, AwaitedSlices(plan)),
+                  plan.layout().input.length[plan.layout().first_axis]);
+}
+
+Box BinsEndingIn(const Layout& layout, const ItemGroup& group, Range slices) {
+  Box bins = group.bins;
+  Range& own = bins[layout.first_axis];
+  const auto first_past = [&](int64_t slice) {
+    return FirstWhere(
+        own, [&](int64_t bin) { return group.windows[layout.first_axis][bin].end > slice; });
+  };
+  own = {first_past(slices.begin), first_past(slices.end)};
+  return bins;
+}
+
+int64_t FirstNeededSlice(const PlanState& plan, int64_t item, int64_t slices) {
+  const int axis = plan.layout().first_axis;
+  const Range groups = plan.groups.Reading({item, item + 1});
+  int64_t first = slices;
+  for (int64_t index = groups.begin; index < groups.end; ++index) {
+    const ItemGroup group = plan.groups[index];
+    const Range left = BinsEndingIn(plan.layout(), group, {slices, INT64_MAX})[axis];
+    if (!left.empty()) first = std::min(first, group.windows[axis][left.begin].begin);
+  }
+  return first;
+}
+
+}  // namespace adaptpool::internal
