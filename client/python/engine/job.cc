@@ -44,6 +44,12 @@ nb::object TensorMaker(const TensorInfo& info, std::span<const int> order) {
                                                StridesInOrder(info.shape, order, 1), allocate);
 }
 
+std::span<const std::byte> MaskBytes(const ArrayView* mask) {
+  if (mask == nullptr) return {};
+  if (!mask->IsRowMajor()) throw nb::value_error("mask is not row-major");
+  return mask->bytes();
+}
+
 // The same as a dataclass's own constructor gives, which takes several times as long.
 nb::object NewResult(nb::handle type) {
   PyObject* const result = PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0);
@@ -122,10 +128,10 @@ nb::object Job::Run(const ArrayView& input, const ArrayView* mask,
       !input.LiesAs(input_.shape, storage_.strides)) {
     throw nb::value_error("input is not what the job was made for");
   }
+  const auto entries = MaskBytes(mask);
   return MakeResults(
       timeout, [&](std::span<const OutputBuffers> buffers, const RunOptions& options) {
-        return operator_.Run(operator_.InputBytes(input.data), buffers, options,
-                             mask != nullptr ? mask->bytes() : std::span<std::byte>());
+        return operator_.Run(operator_.InputBytes(input.data), buffers, options, entries);
       });
 }
 
@@ -156,7 +162,9 @@ std::span<const std::byte> Job::BytesLike(const Output& output, nb::handle array
   return view.bytes();
 }
 
-nb::object Job::Backward(nb::handle output_gradient, nb::handle saved) const {
+nb::object Job::Backward(nb::handle output_gradient, nb::handle saved,
+                         const ArrayView* mask) const {
+  const auto entries = MaskBytes(mask);
   const auto outputs = BytesLike(outputs_[0], output_gradient);
   const auto kept =
       saved.is_none() ? std::span<const std::byte>() : BytesLike(outputs_.back(), saved);
@@ -167,7 +175,7 @@ nb::object Job::Backward(nb::handle output_gradient, nb::handle saved) const {
   std::span<std::byte> inputs;
   nb::object gradient = gradient_->Make(inputs);
   RunOnThreads(work_, on_pytorchs_threads_, std::nullopt, [&](const RunOptions& options) {
-    return operator_.Backward(outputs, kept, inputs, options);
+    return operator_.Backward(outputs, kept, inputs, options, entries);
   });
   return gradient;
 }

@@ -31,8 +31,9 @@ class Job {
   nanobind::object RunOnPieces(const nanobind::iterable& pieces,
                                std::optional<double> timeout) const;
 
-  // The arguments lie as the job's outputs do. `saved` may be None.
-  nanobind::object Backward(nanobind::handle output_gradient, nanobind::handle saved) const;
+  // The first two lie as the job's outputs do. `saved` is the indices, the counts or None.
+  nanobind::object Backward(nanobind::handle output_gradient, nanobind::handle saved,
+                            const ArrayView* mask) const;
 
   int64_t work() const { return work_; }
   // The dtype of each spec's output.

@@ -31,6 +31,13 @@ void MakeJob(Job* job, std::string_view dtype, std::vector<int64_t> shape,
                 std::move(result_type), masks_at_run, gives_tensors, on_pytorchs_threads);
 }
 
+// Null for None.
+const ArrayView* ViewIfGiven(nb::handle array, ArrayView& view) {
+  if (array.is_none()) return nullptr;
+  view = ArrayView::Of(array);
+  return &view;
+}
+
 // As the dataclasses of _reports.py.
 nb::list ExplainAxes(const std::vector<int64_t>& input_size,
                      const std::vector<int64_t>& output_size) {
@@ -69,12 +76,19 @@ void Bind(nb::module_& module) {
            "gives_tensors"_a = false, "on_pytorchs_threads"_a = false)
       .def(
           "run",
-          [](const Job& job, nb::handle input, std::optional<double> timeout) {
-            return job.Run(ArrayView::Of(input), nullptr, timeout);
+          [](const Job& job, nb::handle input, std::optional<double> timeout, nb::handle mask) {
+            ArrayView view;
+            return job.Run(ArrayView::Of(input), ViewIfGiven(mask, view), timeout);
           },
-          "input"_a, "timeout"_a = nb::none())
+          "input"_a, "timeout"_a = nb::none(), "mask"_a = nb::none())
       .def("run_on_pieces", &Job::RunOnPieces, "pieces"_a, "timeout"_a.none())
-      .def("backward", &Job::Backward, "output_gradient"_a, "saved"_a = nb::none())
+      .def(
+          "backward",
+          [](const Job& job, nb::handle output_gradient, nb::handle saved, nb::handle mask) {
+            ArrayView view;
+            return job.Backward(output_gradient, saved, ViewIfGiven(mask, view));
+          },
+          "output_gradient"_a, "saved"_a.none(), "mask"_a = nb::none())
       .def_prop_ro("dtypes", &Job::dtypes);
   module.def("recall", &Recall, "prepare"_a, "input"_a.none(), "arguments"_a);
   module.def("kept", &Kept);

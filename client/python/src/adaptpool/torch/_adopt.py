@@ -215,9 +215,16 @@ def convert(model: ModuleT) -> ModuleT:
 
 
 def revert(model: ModuleT) -> ModuleT:
-    """Undoes `convert`, in place, and returns the model, which then needs no adaptpool."""
+    """Undoes `convert`, in place, and returns the model, which then needs no adaptpool.
+
+    A layer with `channels_last` or int32 indices stays, since PyTorch's would give other results.
+    """
     for module in model.modules():
-        if type(module) in _PYTORCHS:
+        if (
+            type(module) in _PYTORCHS
+            and not module.channels_last
+            and "64" in str(module.index_dtype)
+        ):
             module.__class__ = _PYTORCHS[type(module)]
         for name in ("_forward_pre_hooks", "_forward_hooks", "_forward_hooks_always_called"):
             if (hooks := getattr(module, name)).pop(_HOOK_ID, None) and len(hooks) == 0:

@@ -4,6 +4,7 @@ Compilers and tracers see the operators. Their derivatives are `autograd.Functio
 `torch.library.custom_op` have no forward mode, and give zeros under `torch.func.jvp`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -11,14 +12,18 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
+from torch.utils._pytree import tree_map
 
 from adaptpool import _local
 from adaptpool.torch import _native
 from adaptpool.torch._native import Pooling
 
+# Saved programs name these, so they may only be added to.
 _POOLING = (
     "str reduction, SymInt[] output_size, int[] kernel, int[] stride, int[] padding, "
-    "int[] dilation, bool ceil_mode, bool count_padding, bool channels_last"
+    "int[] dilation, bool ceil_mode, bool count_padding, bool channels_last, int? axis=None, "
+    "Tensor? mask=None, Tensor? lengths=None, Tensor? offsets=None, Tensor? spans=None, "
+    "Tensor? regions=None, float spatial_scale=1.0"
 )
 _library = torch.library.Library("adaptpool", "DEF")
 _FUNCTIONS: dict[Any, Any] = {}  # By their operators.
@@ -31,26 +36,43 @@ def _run(operator: Any, *arguments: Any) -> Any:
     return _FUNCTIONS[operator].apply(operator, *arguments)
 
 
-def _pool_linearly(cells: Tensor, indices: Tensor | None, axes: int, fields: Any) -> Tensor:
+def _pool_linearly(cells: Tensor, indices: Tensor | None, pooling: Pooling) -> Tensor:
     """A pool as the linear map that it is once its indices are known."""
-    if indices is None:
-        return pool(cells, False, *fields)[0]
-    rows = *indices.shape[:-axes], -1
+    if indices is None or not pooling.picks():
+        return pool(cells, False, *pooling)[0]
+    first = cells.ndim + pooling.first_axis()
+    rest = first + pooling.axes()
     # Forward mode is off inside a `jvp`, where it would drop the tangent of an outer one.
     with torch.autograd.forward_ad._set_fwd_grad_enabled(True):
-        return cells.reshape(rows).gather(-1, indices.reshape(rows)).view(indices.shape)
+        cells, places = (
+            each.reshape(*each.shape[:first], math.prod(each.shape[first:rest]), *each.shape[rest:])
+            for each in (cells, indices.clamp(min=0))
+        )
+        if pooling.regions is None:
+            picked = cells.gather(first, places)
+        else:
+            images = pooling.regions[:, :1, None].long()
+            picked = cells[images, torch.arange(cells.shape[1])[:, None], places]
+        return torch.where(indices < 0, 0, picked.reshape(indices.shape))
 
 
 def _batch_first(size: int, argument: Any, dim: Any) -> Any:
-    """The engine takes any number of leading axes, so vmap's is just one more."""
     if not isinstance(argument, Tensor):
         return argument
     return argument.expand(size, *argument.shape) if dim is None else argument.movedim(dim, 0)
 
 
-def _save(ctx: Any, tensor: Tensor | None) -> None:
-    ctx.save_for_backward(tensor)
-    ctx.save_for_forward(tensor)
+def _save(ctx: Any, *values: Any) -> None:
+    """The tensors among them go to autograd, which notices if one is changed."""
+    ctx.constants = [None if isinstance(each, Tensor) else each for each in values]
+    tensors = [each if isinstance(each, Tensor) else None for each in values]
+    ctx.save_for_backward(*tensors)
+    ctx.save_for_forward(*tensors)
+
+
+def _saved(ctx: Any) -> list[Any]:
+    pairs = zip(ctx.constants, ctx.saved_tensors, strict=True)
+    return [constant if tensor is None else tensor for constant, tensor in pairs]
 
 
 class _Operator(torch.autograd.Function):
@@ -63,36 +85,51 @@ class _Operator(torch.autograd.Function):
 
     @staticmethod
     def vmap(info: Any, dims: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
-        results = _run(*map(partial(_batch_first, info.batch_size), arguments, dims))
-        # Indices that were not asked for are empty, and have no batch.
-        return results, (0, None) if arguments[2] is False else 0
+        batched = list(map(partial(_batch_first, info.batch_size), arguments, dims))
+        # The engine takes any number of leading axes, unless a tensor of the pooling names axis 0.
+        if not any(isinstance(field, Tensor) for field in arguments[3:]):
+            # Indices that were not asked for are empty, and have no batch.
+            return _run(*batched), (0, None) if arguments[2] is False else 0
+        results = [
+            _run(*(each[i] if isinstance(each, Tensor) else each for each in batched))
+            for i in range(info.batch_size)
+        ]
+        return tree_map(lambda *items: torch.stack(items), *results), 0
 
 
 class _Pool(_Operator):
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-        _, input, ctx.with_indices, *ctx.fields = inputs
-        pooling = Pooling(*ctx.fields)
-        ctx.size = input.shape[-pooling.axes() :]
+        _, input, ctx.saves, *fields = inputs
+        pooling = Pooling(*fields)
+        ctx.size = input.shape[pooling.first_axis() if pooling.regions is None else 0 :]
         ctx.mark_non_differentiable(output[1])
         ctx.set_materialize_grads(False)
         # A graph that was traced without gradients has no indices, and finds them when asked.
-        _save(ctx, None if pooling.reduction != "max" else output[1] if ctx.with_indices else input)
+        _save(ctx, output[1] if ctx.saves else input if pooling.picks() else None, *fields)
 
     @staticmethod
-    def _indices(ctx: Any) -> Tensor | None:
-        (saved,) = ctx.saved_tensors
-        return saved if saved is None or ctx.with_indices else pool(saved, True, *ctx.fields)[1]
+    def _restore(ctx: Any) -> tuple[Tensor | None, Pooling]:
+        saved, *fields = _saved(ctx)
+        if saved is not None and not ctx.saves:
+            saved = pool(saved, True, *fields)[1]
+        return saved, Pooling(*fields)
 
     @staticmethod
     def backward(ctx: Any, output: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
         if output is not None:
-            output = gradient(output, _Pool._indices(ctx), ctx.size, *ctx.fields)
-        return None, output, None, *[None] * len(ctx.fields)
+            saved, pooling = _Pool._restore(ctx)
+            output = gradient(output, saved, ctx.size, *pooling)
+        return None, output, *[None] * len(ctx.constants)
 
     @staticmethod
     def jvp(ctx: Any, _operator: None, tangent: Tensor, *_: None) -> tuple[Tensor, None]:
-        return _pool_linearly(tangent, _Pool._indices(ctx), len(ctx.size), ctx.fields), None
+        return _pool_linearly(tangent, *_Pool._restore(ctx)), None
+
+
+def _spread_pooling(size: Sequence[int], *fields: Any) -> Pooling:
+    """What a gradient or an unpooling undoes. The latter's one field is `channels_last`."""
+    return Pooling(*fields) if fields[1:] else Pooling("max", size, channels_last=fields[0])
 
 
 class _Spread(_Operator):
@@ -100,17 +137,18 @@ class _Spread(_Operator):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        ctx.operator, _, indices, ctx.size, *ctx.fields = inputs
-        _save(ctx, indices)
+        ctx.operator, _, *rest = inputs
+        _save(ctx, *rest)
 
     @staticmethod
     def backward(ctx: Any, cells: Tensor) -> tuple[Tensor | None, ...]:
-        output = _pool_linearly(cells, ctx.saved_tensors[0], len(ctx.size), ctx.fields)
-        return None, output, None, None, *[None] * len(ctx.fields)
+        indices, *rest = _saved(ctx)
+        output = _pool_linearly(cells, indices, _spread_pooling(*rest))
+        return None, output, *[None] * len(ctx.constants)
 
     @staticmethod
     def jvp(ctx: Any, _operator: None, tangent: Tensor, *_: None) -> Any:
-        return _run(ctx.operator, tangent, *ctx.saved_tensors, ctx.size, *ctx.fields)
+        return _run(ctx.operator, tangent, *_saved(ctx))
 
 
 class _Recorded(torch.autograd.Function):
@@ -148,19 +186,20 @@ def recorded(job: Any, size: Sequence[int], pooling: Pooling, drops_indices: boo
     return lambda input: apply(input, call)
 
 
-def _fake_pool(input: Tensor, with_indices: bool, *fields: Any) -> tuple[Tensor, Tensor]:
+def _fake_pool(input: Tensor, saves: bool, *fields: Any) -> tuple[Tensor, Tensor]:
     pooling = Pooling(*fields)
     shape = pooling.output_shape(input.shape)
     strides = _native.strides(shape, pooling.axes(), pooling.channels_last)
     output = input.new_empty_strided(shape, strides)
-    indices = (shape, strides) if with_indices else ([0], [1])
+    indices = (shape, strides) if saves else ([0], [1])
     return output, input.new_empty_strided(*indices, dtype=torch.int64)
 
 
 def _fake_spread(input: Tensor, _: Tensor | None, size: Sequence[int], *rest: Any) -> Tensor:
-    """The last argument is `channels_last`."""
-    shape = [*input.shape[: -len(size)], *size]
-    return input.new_empty_strided(shape, _native.strides(shape, len(size), rest[-1]))
+    pooling, shape = _spread_pooling(size, *rest), [*input.shape[: -len(size)], *size]
+    return input.new_empty_strided(
+        shape, _native.strides(shape, pooling.axes(), pooling.channels_last)
+    )
 
 
 def _define(schema: str, function: Any = _Spread, fake: Any = _fake_spread) -> Callable[..., Any]:
@@ -170,7 +209,9 @@ def _define(schema: str, function: Any = _Spread, fake: Any = _fake_spread) -> C
         try:
             return getattr(_native, name)(*arguments)
         except ValueError as error:  # PyTorch's operators raise RuntimeError.
-            raise RuntimeError(str(error).replace("specs[0].", "")) from None
+            raise RuntimeError(
+                str(error).replace("specs[0].", "").replace("spans[0][", "spans[")
+            ) from None
 
     operator = getattr(torch.ops.adaptpool, name).default
     _FUNCTIONS[operator] = function
@@ -180,6 +221,7 @@ def _define(schema: str, function: Any = _Spread, fake: Any = _fake_spread) -> C
     return partial(_run, operator)
 
 
+# For an avg, `with_indices` and `indices` stand for the counts, which its gradient divides by.
 pool = _define(
     f"pool(Tensor input, bool with_indices, {_POOLING}) -> (Tensor, Tensor)", _Pool, _fake_pool
 )
