@@ -6,6 +6,7 @@ A row's kind names a function here, which takes the job and a number of threads.
 import copy
 import csv
 import functools
+import itertools
 import os
 import warnings
 from collections.abc import Callable
@@ -135,6 +136,72 @@ def tokens(job: Job, _threads: int) -> Contest:
         partial(adaptpool.adaptive_avg_pool1d, x, 1, channels_last=True, mask=mask),
         {"torch.bmm": lambda: torch.bmm(weights, x) / weights.sum(2, keepdim=True)},
     )
+
+
+def _with_gradient(job: Job, x: torch.Tensor, weights: torch.Tensor, forward: Call) -> Call:
+    def both() -> object:
+        output = forward()
+        return output, *torch.autograd.grad(output, x, weights)
+
+    x.requires_grad_(job.variant == "backward")
+    return both if x.requires_grad else forward
+
+
+def masked(job: Job, _threads: int) -> Contest:
+    """A masked mean in a model, against the lines that most models have for it."""
+    x, (batch, length, features) = job.tensor(), job.shape
+    mask = (torch.arange(length) < torch.randint(length // 4, length + 1, (batch, 1))).long()
+
+    def multiply_and_sum() -> torch.Tensor:
+        weights = mask[..., None].float()
+        return (x * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp(min=1e-9)
+
+    ours = partial(apt.functional.adaptive_avg_pool1d, x, 1, channels_last=True, mask=mask)
+    timed = partial(_with_gradient, job, x, torch.rand(batch, 1, features))
+    return Contest(timed(ours), {"multiply and sum": timed(multiply_and_sum)})
+
+
+def segments(job: Job, _threads: int) -> Contest:
+    """Segments whose widths lie between the arguments. No call has the offsets of the last."""
+    (rows, features), (least, most) = job.shape, job.arguments
+    # No two cells of a feature are equal, since segment_reduce shares a tie's gradient.
+    x = torch.stack([torch.randperm(rows) for _ in range(features)], 1) / rows
+    widths = torch.randint(least, most + 1, [2 * rows // (least + most)])
+    while missing := rows - int(widths.sum()):
+        widths[torch.randint(len(widths), [abs(missing)])] += 1 if missing > 0 else -1
+        widths.clamp_(least, most)
+    batches = [F.pad(widths[torch.randperm(len(widths))].cumsum(0), (1, 0)) for _ in range(8)]
+    cells, mode, weights = (
+        torch.arange(rows),
+        job.op.replace("avg", "mean"),
+        torch.rand(len(widths), features),
+    )
+
+    def timed(pool: Callable[..., torch.Tensor]) -> Call:
+        offsets = itertools.cycle(batches)
+        return _with_gradient(job, x, weights, lambda: pool(offsets=next(offsets)))
+
+    peers = {
+        "embedding_bag": partial(F.embedding_bag, cells, x, mode=mode, include_last_offset=True),
+        "segment_reduce": partial(torch.segment_reduce, x, mode),
+    }
+    ours = timed(partial(apt.functional.segment_pool, x, job.op))
+    return Contest(ours, {name: timed(peer) for name, peer in peers.items()})
+
+
+def boxes(job: Job, _threads: int) -> Contest:
+    """A detector's boxes, on a map at a sixteenth of the image's size."""
+    import torchvision
+
+    x, (images, channels, height, width), (count, size) = job.tensor(), job.shape, job.arguments
+    corners = (torch.rand(count, 2, 2) * torch.tensor([width, height]) * 16).sort(1).values
+    rois = torch.cat([torch.randint(images, (count, 1)), corners.flatten(1)], 1)
+    timed = partial(_with_gradient, job, x, torch.rand(count, channels, size, size))
+    ours, theirs = (
+        timed(partial(home.roi_pool, x, rois, size, 1 / 16))
+        for home in (apt.functional, torchvision.ops)
+    )
+    return Contest(ours, {"torchvision": theirs})
 
 
 def moving(job: Job, _threads: int) -> Contest:
@@ -311,4 +378,5 @@ def export(job: Job, threads: int) -> Contest:
 
 
 _BUILDERS = [layer, call, tokens, moving, envelope, resize, pyramid, turns, model, compiled, export]
+_BUILDERS += [masked, segments, boxes]
 KINDS = {each.__name__: each for each in _BUILDERS} | {"filter": image_filter, "labels": labels}
