@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "adaptpool/gradient.h"
 #include "adaptpool/operator.h"
@@ -42,10 +43,15 @@ absl::Status CheckHasGradient(const PlanState& plan) {
     return absl::InvalidArgumentError(absl::StrCat("input is ", DTypeName(plan.input.dtype),
                                                    ", but only floats have a gradient"));
   }
-  if (plan.groups.has_regions()) return absl::InvalidArgumentError("regions have no gradient");
   if (adds && plan.filter.ignored != BitRange()) {
     return absl::InvalidArgumentError(
         "ignore is set, but the gradient of an avg or sum does not read the input; use a mask");
+  }
+  if (plan.summing.has_factors() || plan.output.dtype != plan.input.dtype) {
+    return Invalid(plan.summing.weights      ? "weights"
+                   : plan.summing.has_shares ? "windows"
+                                             : "output_dtype",
+                   " is set, but a pool with it has no gradient");
   }
   if (!adds && !plan.indices) {
     return absl::InvalidArgumentError(
@@ -86,20 +92,26 @@ absl::Status ScatterGradient(const PlanState& plan, const std::byte* outputs,
                            .skips_empty = plan.counts_cells || plan.groups.MayHaveGaps()};
   // The windows tell which outputs a part of an item needs, unless those are out of order.
   const int axis = layout.first_axis;
-  const InputTiles tiles(plan.groups, !plan.groups.has_spans() || !plan.groups[0].expands);
-  return RunScatter(scatter, layout.items, tiles.size(), options, [&](int64_t i) {
+  const ItemGroups& groups = plan.groups;
+  const InputTiles tiles(groups, !groups.has_spans() || !groups[0].expands);
+  const auto scaled = [&](Range range, const Shape& shape) {
+    return Range{range.begin * shape.stride[axis] / channels,
+                 range.end * shape.stride[axis] / channels};
+  };
+  const int64_t items = Product(plan.output.shape) / layout.output.elements;
+  return RunScatter(scatter, items, tiles.size(), options, [&](int64_t i) {
     const InputTile tile = tiles[i];
-    Range bins = {0, layout.output.length[axis]};
-    if (tile.positions.size() < layout.input.length[axis]) {
-      const ItemGroup group = plan.groups[plan.groups.Reading(tile.items).begin];
-      bins = group.windows[axis].BinsOverlapping(tile.positions);
+    const bool whole = tile.positions.size() == layout.input.length[axis];
+    absl::InlinedVector<Scatter::Outputs, 1> sources;
+    // All the groups of spans share their outputs.
+    const Range reading = groups.has_spans() ? Range{0, 1} : groups.Reading(tile.items);
+    for (int64_t index = reading.begin; index < reading.end; ++index) {
+      const ItemGroup group = groups[index];
+      const Range bins = whole ? Range{0, layout.output.length[axis]}
+                               : group.windows[axis].BinsOverlapping(tile.positions);
+      sources.push_back({group.OutputItemOf(tile.items.begin), scaled(bins, layout.output)});
     }
-    const auto scaled = [&](Range range, const Shape& shape) {
-      return Range{range.begin * shape.stride[axis] / channels,
-                   range.end * shape.stride[axis] / channels};
-    };
-    return scatter.Run(tile.items, scaled(tile.positions, layout.input),
-                       scaled(bins, layout.output));
+    return scatter.Run(tile.items, scaled(tile.positions, layout.input), sources);
   });
 }
 
@@ -215,11 +227,11 @@ absl::Status Unpool(const TensorView& values, const TensorView& indices, int fir
                                      .result = result.data()};
   const int64_t step = internal::CeilDiv(internal::kUnpooledElements,
                                          (scatter.outputs + scatter.positions) * scatter.channels);
-  return internal::RunScatter(scatter, items, internal::CeilDiv(items, step), options,
-                              [&](int64_t i) {
-                                return scatter.Run({i * step, std::min((i + 1) * step, items)},
-                                                   {0, scatter.positions}, {0, scatter.outputs});
-                              });
+  return internal::RunScatter(
+      scatter, items, internal::CeilDiv(items, step), options, [&](int64_t i) {
+        return scatter.Run({i * step, std::min((i + 1) * step, items)}, {0, scatter.positions},
+                           {{{i * step, {0, scatter.outputs}}}});
+      });
 }
 
 }  // namespace adaptpool

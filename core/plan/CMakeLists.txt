@@ -4,6 +4,7 @@ adaptpool_layer(
   adaptpool_plan
   axis_order.cc
   cell_filter.cc
+  cell_weights.cc
   explain.cc
   item_groups.cc
   layout.cc
@@ -15,6 +16,7 @@ adaptpool_layer(
   span_chains.cc
   spec.cc
   spec_fields.cc
+  summing.cc
   validation.cc
   windows.cc
   working_memory.cc)

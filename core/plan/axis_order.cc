@@ -58,10 +58,11 @@ std::vector<int> MemoryOrder(std::span<const int64_t> shape, std::span<const int
   bool keeps_order = false;
   for (const Spec& spec : specs) {
     const bool by_item = spec.lengths || spec.regions;
-    const auto mask_rank = spec.mask ? std::ssize(spec.mask->tensor.info.shape) : 0;
-    if (by_item || (mask_rank > pooled.count && mask_rank < std::ssize(shape))) {
-      groups[0].step = INT64_MAX;
-    }
+    const auto is_by_item = [&](const auto& part) {
+      const auto rank = part ? std::ssize(part->tensor.info.shape) : 0;
+      return rank > pooled.count && rank < std::ssize(shape);
+    };
+    if (by_item || is_by_item(spec.mask) || is_by_item(spec.weights)) groups[0].step = INT64_MAX;
     keeps_order |= by_item || spec.return_indices;
   }
   const auto first = groups.begin() + pooled.first;
@@ -84,17 +85,20 @@ Spec TransposeSpec(const Spec& spec, PooledAxes pooled, std::span<const int> ord
   }
   if (!spec.spans.empty()) moved.spans = Permuted(spec.spans, own);
   moved.axis = static_cast<int>(std::ranges::find(order, pooled.first + own[0]) - order.begin());
-  if (!moved.mask) return moved;
-
-  TensorView& mask = moved.mask->tensor;
-  const StridedReader reader = MaskReader(mask.info, pooled, order);
-  mask.info.shape = Permuted(mask.info.shape, OrderOfPart(mask.info.shape.size(), pooled, order));
-  if (!reader.is_dense() && !moved.mask->given_at_run) {
-    const auto bytes = std::make_shared<std::vector<std::byte>>(mask.data.size());
-    reader.Read(mask.data, 0, *bytes);
-    mask.data = *bytes;
-    moved.mask->owner = bytes;
-  }
+  const auto transpose = [&](auto& part) {
+    TensorView& tensor = part.tensor;
+    const StridedReader reader = MaskReader(tensor.info, pooled, order);
+    tensor.info.shape =
+        Permuted(tensor.info.shape, OrderOfPart(tensor.info.shape.size(), pooled, order));
+    // A mask that is given at each run has no data here.
+    if (reader.is_dense() || tensor.data.empty()) return;
+    const auto bytes = std::make_shared<std::vector<std::byte>>(tensor.data.size());
+    reader.Read(tensor.data, 0, *bytes);
+    tensor.data = *bytes;
+    part.owner = bytes;
+  };
+  if (moved.mask) transpose(*moved.mask);
+  if (moved.weights) transpose(*moved.weights);
   return moved;
 }
 

@@ -57,23 +57,12 @@ absl::StatusOr<BitRange> IgnoredBits(DType dtype, long double ignore) {
 }
 
 absl::Status CheckMask(const TensorInfo& input, const TensorView& mask, PooledAxes axes) {
-  const auto pooled = std::span(input.shape).subspan(axes.first, axes.count);
-  std::vector<std::vector<int64_t>> shapes = {{pooled.begin(), pooled.end()}};
-  if (axes.first > 0) {
-    shapes.push_back({input.shape[0]});
-    shapes.back().insert(shapes.back().end(), pooled.begin(), pooled.end());
-  }
-  if (shapes.back() != input.shape) shapes.push_back(input.shape);
-  if (IsFloat(mask.info.dtype) || std::ranges::count(shapes, mask.info.shape) == 0) {
-    const auto print = [](std::string* out, const std::vector<int64_t>& shape) {
-      *out += FormatShape(shape);
-    };
-    return absl::InvalidArgumentError(
-        absl::StrCat("mask is ", DTypeName(mask.info.dtype), " ", FormatShape(mask.info.shape),
-                     ", but must be bool or an integer dtype, with the shape ",
-                     absl::StrJoin(shapes, " or ", print)));
-  }
-  return absl::OkStatus();
+  const std::vector<std::vector<int64_t>> shapes = ShapesOfMask(input, axes);
+  if (!IsFloat(mask.info.dtype) && std::ranges::count(shapes, mask.info.shape) > 0)
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "mask is ", DTypeName(mask.info.dtype), " ", FormatShape(mask.info.shape),
+      ", but must be bool or an integer dtype, with the shape ", FormatShapes(shapes)));
 }
 
 template <typename Bits>
@@ -86,6 +75,23 @@ void Narrow(std::span<const std::byte> elements, std::byte* entries) {
 }
 
 }  // namespace
+
+std::vector<std::vector<int64_t>> ShapesOfMask(const TensorInfo& input, PooledAxes axes) {
+  const auto pooled = std::span(input.shape).subspan(axes.first, axes.count);
+  std::vector<std::vector<int64_t>> shapes = {{pooled.begin(), pooled.end()}};
+  if (axes.first > 0) {
+    shapes.push_back({input.shape[0]});
+    shapes.back().insert(shapes.back().end(), pooled.begin(), pooled.end());
+  }
+  if (shapes.back() != input.shape) shapes.push_back(input.shape);
+  return shapes;
+}
+
+std::string FormatShapes(std::span<const std::vector<int64_t>> shapes) {
+  return absl::StrJoin(shapes, " or ", [](std::string* out, const std::vector<int64_t>& shape) {
+    *out += FormatShape(shape);
+  });
+}
 
 void NarrowMask(DType dtype, std::span<const std::byte> elements, std::byte* entries) {
   if (SizeOf(dtype) == 1) Narrow<uint8_t>(elements, entries);

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "adaptpool/spec.h"
@@ -44,6 +46,10 @@ struct CellFilter {
 
   BitRange ignored;
 };
+
+// Those that a mask may have.
+std::vector<std::vector<int64_t>> ShapesOfMask(const TensorInfo& input, PooledAxes axes);
+std::string FormatShapes(std::span<const std::vector<int64_t>> shapes);
 
 // Writes a byte for each element of a mask, which is 0 only where that is.
 void NarrowMask(DType dtype, std::span<const std::byte> elements, std::byte* entries);

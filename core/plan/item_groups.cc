@@ -43,11 +43,13 @@ ItemGroups ItemGroups::Uniform(const Layout& layout) {
   return groups;
 }
 
-ItemGroups ItemGroups::WithLengths(const Layout& layout, std::vector<int64_t> lengths) {
+ItemGroups ItemGroups::WithLengths(const Layout& layout, std::vector<int64_t> lengths,
+                                   bool by_area) {
   ItemGroups groups = Uniform(layout);
   groups.size_ = std::ssize(lengths);
   groups.items_per_group_ = layout.items / groups.size_;
   groups.lengths_ = std::move(lengths);
+  groups.by_area_ = by_area;
   return groups;
 }
 
@@ -80,7 +82,8 @@ ItemGroup ItemGroups::operator[](int64_t index) const {
   int64_t output = index;
   if (has_lengths()) {
     Windows& cut = group.windows[layout_.first_axis];
-    cut = Windows::Adaptive(std::max<int64_t>(lengths_[index], 1), cut.outputs())
+    cut = (by_area_ ? Windows::Area : Windows::Adaptive)(std::max<int64_t>(lengths_[index], 1),
+                                                         cut.outputs())
               .Scaled(layout_.first_scale);
   } else if (has_regions()) {
     const ScaledRegion& region = regions_[index];

@@ -16,6 +16,8 @@ struct ItemGroup {
   // that a copy of one position is not tiny.
   void DeduplicateUpsampling(bool wide_channels);
 
+  int64_t OutputItemOf(int64_t item) const { return first_output_item + item - items.begin; }
+
   // How much of a window's divisor is padding.
   double CountedPadding(const PerAxis<int64_t>& bin) const;
 
@@ -39,13 +41,15 @@ class ItemGroups {
 
   static ItemGroups Uniform(const Layout& layout);
   // The items are shared equally among the lengths.
-  static ItemGroups WithLengths(const Layout& layout, std::vector<int64_t> lengths);
+  static ItemGroups WithLengths(const Layout& layout, std::vector<int64_t> lengths, bool by_area);
   static ItemGroups WithRegions(const Layout& layout, int64_t batch_size,
                                 std::vector<ScaledRegion> regions, bool wide);
   static ItemGroups WithSpans(const Layout& layout, const std::vector<std::vector<Window>>& spans);
 
   const Layout& layout() const { return layout_; }
   int64_t size() const { return size_; }
+  // This many consecutive items are read by the same groups.
+  int64_t items_per_group() const { return items_per_group_; }
   bool has_lengths() const { return !lengths_.empty(); }
   bool has_regions() const { return !regions_.empty(); }
   bool has_spans() const { return chains_ != nullptr; }
@@ -67,6 +71,7 @@ class ItemGroups {
   int64_t items_per_group_ = 0;
   std::vector<int64_t> lengths_;
   std::vector<ScaledRegion> regions_;
+  bool by_area_ = false;
   bool wide_bins_ = false;
   bool spans_leave_gaps_ = false;
   // For each of the layout's pooled axes. Windows point into it.

@@ -20,24 +20,19 @@ namespace adaptpool {
 namespace internal {
 namespace {
 
-DType OutputDType(DType input, Reduction reduction) {
-  if (!Adds(reduction) || IsFloat(input)) return input;
-  if (reduction == Reduction::kSum) return IsUnsigned(input) ? DType::kUInt64 : DType::kInt64;
-  return SizeOf(input) <= 2 ? DType::kFloat32 : DType::kFloat64;
-}
-
 Windows WindowsOfAxis(const Spec& spec, int axis, int64_t length) {
   // Each group replaces these.
   if (!spec.spans.empty()) return Windows::Adaptive(length, std::ssize(spec.spans[axis]));
   if (spec.kernel.empty()) {
     const int64_t size = spec.output_size[axis];
-    return Windows::Adaptive(length, size == kKeepSize ? length : size);
+    return (spec.windows == WindowRule::kArea ? Windows::Area : Windows::Adaptive)(
+        length, size == kKeepSize ? length : size);
   }
   return Windows::Fixed(length, FixedAxisOf(spec, axis));
 }
 
 absl::Status DescribeOutputs(const Spec& spec, std::span<const Windows> pooled, PlanState& plan) {
-  plan.output = {OutputDType(plan.input.dtype, spec.reduction), plan.input.shape};
+  plan.output = {plan.summing.output, plan.input.shape};
   for (int axis = 0; axis < plan.pooled_axes; ++axis) {
     plan.output.shape[plan.first_axis + axis] = pooled[axis].outputs();
   }
@@ -72,16 +67,16 @@ ItemGroups MakeGroups(const PlanState& plan, const Spec& spec, std::span<const W
   const int64_t channels = Product(shape.subspan(plan.first_axis + plan.pooled_axes));
   // Cells that are counted or widened pass through scratch. The first pass makes one row of a
   // window's many, but merged they would be a single row that outgrows the caches.
-  const bool counts = spec.mask || spec.ignore || spec.return_counts || spec.min_count > 1 ||
-                      (spec.reduction == Reduction::kSum && !IsFloat(plan.input.dtype));
+  const bool counts = plan.counts_cells || Weighs(plan);
   const bool keeps_rows =
       counts && channels <= kMostKeptChannels && pooled.back().length() >= kLeastKeptRow;
-  const Layout layout = MakeLayout(Product(shape.first(plan.first_axis)), pooled, channels,
-                                   SizeOf(plan.input.dtype), block_bytes,
-                                   {.merge_global_axes = !keeps_axes && !dilated && !keeps_rows,
-                                    .drop_leading_identity = may_drop_axes && !spec.lengths,
-                                    .drop_trailing_identity = may_drop_axes});
-  if (spec.lengths) return ItemGroups::WithLengths(layout, *spec.lengths);
+  const Layout layout = MakeLayout(
+      Product(shape.first(plan.first_axis)), pooled, channels, SizeOf(plan.input.dtype),
+      block_bytes,
+      {.merge_global_axes = !keeps_axes && !dilated && !keeps_rows && !plan.summing.has_shares,
+       .drop_leading_identity = may_drop_axes && !spec.lengths,
+       .drop_trailing_identity = may_drop_axes});
+  if (spec.lengths) return ItemGroups::WithLengths(layout, *spec.lengths, plan.summing.has_shares);
   if (!spec.spans.empty()) return ItemGroups::WithSpans(layout, spec.spans);
   if (!spec.regions) return ItemGroups::Uniform(layout);
   return ItemGroups::WithRegions(layout, shape[0], std::move(regions),
@@ -105,15 +100,21 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
   for (int axis = 0; axis < axes.count; ++axis) {
     pooled[axis] = WindowsOfAxis(spec, axis, input.shape[axes.first + axis]);
   }
+  ADAPTPOOL_ASSIGN_OR_RETURN(plan.summing, Summing::Create(input, spec, axes, pooled));
   ADAPTPOOL_RETURN_IF_ERROR(DescribeOutputs(spec, pooled, plan));
   if (plan.output_bytes == 0) return absl::OkStatus();
 
-  plan.groups = MakeGroups(plan, spec, pooled, std::move(regions), block_bytes);
+  const bool in_integers = plan.summing.lanes == DType::kInt64;
+  const bool averages = spec.reduction == Reduction::kAvg;
   plan.min_count = std::max<int64_t>(spec.min_count, 1);
-  plan.counts_cells = plan.filter.leaves_out() || plan.counts || plan.min_count > 1 ||
-                      WindowsMaySkipBlocks(plan.layout());
+  plan.counts_cells = plan.filter.leaves_out() || spec.weights || plan.counts ||
+                      plan.min_count > 1 || (in_integers && (averages || SizeOf(input.dtype) < 8));
+  plan.has_extra_sums =
+      averages && plan.counts_cells && (in_integers || plan.summing.has_factors());
+  plan.groups = MakeGroups(plan, spec, pooled, std::move(regions), block_bytes);
+  plan.counts_cells |= WindowsMaySkipBlocks(plan.layout());
   plan.empty_window_bits = EmptyWindowBits(plan.output.dtype, spec);
-  const bool adaptive = !spec.output_size.empty() && !spec.regions;
+  const bool adaptive = !spec.output_size.empty() && !spec.regions && !plan.summing.has_shares;
   int64_t read = adaptive ? Product(input.shape) : plan.groups.Work();
   if (Selects(spec.reduction)) {
     plan.widest = plan.groups.Widest();

@@ -8,6 +8,7 @@
 #include "adaptpool/tensor.h"
 #include "core/plan/cell_filter.h"
 #include "core/plan/item_groups.h"
+#include "core/plan/summing.h"
 
 namespace adaptpool::internal {
 
@@ -28,16 +29,27 @@ struct PlanState {
   int64_t work = 0;
 
   Reduction reduction = Reduction::kMax;
+  Summing summing;
   ItemGroups groups;
   // For a mode or median: on each axis, the windows of the group that has the widest.
   PerAxis<Windows> widest;
 
   CellFilter filter;
-  // Whether the cells of each window are counted: on request, or since it can have too few.
+  // Whether the cells of each window are counted: on request, since it can have too few, or by the
+  // pass that widens integers.
   bool counts_cells = false;
+  // Whether a mean has an *extra sum* beside its count: that of its factors, by which it divides.
+  // In int64 lanes it is that of its cells as floats, which tells how often those have wrapped.
+  bool has_extra_sums = false;
   int64_t min_count = 1;
   uint64_t empty_window_bits = 0;
 };
+
+// Whether cells are multiplied by a factor, or widened to float64, before they are added.
+inline bool Weighs(const PlanState& plan) {
+  return plan.summing.has_factors() ||
+         (plan.summing.lanes == DType::kFloat64 && UsualLanes(plan.input.dtype) == DType::kFloat32);
+}
 
 // Integers and float16 have too small a range for that.
 inline bool SumsMayOverflow(const PlanState& plan) {

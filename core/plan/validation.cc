@@ -15,11 +15,6 @@
 namespace adaptpool::internal {
 namespace {
 
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat(parts...));
-}
-
 std::string Entries(size_t count) {
   return absl::StrCat(count, count == 1 ? " entry" : " entries");
 }
@@ -41,9 +36,6 @@ absl::Status CheckReduction(const Spec& spec) {
   }
   if (spec.index_dtype != DType::kInt64 && spec.index_dtype != DType::kInt32) {
     return Invalid("index_dtype is ", DTypeName(spec.index_dtype), "; expected int64 or int32");
-  }
-  if (spec.output_dtype || spec.windows == WindowRule::kArea || spec.weights) {
-    return Invalid("output_dtype, windows and weights are not served yet");
   }
   if (spec.min_count < 0)
     return Invalid("min_count is ", spec.min_count, "; it must be at least 0");
@@ -189,10 +181,6 @@ absl::Status CheckLengths(const TensorInfo& input, const Spec& spec,
 }
 
 absl::Status CheckRegionsApply(const TensorInfo& input, const Spec& spec, PooledAxes axes) {
-  if (spec.reduction != Reduction::kMax) {
-    return Invalid("reduction is ", NameOf(spec.reduction),
-                   ", but regions are pooled with max only");
-  }
   if (axes.count != 2 || std::ranges::count(spec.output_size, kKeepSize) > 0) {
     return Invalid("output_size is ", FormatShape(spec.output_size),
                    ", but regions need 2 sizes, neither of them none (-1)");

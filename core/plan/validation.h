@@ -6,11 +6,17 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "adaptpool/spec.h"
 #include "adaptpool/tensor.h"
 #include "core/plan/windows.h"
 
 namespace adaptpool::internal {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
 
 // The axes [first, first + count) of the input.
 struct PooledAxes {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <numeric>
 
 namespace adaptpool::internal {
 namespace {
@@ -30,6 +31,15 @@ Windows Windows::Adaptive(int64_t length, int64_t outputs) {
   Windows windows;
   windows.length_ = length;
   windows.bins_ = windows.outputs_ = outputs;
+  return windows;
+}
+
+Windows Windows::Area(int64_t length, int64_t outputs) {
+  Windows windows = Adaptive(length, outputs);
+  if (outputs == 0 || length % outputs == 0) return windows;
+  const int64_t common = std::gcd(length, outputs);
+  windows.share_unit_ =
+      static_cast<double>(common * std::bit_floor<uint64_t>(std::min(length, outputs) / common));
   return windows;
 }
 
@@ -175,7 +185,26 @@ int64_t Windows::Size(int64_t bin) const {
   return CeilDiv(std::max<int64_t>(span.end - FirstFrom(bin, span.begin), 0), dilation_);
 }
 
+double Windows::Share(int64_t bin, int64_t position) const {
+  if (!has_shares()) return 1;
+  return Share(MulDiv(bin, length_, outputs_), MulDiv(bin + 1, length_, outputs_), position);
+}
+
+void Windows::ListEdgeShares(Range bins, Range block, double* first, double* last) const {
+  const Quotient step = MulDiv(1, length_, outputs_);
+  Quotient end = MulDiv(bins.begin, length_, outputs_);
+  for (int64_t i = 0; i < bins.size(); ++i) {
+    const Quotient start = end;
+    const bool carries = start.remainder >= outputs_ - step.remainder;
+    end = {start.floor + step.floor + (carries ? 1 : 0),
+           start.remainder + (step.remainder - (carries ? outputs_ : 0))};
+    first[i] = Share(start, end, std::max(start.floor, block.begin));
+    last[i] = Share(start, end, std::min(end.ceil(), block.end) - 1);
+  }
+}
+
 double Windows::Divisor(int64_t bin) const {
+  if (has_shares()) return ShareOf(length_);
   if (!count_padding_) return static_cast<double>(Size(bin));
   // What ceil_mode adds past the padding never counts.
   const int64_t padded =
@@ -262,7 +291,7 @@ int64_t Windows::MostOverACell(Range bins) const {
 bool Windows::DividesByPowersOfTwo() const {
   const bool equally_wide =
       kind_ == Kind::kFixed ? !overhangs() : kind_ == Kind::kAdaptive && length_ % outputs_ <= 1;
-  return !count_padding_ && dilation_ == 1 && (equally_wide || widest() <= 2) &&
+  return !count_padding_ && !has_shares() && dilation_ == 1 && (equally_wide || widest() <= 2) &&
          std::has_single_bit(static_cast<uint64_t>(widest()));
 }
 

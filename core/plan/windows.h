@@ -51,6 +51,8 @@ class Windows {
 
   static Windows Adaptive(int64_t length, int64_t outputs);
   static Windows Identity(int64_t length) { return Adaptive(length, length); }
+  // As Adaptive, but a cell counts by the share of it that lies inside.
+  static Windows Area(int64_t length, int64_t outputs);
   static Windows Fixed(int64_t length, const FixedAxis& pool);
   // The bins of ROI pooling over `box`, which may reach outside the axis. Their bounds are computed
   // in float32 unless `wide`. Bins at either end may be empty.
@@ -63,7 +65,7 @@ class Windows {
 
   // Whether Deduplicated() applies, and would divide the number of bins by about `factor` / 2.
   bool Repeats(int64_t factor) const {
-    return kind_ == Kind::kAdaptive && outputs_ / factor >= length_;
+    return kind_ == Kind::kAdaptive && !has_shares() && outputs_ / factor >= length_;
   }
   // The windows of an upsampling with each distinct one listed once.
   Windows Deduplicated() const;
@@ -117,6 +119,15 @@ class Windows {
   // Some bins, or none, whose windows are equally wide and start `advance()` apart.
   Range SteadyBins() const;
 
+  // Whether some cells lie only partly in their windows. Shares are whole numbers times a power of
+  // two, so that sums of small integers stay exact, and the largest is from 1 to 2.
+  bool has_shares() const { return share_unit_ > 0; }
+  // The share of a cell that lies wholly inside.
+  double WholeShare() const { return has_shares() ? ShareOf(outputs_) : 1; }
+  double Share(int64_t bin, int64_t position) const;
+  // Lists the shares of each window's first and last cell within `block`.
+  void ListEdgeShares(Range bins, Range block, double* first, double* last) const;
+
   // What avg divides by.
   double Divisor(int64_t bin) const;
   // True only if every divisor is a power of two.
@@ -134,6 +145,12 @@ class Windows {
     const int64_t start = bin * stride_ - padding_;
     return {std::max<int64_t>(start, 0), start + std::min(span_, length_ - start)};
   }
+  // A cell has `outputs_` parts, and a window `length_`.
+  double ShareOf(int64_t parts) const { return static_cast<double>(parts) / share_unit_; }
+  double Share(Quotient start, Quotient end, int64_t position) const {
+    return ShareOf((position == end.floor ? end.remainder : outputs_) -
+                   (position == start.floor ? start.remainder : 0));
+  }
   // Whether these windows of a fixed pool lie inside the axis.
   bool AreWhole(Range bins) const;
   template <typename Float>
@@ -149,6 +166,7 @@ class Windows {
   int64_t dilation_ = 1;
   int64_t stride_ = 0;
   int64_t padding_ = 0;
+  double share_unit_ = 0;  // In parts.
   Range box_;
   const SpanChain* chain_ = nullptr;
 };

@@ -27,16 +27,17 @@ int64_t UnfinishedBins(const Layout& layout, const ItemGroup& group) {
 }
 
 // A value of 4 or 8 bytes, and its index or its rounding error. A sum that overflows takes 16 more,
-// and a count of cells is another sum.
+// and a count of cells is another sum, as is an extra one.
 int64_t PartialBytesOfResult(const PlanState& plan) {
-  const int64_t value = std::max<int64_t>(SizeOf(plan.output.dtype), 4);
+  const int64_t value = Adds(plan.reduction) ? SizeOf(plan.summing.lanes)
+                                             : std::max<int64_t>(SizeOf(plan.output.dtype), 4);
   return value + (plan.indices ? 8 : value) + (SumsMayOverflow(plan) ? 16 : 0) +
-         (plan.counts_cells ? 2 * value : 0);
+         (plan.counts_cells ? 2 * value : 0) + (plan.has_extra_sums ? 2 * value : 0);
 }
 
 int64_t PartialBytesOfGroup(const PlanState& plan, const ItemGroup& group) {
   // Each tile's arrays have slack, which counts where windows are so large that tiles have few.
-  const int64_t tile_overhead = plan.counts_cells ? 2048 : 1024;
+  const int64_t tile_overhead = plan.has_extra_sums ? 3072 : plan.counts_cells ? 2048 : 1024;
   const Layout& layout = plan.layout();
   int64_t window = 1;
   for (int axis = 0; axis < kChannels; ++axis) {

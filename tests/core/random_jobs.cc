@@ -33,6 +33,9 @@ std::string RandomJob::Describe() const {
   for (const std::vector<Window>& spans : spec.spans) {
     text += " " + std::to_string(spans.size()) + " spans";
   }
+  if (spec.output_dtype) text += std::string(" as ") + DTypeName(*spec.output_dtype);
+  if (spec.windows == WindowRule::kArea) text += " by area";
+  if (spec.weights) text += " weights " + FormatShape(spec.weights->tensor.info.shape);
   if (spec.return_counts) text += " with counts";
   if (spec.min_count > 0) text += " min_count " + std::to_string(spec.min_count);
   if (spec.axis) text += " axis " + std::to_string(*spec.axis);
@@ -103,7 +106,6 @@ void JobGenerator::AddWindows(WindowKind kind, const TensorInfo& input, int firs
     for (int64_t& length : *spec.lengths) length = OneIn(10) ? 0 : Between(1, input.shape[first]);
   }
   if (kind == WindowKind::kRegions) {
-    spec.reduction = Reduction::kMax;
     spec.spatial_scale = 1.0 / static_cast<double>(OneOf({1, 3, 16}));
     // Quarters of a cell, so that some corners are halves. Some boxes leave the map or are
     // inverted.
@@ -135,6 +137,7 @@ RandomJob JobGenerator::Job(WindowKind kind, int64_t elements) {
     if (has_inner) input.shape.push_back(OneIn(2) ? Between(1, 9) : Length());
     Spec spec = AnyReduction();
     AddWindows(kind, input, first, axes, spec);
+    ChooseSumming(dtype, spec);
     // Drawing again is simpler than drawing only what is valid and small enough.
     const absl::StatusOr<Plan> plan = Plan::Create(input, spec);
     if (!plan.ok()) continue;
@@ -151,11 +154,18 @@ RandomJob JobGenerator::Job(WindowKind kind, int64_t elements) {
     if (size <= elements && reads <= 4.0 * static_cast<double>(elements)) {
       RandomJob job = {Elements(input), std::move(spec)};
       if (OneIn(3)) LeaveCellsOut(job.input, first, axes, job.spec);
+      if (OneIn(4)) AddWeights(job.input.info, first, axes, job.spec);
       job.spec.return_counts = OneIn(6);
       if (OneIn(8)) job.spec.min_count = OneOf({1, 2, 4, 30});
       return job;
     }
   }
+}
+
+std::vector<int64_t> JobGenerator::ShapeOfMask(const TensorInfo& input, int first, int axes) {
+  std::vector<int64_t> shape(input.shape.begin() + first, input.shape.begin() + first + axes);
+  if (first > 0 && OneIn(2)) shape.insert(shape.begin(), input.shape[0]);
+  return OneIn(3) ? input.shape : shape;
 }
 
 void JobGenerator::LeaveCellsOut(const Tensor& input, int first, int axes, Spec& spec) {
@@ -166,10 +176,7 @@ void JobGenerator::LeaveCellsOut(const Tensor& input, int first, int axes, Spec&
     spec.ignore = choices[OneOf({0, 1, 2, 2})];
     if (OneIn(2)) return;
   }
-  std::vector<int64_t> shape(input.info.shape.begin() + first,
-                             input.info.shape.begin() + first + axes);
-  if (first > 0 && OneIn(2)) shape.insert(shape.begin(), input.info.shape[0]);
-  if (OneIn(3)) shape = input.info.shape;
+  const std::vector<int64_t> shape = ShapeOfMask(input.info, first, axes);
   const auto mask = std::make_shared<Tensor>(
       Tensor::Allocate({OneIn(4) ? DType::kInt64 : DType::kUInt8, shape}).value());
   const size_t size = SizeOf(mask->info.dtype);
@@ -182,6 +189,31 @@ void JobGenerator::LeaveCellsOut(const Tensor& input, int first, int axes, Spec&
   spec.mask = {mask->view(), mask};
 }
 
+void JobGenerator::ChooseSumming(DType input, Spec& spec) {
+  if (spec.reduction != Reduction::kAvg && spec.reduction != Reduction::kSum) return;
+  if (!spec.output_size.empty() && !spec.regions)
+    spec.windows = OneIn(3) ? WindowRule::kArea : WindowRule::kOverlap;
+  if (OneIn(4)) spec.output_dtype = kAllDTypes[Between(0, 3)];
+  if (spec.reduction == Reduction::kAvg && OneIn(2) &&
+      (SizeOf(input) < 8 || spec.windows != WindowRule::kArea))
+    spec.output_dtype = input;
+}
+
+void JobGenerator::AddWeights(const TensorInfo& input, int first, int axes, Spec& spec) {
+  std::vector<int64_t> shape = ShapeOfMask(input, first, axes);
+  for (int64_t& length : shape) length = OneIn(3) ? 1 : length;
+  const DType dtype = kAllDTypes[OneOf({0, 0, 1, 1, 2, 3})];
+  const auto weights = std::make_shared<Tensor>(Tensor::Allocate({dtype, shape}).value());
+  const bool is_extreme = dtype == DType::kFloat64 && spec.reduction == Reduction::kAvg && OneIn(4);
+  const int exponent = is_extreme ? static_cast<int>(OneOf({-1030, 1020})) : -3;
+  for (size_t at = 0; at < weights->data.size(); at += SizeOf(dtype)) {
+    const double weight = std::ldexp(static_cast<double>(Between(0, 9)) / 1.3, exponent);
+    if (!StoreFromDouble(dtype, weight, weights->data.data() + at)) std::abort();
+  }
+  spec.weights = {weights->view(), weights};
+  if (!Plan::Create(input, spec).ok()) spec.weights.reset();
+}
+
 Spec JobGenerator::AdaptiveSpec(const TensorInfo& input) {
   const int rank = static_cast<int>(input.shape.size());
   const int first = static_cast<int>(Between(0, rank - 1));
@@ -191,6 +223,7 @@ Spec JobGenerator::AdaptiveSpec(const TensorInfo& input) {
   for (int axis = first; axis < first + axes; ++axis) {
     spec.output_size.push_back(Between(1, input.shape[axis] + 1));
   }
+  ChooseSumming(input.dtype, spec);
   return spec;
 }
 

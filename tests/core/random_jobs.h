@@ -46,6 +46,9 @@ class JobGenerator {
   // A spec that has no windows yet.
   Spec AnyReduction();
 
+  // Gives an avg or a sum that has its windows a rule for them, and perhaps an output dtype.
+  void ChooseSumming(DType input, Spec& spec);
+
   // Adds a mask, a value to ignore or both, to a spec that pools `axes` from `first` on.
   void LeaveCellsOut(const Tensor& input, int first, int axes, Spec& spec);
 
@@ -57,6 +60,9 @@ class JobGenerator {
   Tensor Elements(const TensorInfo& info);
 
  private:
+  std::vector<int64_t> ShapeOfMask(const TensorInfo& input, int first, int axes);
+  // Only if they go with the rest of the spec.
+  void AddWeights(const TensorInfo& input, int first, int axes, Spec& spec);
   int64_t Length();
   int64_t OutputSize(int64_t length);
   std::vector<Window> Spans(int64_t length);

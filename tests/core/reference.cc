@@ -20,6 +20,8 @@ namespace {
 
 static_assert(std::numeric_limits<Exact>::digits >= 64);
 
+__extension__ using Wide = __int128;
+
 template <typename T>
 T Read(const TensorView& tensor, int64_t index) {
   T value;
@@ -40,6 +42,16 @@ struct Extent {
   int64_t end = 1;
   int64_t padded_size = 0;  // Set if the padding counts.
   int64_t step = 1;
+  // An area window is the real interval [from, to) / parts.
+  int64_t parts = 0;
+  int64_t from = 0;
+  int64_t to = 0;
+
+  Exact Share(int64_t cell) const {
+    if (parts == 0) return 1;
+    return static_cast<Exact>(std::min(to, (cell + 1) * parts) - std::max(from, cell * parts)) /
+           parts;
+  }
 };
 
 template <typename Float>
@@ -69,7 +81,9 @@ Extent WindowOf(const Spec& spec, DType dtype, int axis, int64_t batch, int64_t 
     if (spec.lengths && axis == 0) length = (*spec.lengths)[batch];
     const int64_t start = i * length / outputs;
     const int64_t end = ((i + 1) * length + outputs - 1) / outputs;
-    return {start, end};
+    if (spec.windows != WindowRule::kArea) return {start, end};
+    return {
+        .start = start, .end = end, .parts = outputs, .from = i * length, .to = (i + 1) * length};
   }
   const int64_t padding = spec.padding.empty() ? 0 : spec.padding[axis];
   Extent window = {.step = spec.dilation.empty() ? 1 : spec.dilation[axis]};
@@ -131,14 +145,15 @@ struct Reduced {
   Exact error = 0;
   Exact magnitude = 0;
   int64_t cells = 0;
-  uint64_t wrapped_sum = 0;
-  int64_t divisor = 1;
+  bool may_overflow = true;
+  Wide whole_sum = 0;
+  Exact divisor = 1;
   std::span<const int64_t> kept;  // The elements, even if they are too few.
   int64_t winner = 0;             // Among those.
 };
 
 // A sum is a mean with a divisor of 1.
-bool IsRightMean(Exact actual, const Reduced& window, int64_t divisor, DType dtype) {
+bool IsRightMean(Exact actual, const Reduced& window, Exact divisor, DType dtype) {
   const Exact mean = (window.sum + window.error) / divisor;
   if (std::isnan(mean)) return std::isnan(actual);
   if (std::isinf(mean)) return actual == mean;
@@ -147,11 +162,25 @@ bool IsRightMean(Exact actual, const Reduced& window, int64_t divisor, DType dty
   bound += wide ? 0x1p-1074L : 0x1p-149L;
   if (dtype == DType::kFloat16) bound += std::max(std::abs(mean) * 0x1p-11L, 0x1p-25L);
   if (dtype == DType::kBFloat16) bound += std::max(std::abs(mean) * 0x1p-8L, 0x1p-134L);
-  // Only a sum can round to inf.
+  // A mean of cells that the output can hold is finite.
   if (std::isinf(actual))
-    return divisor == 1 && window.cells > 1 &&
-           (actual > 0 ? mean : -mean) + bound >= LargestFinite(dtype);
+    return window.may_overflow && (actual > 0 ? mean : -mean) + bound >= LargestFinite(dtype);
   return std::abs(actual - mean) <= bound;
+}
+
+bool IsRightRoundedMean(Exact actual, const Reduced& window, const Spec& spec) {
+  if (spec.ignore == actual) return false;
+  if (spec.weights || spec.windows == WindowRule::kArea) {
+    // One step from the exact one, which may itself have stepped aside.
+    const Exact mean = (window.sum + window.error) / window.divisor;
+    return std::abs(actual - mean) <= (spec.ignore ? 2.5 : 1.5);
+  }
+  const auto divisor = static_cast<Wide>(window.divisor);
+  const auto error = [&](Wide mean) { return mean * divisor - window.whole_sum; };
+  Wide mean = window.whole_sum / divisor + 1;
+  while (2 * error(mean) > divisor || (2 * error(mean) == divisor && mean % 2 != 0)) --mean;
+  if (spec.ignore == static_cast<Exact>(mean)) mean += error(mean) > 0 ? -1 : 1;
+  return actual == static_cast<Exact>(mean);
 }
 
 bool IsRightExtreme(Exact actual, Exact best, bool with_sign) {
@@ -192,6 +221,10 @@ TensorInfo OutputOf(const TensorInfo& input, const Spec& spec) {
   }
   if (spec.reduction == Reduction::kSum && !IsFloat(input.dtype))
     output.dtype = IsUnsigned(input.dtype) ? DType::kUInt64 : DType::kInt64;
+  if (spec.reduction == Reduction::kSum && !IsFloat(input.dtype) &&
+      (spec.weights || spec.windows == WindowRule::kArea))
+    output.dtype = DType::kFloat64;
+  output.dtype = spec.output_dtype.value_or(output.dtype);
   for (int axis = 0; axis < axes; ++axis) {
     output.shape[first + axis] = OutputLength(spec, axis, input.shape[first + axis]);
   }
@@ -224,6 +257,19 @@ std::string ForEachWindow(const TensorView& input, const Spec& spec, Visit visit
     const int64_t batch = std::ssize(mask.info.shape) == axes ? 0 : outer / per_batch;
     return ElementOf(mask, batch * plane + position) == 0;
   };
+  const auto weight_of = [&](int64_t element) -> Exact {
+    if (!spec.weights) return 1;
+    const std::vector<int64_t>& own = spec.weights->tensor.info.shape;
+    int64_t entry = 0;
+    int64_t stride = 1;
+    for (int axis = rank - 1, left = static_cast<int>(own.size()); left > 0;
+         element /= shape[axis--]) {
+      if (own.size() < shape.size() && axis > 0 && (axis < first || axis >= first + axes)) continue;
+      entry += element % shape[axis] % own[--left] * stride;
+      stride *= own[left];
+    }
+    return ElementOf(spec.weights->tensor, entry);
+  };
   const int64_t outputs = *ByteSize(expected) / SizeOf(expected.dtype);
   std::vector<int64_t> kept;
   for (int64_t i = 0; i < outputs; ++i) {
@@ -240,29 +286,32 @@ std::string ForEachWindow(const TensorView& input, const Spec& spec, Visit visit
     Reduced window;
     kept.clear();
     int64_t left_out = 0;
+    Reduced weights;
     for (int64_t z = w[0].start; z < w[0].end; z += w[0].step) {
       for (int64_t y = w[1].start; y < w[1].end; y += w[1].step) {
         for (int64_t x = w[2].start; x < w[2].end; x += w[2].step) {
           const int64_t position = (z * in[1] + y) * in[2] + x;
           const int64_t element = (outer * plane + position) * inner + i % inner;
           const Exact value = ElementOf(input, element);
-          if (is_masked(outer, position, element) || (ignored && AreSame(value, *ignored))) {
+          const Exact weight = weight_of(element) * w[0].Share(z) * w[1].Share(y) * w[2].Share(x);
+          if (weight == 0 || is_masked(outer, position, element) ||
+              (ignored && AreSame(value, *ignored))) {
             ++left_out;
             continue;
           }
           kept.push_back(element);
-          window.Add(value, position, spec.reduction == Reduction::kMin);
-          if (!IsFloat(input.info.dtype))
-            window.wrapped_sum += value < 0 ? static_cast<uint64_t>(static_cast<int64_t>(value))
-                                            : static_cast<uint64_t>(value);
+          weights.Add(weight, 0, false);
+          window.Add(weight * value, position, spec.reduction == Reduction::kMin);
+          if (!IsFloat(input.info.dtype)) window.whole_sum += static_cast<Wide>(value);
         }
       }
     }
 
     if (window.cells < spec.min_count) window = {};
     window.kept = kept;
-    window.divisor = window.cells;
-    if (w[0].padded_size > 0) {
+    window.divisor = weights.sum + weights.error;
+    window.may_overflow = spec.reduction == Reduction::kSum || spec.output_dtype;
+    if (w[0].padded_size > 0 && !spec.weights) {
       window.divisor = 1;
       for (int axis = 0; axis < axes; ++axis) window.divisor *= w[axis].padded_size;
       window.divisor -= left_out;
@@ -328,7 +377,9 @@ std::string FindFault(const TensorView& input, const Spec& spec, const Result& r
     const Exact best = selects ? Selected(input, window.kept, spec.reduction) : window.best;
     const auto is_right = [&] {
       if (window.cells == 0) return AreSame(actual, empty);
-      if (sums && !IsFloat(expected.dtype)) return Read<uint64_t>(output, i) == window.wrapped_sum;
+      if (sums && !IsFloat(expected.dtype))
+        return Read<uint64_t>(output, i) == static_cast<uint64_t>(window.whole_sum);
+      if (average && !IsFloat(expected.dtype)) return IsRightRoundedMean(actual, window, spec);
       return average ? IsRightMean(actual, window, window.divisor, expected.dtype)
                      : IsRightExtreme(actual, best, spec.return_indices || selects);
     };

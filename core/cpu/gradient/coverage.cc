@@ -19,7 +19,7 @@ void Coverage::Build(const Windows& windows, Range bins, Range positions, int64_
                      bool divides, const GradientKernels& kernels) {
   bins_ = {};
   args_ = {.windows = bins.size(), .positions = positions.size(), .inner = inner};
-  ListSegments(windows, bins, positions);
+  ListStretches(windows, bins, positions);
   kernels.lane_bytes == 4 ? ListLanes<float, int32_t>(windows, bins, divides, kernels.lanes)
                           : ListLanes<double, int64_t>(windows, bins, divides, kernels.lanes);
   bins_ = bins;
@@ -36,13 +36,13 @@ bool Coverage::Serves(const Windows& windows, Range bins, Range positions) const
 
 // Starts and ends never decrease, so the windows that span a position are a range that only moves
 // on.
-void Coverage::ListSegments(const Windows& windows, Range bins, Range positions) {
+void Coverage::ListStretches(const Windows& windows, Range bins, Range positions) {
   const bool dilated = windows.dilation() > 1;
   if (dilated) args_.step = windows.dilation() / std::gcd(windows.dilation(), windows.stride());
   const auto window = [&](int64_t bin) {
     return bin < bins.end ? windows[bin] : Range{positions.end, positions.end};
   };
-  segments_.clear();
+  stretches_.clear();
   Range spanning = {bins.begin, bins.begin};
   int64_t next_start = window(bins.begin).begin;
   int64_t next_end = window(bins.begin).end;
@@ -52,18 +52,18 @@ void Coverage::ListSegments(const Windows& windows, Range bins, Range positions)
     const int64_t end = dilated ? position + 1 : std::min({next_start, next_end, positions.end});
     int64_t first = spanning.begin;
     while (first < spanning.end && windows.FirstFrom(first, position) != position) ++first;
-    segments_.push_back(
+    stretches_.push_back(
         {end - position, first - bins.begin, CeilDiv(spanning.end - first, args_.step)});
     position = end;
   }
-  args_.segments = segments_;
+  args_.stretches = stretches_;
 }
 
 template <typename Lane, typename Index>
 void Coverage::ListLanes(const Windows& windows, Range bins, bool divides, int64_t lanes) {
   const int64_t inner = args_.inner;
-  const int64_t most_terms = std::ranges::max(segments_, {}, &Segment::count).count;
-  const int64_t stored_together = inner == 1 ? args_.positions / std::ssize(segments_) : 2 * inner;
+  const int64_t most_terms = std::ranges::max(stretches_, {}, &Stretch::count).count;
+  const int64_t stored_together = inner == 1 ? args_.positions / std::ssize(stretches_) : 2 * inner;
   const bool picks =
       stored_together < lanes &&
       std::max(args_.positions * most_terms, args_.windows) * inner <= kMostPickedTerms;
@@ -106,10 +106,10 @@ void Coverage::ListPicks(int64_t lanes) {
   };
   picks_.clear();
   pick_lanes_.clear();
-  for (const Segment& segment : segments_) {
-    for (int64_t position = 0; position < segment.positions; ++position) {
+  for (const Stretch& stretch : stretches_) {
+    for (int64_t position = 0; position < stretch.positions; ++position) {
       for (int64_t i = 0; i < args_.inner; ++i) {
-        vector[filled++] = {segment.first * args_.inner + i, segment.count};
+        vector[filled++] = {stretch.first * args_.inner + i, stretch.count};
         if (filled == lanes) end_vector();
       }
     }

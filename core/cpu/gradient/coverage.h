@@ -27,7 +27,7 @@ class Coverage {
   const SpreadArgs& args() const { return args_; }
 
  private:
-  void ListSegments(const Windows& windows, Range bins, Range positions);
+  void ListStretches(const Windows& windows, Range bins, Range positions);
   template <typename Lane, typename Index>
   void ListLanes(const Windows& windows, Range bins, bool divides, int64_t lanes);
   template <typename Index>
@@ -36,7 +36,7 @@ class Coverage {
   Range bins_;
   Range positions_;
   SpreadArgs args_;
-  std::vector<Segment> segments_;
+  std::vector<Stretch> stretches_;
   Scratch<> weights_;
   std::vector<Pick> picks_;
   std::vector<std::byte> pick_lanes_;

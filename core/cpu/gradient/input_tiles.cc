@@ -14,8 +14,7 @@ constexpr int64_t kInputTileElements = 1 << 15;
 
 InputTiles::InputTiles(const ItemGroups& groups, bool cuts_items)
     : length_(groups.layout().input.length[groups.layout().first_axis]),
-      batches_(groups.has_lengths() ? groups.size() : 1),
-      batch_items_(groups.layout().items / batches_),
+      batch_items_(groups.items_per_group()),
       tile_positions_(length_) {
   const Layout& layout = groups.layout();
   const int64_t item = layout.input.elements + layout.output.elements;
@@ -30,6 +29,7 @@ InputTiles::InputTiles(const ItemGroups& groups, bool cuts_items)
       tile_positions_ = RoundUp(tile_positions_, windows.advance());
     }
   }
+  batches_ = layout.items / batch_items_;
   tiles_in_batch_ = CeilDiv(batch_items_, tile_items_);
   parts_ = CeilDiv(length_, tile_positions_);
 }
@@ -37,7 +37,7 @@ InputTiles::InputTiles(const ItemGroups& groups, bool cuts_items)
 InputTile InputTiles::operator[](int64_t index) const {
   const int64_t first_item = index % tiles_in_batch_ * tile_items_;
   index /= tiles_in_batch_;
-  // With lengths no two batches share their tables, so each is finished in turn.
+  // With lengths or regions no two batches share their tables, so each is finished in turn.
   const int64_t batch = index / parts_ * batch_items_;
   const int64_t first = index % parts_ * tile_positions_;
   return {{batch + first_item, batch + std::min(first_item + tile_items_, batch_items_)},

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <type_traits>
 
 #include "core/cpu/tiles/scratch.h"
@@ -54,41 +55,46 @@ bool ScatterValues(const Scatter& scatter, const ScatterTile tile) {
 
 template <typename T>
 bool ScatterAs(const Scatter& scatter, const ScatterTile& tile) {
-  std::memset(tile.result, 0, tile.items * tile.positions.size() * scatter.channels * sizeof(T));
   if (scatter.index_dtype == DType::kInt32) return ScatterValues<T, int32_t, false>(scatter, tile);
   return scatter.channels == 1 ? ScatterValues<T, int64_t, true>(scatter, tile)
                                : ScatterValues<T, int64_t, false>(scatter, tile);
 }
 
+bool ScatterLanes(const Scatter& scatter, int64_t size, const ScatterTile& tile) {
+  if (scatter.adds) return (size == 4 ? ScatterAs<float> : ScatterAs<double>)(scatter, tile);
+  if (size <= 2) return (size == 1 ? ScatterAs<uint8_t> : ScatterAs<uint16_t>)(scatter, tile);
+  return (size == 4 ? ScatterAs<uint32_t> : ScatterAs<uint64_t>)(scatter, tile);
+}
+
 }  // namespace
 
-bool Scatter::Run(Range some_items, Range some_positions, Range some_outputs) const {
+bool Scatter::Run(Range some_items, Range some_positions, std::span<const Outputs> sources) const {
   const int64_t size = SizeOf(dtype);
-  const int64_t first = (some_items.begin * outputs + some_outputs.begin) * channels;
-  ScatterTile tile = {
-      some_items.size(),
-      some_outputs.size(),
-      some_positions,
-      values + first * size,
-      indices + first * SizeOf(index_dtype),
-      result + (some_items.begin * positions + some_positions.begin) * channels * size};
-  if (!adds) {
-    if (size == 1) return ScatterAs<uint8_t>(*this, tile);
-    if (size == 2) return ScatterAs<uint16_t>(*this, tile);
-    return size == 4 ? ScatterAs<uint32_t>(*this, tile) : ScatterAs<uint64_t>(*this, tile);
+  const int64_t lane_bytes = adds ? adds->lane_bytes : size;
+  const bool widens = lane_bytes > size;
+  const int64_t written = some_items.size() * some_positions.size() * channels;
+  std::byte* const elements =
+      result + (some_items.begin * positions + some_positions.begin) * channels * size;
+  Scratch<>* const scratch = widens ? ThreadScratch::Get().gradient : nullptr;
+  std::byte* const lanes = widens ? scratch[1].Reserve(written * lane_bytes) : elements;
+  std::memset(lanes, 0, written * lane_bytes);
+  bool in_range = true;
+  for (const auto& [item, range] : sources) {
+    const int64_t first = (item * outputs + range.begin) * channels;
+    const std::byte* from = values + first * size;
+    if (widens) {
+      const int64_t read = some_items.size() * range.size() * channels;
+      adds->load(from, read, scratch[0].Reserve(read * lane_bytes));
+      from = scratch[0].data();
+    }
+    in_range &= ScatterLanes(*this, lane_bytes,
+                             {some_items.size(), range.size(), some_positions, from,
+                              indices + first * SizeOf(index_dtype), lanes});
   }
-  if (size > 2) return size == 4 ? ScatterAs<float>(*this, tile) : ScatterAs<double>(*this, tile);
-
-  Scratch<>* const scratch = ThreadScratch::Get().gradient;
-  const int64_t read = tile.items * tile.outputs * channels;
-  const int64_t written = tile.items * some_positions.size() * channels;
-  ScatterTile wide = tile;
-  adds->load(tile.values, read, scratch[0].Reserve(read * adds->lane_bytes));
-  wide.values = scratch[0].data();
-  wide.result = scratch[1].Reserve(written * adds->lane_bytes);
-  const bool in_range = ScatterAs<float>(*this, wide);
-  adds->store(wide.result, written, tile.result);
-  for (int i = 0; i < 2; ++i) scratch[i].Trim(kMostKeptScratch);
+  if (widens) {
+    adds->store(lanes, written, elements);
+    for (int i = 0; i < 2; ++i) scratch[i].Trim(kMostKeptScratch);
+  }
   return in_range;
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "adaptpool/dtype.h"
 #include "core/base/range.h"
@@ -14,9 +15,15 @@ namespace adaptpool::internal {
 // Moves `values` [items, outputs, channels] to their indices in `result` [items, positions,
 // channels], and puts 0 elsewhere.
 struct Scatter {
+  // Some outputs of consecutive items of `values`.
+  struct Outputs {
+    int64_t first_item;
+    Range range;
+  };
+
   // Writes some positions of some items, from those outputs whose indices may lie among them.
   // Several items must be whole. Returns false if an index is out of range.
-  bool Run(Range some_items, Range some_positions, Range some_outputs) const;
+  bool Run(Range some_items, Range some_positions, std::span<const Outputs> sources) const;
 
   // The first index that is out of range, of `items` items.
   int64_t FirstWrongIndex(int64_t items) const;

@@ -13,7 +13,9 @@ namespace {
 template <class Visit>
 void ForEachRunOfOutputs(const Layout& layout, const ItemGroup& group, Box bins, bool by_window,
                          Visit visit) {
-  const int last_apart = by_window || group.expands ? kLastPooled : layout.first_axis - 1;
+  const int first = layout.first_axis;
+  const bool in_order = !group.expands && Volume(bins, first + 1) == layout.output.stride[first];
+  const int last_apart = by_window || !in_order ? kLastPooled : first - 1;
   const int64_t count = Volume(bins, last_apart + 1);
   for (int axis = last_apart + 1; axis < kAxes; ++axis) bins[axis].end = bins[axis].begin + 1;
   ForEachPoint(bins, [&](const PerAxis<int64_t>& bin) {
@@ -40,8 +42,7 @@ void DivideByCounts(const SpreadJob& job, const int64_t* counts, int64_t count, 
 void LoadOutputs(const SpreadJob& job, const ItemGroup& group, Range items, const Box& bins,
                  std::byte* to) {
   const Layout& layout = job.plan.layout();
-  const int64_t first =
-      (group.first_output_item + items.begin - group.items.begin) * layout.output.elements;
+  const int64_t first = group.OutputItemOf(items.begin) * layout.output.elements;
   const bool padded =
       job.counts != nullptr && std::ranges::any_of(group.windows, &Windows::counts_padding);
   const auto load = [&](int64_t offset, int64_t count, double padding) {

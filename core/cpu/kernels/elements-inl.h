@@ -17,6 +17,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "adaptpool/dtype.h"
 #include "core/cpu/kernels/float16-inl.h"
 #include "core/cpu/kernels/lanes-inl.h"
 
@@ -102,6 +103,7 @@ struct Extended {
 // An integer to be averaged. Summing in floats cannot wrap, and meets the same error bound.
 template <typename T>
 struct AsFloat {
+  using Integer = T;
   using Lane = std::conditional_t<sizeof(T) <= 2, float, double>;
   static constexpr int64_t kSize = sizeof(T);
   static HWY_INLINE Vec<Lane> Load(const std::byte* from) {
@@ -126,6 +128,28 @@ struct AsFloat {
     }
   }
 };
+
+// Calls `visit` with the element type in which a dtype is averaged.
+template <class Visit>
+auto VisitSummed(DType dtype, Visit visit) {
+  switch (dtype) {
+      // clang-format off
+    case DType::kFloat32: return visit(Native<float>());
+    case DType::kFloat64: return visit(Native<double>());
+    case DType::kFloat16: return visit(Float16());
+    case DType::kBFloat16: return visit(BFloat16());
+    case DType::kInt8: return visit(AsFloat<int8_t>());
+    case DType::kInt16: return visit(AsFloat<int16_t>());
+    case DType::kInt32: return visit(AsFloat<int32_t>());
+    case DType::kInt64: return visit(AsFloat<int64_t>());
+    case DType::kUInt8: return visit(AsFloat<uint8_t>());
+    case DType::kUInt16: return visit(AsFloat<uint16_t>());
+    case DType::kUInt32: return visit(AsFloat<uint32_t>());
+    case DType::kUInt64: break;
+      // clang-format on
+  }
+  return visit(AsFloat<uint64_t>());
+}
 
 // Lanes that are narrower than an element's own, but in which a sweep or a chunk is exact. `Cell`
 // loads elements into them, and `Result` loads them into the element's lanes.

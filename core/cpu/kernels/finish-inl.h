@@ -145,12 +145,15 @@ struct MeanWriter {
     const Tag<T> d;
     const auto size = hn::Mul(hn::Set(d, row_size), LoadBytes(d, column_sizes + i * kBytes<T>));
     const auto sum = Canonical<T>(LoadBytes(d, lanes + i * kBytes<T>));
-    Element::Store(kPowersOfTwo ? hn::Mul(sum, Reciprocal<T>(size)) : hn::Div(sum, size), out);
+    auto mean = kPowersOfTwo ? hn::Mul(sum, Reciprocal<T>(size)) : hn::Div(sum, size);
+    if constexpr (requires { &Element::Fitted; }) mean = Element::Fitted(mean, sum, avoided);
+    Element::Store(mean, out);
   }
 
   const std::byte* lanes;
   const std::byte* column_sizes;
   T row_size;
+  T avoided;
 };
 
 template <class Element>
@@ -176,7 +179,8 @@ void StoreValues(const StoreArgs& in_memory) {
     for (int64_t row = 0, done = 0; done < args.count; ++row, done += args.columns) {
       const MeanWriter<Element, kPowersOfTwo> writer = {
           args.lanes + done * kBytes<T>, args.column_sizes,
-          args.row_sizes != nullptr ? static_cast<T>(args.row_sizes[row]) : 1};
+          args.row_sizes != nullptr ? static_cast<T>(args.row_sizes[row]) : 1,
+          static_cast<T>(args.avoided)};
       WriteExactly<kLanes<T>, Element::kSize>(
           writer, std::min(args.columns, args.count - done),
           {args.out.bytes + done * Element::kSize, args.out.streamed});

@@ -37,11 +37,11 @@ HWY_INLINE void StoreBefore(Vec<T> v, T* to, const T* end) {
   hn::StoreN(v, Tag<T>(), to, end - to);
 }
 
-// With one element to a position, a segment is one value.
+// With one element to a position, a stretch is one value.
 template <typename T>
-void FillSegments(const SpreadArgs& args, const T* from, const T* weights, T* to, const T* end) {
+void FillStretches(const SpreadArgs& args, const T* from, const T* weights, T* to, const T* end) {
   for (int64_t row = 0; row < args.outer; ++row, from += args.windows) {
-    for (const auto [positions, first, count] : args.segments) {
+    for (const auto [positions, first, count] : args.stretches) {
       T sum = 0;
       for (int64_t i = 0, at = first; i < count; ++i, at += args.step)
         sum += from[at] * weights[at];
@@ -58,13 +58,13 @@ void FillSegments(const SpreadArgs& args, const T* from, const T* weights, T* to
 
 // kCount is the number of windows, or -1 for any.
 template <typename T, int64_t kCount>
-HWY_INLINE T* SpreadSegment(const Segment& segment, const T* from, const T* weights, int64_t step,
+HWY_INLINE T* SpreadStretch(const Stretch& stretch, const T* from, const T* weights, int64_t step,
                             int64_t inner, T* to, const T* end) {
   const Tag<T> d;
-  const int64_t count = kCount < 0 ? segment.count : kCount;
+  const int64_t count = kCount < 0 ? stretch.count : kCount;
   Vec<T> known[2] = {hn::Zero(d), hn::Zero(d)};
   for (int64_t k = 0; k < kCount; ++k) known[k] = hn::Set(d, weights[k * step]);
-  for (int64_t position = 0; position < segment.positions; ++position, to += inner) {
+  for (int64_t position = 0; position < stretch.positions; ++position, to += inner) {
     for (int64_t i = 0; i < inner; i += kLanes<T>) {
       Vec<T> sum = hn::Zero(d);
       for (int64_t k = 0; k < count; ++k) {
@@ -81,13 +81,13 @@ template <typename T>
 void SpreadRows(const SpreadArgs& args, const T* from, const T* weights, T* to, const T* end) {
   const int64_t inner = args.inner;
   for (int64_t row = 0; row < args.outer; ++row, from += args.windows * inner) {
-    for (const Segment segment : args.segments) {
-      const T* const own = from + segment.first * inner;
-      const T* const weight = weights + segment.first;
-      to = segment.count == 1 ? SpreadSegment<T, 1>(segment, own, weight, args.step, inner, to, end)
-           : segment.count == 2
-               ? SpreadSegment<T, 2>(segment, own, weight, args.step, inner, to, end)
-               : SpreadSegment<T, -1>(segment, own, weight, args.step, inner, to, end);
+    for (const Stretch stretch : args.stretches) {
+      const T* const own = from + stretch.first * inner;
+      const T* const weight = weights + stretch.first;
+      to = stretch.count == 1 ? SpreadStretch<T, 1>(stretch, own, weight, args.step, inner, to, end)
+           : stretch.count == 2
+               ? SpreadStretch<T, 2>(stretch, own, weight, args.step, inner, to, end)
+               : SpreadStretch<T, -1>(stretch, own, weight, args.step, inner, to, end);
     }
   }
 }
@@ -121,7 +121,7 @@ template <typename T>
 void Spread(const SpreadArgs& args) {
   T* const to = reinterpret_cast<T*>(args.to);
   const auto spread = !args.picks.empty() ? PickTerms<T>
-                      : args.inner == 1   ? FillSegments<T>
+                      : args.inner == 1   ? FillStretches<T>
                                           : SpreadRows<T>;
   spread(args, reinterpret_cast<const T*>(args.from), reinterpret_cast<const T*>(args.weights), to,
          to + args.outer * args.positions * args.inner);

@@ -12,7 +12,7 @@
 namespace adaptpool::internal {
 
 // Consecutive positions of an axis that lie in the same windows: `count` of them, a step apart.
-struct Segment {
+struct Stretch {
   int64_t positions = 0;
   int64_t first = 0;
   int64_t count = 0;
@@ -34,11 +34,11 @@ struct SpreadArgs {
   int64_t windows = 0;
   int64_t positions = 0;
   int64_t inner = 0;
-  std::span<const Segment> segments;
+  std::span<const Stretch> stretches;
   int64_t step = 1;
   // Lanes: one for each window, or with picks one for each window and `inner`.
   const std::byte* weights = nullptr;
-  // If there are any they stand for the segments, which is quicker where those are short.
+  // If there are any they stand for the stretches, which is quicker where those are short.
   std::span<const Pick> picks;
   const std::byte* pick_lanes = nullptr;  // A vector of integers as wide as the lanes, for each.
 };

@@ -18,6 +18,7 @@
 #include <cstdint>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "adaptpool/dtype.h"
 #include "core/base/bit_range.h"
 
@@ -125,6 +126,16 @@ struct RowArgs {
   int64_t out_row_bytes = 0;
 };
 
+// `reduce_kept_rows` adds this many terms one after another, and joins such sweeps without loss.
+inline constexpr int64_t kKeptSweepTerms = 16;
+
+// What the cells of a term are multiplied by. With a factor of 0 it is left out.
+struct TermWeights {
+  double factor = 1;
+  // One more for each cell, followed by a vector's slack. It may be null.
+  const std::byte* of_cells = nullptr;
+};
+
 // What `reduce_kept_rows` takes beside RowArgs. It leaves out some cells, and counts the others. A
 // window may have no terms. With none kept, a result is one that any cell beats.
 struct KeptArgs {
@@ -137,6 +148,13 @@ struct KeptArgs {
   int64_t mask_position_bytes = 0;
   // Floats as wide as the lanes, laid out as RowArgs::out is.
   std::byte* counts = nullptr;
+
+  // The rest is for the kernel of summing_kernels.h, whose `counts` may be null. This is called
+  // with a term, and its place in a sweep. What it gives must last until that place is given again.
+  const absl::FunctionRef<TermWeights(const int32_t* term, int64_t place)>* weigh = nullptr;
+  bool weighs_cells = false;
+  bool float32_weights = false;  // Otherwise they are as the lanes, which are then float64.
+  Partials weight_sums = {};     // May be null.
 };
 
 // A window of fewer vectors is quicker without a long part. A longer one would round too often.
@@ -247,6 +265,9 @@ struct StoreArgs {
   const std::byte* column_sizes = nullptr;  // Lanes.
   bool powers_of_two = false;               // Whether every size is a power of two.
   uint64_t flip = 0;
+  // For means that are rounded to integers: see Summing and PlanState.
+  long double avoided = 0;
+  const std::byte* extra_sums = nullptr;
   Target out;
 };
 

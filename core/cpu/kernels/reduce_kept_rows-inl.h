@@ -19,9 +19,10 @@ HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
 // What decides on each element of a term that is kept.
-enum class ElementTest : uint8_t { kNone, kValue, kValueAndMask };
+enum class ElementTest : uint8_t { kNone, kValue, kValueAndMask, kAny };
 
-template <class Element, template <typename> class Reduction, ElementTest kTest>
+template <class Element, template <typename> class Reduction, ElementTest kTest,
+          bool kWeighs = false>
 class KeptRowReducer {
  public:
   static HWY_NOINLINE void Reduce(const RowArgs& args, const KeptArgs& kept) {
@@ -32,11 +33,16 @@ class KeptRowReducer {
           args.windows.positions + args.windows.bounds[args.first_window + row + 1];
       const int64_t offset = row * args.out_row_bytes;
       for (bool first = true; first || term != last; first = false) {
-        for (reducer.count_ = 0; term != last && reducer.count_ < kSweepTerms; ++term) {
+        for (reducer.count_ = 0; term != last && reducer.count_ < kKeptSweepTerms; ++term) {
           reducer.terms_[reducer.count_] = *term;
-          reducer.count_ += !kept.masks_terms || kept.mask[*term] != std::byte{0} ? 1 : 0;
+          bool keeps = !kept.masks_terms || kept.mask[*term] != std::byte{0};
+          if constexpr (kWeighs) {
+            reducer.weights_[reducer.count_] = (*kept.weigh)(term, reducer.count_);
+            keeps &= reducer.weights_[reducer.count_].factor > 0;
+          }
+          reducer.count_ += keeps ? 1 : 0;
         }
-        reducer.Sweep(first, args.columns, args.out + offset, kept.counts + offset);
+        reducer.Sweep(first, args.columns, args.out, offset);
       }
     }
   }
@@ -48,8 +54,6 @@ class KeptRowReducer {
   using R = Reduction<T>;
   using Bits = Extended<hwy::UnsignedFromSize<Element::kSize>, I>;
 
-  // Those of a sum are added one after another, and sweeps are then joined without loss.
-  static constexpr int64_t kSweepTerms = 16;
   // What leaves registers to spare.
   static constexpr int64_t kGroupVectors = R::kIndexed ? 2 : 4;
   // Past every position, so that in a second pass a result with no cell loses every tie.
@@ -67,7 +71,7 @@ class KeptRowReducer {
         kept_(kept),
         position_bytes_(args.position_bytes) {}
 
-  HWY_INLINE void Sweep(bool first, int64_t columns, Partials out, std::byte* counts) {
+  HWY_INLINE void Sweep(bool first, int64_t columns, Partials out, int64_t offset) {
     // As in reduce_rows, what follows rows that lie close together is prefetched in order.
     const int32_t last = terms_[count_ > 0 ? count_ - 1 : 0];
     const bool close =
@@ -75,24 +79,26 @@ class KeptRowReducer {
     sweep_end_ = close && count_ > 0 ? source_.values + last * position_bytes_ : nullptr;
     int64_t column = 0;
     for (; column + kGroupVectors * kLanes<T> <= columns; column += kGroupVectors * kLanes<T>) {
-      ReduceGroup<kGroupVectors>(first, column, out, counts);
+      ReduceGroup<kGroupVectors>(first, column, out, offset);
     }
-    for (; column < columns; column += kLanes<T>) ReduceGroup<1>(first, column, out, counts);
+    for (; column < columns; column += kLanes<T>) ReduceGroup<1>(first, column, out, offset);
   }
 
   // Only a lone vector may reach past the end of its row.
   template <int64_t kVectors>
-  HWY_INLINE void ReduceGroup(bool first, int64_t column, Partials out, std::byte* counts) const {
+  HWY_INLINE void ReduceGroup(bool first, int64_t column, Partials out, int64_t offset) const {
     const Tag<I> di;
     const Tag<Count> dc;
-    out = out + column * kBytes<T>;
-    counts += column * kBytes<T>;
+    offset += column * kBytes<T>;
     Partial<T> partials[kVectors];
+    Vec<T> weight_sums[kVectors];
     Vec<I> taken[kVectors];
     ADAPTPOOL_UNROLL
     for (int64_t i = 0; i < kVectors; ++i) {
-      partials[i] = first || R::kSums ? R::Start(SetIndex<T>(kNoPosition))
-                                      : LoadPartial<R::kIndexed, T>(out + i * kVectorBytes<T>);
+      partials[i] = first || R::kSums
+                        ? R::Start(SetIndex<T>(kNoPosition))
+                        : LoadPartial<R::kIndexed, T>(out + (offset + i * kVectorBytes<T>));
+      weight_sums[i] = hn::Zero(Tag<T>());
       taken[i] = SetIndex<T>(kTest == ElementTest::kNone ? count_ : 0);
     }
     for (int64_t t = 0; t < count_; ++t) {
@@ -108,26 +114,52 @@ class KeptRowReducer {
         auto keeps = kTest == ElementTest::kNone
                          ? hn::FirstN(di, kLanes<T>)
                          : hn::Gt(hn::Add(hn::And(Bits::Load(row), tested_), bias_), limit_);
-        if constexpr (kTest == ElementTest::kValueAndMask) {
+        if (kTest == ElementTest::kValueAndMask ||
+            (kTest == ElementTest::kAny && kept_.mask != nullptr && !kept_.masks_terms)) {
           const std::byte* entries =
               kept_.mask + terms_[t] * kept_.mask_position_bytes + column + i * kLanes<T>;
           if constexpr (kVectors == 1) entries = kept_.mask_tail->Redirect(entries);
           keeps = hn::And(keeps, hn::Gt(Extended<uint8_t, I>::Load(entries), hn::Zero(di)));
         }
-        partials[i] = Take(partials[i], keeps, Element::Load(row), position);
+        Vec<T> value = Element::Load(row);
+        if constexpr (kWeighs) {
+          Vec<T> weight = hn::Set(Tag<T>(), static_cast<T>(weights_[t].factor));
+          if (kTest == ElementTest::kAny && kept_.weighs_cells) {
+            const Vec<T> own = CellWeights(weights_[t].of_cells, column + i * kLanes<T>);
+            keeps = hn::And(keeps, hn::RebindMask(di, hn::Gt(own, hn::Zero(Tag<T>()))));
+            weight = hn::Mul(weight, own);
+          }
+          value = hn::Mul(value, weight);
+          weight_sums[i] = Take({weight_sums[i], position}, keeps, weight, position).value;
+        }
+        partials[i] = Take(partials[i], keeps, value, position);
         if (kTest != ElementTest::kNone) taken[i] = hn::Sub(taken[i], hn::VecFromMask(di, keeps));
       }
     }
     ADAPTPOOL_UNROLL
-    for (int64_t i = 0; i < kVectors; ++i, out = out + kVectorBytes<T>, counts += kVectorBytes<T>) {
-      auto count = SmallToFloat(taken[i]);
-      if (!first) {
-        count = hn::Add(count, LoadBytes(dc, counts));
-        if constexpr (R::kSums) partials[i] = R::Accumulate(LoadPartial<true, T>(out), partials[i]);
-      }
-      StorePartial<R::kIndexed || R::kSums>(partials[i], out);
-      StoreBytes(count, dc, counts);
+    for (int64_t i = 0; i < kVectors; ++i, offset += kVectorBytes<T>) {
+      Store(first, partials[i], out + offset);
+      if (kWeighs && kept_.weight_sums.values != nullptr)
+        Store(first, {weight_sums[i], hn::Zero(di)}, kept_.weight_sums + offset);
+      if (kWeighs && kept_.counts == nullptr) continue;
+      const auto count = SmallToFloat(taken[i]);
+      StoreBytes(first ? count : hn::Add(count, LoadBytes(dc, kept_.counts + offset)), dc,
+                 kept_.counts + offset);
     }
+  }
+
+  static HWY_INLINE void Store(bool first, Partial<T> partial, Partials out) {
+    if (R::kSums && !first) partial = R::Accumulate(LoadPartial<true, T>(out), partial);
+    StorePartial<R::kIndexed || R::kSums>(partial, out);
+  }
+
+  HWY_INLINE Vec<T> CellWeights(const std::byte* weights, int64_t column) const {
+    if constexpr (sizeof(T) == sizeof(double)) {
+      if (kept_.float32_weights)
+        return hn::PromoteTo(
+            Tag<T>(), LoadBytes(hn::Rebind<float, Tag<T>>(), weights + column * kBytes<float>));
+    }
+    return LoadBytes(Tag<T>(), weights + column * kBytes<T>);
   }
 
   HWY_INLINE Partial<T> Take(Partial<T> partial, hn::Mask<Tag<I>> keeps, Vec<T> value,
@@ -162,7 +194,8 @@ class KeptRowReducer {
   Source source_;
   KeptArgs kept_;
   int64_t position_bytes_;
-  int32_t terms_[kSweepTerms] = {};  // Of a sweep.
+  int32_t terms_[kKeptSweepTerms] = {};  // Of a sweep.
+  TermWeights weights_[kWeighs ? kKeptSweepTerms : 1];
   int64_t count_ = 0;
   const std::byte* sweep_end_ = nullptr;
 };

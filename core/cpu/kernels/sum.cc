@@ -12,39 +12,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
-template <typename T>
-Kernels IntegerMeanKernels() {
-  return KernelsOf<Sum, AsFloat<T>, Native<typename AsFloat<T>::Lane>>();
-}
-
 Kernels SumTable(DType input) {
-  switch (input) {
-    case DType::kFloat32:
-      return KernelsOf<Sum, Native<float>>();
-    case DType::kFloat64:
-      return KernelsOf<Sum, Native<double>>();
-    case DType::kFloat16:
-      return KernelsOf<Sum, Float16>();
-    case DType::kBFloat16:
-      return KernelsOf<Sum, BFloat16>();
-    case DType::kInt8:
-      return IntegerMeanKernels<int8_t>();
-    case DType::kInt16:
-      return IntegerMeanKernels<int16_t>();
-    case DType::kInt32:
-      return IntegerMeanKernels<int32_t>();
-    case DType::kInt64:
-      return IntegerMeanKernels<int64_t>();
-    case DType::kUInt8:
-      return IntegerMeanKernels<uint8_t>();
-    case DType::kUInt16:
-      return IntegerMeanKernels<uint16_t>();
-    case DType::kUInt32:
-      return IntegerMeanKernels<uint32_t>();
-    case DType::kUInt64:
-      break;
-  }
-  return IntegerMeanKernels<uint64_t>();
+  return VisitSummed(input, []<class Element>(Element) {
+    if constexpr (requires { typename Element::Integer; }) {
+      return KernelsOf<Sum, Element, Native<typename Element::Lane>>();
+    } else {
+      return KernelsOf<Sum, Element>();
+    }
+  });
 }
 
 template <typename Signed>

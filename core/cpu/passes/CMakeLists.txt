@@ -3,6 +3,7 @@ adaptpool_layer(
   adaptpool_passes
   first_pass.cc
   large_window.cc
+  kept_rows.cc
   mean_divisors.cc
   overflowed_sums.cc
   partial_results.cc

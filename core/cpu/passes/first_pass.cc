@@ -102,42 +102,37 @@ SourceRows FirstPass::ToCompactScratch(Range rows, int64_t capacity) {
   return {ScratchSource(rows, scratch), pitch};
 }
 
-void FirstPass::ReduceKept(Range rows, Partials out, std::byte* counts, int64_t row_bytes) {
-  const CellFilter& filter = ref_.plan.geometry.filter;
-  const int64_t channels = ref_.plan.layout().input.length[kChannels];
-  const int64_t first_element =
-      tables_.first_position() * channels + ref_.tile.bins[kChannels].begin;
-  const InputTail mask_tail(ref_.mask);
-  KeptArgs kept = {.ignored = filter.ignored,
-                   .mask_tail = &mask_tail,
-                   .masks_terms = filter.spans_channels,
-                   .mask_position_bytes = channels};
+void FirstPass::ReduceKept(Range rows, Partials out, Tallies tallies, int64_t row_bytes) {
+  const int64_t element = tables_.first_position() * ref_.plan.layout().input.length[kChannels] +
+                          ref_.tile.bins[kChannels].begin;
   const int64_t windows = args_.windows.count;
   for (int64_t row = rows.begin, item = row / windows; row < rows.end; row = ++item * windows) {
     const int64_t offset = (row - rows.begin) * row_bytes;
-    if (filter.has_mask())
-      kept.mask = ref_.mask.data() +
-                  filter.MaskOffset(ref_.tile.items.begin + item, first_element, channels);
-    kept.counts = counts + offset;
     const Range own = {row, std::min((item + 1) * windows, rows.end)};
-    kernels_.reduce_kept_rows(ArgsFor(own, tables_.columns(), out + offset, row_bytes), kept);
+    ReduceKeptRows(ref_, ArgsFor(own, tables_.columns(), out + offset, row_bytes),
+                   ref_.tile.items.begin + item, element, tables_.shares().terms(),
+                   tallies + offset);
   }
 }
 
-void FirstPass::ToCountedResults(Range rows, Partials out, std::byte* counts) {
-  ReduceKept(rows, out, counts, tables_.columns() * kernels_.lane_bytes);
+void FirstPass::ToKeptResults(Range rows, Partials out, Tallies tallies) {
+  ReduceKept(rows, out, tallies, tables_.columns() * kernels_.lane_bytes);
 }
 
-std::array<SourceRows, 2> FirstPass::ToCountedScratch(Range rows) {
+std::array<SourceRows, 3> FirstPass::ToKeptScratch(Range rows) {
   // `transposed` reads whole vectors of rows, and `gather` up to a row past the last.
   const int64_t capacity = ref_.group.passes == Passes::kNarrowWindows
                                ? kernels_.WholeVectors(rows.size()) + 1
                                : rows.size();
-  const Partials values = memory_.rows.Reserve(capacity * scratch_row_bytes_);
-  std::byte* const counts = memory_.row_counts.Reserve(capacity * scratch_row_bytes_);
-  ReduceKept(rows, values, counts, scratch_row_bytes_);
+  const int64_t bytes = capacity * scratch_row_bytes_;
+  const Partials values = memory_.rows.Reserve(bytes);
+  Tallies tallies;
+  if (ref_.plan.counts_cells) tallies.counts = memory_.row_counts.Reserve(bytes);
+  if (ref_.plan.geometry.has_extra_sums) tallies.extra_sums = memory_.row_extra_sums.Reserve(bytes);
+  ReduceKept(rows, values, tallies, scratch_row_bytes_);
   return {{{ScratchSource(rows, values), scratch_row_bytes_},
-           {{.values = counts, .tail = &kNoTail}, scratch_row_bytes_}}};
+           {{.values = tallies.counts, .tail = &kNoTail}, scratch_row_bytes_},
+           {{.values = tallies.extra_sums.values, .tail = &kNoTail}, scratch_row_bytes_}}};
 }
 
 bool FirstPass::CanSkip(int64_t row, int64_t bytes) const {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "core/cpu/passes/kept_rows.h"
 #include "core/cpu/tiles/scratch.h"
 #include "core/cpu/tiles/tile_ref.h"
 #include "core/cpu/tiles/tile_tables.h"
@@ -38,10 +39,10 @@ class FirstPass {
   SourceRows ToScratch(Range rows, int64_t capacity, int64_t reach = 0);
   SourceRows ToCompactScratch(Range rows, int64_t capacity);
 
-  // For a plan that counts cells, these take the place of the three above. The first makes all of a
-  // batch at once, as values and as counts, with room for any second pass.
-  std::array<SourceRows, 2> ToCountedScratch(Range rows);
-  void ToCountedResults(Range rows, Partials out, std::byte* counts);
+  // For a plan that `keeps_rows`, these take the place of the three above. The first makes all of a
+  // batch at once, as values, counts and extra sums, with room for any second pass.
+  std::array<SourceRows, 3> ToKeptScratch(Range rows);
+  void ToKeptResults(Range rows, Partials out, Tallies tallies);
 
   // Whether the second pass can read `bytes` of the input itself, from `row` on.
   bool CanSkip(int64_t row, int64_t bytes) const;
@@ -53,7 +54,7 @@ class FirstPass {
 
  private:
   const RowArgs& ArgsFor(Range rows, int64_t columns, Partials out, int64_t out_row_bytes);
-  void ReduceKept(Range rows, Partials out, std::byte* counts, int64_t row_bytes);
+  void ReduceKept(Range rows, Partials out, Tallies tallies, int64_t row_bytes);
   // Scratch that holds `rows`, whose reader prefetches the input of those that follow.
   Source ScratchSource(Range rows, Partials scratch) const;
 

@@ -22,16 +22,15 @@ void ListTileDivisors(const TileRef& ref, int first, int last, bool padded,
   double* sizes = list.Reserve(Volume(ref.tile.bins, first, last));
   int64_t count = last == kAxes ? ref.tile.bins[kChannels].size() : 1;
   std::fill_n(sizes, count, 1);
-  if (ref.plan.geometry.reduction == Reduction::kSum) {
-    std::fill_n(sizes, Volume(ref.tile.bins, first, last), 1);
-    return;
-  }
+  const bool sums = ref.plan.geometry.reduction == Reduction::kSum;
   for (int axis = std::min(last, kChannels) - 1; axis >= first; --axis) {
     const Range bins = ref.tile.bins[axis];
     const bool alone = count == 1 && sizes[0] == 1;
     double* const factors = alone ? sizes : axis_scratch.Reserve(bins.size());
     const Windows& windows = ref.group.windows[axis];
-    if (padded && windows.counts_padding()) {
+    if (sums || windows.has_shares()) {
+      std::fill_n(factors, bins.size(), sums ? windows.WholeShare() : windows.Divisor(bins.begin));
+    } else if (padded && windows.counts_padding()) {
       // Only the last window can reach past the padding.
       std::fill_n(factors, bins.size(), windows.Divisor(bins.begin));
       factors[bins.size() - 1] = windows.Divisor(bins.end - 1);
@@ -69,8 +68,9 @@ void MeanDivisors::Prepare(const TileRef& ref, const TileKey& old) {
     ListTileDivisors(ref, trailing, kAxes, /*padded=*/true, axis_sizes_, sizes_.trailing);
   const double* sizes = sizes_.leading.data();
   equal_rows_ = std::equal(sizes + 1, sizes + item_rows_, sizes);
-  powers_of_two_ = ref.plan.geometry.reduction == Reduction::kSum ||
-                   std::ranges::all_of(ref.group.windows, &Windows::DividesByPowersOfTwo);
+  powers_of_two_ = ref.plan.geometry.reduction == Reduction::kSum
+                       ? !ref.plan.geometry.summing.has_shares
+                       : std::ranges::all_of(ref.group.windows, &Windows::DividesByPowersOfTwo);
   divisor_rows_ = {};
   period_rows_ = std::lcm(
       equal_rows_ ? 1 : item_rows_,
@@ -117,7 +117,7 @@ void MeanDivisors::Set(const TileRef& ref, Range rows, const std::byte* counts, 
       counts = kernels.lane_bytes == 4 ? WithPadding<float>(rows, counts)
                                        : WithPadding<double>(rows, counts);
     args.columns = args.count;
-    args.column_sizes = counts;
+    args.column_sizes = ref.plan.geometry.summing.has_factors() ? args.extra_sums : counts;
     return;
   }
   const int64_t phase = equal_rows_ ? 0 : rows.begin % item_rows_;

@@ -15,12 +15,9 @@ namespace {
 // Cells that are added one after another, between two compensations.
 constexpr int64_t kPlainTerms = 16;
 
-DType LaneDType(const CpuPlan& plan) {
-  return plan.geometry.input.dtype == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
-}
-
 double LaneAt(const TileRef& ref, const std::byte* lanes, int64_t result) {
-  return LoadAsDouble(LaneDType(ref.plan), lanes + result * ref.plan.kernels.lane_bytes);
+  return LoadAsDouble(ref.plan.geometry.summing.lanes,
+                      lanes + result * ref.plan.kernels.lane_bytes);
 }
 
 // Calls `visit(result, item, bin)` for each of a tile's totals that is NaN or inf.
@@ -46,8 +43,8 @@ struct CellRun {
 };
 
 // A uint16_t stands for a bfloat16.
-template <typename Bits, typename Float>
-void AddRun(CellRun run, BitRange ignored, WideSum& sum) {
+template <typename Bits, typename Float, class Factor>
+void AddRun(CellRun run, BitRange ignored, Factor factor_of, WideSum& sum) {
   for (int64_t done = 0; done < run.count;) {
     double terms = 0;
     for (const int64_t end = std::min(done + kPlainTerms, run.count); done < end; ++done) {
@@ -56,10 +53,12 @@ void AddRun(CellRun run, BitRange ignored, WideSum& sum) {
       if (ignored.Holds(bits) ||
           (run.mask != nullptr && run.mask[done * run.mask_step] == std::byte{0}))
         continue;
+      const double factor = factor_of(done);
+      if (factor == 0) continue;
       if constexpr (std::is_same_v<Bits, uint16_t>) {
-        terms += std::bit_cast<Float>(uint32_t{bits} << 16) * WideSum::kScale;
+        terms += std::bit_cast<Float>(uint32_t{bits} << 16) * WideSum::kScale * factor;
       } else {
-        terms += std::bit_cast<Float>(bits) * WideSum::kScale;
+        terms += std::bit_cast<Float>(bits) * WideSum::kScale * factor;
       }
     }
     sum.AddScaled(terms);
@@ -73,9 +72,7 @@ void AddCells(const TileRef& ref, const InputView& input, int64_t item, const Pe
   const CellFilter& filter = ref.plan.geometry.filter;
   const int64_t size = layout.element_bytes;
   const int64_t channels = layout.input.length[kChannels];
-  const auto add_run = size == 2   ? AddRun<uint16_t, float>
-                       : size == 4 ? AddRun<uint32_t, float>
-                                   : AddRun<uint64_t, double>;
+  const Summing& summing = ref.plan.geometry.summing;
   Box spans;
   PerAxis<int64_t> steps;
   for (int axis = 0; axis < kAxes; ++axis) {
@@ -89,6 +86,19 @@ void AddCells(const TileRef& ref, const InputView& input, int64_t item, const Pe
   for (int64_t z = spans[0].begin; z < spans[0].end; z += steps[0]) {
     for (int64_t y = spans[1].begin; y < spans[1].end; y += steps[1]) {
       const int64_t offset = layout.input.Offset({z, y, spans[kLastPooled].begin, bin[kChannels]});
+      const auto factor_of = [&](int64_t i) {
+        if (!summing.has_factors()) return 1.0;
+        const PerAxis<int64_t> cell = {z, y, spans[kLastPooled].begin + i * step, bin[kChannels]};
+        double factor = summing.scale;
+        for (int axis = 0; axis < kChannels; ++axis)
+          factor *= ref.group.windows[axis].Share(bin[axis], cell[axis]);
+        const int64_t element = item * layout.input.elements + layout.input.Offset(cell);
+        return summing.weights ? factor * summing.weights->At(element) : factor;
+      };
+      using Factor = decltype(factor_of);
+      const auto add_run = size == 2   ? AddRun<uint16_t, float, Factor>
+                           : size == 4 ? AddRun<uint32_t, float, Factor>
+                                       : AddRun<uint64_t, double, Factor>;
       add_run(
           {.cells = input.At((item * layout.input.elements + offset) * size),
            .count = CeilDiv(spans[kLastPooled].size(), step),
@@ -96,7 +106,7 @@ void AddCells(const TileRef& ref, const InputView& input, int64_t item, const Pe
            .mask = filter.has_mask() ? ref.mask.data() + filter.MaskOffset(item, offset, channels)
                                      : nullptr,
            .mask_step = filter.spans_channels ? step : step * channels},
-          filter.ignored, sum);
+          filter.ignored, factor_of, sum);
     }
   }
 }
@@ -105,7 +115,9 @@ void AddCells(const TileRef& ref, const InputView& input, int64_t item, const Pe
 
 bool AllFinite(DType dtype, const std::byte* elements, int64_t count) {
   const int64_t size = SizeOf(dtype);
-  const int exponent = dtype == DType::kFloat64 ? 0x7FF0 : 0x7F80;
+  const int exponent = dtype == DType::kFloat64   ? 0x7FF0
+                       : dtype == DType::kFloat16 ? 0x7C00
+                                                  : 0x7F80;
   for (int64_t i = 1; i <= count; ++i) {
     uint16_t top = 0;
     std::memcpy(&top, elements + i * size - sizeof(top), sizeof(top));
@@ -121,13 +133,13 @@ void WideSum::AddScaled(double term) {
   sum_ = sum;
 }
 
-double WideSum::Total() const {
-  return std::isnan(sum_) ? std::numeric_limits<double>::quiet_NaN() : sum_ / kScale;
+double WideSum::Total(double divisor) const {
+  return std::isnan(sum_) ? std::numeric_limits<double>::quiet_NaN() : sum_ / divisor / kScale;
 }
 
 double WideSum::Mean(double divisor) const {
   using Limits = std::numeric_limits<double>;
-  if (!std::isfinite(sum_)) return Total();
+  if (!std::isfinite(sum_)) return Total(1);
   // Rounding could take the mean of the largest doubles past them.
   return std::clamp(sum_ / divisor / kScale, Limits::lowest(), Limits::max());
 }
@@ -136,7 +148,8 @@ void OverflowedSums::AddBlock(const TileRef& ref, const Box& block, const InputV
                               Partials totals, bool overflowed) {
   const bool starts = sums_.empty();
   const int64_t results = ref.rows() * ref.row_results();
-  if (starts && (!overflowed || AllFinite(LaneDType(ref.plan), totals.values, results))) return;
+  if (starts && (!overflowed || AllFinite(ref.plan.geometry.summing.lanes, totals.values, results)))
+    return;
   sums_.resize(results);
   ForEachNonFinite(ref, totals.values, [&](int64_t result, int64_t item, PerAxis<int64_t> bin) {
     const double before = LaneAt(ref, totals.indices, result);
@@ -153,12 +166,21 @@ void OverflowedSums::ForEachOutput(const TileRef& ref, const ResultRows& totals,
     if (totals.counts != nullptr &&
         totals.CountOf(result, ref.plan.kernels.lane_bytes) < plan.min_count)
       return;
-    if (plan.reduction == Reduction::kSum) return visit(result, sums_[result].Total());
-    double cells = 1;
-    for (int axis = 0; axis < kChannels; ++axis)
-      cells *= static_cast<double>(ref.group.windows[axis].Size(bin[axis]));
-    if (totals.counts != nullptr) cells = LaneAt(ref, totals.counts, result);
-    visit(result, sums_[result].Mean(cells + ref.group.CountedPadding(bin)));
+    if (plan.reduction == Reduction::kSum) {
+      double whole = 1;
+      for (const Windows& windows : ref.group.windows) whole *= windows.WholeShare();
+      return visit(result, sums_[result].Total(whole));
+    }
+    if (totals.extra_sums != nullptr)
+      return visit(result, sums_[result].Mean(LaneAt(ref, totals.extra_sums, result)));
+    if (totals.counts == nullptr) {
+      double divisor = 1;
+      for (int axis = 0; axis < kChannels; ++axis)
+        divisor *= ref.group.windows[axis].Divisor(bin[axis]);
+      return visit(result, sums_[result].Mean(divisor));
+    }
+    visit(result,
+          sums_[result].Mean(LaneAt(ref, totals.counts, result) + ref.group.CountedPadding(bin)));
   });
 }
 

@@ -13,7 +13,7 @@
 
 namespace adaptpool::internal {
 
-// For float32, float64 and bfloat16.
+// For floats.
 bool AllFinite(DType dtype, const std::byte* elements, int64_t count);
 
 // A compensated sum, scaled down so far that no number of finite cells takes it out of range.
@@ -22,7 +22,7 @@ class WideSum {
   static constexpr double kScale = 0x1p-64;
 
   void AddScaled(double term);
-  double Total() const;
+  double Total(double divisor) const;
   double Mean(double divisor) const;
 
  private:

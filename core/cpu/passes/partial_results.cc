@@ -23,6 +23,10 @@ void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputV
       counts_.Reserve(results * lane_bytes);
       std::memset(count_errors_.Reserve(results * lane_bytes), 0, results * lane_bytes);
     }
+    if (ref.plan.geometry.has_extra_sums) {
+      extra_sums_.Reserve(results * lane_bytes);
+      std::memset(extra_errors_.Reserve(results * lane_bytes), 0, results * lane_bytes);
+    }
   }
   reducer.Reduce(ref, block, input, [&](ResultRows rows) {
     Scratch<>& widened = ThreadScratch::Get().wide_indices;
@@ -38,6 +42,8 @@ void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputV
     std::memcpy(values_.data() + offset * lane_bytes, rows.values, count * lane_bytes);
     if (rows.counts != nullptr)
       std::memcpy(counts_.data() + offset * lane_bytes, rows.counts, count * lane_bytes);
+    if (rows.extra_sums != nullptr)
+      std::memcpy(extra_sums_.data() + offset * lane_bytes, rows.extra_sums, count * lane_bytes);
   });
   RedoOverflows(ref, block, input, FloatEnvironment::Overflowed());
 }
@@ -65,6 +71,9 @@ void PartialResults::Merge(const CpuPlan& plan, int64_t offset, int64_t count,
   }
   plan.count_kernels.merge(next.counts, nullptr, count,
                            {counts_.data() + at, count_errors_.data() + at});
+  if (!plan.geometry.has_extra_sums) return;
+  plan.count_kernels.merge(next.extra_sums, nullptr, count,
+                           {extra_sums_.data() + at, extra_errors_.data() + at});
 }
 
 ResultRows PartialResults::AllRows(const TileRef& ref) const {
@@ -72,6 +81,7 @@ ResultRows PartialResults::AllRows(const TileRef& ref) const {
           .values = values_.data(),
           .indices = indices_.data(),
           .counts = ref.plan.counts_cells ? counts_.data() : nullptr,
+          .extra_sums = ref.plan.geometry.has_extra_sums ? extra_sums_.data() : nullptr,
           .count_errors = count_errors_.data()};
 }
 

@@ -36,6 +36,9 @@ class PartialResults {
   // Only if the plan counts cells.
   Scratch<> counts_;
   Scratch<> count_errors_;
+  // Only if it has extra sums.
+  Scratch<> extra_sums_;
+  Scratch<> extra_errors_;
   OverflowedSums overflowed_;
 };
 

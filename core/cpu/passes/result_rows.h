@@ -18,6 +18,8 @@ struct ResultRows {
   int64_t index_base = 0;
   // Null unless the plan counts cells. They are floats as wide as the lanes.
   const std::byte* counts = nullptr;
+  // Null unless the plan has them, and floats likewise.
+  const std::byte* extra_sums = nullptr;
   // What rounding has left out of counts that span blocks. It may be null.
   const std::byte* count_errors = nullptr;
   // Whether the values are outputs already. So then are the counts.

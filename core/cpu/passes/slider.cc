@@ -78,7 +78,7 @@ void Slider::LayOut(const TileRef& ref, const Box& block) {
 // A first pass over windows of one term widens the cells, flips them and leaves some out. Each term
 // is a row of cells if that is dense, and otherwise one position of a row.
 void Slider::Load(const TileRef& ref, const InputView& input, int64_t lane_bytes, Partials cells,
-                  std::byte* counts) {
+                  Tallies tallies) {
   const Kernels& kernels = ref.plan.kernels;
   const Layout& layout = ref.plan.layout();
   const CellFilter& filter = ref.plan.geometry.filter;
@@ -91,11 +91,6 @@ void Slider::Load(const TileRef& ref, const InputView& input, int64_t lane_bytes
   terms_.resize(count);
   bounds_.resize(count + 1);
   std::iota(bounds_.begin(), bounds_.end(), 0);
-  const InputTail mask_tail(ref.mask);
-  KeptArgs kept = {.ignored = filter.ignored,
-                   .mask_tail = &mask_tail,
-                   .masks_terms = filter.spans_channels,
-                   .mask_position_bytes = all_channels};
   RowArgs args = {.source = {.flip = kernels.flip, .tail = &input.tail, .prefetch_distance = 8192},
                   .windows = {terms_.data(), bounds_.data(), count, 1},
                   .rows = count,
@@ -120,12 +115,8 @@ void Slider::Load(const TileRef& ref, const InputView& input, int64_t lane_bytes
     args.source.values = input.At(((ref.tile.items.begin + item) * layout.input.elements + first) *
                                   layout.element_bytes);
     args.out = cells + at;
-    if (counts != nullptr) {
-      if (filter.has_mask())
-        kept.mask =
-            ref.mask.data() + filter.MaskOffset(ref.tile.items.begin + item, first, all_channels);
-      kept.counts = counts + at;
-      kernels.reduce_kept_rows(args, kept);
+    if (ref.plan.keeps_rows) {
+      ReduceKeptRows(ref, args, ref.tile.items.begin + item, first, nullptr, tallies + at);
     } else {
       (lane_bytes < kernels.lane_bytes ? kernels.reduce_rows_to_compact
                                        : kernels.reduce_rows)(args);
@@ -177,7 +168,7 @@ Partials Slider::Slide(const SlidingKernels& kernels, bool adds, uint64_t flip,
   return cells;
 }
 
-void Slider::Emit(const TileRef& ref, int64_t lane_bytes, Partials windows, const std::byte* counts,
+void Slider::Emit(const TileRef& ref, int64_t lane_bytes, Partials windows, Tallies tallies,
                   Sink sink) const {
   const Box& bins = ref.tile.bins;
   const Shape& item = ref.plan.layout().input;
@@ -195,12 +186,16 @@ void Slider::Emit(const TileRef& ref, int64_t lane_bytes, Partials windows, cons
   ThreadScratch& scratch = ThreadScratch::Get();
   const int64_t room = in_place ? 0 : kPackedBytes + Volume(bins, kLastPooled) * lane_bytes;
   const Partials packed = scratch.results.Reserve(room);
-  std::byte* const packed_counts = scratch.counts.Reserve(counts != nullptr ? room : 0);
-  const auto emit = [&](Partials from, const std::byte* their_counts, int64_t bytes) {
+  const auto [counts, extra_sums] = tallies;
+  Tallies packed_tallies;
+  if (counts != nullptr) packed_tallies.counts = scratch.counts.Reserve(room);
+  if (extra_sums.values != nullptr) packed_tallies.extra_sums = scratch.extra_sums.Reserve(room);
+  const auto emit = [&](Partials from, Tallies theirs, int64_t bytes) {
     rows.rows = {rows.rows.end, rows.rows.end + bytes / row_bytes};
     rows.values = from.values;
     rows.indices = from.indices;
-    rows.counts = counts != nullptr ? their_counts : nullptr;
+    rows.counts = theirs.counts;
+    rows.extra_sums = theirs.extra_sums.values;
     sink(rows);
   };
   int64_t filled = 0;
@@ -212,18 +207,22 @@ void Slider::Emit(const TileRef& ref, int64_t lane_bytes, Partials windows, cons
             lane_bytes;
         for (int64_t run = 0; run < runs; ++run, at += axes_[kLastPooled].bin_pitch * lane_bytes) {
           if (in_place) {
-            emit(windows + at, counts != nullptr ? counts + at : nullptr, run_bytes);
+            emit(windows + at, tallies + at, run_bytes);
             continue;
           }
           std::memcpy(packed.values + filled, windows.values + at, run_bytes);
           if (indexed) std::memcpy(packed.indices + filled, windows.indices + at, run_bytes);
-          if (counts != nullptr) std::memcpy(packed_counts + filled, counts + at, run_bytes);
+          if (counts != nullptr)
+            std::memcpy(packed_tallies.counts + filled, counts + at, run_bytes);
+          if (extra_sums.values != nullptr)
+            std::memcpy(packed_tallies.extra_sums.values + filled, extra_sums.values + at,
+                        run_bytes);
           filled += run_bytes;
         }
-        if (filled >= kPackedBytes) emit(packed, packed_counts, std::exchange(filled, 0));
+        if (filled >= kPackedBytes) emit(packed, packed_tallies, std::exchange(filled, 0));
         return true;
       });
-  if (filled > 0) emit(packed, packed_counts, filled);
+  if (filled > 0) emit(packed, packed_tallies, filled);
 }
 
 void Slider::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {
@@ -236,17 +235,18 @@ void Slider::Reduce(const TileRef& ref, const Box& block, const InputView& input
   PartialsScratch* const scratch = ThreadScratch::Get().slid;
   const Partials cells = scratch[0].Reserve(bytes);
   const Partials counts = plan.counts_cells ? scratch[1].Reserve(bytes) : Partials();
+  const Partials extra_sums = plan.geometry.has_extra_sums ? scratch[2].Reserve(bytes) : Partials();
 
-  Load(ref, input, kernels.lane_bytes, cells, counts.values);
+  Load(ref, input, kernels.lane_bytes, cells, {counts.values, extra_sums});
   ClearGaps(ref, kernels, cells);
   const Partials windows = Slide(kernels, adds, compacts ? plan.kernels.flip : 0, cells);
-  const std::byte* window_counts = nullptr;
-  if (plan.counts_cells) {
-    ClearGaps(ref, plan.sliding_counts, counts);
-    window_counts = Slide(plan.sliding_counts, /*adds=*/true, 0, counts).values;
-  }
-  Emit(ref, kernels.lane_bytes, windows, window_counts, sink);
-  for (int i = 0; i < 2; ++i) scratch[i].Trim(kMostKeptScratch);
+  const auto slide_sums = [&](Partials sums) {
+    if (sums.values == nullptr) return sums;
+    ClearGaps(ref, plan.sliding_counts, sums);
+    return Slide(plan.sliding_counts, /*adds=*/true, 0, sums);
+  };
+  Emit(ref, kernels.lane_bytes, windows, {slide_sums(counts).values, slide_sums(extra_sums)}, sink);
+  for (int i = 0; i < 3; ++i) scratch[i].Trim(kMostKeptScratch);
 }
 
 }  // namespace adaptpool::internal

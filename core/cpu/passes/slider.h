@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/cpu/passes/kept_rows.h"
 #include "core/cpu/passes/result_rows.h"
 #include "core/cpu/tiles/scratch.h"
 #include "core/cpu/tiles/tile_ref.h"
@@ -36,11 +37,11 @@ class Slider {
 
   void LayOut(const TileRef& ref, const Box& block);
   void Load(const TileRef& ref, const InputView& input, int64_t lane_bytes, Partials cells,
-            std::byte* counts);
+            Tallies tallies);
   void ClearGaps(const TileRef& ref, const SlidingKernels& kernels, Partials cells) const;
   // Returns the windows, for which a sum may swap the two arrays.
   Partials Slide(const SlidingKernels& kernels, bool adds, uint64_t flip, Partials cells) const;
-  void Emit(const TileRef& ref, int64_t lane_bytes, Partials windows, const std::byte* counts,
+  void Emit(const TileRef& ref, int64_t lane_bytes, Partials windows, Tallies tallies,
             Sink sink) const;
 
   std::array<Axis, kChannels> axes_;

@@ -12,20 +12,39 @@ namespace adaptpool::internal {
 
 namespace {
 
-// The counts go through the same second pass as the values, as a sum.
-int64_t ReduceAndCount(const SecondPass& second, Range rows, Partials results, Partials counts) {
+// A second pass of rows that are made already. With `edges` it changes them.
+int64_t ReduceMadeRows(const SecondPass& second, const Kernels& kernels, const SourceRows& from,
+                       const Edges& edges, Range rows, Partials out) {
+  const SummingKernels& summing = second.ref.plan.summing;
+  const int64_t shared_rows = edges.results > 0 ? rows.size() : 0;
+  const int64_t sums_bytes = kernels.WholeVectors(edges.results) * kernels.lane_bytes;
+  std::byte* const sums = second.first.memory().edge_sums.Reserve(shared_rows * sums_bytes);
+  for (int64_t row = 0; row < shared_rows; ++row) {
+    summing.take_edges(edges, const_cast<std::byte*>(from.source.values) + row * from.row_bytes,
+                       sums + row * sums_bytes);
+  }
+  const SecondPass pass = {second.ref,   second.tables,       kernels, second.choice,
+                           second.first, second.result_bytes, &from,   rows.begin};
+  const int64_t pitch = pass.Reduce(rows, out);
+  for (int64_t row = 0; row < shared_rows; ++row)
+    summing.add_edges(edges, sums + row * sums_bytes, out.values + row * pitch);
+  return pitch;
+}
+
+// Counts and extra sums go through the same second pass as the values, as sums.
+int64_t ReduceAndTally(const SecondPass& second, Range rows, Partials results, Tallies tallies) {
   if (second.choice.kernel == SecondKernel::kNone) {
-    second.first.ToCountedResults(rows, results, counts.values);
+    second.first.ToKeptResults(rows, results, tallies);
     return second.result_bytes;
   }
-  const std::array<SourceRows, 2> made = second.first.ToCountedScratch(rows);
-  const auto reduce = [&](const Kernels& kernels, const SourceRows& from, Partials out) {
-    const SecondPass pass = {second.ref,   second.tables,       kernels, second.choice,
-                             second.first, second.result_bytes, &from,   rows.begin};
-    return pass.Reduce(rows, out);
-  };
-  reduce(second.ref.plan.count_kernels, made[1], counts);
-  return reduce(second.kernels, made[0], results);
+  const auto [values, counts, extra_sums] = second.first.ToKeptScratch(rows);
+  const Kernels& sums = second.ref.plan.count_kernels;
+  const Edges& edges = second.tables.shares().edges();
+  if (tallies.counts != nullptr)
+    ReduceMadeRows(second, sums, counts, {}, rows, {tallies.counts, results.indices});
+  if (tallies.extra_sums.values != nullptr)
+    ReduceMadeRows(second, sums, extra_sums, edges, rows, tallies.extra_sums);
+  return ReduceMadeRows(second, second.kernels, values, edges, rows, results);
 }
 
 }  // namespace
@@ -53,7 +72,9 @@ std::string TileReducer::Describe(const TileRef& ref, const Box& block) {
       "", "reduce_rows", "wide_windows", "narrow_permute", "narrow_gather", "narrow_transposed"};
   const Kernels& kernels = Prepare(ref, block);
   const KernelChoice choice = KernelChoice::For(ref, kernels, tables_);
-  std::string text = ref.plan.counts_cells ? "reduce_kept_rows" : "reduce_rows";
+  std::string text = Weighs(ref.plan.geometry) ? "reduce_weighed_rows"
+                     : ref.plan.keeps_rows     ? "reduce_kept_rows"
+                                               : "reduce_rows";
   if (choice.kernel != SecondKernel::kNone) {
     text = tables_.single_term() ? "" : text + ", then ";
     text += kSecondKernels[static_cast<int>(choice.kernel)];
@@ -75,15 +96,16 @@ int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Ker
   FirstPass first(ref, tables_, kernels, input, scratch);
   const SecondPass second = {ref, tables_, kernels, choice_, first};
   const bool ranked = &kernels == ref.plan.kernels.ranked;
-  const bool counts_cells = ref.plan.counts_cells;
   const int64_t batch_bytes = choice_.batch_rows * ScratchPitch(second.result_bytes);
   const Partials results = scratch.results.Reserve(batch_bytes);
-  const Partials counts = {counts_cells ? scratch.counts.Reserve(batch_bytes) : nullptr,
-                           results.indices};
+  Tallies tallies;
+  if (ref.plan.counts_cells) tallies.counts = scratch.counts.Reserve(batch_bytes);
+  if (ref.plan.geometry.has_extra_sums)
+    tallies.extra_sums = scratch.extra_sums.Reserve(batch_bytes);
   for (Range rows = {first_row, first_row}; rows.end < all_rows;) {
     rows = {rows.end, std::min(rows.end + choice_.batch_rows, all_rows)};
-    const int64_t pitch =
-        counts_cells ? ReduceAndCount(second, rows, results, counts) : second.Reduce(rows, results);
+    const int64_t pitch = ref.plan.keeps_rows ? ReduceAndTally(second, rows, results, tallies)
+                                              : second.Reduce(rows, results);
     const int64_t packed_rows = pitch == second.result_bytes ? rows.size() : 1;
     for (int64_t row = rows.begin; row < rows.end; row += packed_rows) {
       const int64_t offset = (row - rows.begin) * pitch;
@@ -93,7 +115,8 @@ int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Ker
             packed.values,
             packed.indices,
             tables_.first_position(),
-            counts_cells ? counts.values + offset : nullptr});
+            (tallies + offset).counts,
+            (tallies + offset).extra_sums.values});
     }
   }
   return all_rows;

@@ -62,7 +62,7 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   target_ = {outputs.output.data(), outputs.indices.data()};
   target_counts_ = outputs.counts.empty() ? nullptr : outputs.counts.data();
   streams_ = !ref.group.expands && !ref.plan.counts_cells && OutgrowsCaches(ref.plan);
-  const int64_t item = ref.group.first_output_item + ref.tile.items.begin - ref.group.items.begin;
+  const int64_t item = ref.group.OutputItemOf(ref.tile.items.begin);
   first_offset_ = item * target_shape_.elements + target_shape_.Offset(FirstPoint(ref.tile.bins));
   if (ref.group.expands) {
     first_offset_ = 0;
@@ -126,6 +126,10 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
     StoreArgs args = {.lanes = results.values + from * kernels.lane_bytes,
                       .count = count,
                       .flip = kernels.flip,
+                      .avoided = ref_->plan.geometry.summing.avoided,
+                      .extra_sums = results.extra_sums != nullptr
+                                        ? results.extra_sums + from * kernels.lane_bytes
+                                        : nullptr,
                       .out = TargetOf(target_.values, value_bytes_, run, to)};
     if (kernels.divides()) divisors_.Set(*ref_, run, counts, args);
     kernels.store_values(args);
@@ -210,8 +214,7 @@ void TileWriter::End() {
   if (streams_) FinishStreaming();
   if (!ref.group.expands) return;
   const auto expand = [&](int64_t bytes, const std::byte* staged, std::byte* output) {
-    const int64_t first =
-        ref.group.first_output_item + ref.tile.items.begin - ref.group.items.begin;
+    const int64_t first = ref.group.OutputItemOf(ref.tile.items.begin);
     for (int64_t item = 0; item < ref.tile.items.size(); ++item) {
       Expand(0, bytes, staged + item * target_shape_.elements * bytes,
              output + (first + item) * ref.plan.layout().output.elements * bytes);

@@ -3,6 +3,7 @@ adaptpool_layer(
   adaptpool_tiles
   cpu_plan.cc
   kernel_choice.cc
+  share_tables.cc
   tile_tables.cc
   tiling.cc
   window_tables.cc)

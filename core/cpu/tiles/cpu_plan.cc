@@ -59,8 +59,7 @@ bool SkipsFirstPass(const CpuGroup& group, const Layout& layout, const Kernels& 
   return kernels.indexed() && row <= 2 * kShortRow && height <= 3;
 }
 
-// With `crops`, the windows cover only part of an item.
-void ChoosePasses(CpuGroup& group, const Layout& layout, const Kernels& kernels, bool crops) {
+void ChoosePasses(CpuGroup& group, const Layout& layout, const Kernels& kernels, bool by_rows) {
   const int64_t channels = layout.input.length[kChannels];
   int64_t window = group.windows[kLastPooled].widest();
   group.first_trailing = kLastPooled;
@@ -71,7 +70,7 @@ void ChoosePasses(CpuGroup& group, const Layout& layout, const Kernels& kernels,
   }
   group.passes = Passes::kNarrowWindows;
   int64_t results = group.windows[kLastPooled].bins() * channels;
-  for (int axis = kLastPooled - 1; !crops && axis >= layout.first_axis; --axis) {
+  for (int axis = kLastPooled - 1; !by_rows && axis >= layout.first_axis; --axis) {
     window = SaturatingMul(window, group.windows[axis].widest());
     results = SaturatingMul(results, group.windows[axis].bins());
     const bool rows_are_cut = layout.blocks.thickness(axis + 1) < layout.input.length[axis + 1];
@@ -132,8 +131,8 @@ bool Slides(const PlanState& plan, const Kernels& kernels) {
 
 Kernels SelectKernels(const PlanState& plan) {
   const DType input = plan.input.dtype;
-  if (plan.reduction == Reduction::kSum && !IsFloat(input)) return IntegerSumKernels(input);
-  if (Adds(plan.reduction)) return SumKernels(input);
+  if (plan.summing.lanes == DType::kInt64) return IntegerSumKernels(input);
+  if (Adds(plan.reduction)) return SumKernels(Weighs(plan) ? plan.summing.lanes : input);
   Kernels kernels = plan.indices ? ArgMaxKernels(input, plan.indices->dtype) : MaxKernels(input);
   const uint64_t sign = uint64_t{1} << (8 * kernels.lane_bytes - 1);
   // Integers are loaded with their top bit extended, and so is this.
@@ -166,7 +165,8 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
       only_rows || channels > std::min(kernels.lanes / 2, layout.blocks.thickness(kChannels));
   group.DeduplicateUpsampling(wide_channels);
   if (!wide_channels) {
-    ChoosePasses(group, layout, kernels, plan.groups.has_regions());
+    // A region covers only part of a plane, and only a row's windows can have edges.
+    ChoosePasses(group, layout, kernels, plan.groups.has_regions() || plan.summing.has_shares);
     group.ranks = Ranks(group, channels, kernels);
   } else if (!only_rows && ReducesRowsTwice(group, layout, kernels)) {
     group.passes = Passes::kRowsTwice;
@@ -180,12 +180,21 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
 CpuPlan::CpuPlan(const PlanState& state)
     : geometry(state),
       kernels(SelectKernels(state)),
-      counts_cells(state.counts_cells || (state.reduction == Reduction::kSum &&
-                                          SizeOf(state.input.dtype) < SizeOf(state.output.dtype))) {
-  if (counts_cells) {
+      keeps_rows(state.counts_cells || Weighs(state)),
+      counts_cells(state.counts_cells) {
+  if (keeps_rows) {
     count_kernels = SumKernels(kernels.lane_bytes == 4 ? DType::kFloat32 : DType::kFloat64);
     kernels.ranked = nullptr;
     kernels.compact_bytes = 0;
+  }
+  const DType lanes = state.summing.lanes;
+  const DType usual_output = IsFloat(state.input.dtype) ? state.input.dtype : lanes;
+  const bool only_adds = lanes == DType::kInt64 && state.reduction == Reduction::kSum;
+  if (Adds(state.reduction) && !only_adds &&
+      (Weighs(state) || state.has_extra_sums || state.output.dtype != usual_output)) {
+    summing = SummingKernelsOf(state.input.dtype, lanes, state.output.dtype);
+    kernels.store_values = summing.store_values;
+    if (lanes == DType::kInt64) kernels.divisors = count_kernels.divisors;
   }
   if (state.groups.size() > 0) first_group = MakeGroup(state, kernels, 0);
   if (first_group.passes == Passes::kSliding) {
@@ -193,7 +202,8 @@ CpuPlan::CpuPlan(const PlanState& state)
     const Sliding reduction = adds            ? Sliding::kSum
                               : state.indices ? Sliding::kArgMax
                                               : Sliding::kMax;
-    sliding = SlidingKernelsOf(reduction, IsFloat(state.output.dtype), kernels.lane_bytes);
+    sliding =
+        SlidingKernelsOf(reduction, IsFloat(adds ? lanes : state.output.dtype), kernels.lane_bytes);
     sliding_counts = SlidingKernelsOf(Sliding::kSum, /*is_float=*/true, kernels.lane_bytes);
     if (!adds && kernels.compact_bytes > 0) {
       sliding_compact = SlidingKernelsOf(reduction, /*is_float=*/false, kernels.compact_bytes);

@@ -5,6 +5,7 @@
 
 #include "core/cpu/kernels/kernels.h"
 #include "core/cpu/kernels/sliding_kernels.h"
+#include "core/cpu/kernels/summing_kernels.h"
 #include "core/plan/plan_state.h"
 
 namespace adaptpool::internal {
@@ -45,9 +46,12 @@ struct CpuPlan {
 
   const PlanState& geometry;
   Kernels kernels;
-  // Whether the first pass is `reduce_kept_rows`. Its counts are then summed by `count_kernels`.
+  // Whether the first pass is `reduce_kept_rows`, or the like one of `summing`. Its counts and
+  // extra sums then go through `count_kernels`.
+  bool keeps_rows;
   bool counts_cells;
   Kernels count_kernels;
+  SummingKernels summing;
   // For Passes::kSliding. The last serves tiles of one block, if the plan has compact lanes.
   SlidingKernels sliding;
   SlidingKernels sliding_counts;

@@ -68,14 +68,18 @@ struct ThreadScratch {
   PartialsScratch spare[2];
   PartialsScratch rows;
   Scratch<> row_counts;
+  PartialsScratch row_extra_sums;
+  Scratch<> weights;
+  Scratch<> edge_sums;
   PartialsScratch transposed;
   PartialsScratch results;
   Scratch<> counts;
+  PartialsScratch extra_sums;
   Scratch<> wide_indices;
   // A tile's outputs, before they are copied to their places.
   PartialsScratch staged;
   Scratch<> staged_counts;
-  PartialsScratch slid[2];  // Cells, and their counts.
+  PartialsScratch slid[3];  // Cells, their counts and their extra sums.
   Scratch<> gradient[3];
 };
 

@@ -57,7 +57,8 @@ void TileTables::Build(const TileRef& ref, const Box& block) {
       item.stride[std::max(ref.group.first_trailing - 1, 0)] * ref.plan.layout().element_bytes;
   sweep_terms_ = row_pitch < kLongRowBytes ? kMaxRowSum : kLongSweepTerms;
   if (!same_leading) leading_.Build(axes_, 0, ref.group.first_trailing);
-  single_term_ = !ref.plan.counts_cells && leading_.size() == 1 && leading_.last_position() == 0;
+  single_term_ = !ref.plan.keeps_rows && leading_.size() == 1 && leading_.last_position() == 0;
+  if (ref.plan.geometry.summing.has_shares) shares_.Build(ref, block, axes_, old);
   key_ = key;
   block_ = block;
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/cpu/tiles/share_tables.h"
 #include "core/cpu/tiles/tile_ref.h"
 #include "core/cpu/tiles/window_tables.h"
 
@@ -22,6 +23,7 @@ class TileTables {
 
   const AxisWindows& axis(int axis) const { return axes_[axis]; }
   const WindowListTables& leading() const { return leading_; }
+  const ShareTables& shares() const { return shares_; }
   int64_t first_position() const { return first_position_; }
   int64_t channels() const { return channels_; }
   int64_t row_positions() const { return row_positions_; }
@@ -49,6 +51,7 @@ class TileTables {
   int64_t channels_ = 0;
   int64_t row_positions_ = 0;
   WindowListTables leading_;
+  ShareTables shares_;
   bool single_term_ = false;
   int32_t sweep_terms_ = 0;
 

@@ -20,8 +20,9 @@ namespace adaptpool {
 // in float32 at least, and a cell that is left out gets 0.
 //
 // `saved` is a result of the pool. A max or min needs a plan with indices, and those that it gave;
-// one out of range is INVALID_ARGUMENT. So are regions, and an avg or sum with `ignore`. An avg or
-// sum with a mask or `min_count` is quicker if it is given the counts, and any other takes nothing.
+// one out of range is INVALID_ARGUMENT. So is an avg or sum with `ignore`, `weights`, area windows
+// or another `output_dtype`. An avg or sum with a mask or `min_count` is quicker if it is given the
+// counts, and any other takes nothing.
 absl::Status Gradient(const Plan& plan, std::span<const std::byte> output_gradient,
                       std::span<const std::byte> saved, std::span<std::byte> input_gradient,
                       const RunOptions& options = {});

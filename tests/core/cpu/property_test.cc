@@ -135,6 +135,7 @@ class EngineProperty : public OnEachTarget {
     info.shape.insert(info.shape.begin(), items);
     const Tensor input = generator_.Elements(info);
     spec.axis = 1;
+    generator_.ChooseSumming(dtype, spec);
     SCOPED_TRACE(DTypeName(dtype) + FormatShape(info.shape));
     Result all = RunGuarded(Plan::Create(info, spec).value(), input.data.span());
     ASSERT_EQ(FindFault(input.view(), spec, all), "");
@@ -242,6 +243,10 @@ TEST_P(EngineProperty, BytesDoNotDependOnTheRestOfTheBatch) {
       spec.mask->tensor.info.shape[0] = 1;
       spec.mask->tensor.data = part(spec.mask->tensor.data);
     }
+    if (spec.weights && std::ssize(spec.weights->tensor.info.shape) > plan.pooled_axes() &&
+        std::exchange(spec.weights->tensor.info.shape[0], 1) > 1) {
+      spec.weights->tensor.data = part(spec.weights->tensor.data);
+    }
     Result one = Pool({info, part(job.input.data.span())}, spec).value();
     ASSERT_TRUE(SameBytes(one.buffers().output, part(all.buffers().output))) << job.Describe();
     ASSERT_TRUE(SameBytes(one.buffers().indices, part(all.buffers().indices))) << job.Describe();
@@ -274,6 +279,7 @@ TEST_P(EngineProperty, LongWindowsWithCellsLeftOutMatchTheReference) {
       RandomJob job = {generator_.Elements({dtype, shape}), generator_.AnyReduction()};
       job.spec.output_size = size;
       job.spec.axis = 1;
+      generator_.ChooseSumming(dtype, job.spec);
       generator_.LeaveCellsOut(job.input, 1, static_cast<int>(size.size()), job.spec);
       ASSERT_EQ(FindFault(job.input.view(), job.spec, Pool(job.input.view(), job.spec).value()), "")
           << job.Describe();

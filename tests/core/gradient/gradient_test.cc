@@ -62,12 +62,15 @@ class GradientProperty : public OnEachTarget {};
 TEST_P(GradientProperty, MatchesTheReferenceWhateverTheThreads) {
   BackwardsExecutor executor;
   for (int i = 0; i < 1000; ++i) {
-    RandomJob job = generator_.Job(static_cast<WindowKind>(i % 4), i % 11 == 0 ? 200'000 : 3'000);
+    RandomJob job = generator_.Job(static_cast<WindowKind>(i % 5), i % 11 == 0 ? 200'000 : 3'000);
     if (job.spec.reduction >= Reduction::kMode) continue;
     const DType dtype = kAllDTypes[generator_.Between(0, 3)];
     job.input = SmallNumbers({dtype, job.input.info.shape}, generator_);
     job.spec.return_indices = job.spec.reduction < Reduction::kAvg;
     job.spec.ignore.reset();
+    job.spec.weights.reset();
+    job.spec.output_dtype.reset();
+    if (job.spec.windows) job.spec.windows = WindowRule::kOverlap;
     const Plan plan = Plan::Create(job.input.info, job.spec).value();
     Result result = Pool(job.input.view(), job.spec).value();
     const OutputBuffers pooled = result.buffers();
@@ -152,8 +155,6 @@ TEST(Gradient, RefusesWhatHasNone) {
   EXPECT_THAT(
       refusal(DType::kFloat32, {.reduction = Reduction::kAvg, .output_size = {1}, .ignore = 0}),
       StartsWith("ignore is set"));
-  EXPECT_EQ(refusal(DType::kFloat32, {.output_size = {1, 1}, .regions = {{Region{}}}}),
-            "regions have no gradient");
 }
 
 }  // namespace

@@ -147,8 +147,6 @@ TEST(Plan, RefusesBadRegions) {
   EXPECT_THAT(refusal({}, INFINITY), StartsWith("specs[0].spatial_scale is inf"));
   Spec spec{.output_size = {2, 2}, .regions = {{Region{}}}};
   EXPECT_THAT(Refusal({1, 4, 4}, spec), StartsWith("specs[0].regions need an input [N,C,H,W]"));
-  spec.reduction = Reduction::kAvg;
-  EXPECT_THAT(Refusal({1, 1, 4, 4}, spec), StartsWith("specs[0].reduction is avg"));
 }
 
 TEST(Plan, CostsAnAdaptivePoolItsInputAndOutput) {
