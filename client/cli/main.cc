@@ -36,6 +36,8 @@ constexpr const char* kPoolExamples = R"(Examples:
   adaptpool pool --op avg2d --size 1 --size 2 --size 3 --size 6 x.npy -o y.npy
   adaptpool pool --op avg1d --size 1 --channels-last --lengths n.npy tokens.npy -o y.npy
   adaptpool pool --op avg1d --spans words.npy --channels-last tokens.npy -o y.npy
+  adaptpool pool --op max --offsets cu_seqlens.npy --axis 0 packed.npy -o y.npy
+  adaptpool pool --op mode --factors 1,2,2 --levels 4 labels.npy -o y.npy
   adaptpool pool --op avg2d --size 4 --ignore nan --min-count 3 --return-counts x.npy -o y.npy
   adaptpool pool --op max2d --size 7 --regions boxes.npy --spatial-scale 0.0625 x.npy -o y.npy)";
 
@@ -102,7 +104,7 @@ CLI::Option* AddSpecFlag(CLI::App& app, const SpecField& field, SpecFlags& flags
   };
   if (name == "--op") add_help("; with 1d, 2d or 3d, one size serves all axes");
   if (name == "--size" || field.is_tensor_per_axis()) {
-    add_help(name == "--size" ? ". Repeat it for a pyramid" : ". Repeat it for each axis");
+    add_help(name == "--size" ? ". Repeat it for several" : ". Repeat it for each axis");
     option->trigger_on_parse();
   }
   return option->required(name == "--op")->type_name(TypeNameOf(field));
@@ -143,12 +145,23 @@ CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
       ->type_name("OUT")
       ->required();
   AddSpecFlags(app, flags.spec);
-  AddText(app, "--mask-tensor", "NAME", flags.spec.mask_tensor,
-          "As --mask, from this member of each archive")
-      ->group(FindSpecField("mask")->topic);
-  AddText(app, "--lengths-tensor", "NAME", flags.spec.lengths_tensor,
-          "As --lengths, from this member of each archive")
-      ->group(FindSpecField("lengths")->topic);
+  for (const std::string field : {"mask", "lengths", "offsets"}) {
+    const auto keep = [&flags, field](const std::string& name) {
+      flags.spec.side_members[field] = name;
+    };
+    app.add_option_function<std::string>("--" + field + "-tensor", keep,
+                                         "As --" + field + ", from this member of each archive")
+        ->type_name("NAME")
+        ->group(FindSpecField(field)->topic);
+  }
+  CLI::Option* factors = AddText(app, "--factors", "SIZE", flags.spec.factors,
+                                 "What each level shrinks the pooled axes by, in place of --size");
+  factors->group("Pyramids");
+  app.add_option("--levels", flags.spec.levels, "The number of levels [default: 1]")
+      ->type_name("N")
+      ->check(CLI::Range(1, 62).description(""))
+      ->needs(factors)
+      ->group("Pyramids");
   app.add_flag("--stack", flags.stack,
                "Write one array with a row for each input, and their names to a .names.txt");
   app.add_flag("--concatenate", flags.concatenate,

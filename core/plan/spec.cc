@@ -61,6 +61,28 @@ absl::StatusOr<std::vector<Window>> SpansFromTensor(const TensorView& tensor) {
   return spans;
 }
 
+absl::StatusOr<std::vector<Window>> SpansFromOffsets(const TensorView& tensor) {
+  ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(tensor.info, tensor.data.size(), "offsets"));
+  const std::vector<int64_t>& shape = tensor.info.shape;
+  if (shape.size() != 1 || shape[0] == 0) {
+    return absl::InvalidArgumentError(absl::StrCat("offsets has the shape ", FormatShape(shape),
+                                                   "; expected [K+1], the edges of K segments"));
+  }
+  std::vector<Window> spans;
+  int64_t start = 0;
+  for (int64_t i = 0; i < shape[0]; ++i) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t end, WholeAt(tensor, i, "offsets", i, "is"));
+    if (end < start) {
+      return absl::InvalidArgumentError(absl::StrCat("offsets[", i, "] is ", end,
+                                                     "; it must be at least ", start,
+                                                     i == 0 ? "" : ", the offset before it"));
+    }
+    if (i > 0) spans.push_back({start, end});
+    start = end;
+  }
+  return spans;
+}
+
 absl::StatusOr<std::vector<Region>> RegionsFromTensor(const TensorView& tensor) {
   constexpr int64_t kColumns = 5;
   ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(tensor.info, tensor.data.size(), "regions"));

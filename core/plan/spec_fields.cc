@@ -59,6 +59,8 @@ constexpr SpecField kSpecFields[] = {
     {"spatial_scale", &Spec::spatial_scale, kGivenWindows,
      "Multiplies the boxes' corners [default: 1]"},
     {"spans", &Spec::spans, kGivenWindows, "The windows of one pooled axis: rows of (start, end)"},
+    {"offsets", &Spec::spans, kGivenWindows, "The K+1 edges of K segments of one pooled axis",
+     /*holds_offsets=*/true},
 };
 
 // A whole number of up to 64 bits that is written out is exact. Any other is read as a double.
@@ -219,6 +221,10 @@ absl::Status SpecField::Parse(std::string_view label, std::string_view text, int
 }
 
 absl::Status SpecField::Load(const Mask& tensor, Spec& spec) const {
+  if (holds_offsets) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(spec.spans.emplace_back(), SpansFromOffsets(tensor.tensor));
+    return absl::OkStatus();
+  }
   return std::visit(
       [&]<typename Type>(Type Spec::* field) {
         if constexpr (LoadedFromTensor<Type>) {
@@ -247,6 +253,24 @@ absl::Status SetChannelsLast(Spec& spec) {
     return absl::InvalidArgumentError("axis and channels_last both pick axes; give one");
   }
   spec.axis = -(CountPooledAxes(spec) + 1);
+  return absl::OkStatus();
+}
+
+absl::Status CheckOffsetsFit(const TensorInfo& input, const Spec& spec) {
+  int64_t axis = spec.axis.value_or(-CountPooledAxes(spec));
+  if (axis < 0) axis += std::ssize(input.shape);
+  // The plan's own error is the better one for axes that the input lacks.
+  if (axis < 0 || axis + std::ssize(spec.spans) > std::ssize(input.shape)) return absl::OkStatus();
+  for (const std::vector<Window>& spans : spec.spans) {
+    const int64_t length = input.shape[axis];
+    const auto outside = std::ranges::upper_bound(spans, length, {}, &Window::end);
+    if (outside != spans.end()) {
+      return absl::InvalidArgumentError(absl::StrCat("offsets[", outside - spans.begin() + 1,
+                                                     "] is ", outside->end, "; it must be at most ",
+                                                     length, ", the length of axis ", axis));
+    }
+    ++axis;
+  }
   return absl::OkStatus();
 }
 

@@ -27,12 +27,11 @@ absl::StatusOr<FileTask> FileTask::Open(const BatchFiles& files, size_t index,
                              SelectMembers(*task.contents_, input.format->archive, settings));
   task.notes_ = std::move(selection.notes);
   int64_t side_bytes = 0;
-  for (const auto& [member, field] :
-       {std::pair{selection.mask, "mask"}, {selection.lengths, "lengths"}}) {
-    if (member == nullptr) continue;
+  for (const auto& [name, member] : selection.side_members) {
+    const SpecField& field = *FindSpecField(name);
+    ClearStandIns(field, task.specs_);
     ADAPTPOOL_RETURN_IF_ERROR(
-        InContext("member " + Quoted(member->name),
-                  LoadSpecField(*FindSpecField(field), *member, task.specs_)));
+        InContext("member " + Quoted(member->name), LoadSpecField(field, *member, task.specs_)));
     side_bytes += member->data->size();
   }
   double output_bytes = 0;
@@ -47,12 +46,24 @@ absl::StatusOr<FileTask> FileTask::Open(const BatchFiles& files, size_t index,
 absl::Status FileTask::AddTensor(const Member& member, int64_t side_bytes) {
   TensorTask& tensor =
       tensors_.emplace_back(TensorTask{.member = &member, .side_bytes = side_bytes});
-  const absl::StatusOr<std::vector<Plan>> plans = PlanFlags(tensor.info(), specs_);
+  if (settings_->offsets) {
+    ADAPTPOOL_RETURN_IF_ERROR(About(tensor, CheckOffsetsFit(tensor.info(), specs_.front())));
+  }
+  if (settings_->pyramid) tensor.own_specs = specs_;
+  for (Spec& level : tensor.own_specs) {
+    if (level.reduction == Reduction::kAvg && !level.output_dtype)
+      level.output_dtype = member.dtype;
+  }
+  absl::StatusOr<std::vector<Plan>> plans = PlanFlags(tensor.info(), SpecsOf(tensor));
   if (!plans.ok()) return About(tensor, InTermsOfMembers(plans.status()));
   for (const Plan& plan : *plans) {
     for (const auto& [field, info] : TensorsOf(plan)) tensor.result_infos.push_back(*info);
   }
   tensor.output_bytes = TotalCost(*plans).output_bytes;
+  if (settings_->pyramid && PoolsLevelBefore(specs_.front())) {
+    tensor.own_specs.resize(1);
+    plans->erase(plans->begin() + 1, plans->end());
+  }
   tensor.working_bytes = Stream::WorkingBytes(*plans) + kChunkBytes;
   if (member.fortran_order) {
     tensor.working_bytes += 3 * std::min(member.data->size(), kTransposeBoxBytes);
@@ -63,10 +74,9 @@ absl::Status FileTask::AddTensor(const Member& member, int64_t side_bytes) {
 // PlanFlags blames --mask or --lengths, wherever those came from.
 absl::Status FileTask::InTermsOfMembers(const absl::Status& error) const {
   std::string_view rest = error.message();
-  for (const auto& [flag, member] :
-       {std::pair{"--mask", settings_->mask_tensor}, {"--lengths", settings_->lengths_tensor}}) {
-    if (member && absl::ConsumePrefix(&rest, flag)) {
-      return {error.code(), absl::StrCat(flag, "-tensor ", Quoted(*member), rest)};
+  for (const auto& [field, member] : settings_->side_members) {
+    if (absl::ConsumePrefix(&rest, "--" + field)) {
+      return {error.code(), absl::StrCat("--", field, "-tensor ", Quoted(member), rest)};
     }
   }
   return error;

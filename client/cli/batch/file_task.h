@@ -25,10 +25,12 @@ struct TensorTask {
   // For each spec, those of its tensors.
   std::vector<TensorInfo> result_infos;
   int64_t output_bytes = 0;
-  // Those of the file's own mask and lengths, which go with the member to a server.
+  // Those of the file's side members, which go with the member to a server.
   int64_t side_bytes = 0;
   // The memory that it takes to stream the member, apart from its outputs.
   int64_t working_bytes = 0;
+  // Only for a pyramid, whose specs depend on the member's dtype.
+  std::vector<Spec> own_specs;
   // One per spec, once it is pooled.
   std::vector<Result> results;
 };
@@ -36,7 +38,7 @@ struct TensorTask {
 // One input file, from opening it to publishing its outputs. The caller does the pooling between.
 class FileTask {
  public:
-  // Reads an input's headers, and its own mask and lengths, and checks the specs against them.
+  // Reads an input's headers, and its side members, and checks the specs against them.
   // `files` and `settings` must outlive the task.
   static absl::StatusOr<FileTask> Open(const BatchFiles& files, size_t index,
                                        const PoolSettings& settings);
@@ -44,7 +46,10 @@ class FileTask {
   size_t index() const { return index_; }
   const InputFile& input() const { return *input_; }
   const FileJob& job() const { return *job_; }
-  const std::vector<Spec>& specs() const { return specs_; }
+  // Those to pool the member itself by. Each further result is the one before, pooled by them.
+  const std::vector<Spec>& SpecsOf(const TensorTask& tensor) const {
+    return tensor.own_specs.empty() ? specs_ : tensor.own_specs;
+  }
   std::span<TensorTask> tensors() { return tensors_; }
   std::span<const TensorTask> tensors() const { return tensors_; }
   const std::vector<std::string>& notes() const { return notes_; }

@@ -66,12 +66,12 @@ absl::Status CheckPoolable(const Member& member, const std::string& subject,
   return absl::OkStatus();
 }
 
-// Checks that the members which flags name are there, and sets the mask and the lengths.
+// Checks that the members which flags name are there, and sets the side members.
 absl::Status FindNamedMembers(std::span<const Member> members, const PoolSettings& settings,
                               Selection& selection) {
   std::map<std::string, const Member*> by_name;
   for (const Member& member : members) by_name.emplace(member.name, &member);
-  const auto find = [&](const char* flag,
+  const auto find = [&](const std::string& flag,
                         const std::string& name) -> absl::StatusOr<const Member*> {
     if (const auto found = by_name.find(name); found != by_name.end()) return found->second;
     return absl::InvalidArgumentError(
@@ -80,12 +80,8 @@ absl::Status FindNamedMembers(std::span<const Member> members, const PoolSetting
   for (const std::string& name : settings.tensors) {
     ADAPTPOOL_RETURN_IF_ERROR(find("--tensor", name).status());
   }
-  if (settings.mask_tensor) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(selection.mask, find("--mask-tensor", *settings.mask_tensor));
-  }
-  if (settings.lengths_tensor) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(selection.lengths,
-                               find("--lengths-tensor", *settings.lengths_tensor));
+  for (const auto& [field, name] : settings.side_members) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(selection.side_members[field], find("--" + field + "-tensor", name));
   }
   return absl::OkStatus();
 }
@@ -122,7 +118,8 @@ absl::StatusOr<Selection> SelectFromArchive(std::span<const Member> members,
     const Member& member = members[i];
     const std::optional<std::string> output = WithoutTensorSuffix(member.name);
     const bool is_old_part = output && names.contains(*output);
-    const bool is_side_input = &member == selection.mask || &member == selection.lengths;
+    const bool is_side_input = std::ranges::any_of(
+        selection.side_members, [&](const auto& side) { return side.second == &member; });
     if (settings.tensors.empty() ? member.shape.size() > axes && !is_old_part && !is_side_input
                                  : settings.tensors.contains(member.name)) {
       selection.pooled.push_back(i);
@@ -162,9 +159,9 @@ absl::StatusOr<Selection> SelectMembers(const TensorFile& file, bool archive,
   Selection selection{.pooled = {0}};
   if (archive) {
     ADAPTPOOL_ASSIGN_OR_RETURN(selection, SelectFromArchive(members, settings));
-  } else if (const auto& name =
-                 settings.mask_tensor ? settings.mask_tensor : settings.lengths_tensor) {
-    return absl::InvalidArgumentError(absl::StrCat("a .npy file has no member ", Quoted(*name),
+  } else if (!settings.side_members.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat("a .npy file has no member ",
+                                                   Quoted(settings.side_members.begin()->second),
                                                    "; if it is no input, pass --exclude"));
   } else {
     ADAPTPOOL_RETURN_IF_ERROR(CheckPoolable(members.front(), "this", settings));

@@ -4,6 +4,7 @@
 #define ADAPTPOOL_CLIENT_CLI_BATCH_MEMBER_SELECTION_H_
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,8 @@ namespace adaptpool::cli {
 struct Selection {
   // Positions among the file's members, rising. There is at least one, and each has a dtype.
   std::vector<size_t> pooled;
-  // Those of --mask-tensor and --lengths-tensor, or null.
-  const Member* mask = nullptr;
-  const Member* lengths = nullptr;
+  // Those of --mask-tensor and its like, by the field that they give.
+  std::map<std::string, const Member*> side_members;
   // What the user should know, such as which members are only copied.
   std::vector<std::string> notes;
 };

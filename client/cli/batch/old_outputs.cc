@@ -27,10 +27,10 @@ std::string DigestOfSettings(const PoolSettings& settings) {
   std::string text = settings.bfloat16 ? "bfloat16" : "";
   for (const std::string& name : settings.tensors)
     absl::StrAppend(&text, "\t", absl::CEscape(name));
-  if (settings.mask_tensor) absl::StrAppend(&text, "\rmask ", absl::CEscape(*settings.mask_tensor));
-  if (settings.lengths_tensor) {
-    absl::StrAppend(&text, "\rlengths ", absl::CEscape(*settings.lengths_tensor));
+  for (const auto& [field, member] : settings.side_members) {
+    absl::StrAppend(&text, "\r", field, " ", absl::CEscape(member));
   }
+  if (settings.pyramid) text += "\rpyramid";
   if (settings.joins()) text += settings.joining == Joining::kStack ? "\rstack" : "\rconcatenate";
   text += '\n';
   for (const grpc::Slice& slice : slices) text.append(slice.begin(), slice.end());

@@ -1,13 +1,13 @@
 #ifndef ADAPTPOOL_CLIENT_CLI_BATCH_SETTINGS_H_
 #define ADAPTPOOL_CLIENT_CLI_BATCH_SETTINGS_H_
 
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
 #include "adaptpool/spec.h"
 #include "client/cli/disk/output_record.h"
+#include "client/cli/flags/spec_flags.h"
 
 namespace adaptpool::cli {
 
@@ -36,9 +36,11 @@ struct PoolSettings {
   std::vector<Spec> specs;
   // The members of an archive to pool. If empty, all that can be, provided they are alike.
   std::set<std::string> tensors;
-  // The members that are an archive's own mask and lengths.
-  std::optional<std::string> mask_tensor;
-  std::optional<std::string> lengths_tensor;
+  SideMembers side_members;
+  // Whether the specs' spans come from offsets.
+  bool offsets = false;
+  // Whether the specs are the levels of --factors.
+  bool pyramid = false;
   // Globs of the files and folders that are no inputs.
   std::vector<std::string> excluded;
   Joining joining = Joining::kNone;

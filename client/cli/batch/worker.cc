@@ -116,7 +116,7 @@ class Worker {
       ReportProgress(file, std::ssize(out));
       return elements->Read(offset, out);
     };
-    return batch_.backend.PoolFrom({tensor.info(), read}, file.task.specs(), LogName(file));
+    return batch_.backend.PoolFrom({tensor.info(), read}, file.task.SpecsOf(tensor), LogName(file));
   }
 
   absl::Status Queue(OpenFile& file, TensorTask& tensor) {
@@ -134,7 +134,8 @@ class Worker {
     std::vector<BatchJob> jobs;
     jobs.reserve(queue_.size());
     for (const auto& [file, tensor, elements] : queue_) {
-      jobs.push_back({{tensor->info(), elements.span()}, file->task.specs(), LogName(*file)});
+      jobs.push_back(
+          {{tensor->info(), elements.span()}, file->task.SpecsOf(*tensor), LogName(*file)});
     }
     absl::StatusOr<std::vector<BatchOutcome>> outcomes =
         batch_.stopped ? absl::UnavailableError("") : batch_.backend.PoolBatch(jobs);
@@ -145,7 +146,25 @@ class Worker {
     queue_.clear();
   }
 
+  // Adds the levels of a pyramid that are made from the one before.
+  BatchOutcome AddLevels(const OpenFile& file, const TensorTask& tensor,
+                         std::vector<Result> levels) {
+    while (levels.size() < batch_.settings.specs.size()) {
+      const TensorView last = levels.back().output.view();
+      const auto read = [&](int64_t offset, std::span<std::byte> out) {
+        std::ranges::copy(last.data.subspan(offset, out.size()), out.begin());
+        return absl::OkStatus();
+      };
+      ADAPTPOOL_ASSIGN_OR_RETURN(
+          std::vector<Result> next,
+          batch_.backend.PoolFrom({last.info, read}, file.task.SpecsOf(tensor), LogName(file)));
+      levels.push_back(std::move(next.front()));
+    }
+    return levels;
+  }
+
   void Settle(OpenFile& file, TensorTask& tensor, BatchOutcome outcome) {
+    if (outcome.ok()) outcome = AddLevels(file, tensor, *std::move(outcome));
     if (outcome.ok()) {
       tensor.results = *std::move(outcome);
       return;

@@ -18,8 +18,9 @@ struct PreparedPool {
 
 absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
   PreparedPool pool{.settings = {.tensors = {flags.tensors.begin(), flags.tensors.end()},
-                                 .mask_tensor = flags.spec.mask_tensor,
-                                 .lengths_tensor = flags.spec.lengths_tensor,
+                                 .side_members = flags.spec.side_members,
+                                 .offsets = flags.spec.has_or_names_member("offsets"),
+                                 .pyramid = flags.spec.factors.has_value(),
                                  .excluded = flags.excluded,
                                  .bfloat16 = flags.dtype.has_value(),
                                  .skip_existing = flags.skip_existing,
@@ -32,10 +33,10 @@ absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
   }
   if (flags.stack) pool.settings.joining = Joining::kStack;
   if (flags.concatenate) pool.settings.joining = Joining::kConcatenate;
-  for (const std::string& name : flags.tensors) {
-    if (name != flags.spec.mask_tensor && name != flags.spec.lengths_tensor) continue;
-    return absl::InvalidArgumentError("--tensor " + Quoted(name) +
-                                      " is the mask or the lengths, which are not pooled");
+  for (const auto& [field, name] : flags.spec.side_members) {
+    if (!pool.settings.tensors.contains(name)) continue;
+    return absl::InvalidArgumentError("--tensor " + Quoted(name) + " is the " + field +
+                                      ", and so is not pooled");
   }
 
   std::error_code ignored;

@@ -32,30 +32,62 @@ absl::StatusOr<int> ParseOperator(const std::string& text, Spec& spec) {
 // What the engine would let pass, or could not put in the flags' terms.
 absl::Status CheckFlagsAgree(const SpecFlags& flags) {
   const bool fixed = flags.has("kernel");
-  const bool lengths = flags.has("lengths") || flags.lengths_tensor;
-  const int kinds = flags.has("output_size") + fixed + flags.has("spans");
+  const bool lengths = flags.has_or_names_member("lengths");
+  const int kinds = flags.has("output_size") + fixed + flags.factors.has_value() +
+                    flags.has("spans") + flags.has_or_names_member("offsets");
   const std::pair<bool, const char*> conflicts[] = {
-      {kinds == 0, "--size is required, or --kernel for a fixed pool, or --spans"},
-      {kinds > 1, "--size, --kernel and --spans are three kinds of window; give one"},
+      {kinds == 0,
+       "--size is required, or --kernel for a fixed pool, or --factors, --spans or --offsets"},
+      {kinds > 1,
+       "--size, --kernel, --factors, --spans and --offsets are kinds of window; give one"},
       {(flags.has("stride") || flags.has("padding") || flags.has("count_padding")) && !fixed,
        "--stride, --padding and --[no-]count-padding need --kernel"},
       {(flags.has("dilation") || flags.has("ceil_mode")) && !fixed,
        "--dilation and --ceil-mode need --kernel"},
       {(lengths || flags.has("regions")) && !flags.has("output_size"),
        "--lengths, --lengths-tensor and --regions need --size"},
-      {flags.lengths_tensor && (flags.has("lengths") || flags.has("regions")),
-       "--lengths-tensor goes with neither --lengths nor --regions"},
-      {flags.mask_tensor && flags.has("mask"), "--mask and --mask-tensor are two masks; give one"},
+      {flags.side_members.contains("lengths") && flags.has("regions"),
+       "--lengths-tensor and --regions are both set; give one"},
       {flags.has("spatial_scale") && !flags.has("regions"), "--spatial-scale needs --regions"},
       {flags.has("index_dtype") && !flags.has("return_indices"), "--index-dtype needs --indices"},
   };
   for (const auto& [applies, message] : conflicts) {
     if (applies) return absl::InvalidArgumentError(message);
   }
+  for (const auto& [field, member] : flags.side_members) {
+    if (!flags.has(field)) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("--", field, " and --", field, "-tensor are both set; give one"));
+  }
   return absl::OkStatus();
 }
 
-// The spec of one --size, or of none. Its spans are empty lists, one for each axis.
+// Gives the spec the windows that one level of a pyramid has in the input.
+absl::Status SetLevel(const SpecFlags& flags, size_t level, int axes, Spec& spec) {
+  if (PoolsLevelBefore(spec) &&
+      (flags.has_or_names_member("mask") || spec.return_counts || spec.min_count > 0)) {
+    return absl::InvalidArgumentError(
+        "--factors makes each level of a mode or median from the one before, so it takes no mask, "
+        "--return-counts or --min-count; leave cells out by --ignore");
+  }
+  ADAPTPOOL_RETURN_IF_ERROR(
+      FindSpecField("kernel")->Parse("--factors", *flags.factors, axes, spec));
+  spec.ceil_mode = true;
+  for (int64_t& kernel : spec.kernel) {
+    const int64_t factor = kernel;
+    bool valid = factor > 0;
+    for (size_t i = 0; valid && i < level; ++i)
+      valid = !__builtin_mul_overflow(kernel, factor, &kernel);
+    if (!valid) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--factors has ", factor, ", but each must be at least 1, and its power ",
+                       flags.levels, " below 2^63"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The spec of one --size or level, or of none. Its spans are empty lists, one for each axis.
 absl::StatusOr<Spec> ParseSpec(const SpecFlags& flags, size_t level) {
   Spec spec;
   ADAPTPOOL_ASSIGN_OR_RETURN(int axes, ParseOperator(flags.fields.at("reduction").front(), spec));
@@ -67,10 +99,14 @@ absl::StatusOr<Spec> ParseSpec(const SpecFlags& flags, size_t level) {
     // If --op did not say, the kernel does, which comes before the stride and its like.
     if (axes == 0) axes = CountPooledAxes(spec);
   }
-  if (flags.has("spans")) spec.spans.resize(flags.fields.at("spans").size());
+  if (flags.factors) ADAPTPOOL_RETURN_IF_ERROR(SetLevel(flags, level, axes, spec));
+  const std::string given = flags.has("spans") ? "spans" : "offsets";
+  spec.spans.resize(flags.has(given) ? flags.fields.at(given).size()
+                                     : flags.side_members.count(given));
   if (axes != 0 && axes != CountPooledAxes(spec)) {
-    return absl::InvalidArgumentError(absl::StrCat("--spans needs a file for each of the ", axes,
-                                                   " pooled axes, but has ", spec.spans.size()));
+    return absl::InvalidArgumentError(absl::StrCat("--", given, " needs a file for each of the ",
+                                                   axes, " pooled axes, but has ",
+                                                   spec.spans.size()));
   }
   return spec;
 }
@@ -88,7 +124,7 @@ absl::Status CheckWithoutInput(const SpecFlags& flags, Spec spec) {
   for (const int64_t size : spec.output_size) input.shape.push_back(std::max<int64_t>(size, 1));
   input.shape.insert(input.shape.end(), spec.spans.size(), 1);
   spec.axis.reset();
-  if (flags.has("lengths") || flags.lengths_tensor) spec.lengths = std::vector<int64_t>{0};
+  if (flags.has_or_names_member("lengths")) spec.lengths = std::vector<int64_t>{0};
   if (flags.has("regions")) spec.regions = std::vector<Region>(1);
   const float one = 1;
   if (flags.has("weights")) {
@@ -162,7 +198,8 @@ std::string FlagOf(const SpecField& field) {
 
 absl::StatusOr<std::vector<Spec>> SpecsFromFlags(const SpecFlags& flags) {
   ADAPTPOOL_RETURN_IF_ERROR(CheckFlagsAgree(flags));
-  std::vector<Spec> specs(flags.has("output_size") ? flags.fields.at("output_size").size() : 1);
+  std::vector<Spec> specs(flags.has("output_size") ? flags.fields.at("output_size").size()
+                                                   : flags.levels);
   for (size_t level = 0; Spec& spec : specs) {
     ADAPTPOOL_ASSIGN_OR_RETURN(spec, ParseSpec(flags, level++));
     ADAPTPOOL_RETURN_IF_ERROR(CheckWithoutInput(flags, spec));
@@ -179,11 +216,16 @@ std::vector<std::string> SpecFiles(const SpecFlags& flags) {
   return files;
 }
 
-absl::Status LoadSpecFiles(const SpecFlags& flags, std::span<Spec> specs) {
+void ClearStandIns(const SpecField& field, std::span<Spec> specs) {
+  if (!field.is_tensor_per_axis()) return;
   for (Spec& spec : specs) spec.spans.clear();
+}
+
+absl::Status LoadSpecFiles(const SpecFlags& flags, std::span<Spec> specs) {
   for (const auto& [name, paths] : flags.fields) {
     const SpecField& field = *FindSpecField(name);
     if (!field.is_tensor()) continue;
+    ClearStandIns(field, specs);
     for (const std::string& path : paths) {
       ADAPTPOOL_RETURN_IF_ERROR(
           InContext(absl::StrCat(FlagOf(field), " ", path), LoadOnlyMember(field, path, specs)));

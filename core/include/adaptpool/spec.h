@@ -122,6 +122,9 @@ absl::StatusOr<std::vector<int64_t>> LengthsFromTensor(const TensorView& tensor)
 // Reads one entry of `Spec::spans` from a tensor [K,2] of any dtype that holds whole numbers.
 absl::StatusOr<std::vector<Window>> SpansFromTensor(const TensorView& tensor);
 
+// The same from a tensor [K+1] of offsets, which gives the windows [offsets[i], offsets[i + 1]).
+absl::StatusOr<std::vector<Window>> SpansFromOffsets(const TensorView& tensor);
+
 // Reads `Spec::regions` from a tensor [K,5] of any dtype, whose rows are (batch, x1, y1, x2, y2).
 absl::StatusOr<std::vector<Region>> RegionsFromTensor(const TensorView& tensor);
 

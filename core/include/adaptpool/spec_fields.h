@@ -65,10 +65,12 @@ struct SpecField {
   // tensor's bytes and their owner. An error starts with the field's name.
   absl::Status Load(const Mask& tensor, Spec& spec) const;
 
-  const char* name;  // As in `Spec` and on the wire.
+  const char* name;  // As in `Spec` and on the wire, unless it `holds_offsets`.
   Member member;
   const char* topic;  // A heading for it and its like, in a list of the fields.
   const char* help;
+  // It is another way to give spans: the K + 1 edges of K windows that follow each other.
+  bool holds_offsets = false;
 };
 
 std::span<const SpecField> SpecFields();
@@ -82,6 +84,10 @@ int CountPooledAxes(const Spec& spec);
 // What `channels_last` means: sets `axis`, so that the axes before the last one are pooled. The
 // spec must have its windows already, and no `axis`.
 absl::Status SetChannelsLast(Spec& spec);
+
+// For a spec whose spans came as offsets. Names one that leaves its axis, where a plan would name
+// the span.
+absl::Status CheckOffsetsFit(const TensorInfo& input, const Spec& spec);
 
 // One or more whole numbers: 5,7 or 5x7 or "(5, 7)" or "[5.0 7.0]". With `may_keep`, an entry may
 // also be none, null or -1, which give kKeepSize. An error calls the text `label`.

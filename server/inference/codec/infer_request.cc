@@ -54,7 +54,7 @@ absl::Status CheckWindowsSuit(const Model& model, const Spec& spec) {
   if (spec.spans.empty() && (model.adaptive ? spec.output_size : spec.kernel).empty()) {
     return absl::InvalidArgumentError(absl::StrCat(model.name, " needs the parameter ",
                                                    model.adaptive ? "output_size" : "kernel",
-                                                   ", or else spans"));
+                                                   ", or else spans or offsets"));
   }
   if (CountPooledAxes(spec) == model.axes) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(model.name, " needs spans for each of its ",
@@ -148,14 +148,21 @@ absl::Status AddToJob(const InferRequest& request, Job& job) {
     return absl::InvalidArgumentError("the request has no tensor named input");
   }
   Spec spec = request.options.spec;
+  bool has_offsets = false;
   for (const auto& [name, input] : request.inputs) {
     ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(input.info, input.data.size(), name.c_str()));
     if (name == "input") continue;
-    ADAPTPOOL_RETURN_IF_ERROR(AddToSpec(input, *SpecInputs(request.model).at(name), spec));
+    const SpecField& field = *SpecInputs(request.model).at(name);
+    if (has_offsets && field.is_tensor_per_axis() && !field.holds_offsets) {
+      return absl::InvalidArgumentError("offsets and spans are both given; use one for all axes");
+    }
+    has_offsets |= field.holds_offsets;
+    ADAPTPOOL_RETURN_IF_ERROR(AddToSpec(input, field, spec));
   }
   ADAPTPOOL_RETURN_IF_ERROR(CheckWindowsSuit(request.model, spec));
   if (request.options.channels_last) ADAPTPOOL_RETURN_IF_ERROR(SetChannelsLast(spec));
   const InferInput& input = request.inputs.at("input");
+  if (has_offsets) ADAPTPOOL_RETURN_IF_ERROR(CheckOffsetsFit(input.info, spec));
   const bool all_binary = std::ranges::all_of(request.outputs, &RequestedOutput::binary);
   const absl::Status status =
       job.Add(input.info, {&spec, 1}, input.data.spans(), all_binary ? nullptr : JsonBytes);

@@ -140,10 +140,11 @@ TEST(RequestTest, TheRequestWithEveryFieldHasEveryFieldOfASpec) {
 
 TEST(RequestTest, TheTableOfFieldsHasEveryFieldOfASpec) {
   for (const SpecField& field : SpecFields()) {
-    EXPECT_NE(v1::Spec::descriptor()->FindFieldByName(field.name), nullptr) << field.name;
+    EXPECT_EQ(v1::Spec::descriptor()->FindFieldByName(field.name) == nullptr, field.holds_offsets)
+        << field.name;
   }
-  // Only the wire needs ignore_int64 and ignore_uint64.
-  EXPECT_EQ(std::ssize(SpecFields()) + 2, v1::Spec::descriptor()->field_count());
+  // Only the wire needs ignore_int64 and ignore_uint64, and only the table has offsets.
+  EXPECT_EQ(std::ssize(SpecFields()) + 2 - 1, v1::Spec::descriptor()->field_count());
 }
 
 // The command's records of its outputs know a spec by these bytes.

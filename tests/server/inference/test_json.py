@@ -58,6 +58,7 @@ def test_health_and_metadata(server):
     ("path", "body", "status", "words"),
     [
         ("/", None, 404, "/v2/models/"),
+        ("/v2/models/mean_pool1d", None, 404, "for a mean, write avg"),
         ("/v2/models/max_pool4d/ready", None, 404, "no model 'max_pool4d'"),
         ("/v2/models/max_pool1d/versions/2/infer", TINY, 404, "no version '2'"),
         (MAX_1D, None, 405, "allows POST"),
@@ -145,6 +146,19 @@ def test_spans_are_an_input_for_each_axis(server, model):
     assert {y["name"]: y["data"] for y in outputs} == {"output": [19, 0], "counts": [4, 2]}
     assert "spans for each of its 2 axes" in infer(spans_1=[[0, 1]])["error"]
     assert "spans_0, spans_1" in infer(spans=[[0, 1]])["error"]
+
+
+def test_offsets_are_an_input_in_place_of_spans(server):
+    def infer(model, **arrays):
+        arrays = {name: np.int32(own) for name, own in arrays.items()} | {"input": X}
+        inputs = [describe(name, a) | {"data": a.tolist()} for name, a in arrays.items()]
+        return fetch(server, f"/v2/models/{model}/infer", json.dumps({"inputs": inputs}))
+
+    assert data_of(infer("max_pool1d", offsets=[0, 1, 1, 4])) == [1, 0, 5, 8, 0, 7]
+    assert data_of(infer("sum_pool2d", offsets_0=[0, 2], offsets_1=[1, 2, 4])) == [8, 19]
+    assert "offsets[2] is 1" in infer("max_pool1d", offsets=[0, 2, 1]).json["error"]
+    assert "offsets[1] is 5" in infer("max_pool1d", offsets=[0, 5]).json["error"]
+    assert "both given" in infer("sum_pool2d", spans_0=[[0, 2]], offsets_1=[0, 4]).json["error"]
 
 
 def test_each_input_and_output_is_json_or_binary_by_its_own_choice(server):
