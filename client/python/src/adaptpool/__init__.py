@@ -11,7 +11,9 @@ from adaptpool._dispatch import pool
 from adaptpool._errors import (
     DeadlineExceededError,
     Error,
+    FailedPreconditionError,
     InvalidArgumentError,
+    NotFoundError,
     ResourceExhaustedError,
     UnavailableError,
 )
@@ -33,7 +35,7 @@ from adaptpool._functions import (
 from adaptpool._local import explain, get_num_threads, set_num_threads
 from adaptpool._pyramid import pyramid
 from adaptpool._reports import AxisExplanation, FixedPool, Limits, Recipe, ServerInfo
-from adaptpool._request import Request, Result
+from adaptpool._request import File, Request, Result
 from adaptpool._spec import Spec
 
 if TYPE_CHECKING:
@@ -55,9 +57,12 @@ __all__ = [
     "Client",
     "DeadlineExceededError",
     "Error",
+    "FailedPreconditionError",
+    "File",
     "FixedPool",
     "InvalidArgumentError",
     "Limits",
+    "NotFoundError",
     "Recipe",
     "Request",
     "ResourceExhaustedError",

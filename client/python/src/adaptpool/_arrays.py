@@ -189,6 +189,6 @@ class Array:
             return result.view(sys.modules["torch"].bfloat16)
         if "ml_dtypes" not in sys.modules:
             raise InvalidArgumentError(
-                "output_dtype is bfloat16, which NumPy lacks: import ml_dtypes"
+                "the output is bfloat16, which NumPy lacks: import ml_dtypes, or set output_dtype"
             )
         return self._import(bits.view(sys.modules["ml_dtypes"].bfloat16))

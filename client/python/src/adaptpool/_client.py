@@ -14,12 +14,13 @@ from adaptpool import _functions, _pyramid
 from adaptpool._arrays import Array, is_dask
 from adaptpool._dispatch import pool_lazily
 from adaptpool._remote.calls import Call, Outcome, Session
+from adaptpool._remote.metadata import merge
 from adaptpool._remote.replicas import FilePath, Replicas
 from adaptpool._remote.shared_memory import SharedMemory, socket_path
 from adaptpool._remote.waiting import Asyncio, Blocking, finish
 from adaptpool._remote.wire import Job
 from adaptpool._reports import AxisExplanation, ServerInfo
-from adaptpool._request import ArrayT, Request, Result
+from adaptpool._request import ArrayT, Metadata, Request, Result
 from adaptpool._spec import Size, Spec
 
 _P = ParamSpec("_P")
@@ -83,6 +84,7 @@ class _BaseClient:
         tls_ca: FilePath | None = None,
         tls_cert: FilePath | None = None,
         tls_key: FilePath | None = None,
+        metadata: Metadata | None = None,
     ) -> None:
         """Checks the options and the TLS files. Connecting is left to the first call.
 
@@ -97,13 +99,16 @@ class _BaseClient:
             tls_ca: A PEM file of the authorities to trust.
             tls_cert: A PEM certificate for mutual TLS.
             tls_key: Its key. All three files are read again when they change.
+            metadata: Headers for every call, such as a gateway's token. A call's own `metadata`
+                adds to them, or replaces those with its keys. A pickle of the client holds them.
         """
         if target is None:
             target = os.environ.get("ADAPTPOOL_SERVER") or "127.0.0.1:50051"
         self.target = target
         paths = {"tls_ca": tls_ca, "tls_key": tls_key, "tls_cert": tls_cert}
         files = {name: p if p is None else os.path.abspath(p) for name, p in paths.items()}
-        self._options: Any = {"timeout": timeout, "retry_for": retry_for, "tls": tls} | files
+        options = {"timeout": timeout, "retry_for": retry_for, "tls": tls} | files
+        self._options: Any = options | {"metadata": merge((), metadata)}
         replicas = Replicas(target, list(files.values()) if tls or any(files.values()) else [])
         memory_path = None if replicas.tls_files else socket_path(target)
         self._memory = SharedMemory(memory_path) if memory_path else None
@@ -130,8 +135,9 @@ class _BaseClient:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.target!r})"
 
-    def _call(self, timeout: float | None) -> Call:
-        return Call(self._session, self._options["timeout"] if timeout is None else timeout)
+    def _call(self, timeout: float | None, metadata: Metadata | None) -> Call:
+        timeout = self._options["timeout"] if timeout is None else timeout
+        return Call(self._session, timeout, merge(self._options["metadata"], metadata))
 
 
 class AsyncClient(_BaseClient, contextlib.AbstractAsyncContextManager["AsyncClient"]):
@@ -144,31 +150,48 @@ class AsyncClient(_BaseClient, contextlib.AbstractAsyncContextManager["AsyncClie
         *,
         name: str | None = None,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[Result[ArrayT]]:
-        """Returns one result per spec. The input may have any size, and is sent once."""
+        """Returns one result per spec. The input may have any size, and is sent once.
+
+        In its place, a `File` names a tensor that the server reads for itself.
+        """
         if is_dask(input) and isinstance(self._session.waiting, Blocking):
-            return pool_lazily(self.pool, input, specs, name=name, timeout=timeout)
-        return await self._call(timeout).pool(Job(Request(input, specs, name)))
+            return pool_lazily(
+                self.pool, input, specs, name=name, timeout=timeout, metadata=metadata
+            )
+        return await self._call(timeout, metadata).pool(Job(Request(input, specs, name)))
 
     async def pool_batch(
-        self, requests: Iterable[Request[ArrayT]], *, timeout: float | None = None
+        self,
+        requests: Iterable[Request[ArrayT]],
+        *,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[Outcome[ArrayT]]:
         """Returns, for each request, its results or the error that it alone failed with.
 
         Small requests travel together. A failure of the whole batch, such as a timeout, is raised.
         Unless `requests` is a sequence, each input is copied as it is taken.
         """
-        return await self._call(timeout).pool_batch(requests)
+        return await self._call(timeout, metadata).pool_batch(requests)
 
     async def explain(
-        self, input_size: Size, output_size: Size, *, timeout: float | None = None
+        self,
+        input_size: Size,
+        output_size: Size,
+        *,
+        timeout: float | None = None,
+        metadata: Metadata | None = None,
     ) -> list[AxisExplanation]:
         """Returns each axis's windows, and the fixed pool that equals them if there is one."""
-        return await self._call(timeout).explain(input_size, output_size)
+        return await self._call(timeout, metadata).explain(input_size, output_size)
 
-    async def get_info(self, *, timeout: float | None = None) -> ServerInfo:
+    async def get_info(
+        self, *, timeout: float | None = None, metadata: Metadata | None = None
+    ) -> ServerInfo:
         """Returns the server's version and limits."""
-        return await self._call(timeout).get_info()
+        return await self._call(timeout, metadata).get_info()
 
     async def close(self) -> None:
         """As `Client.close`."""

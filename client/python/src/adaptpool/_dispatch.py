@@ -7,7 +7,7 @@ from typing import Any, ParamSpec
 
 from adaptpool import _local
 from adaptpool._arrays import is_dask
-from adaptpool._request import ArrayT, Result
+from adaptpool._request import ArrayT, Metadata, Result
 from adaptpool._spec import Spec, dtype_name
 
 _P = ParamSpec("_P")
@@ -15,8 +15,9 @@ _P = ParamSpec("_P")
 _SHARED_DOC = """{}
 
 The input is a CPU array of any library and dtype. A Dask array gives a lazy one, except on an
-`AsyncClient`. `client` pools on a server, `name` is a label for its log, and `timeout` is the
-seconds allowed for the call. `Spec` describes the other arguments.
+`AsyncClient`. `client` pools on a server, which may read a `File` as the input. `name` is a label
+for its log, `metadata` has headers for it, and `timeout` is the seconds allowed for the call.
+`Spec` describes the other arguments.
 """
 
 
@@ -26,8 +27,9 @@ def pool(
     *,
     name: str | None = None,
     timeout: float | None = None,
+    metadata: Metadata | None = None,
 ) -> list[Result[ArrayT]]:
-    """Returns one result per spec, and reads the input once. `name` is for a server's log alone."""
+    """Returns one result per spec, and reads the input once. `name` and `metadata` are unused."""
     if timeout is None and (usual := _local.engine.recall(_local.usual_job, input, (specs,))):
         return usual  # type: ignore[no-any-return]
     if is_dask(input):
@@ -99,13 +101,16 @@ def as_function(
         client: Any = None,
         name: str | None = None,
         timeout: float | None = None,
+        metadata: Metadata | None = None,
         **named: Any,
     ) -> Any:
         is_usual = client is None and timeout is None
         if is_usual and (usual := _local.engine.recall(prepare, input, (given, named))) is not None:
             return usual
         turns = [[spec(input, given, named)]]
-        return pool_in_turn(input, turns, _arrays, client, name=name, timeout=timeout)
+        return pool_in_turn(
+            input, turns, _arrays, client, name=name, timeout=timeout, metadata=metadata
+        )
 
     function.__module__ = "adaptpool"  # It is pickled by its name.
     function.__name__ = function.__qualname__ = own_name

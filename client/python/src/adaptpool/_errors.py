@@ -27,6 +27,18 @@ class InvalidArgumentError(Error, ValueError):
     _code_name = "INVALID_ARGUMENT"
 
 
+class NotFoundError(Error, FileNotFoundError):
+    """The server's sources have no such `File`."""
+
+    _code_name = "NOT_FOUND"
+
+
+class FailedPreconditionError(Error):
+    """A `File` changed while the server read it."""
+
+    _code_name = "FAILED_PRECONDITION"
+
+
 class ResourceExhaustedError(Error):
     """The job is above a limit of the server. Sending it again does not help."""
 

@@ -21,7 +21,7 @@ import numpy as np
 from adaptpool._arrays import Array
 from adaptpool._dispatch import as_function
 from adaptpool._errors import InvalidArgumentError
-from adaptpool._request import ArrayT
+from adaptpool._request import ArrayT, Metadata
 from adaptpool._spec import Reduction, Size, Spec, WindowRule, entries
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _Sizes = int | Sequence[int]
 
 
 class Options(TypedDict, total=False):
-    """What every function takes by name. All but the last three are fields of `Spec`."""
+    """What every function takes by name. All but the last four are fields of `Spec`."""
 
     mask: Any
     ignore: float | None
@@ -43,6 +43,7 @@ class Options(TypedDict, total=False):
     client: Any
     name: str | None
     timeout: float | None
+    metadata: Metadata | None
 
 
 class FixedOptions(Options, total=False):

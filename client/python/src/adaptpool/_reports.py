@@ -51,3 +51,4 @@ class ServerInfo:
     simd_target: str
     limits: Limits
     shared_memory: bool
+    sources: list[str]

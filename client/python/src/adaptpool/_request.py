@@ -1,16 +1,34 @@
 """What a call takes and gives, wherever it runs."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
+from adaptpool._errors import InvalidArgumentError
 from adaptpool._spec import Spec
 
 ArrayT = TypeVar("ArrayT")
+Metadata: TypeAlias = Mapping[str, str | bytes]
 
 # A longer timeout is none: grpcio takes a deadline that it cannot count to as already passed.
 _LONGEST_TIMEOUT_SECONDS = 365 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class File:
+    """An input that a server reads for itself. Its results are NumPy arrays.
+
+    Attributes:
+        name: `NAME/path` of a .npy, .npz or .safetensors file in the server's `--source NAME=DIR`.
+        member: The tensor's name in an archive that holds several.
+    """
+
+    name: str | os.PathLike[str]
+    member: str | None = None
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InvalidArgumentError(f"{self} can only be the input of a call to a server")
 
 
 @dataclass(frozen=True, eq=False)

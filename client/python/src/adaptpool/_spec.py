@@ -152,13 +152,13 @@ def check_explained_sizes(input_size: Size, output_size: Size) -> tuple[list[int
     return lengths, _sizes(output_size, "output_size", len(lengths))
 
 
-def check_specs(specs: Spec | Sequence[Spec], shape: tuple[int, ...]) -> list[Fields]:
-    """Checks only what the fields cannot carry to the engine, here or on a server."""
+def check_specs(specs: Spec | Sequence[Spec], shape: tuple[int, ...] | None) -> list[Fields]:
+    """Checks only what the fields cannot carry to the engine. A `File` has no `shape` here."""
     listed = [specs] if isinstance(specs, Spec) else specs
     return [_check_spec(spec, shape, f"specs[{i}]") for i, spec in enumerate(listed)]
 
 
-def _check_spec(spec: Spec, shape: tuple[int, ...], field: str) -> Fields:
+def _check_spec(spec: Spec, shape: tuple[int, ...] | None, field: str) -> Fields:
     if not isinstance(spec, Spec):
         raise InvalidArgumentError(f"{field} is {spec!r}, but must be an adaptpool.Spec")
     fields = {
@@ -178,10 +178,9 @@ def _check_spec(spec: Spec, shape: tuple[int, ...], field: str) -> Fields:
             raise InvalidArgumentError(f"{field} has both axis and channels_last, but may have one")
         fields["axis"] = -(axes + 1)
     # On the wire an empty list is no list, so these would pool the padding too.
-    if fields.get("lengths") == [] and shape and shape[0] > 0:
-        raise InvalidArgumentError(
-            f"{field}.lengths has 0 entries, but the input has {shape[0]} items"
-        )
+    if fields.get("lengths") == [] and (shape is None or any(shape[:1])):
+        needs = f"has {shape[0]} items" if shape else "is a file"
+        raise InvalidArgumentError(f"{field}.lengths has 0 entries, but the input {needs}")
     return {name: value for name, value in fields.items() if value != []}
 
 

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 import grpc
 
 from adaptpool import _errors
+from adaptpool._remote.metadata import Pairs
 from adaptpool._remote.replicas import Replicas
 from adaptpool._remote.retries import Retries, is_transient
 from adaptpool._remote.shared_memory import RANGES_BYTES, SharedCall, SharedMemory
@@ -31,6 +32,13 @@ _BATCH_ITEMS = 1024
 # A larger job is done sooner alone, in shared memory, than it is sent in a batch.
 _BATCH_BYTES_BESIDE_SHARED_MEMORY = 256 << 10
 _SERVICE = "/adaptpool.v1.PoolingService/"
+# Those that one request of a batch may fail with alone.
+_ITEM_ERRORS = (
+    _errors.InvalidArgumentError,
+    _errors.ResourceExhaustedError,
+    _errors.NotFoundError,
+    _errors.FailedPreconditionError,
+)
 
 _T = TypeVar("_T")
 Outcome: TypeAlias = list[Result[_T]] | _errors.Error
@@ -51,8 +59,8 @@ class Session:
 class Call:
     """One method call of a client, whose deadline covers all of its RPCs."""
 
-    def __init__(self, session: Session, timeout: float | None) -> None:
-        self._session = session
+    def __init__(self, session: Session, timeout: float | None, metadata: Pairs) -> None:
+        self._session, self._metadata = session, metadata
         timeout = check_timeout(timeout)
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._times_closed = session.replicas.times_closed
@@ -103,6 +111,8 @@ class Call:
         return memory if memory and memory.offered else None
 
     async def pool(self, job: Job) -> list[Result[Any]]:
+        if job.is_file:
+            return await self._pool_by_grpc(job)
         memory, bits = self._session.memory, job.input.bits
         is_shared_view = memory and not bits.flags.c_contiguous and memory.find(bits)
         if is_shared_view and (dense := job.in_memory_order()):
@@ -149,13 +159,13 @@ class Call:
     async def _stream(self, job: Job, limit: int) -> list[Result[Any]]:
         if (header_bytes := job.header.message_bytes) > limit:
             raise _errors.ResourceExhaustedError(
-                f"the specs with their masks and spans take {header_bytes} bytes, but "
+                f"the specs with their masks, weights and spans take {header_bytes} bytes, but "
                 f"--max-message-size is {limit}; split the job, or leave cells out by ignore"
             )
 
         async def rpc(channel: Any, timeout: float | None) -> Reply:
             messages = job.stream(min(_CHUNK_BYTES, limit - FRAMING_BYTES))
-            call = channel.stream_stream(_SERVICE + "PoolStream")(messages, timeout)
+            call = channel.stream_stream(_SERVICE + "PoolStream")(messages, timeout, self._metadata)
             try:
                 return await self._session.waiting.run(partial(Reply(job).read_stream, call))
             finally:
@@ -166,7 +176,7 @@ class Call:
     async def _pool_alone(self, job: Job) -> Outcome[Any]:
         try:
             return await self.pool(job)
-        except (_errors.InvalidArgumentError, _errors.ResourceExhaustedError) as error:
+        except _ITEM_ERRORS as error:
             return error
 
     async def _pool_group(self, jobs: list[Job]) -> list[Outcome[Any]]:
@@ -192,7 +202,7 @@ class Call:
     async def _unary(self, method: str, message: bytes) -> Any:
         unary, path = self._session.waiting.unary, _SERVICE + method
         return await self._send(
-            lambda channel, left: unary(channel.unary_unary(path), message, left)
+            lambda channel, left: unary(channel.unary_unary(path), message, left, self._metadata)
         )
 
     async def _send(self, rpc: Callable[[Any, float | None], Awaitable[_T]]) -> _T:

@@ -24,8 +24,8 @@ class Blocking:
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
-    async def unary(self, method: Any, message: bytes, timeout: float | None) -> Any:
-        return method(message, timeout)
+    async def unary(self, method: Any, *arguments: Any) -> Any:
+        return method(*arguments)
 
     async def run(self, work: Callable[[], _T], *_: Any) -> _T:
         return work()
@@ -38,8 +38,8 @@ class Asyncio:
 
     sleep = staticmethod(asyncio.sleep)
 
-    async def unary(self, method: Any, message: bytes, timeout: float | None) -> Any:
-        call = method.future(message, timeout)
+    async def unary(self, method: Any, *arguments: Any) -> Any:
+        call = method.future(*arguments)
         ended: Future[None] = Future()
         ended.set_running_or_notify_cancel()
         call.add_done_callback(lambda _: ended.set_result(None))

@@ -21,7 +21,7 @@ from adaptpool import _errors, _reports
 from adaptpool._arrays import STORAGE, Array
 from adaptpool._masked_arrays import MaskedJob
 from adaptpool._remote.axis_order import dense_order, pooled_axes
-from adaptpool._request import Request, Result
+from adaptpool._request import File, Request, Result
 from adaptpool._spec import Fields, Spec, check_specs
 from adaptpool.v1 import pooling_pb2 as pb
 
@@ -98,6 +98,19 @@ class _Header:
         return STORAGE[self._dtype].itemsize * max(1, elements)
 
 
+class _FileHeader(_Header):
+    """A request that names its input, and so is complete."""
+
+    def __init__(self, specs: list[Fields], file: File, name: str | None) -> None:
+        super().__init__(specs, "uint8", (), name)
+        named = pb.File(name=os.fsdecode(file.name), member=file.member)
+        self._file = pb.PoolRequest(file=named).SerializeToString()
+        self.message_bytes += len(self._file)
+
+    def request(self, data: _Parts) -> _Parts:
+        return [self._file, self._rest]
+
+
 # Checking and encoding take as long as the rest of a small call in shared memory.
 @functools.lru_cache(maxsize=256)
 def _kept_header(spec: bytes, dtype: str, shape: tuple[int, ...], name: str | None) -> _Header:
@@ -123,8 +136,9 @@ class Job:
     read_error: Exception | None = None
 
     def __init__(self, request: Request[Any]) -> None:
+        self.is_file = isinstance(request.input, File)
         try:
-            self.input = Array(request.input, "input")
+            self.input = Array(np.empty(0) if self.is_file else request.input, "input")
             self.header = self._encode(request)
         except (TypeError, ValueError) as error:
             raise _errors.malformed(error) from None
@@ -132,7 +146,10 @@ class Job:
         self.message_bytes = self.input_bytes + self.header.message_bytes
 
     def _encode(self, request: Request[Any]) -> _Header:
-        spec, rest = request.specs, (self.input.dtype, self.input.shape, _encode_name(request.name))
+        name = _encode_name(request.name)
+        if self.is_file:
+            return _FileHeader(check_specs(request.specs, None), request.input, name)
+        spec, rest = request.specs, (self.input.dtype, self.input.shape, name)
         if self.input.masked is None and isinstance(spec, Spec) and _is_plain(spec):
             return _kept_header(marshal.dumps(vars(spec), 2), *rest)
         specs = check_specs(request.specs, self.input.shape)
@@ -176,6 +193,8 @@ def decode_report(kind: Any, message: Any) -> Any:
         field, value = message.DESCRIPTOR.fields_by_name[name], getattr(message, name)
         if name == "windows":
             return [(window.start, window.end) for window in value]
+        if name == "sources":
+            return list(value)
         if (field.message_type or field.containing_oneof) and not message.HasField(name):
             return None
         inner = field.message_type and getattr(_reports, field.message_type.name)
