@@ -1,20 +1,39 @@
 #include "server/inference/http_service.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "adaptpool/status_macros.h"
 #include "server/inference/codec/json_messages.h"
+#include "server/inference/codec/open_api.h"
 #include "server/inference/http_call.h"
 
 namespace adaptpool::server {
 namespace {
 
 struct Route {
-  enum class Kind : uint8_t { kServerMetadata, kLive, kReady, kModelMetadata, kModelReady, kInfer };
+  enum class Kind : uint8_t {
+    kServerMetadata,
+    kLive,
+    kReady,
+    kModelMetadata,
+    kModelReady,
+    kInfer,
+    kIndex,
+    kOpenApi
+  };
+
+  std::vector<std::string> methods() const {
+    if (kind == Kind::kInfer) return {"POST"};
+    // Triton's clients ask for the index by POST.
+    if (kind == Kind::kIndex) return {"GET", "HEAD", "POST"};
+    return {"GET", "HEAD"};
+  }
 
   Kind kind;
   absl::StatusOr<Model> model = Model();
@@ -27,6 +46,8 @@ absl::StatusOr<Route> FindRoute(const std::string& path) {
   if (all == Segments{"v2"}) return Route{Kind::kServerMetadata};
   if (all == Segments{"v2", "health", "live"}) return Route{Kind::kLive};
   if (all == Segments{"v2", "health", "ready"}) return Route{Kind::kReady};
+  if (all == Segments{"v2", "repository", "index"}) return Route{Kind::kIndex};
+  if (all == Segments{"v2", "openapi.json"}) return Route{Kind::kOpenApi};
   if (all.size() >= 3 && all[0] == "v2" && all[1] == "models") {
     const bool has_version = all.size() >= 5 && all[3] == "versions";
     const absl::StatusOr<Model> model = FindModel(all[2], has_version ? all[4] : "");
@@ -35,9 +56,9 @@ absl::StatusOr<Route> FindRoute(const std::string& path) {
     if (rest == Segments{"ready"}) return Route{Kind::kModelReady, model};
     if (rest == Segments{"infer"}) return Route{Kind::kInfer, model};
   }
-  return absl::NotFoundError(
-      absl::StrCat("there is nothing at ", path,
-                   "; to pool, POST to a path such as /v2/models/max_pool2d/infer"));
+  return absl::NotFoundError(absl::StrCat(
+      "there is nothing at ", path,
+      "; to pool, POST to a path such as /v2/models/max_pool2d/infer, and see /v2/openapi.json"));
 }
 
 absl::StatusOr<std::string> AnswerQuery(const Route& route, const Admission& admission) {
@@ -45,8 +66,10 @@ absl::StatusOr<std::string> AnswerQuery(const Route& route, const Admission& adm
   ADAPTPOOL_ASSIGN_OR_RETURN(const Model model, route.model);
   if (route.kind == Kind::kServerMetadata) return EncodeJson(DescribeServer());
   if (route.kind == Kind::kModelMetadata) return EncodeJson(DescribeModel(model));
+  if (route.kind == Kind::kOpenApi) return OpenApiDescription();
   if (route.kind == Kind::kLive) return R"({"live":true})";
   if (admission.draining()) return absl::UnavailableError("the server is stopping");
+  if (route.kind == Kind::kIndex) return EncodeJsonModelIndex();
   if (route.kind == Kind::kReady) return R"({"ready":true})";
   return absl::StrCat(R"({"name":")", model.name, R"(","ready":true})");
 }
@@ -62,8 +85,8 @@ void AnswerHttp(Backend& backend, HttpExchange& exchange) {
   // A query takes constant time, so it is answered at once and never refused as busy.
   CallRecord record = {.method = Method::kHttpQuery};
   HttpReply reply;
-  if (route.ok() && (infers || (head->method != "GET" && head->method != "HEAD"))) {
-    const char* allowed = infers ? "POST" : "GET, HEAD";
+  if (route.ok() && std::ranges::count(route->methods(), head->method) == 0) {
+    const std::string allowed = absl::StrJoin(route->methods(), ", ");
     record.status = absl::InvalidArgumentError(
         absl::StrCat("the method is ", head->method, ", but this path allows ", allowed));
     reply = ErrorReply(record.status);

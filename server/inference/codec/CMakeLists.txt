@@ -7,6 +7,7 @@ adaptpool_layer(
   json_reply.cc
   json_request.cc
   models.cc
+  open_api.cc
   parameters.cc
   protobuf_messages.cc)
 target_link_libraries(

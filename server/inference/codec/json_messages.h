@@ -28,6 +28,8 @@ absl::StatusOr<std::string> EncodeJsonReply(const InferRequest& request, const J
 std::string EncodeJsonError(const absl::Status& error);
 std::string EncodeJson(const inference::ServerMetadataResponse& metadata);
 std::string EncodeJson(const inference::ModelMetadataResponse& metadata);
+// As Triton's extension for model repositories lists them.
+std::string EncodeJsonModelIndex();
 
 }  // namespace adaptpool::server
 

@@ -88,4 +88,12 @@ std::string EncodeJson(const inference::ModelMetadataResponse& metadata) {
                       ListTensors(metadata.outputs()), "]}");
 }
 
+std::string EncodeJsonModelIndex() {
+  const auto append = [](std::string* json, const Model& model) {
+    absl::StrAppend(json, R"({"name":")", model.name, R"(","version":")", kModelVersion,
+                    R"(","state":"READY"})");
+  };
+  return absl::StrCat("[", absl::StrJoin(Models(), ",", append), "]");
+}
+
 }  // namespace adaptpool::server

@@ -33,9 +33,13 @@ std::vector<std::string> Model::OutputNames() const {
   return names;
 }
 
-absl::StatusOr<Model> FindModel(const std::string& name, const std::string& version) {
+const std::vector<Model>& Models() {
   static const auto& models = *new std::vector(ListModels());
-  for (const Model& model : models) {
+  return models;
+}
+
+absl::StatusOr<Model> FindModel(const std::string& name, const std::string& version) {
+  for (const Model& model : Models()) {
     if (model.name != name) continue;
     if (version.empty() || version == kModelVersion) return model;
     return absl::NotFoundError(

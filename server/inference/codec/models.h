@@ -23,6 +23,8 @@ struct Model {
   int axes = 1;
 };
 
+const std::vector<Model>& Models();
+
 // `version` may be empty. An error is NOT_FOUND.
 absl::StatusOr<Model> FindModel(const std::string& name, const std::string& version);
 

@@ -14,11 +14,6 @@ absl::Status ParameterError(const std::string& name, const std::string& text,
       absl::StrCat("the parameter ", name, " is '", text, "', but must be ", expected));
 }
 
-// The model gives the reduction, and the tensors are inputs.
-bool IsParameter(const SpecField& field) {
-  return !field.is_tensor() && !field.has_type<Reduction>();
-}
-
 absl::Status UnknownParameterError(const std::string& name) {
   std::string parameters;
   std::string inputs;

@@ -9,12 +9,18 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/spec.h"
+#include "adaptpool/spec_fields.h"
 #include "server/inference/codec/models.h"
 
 namespace adaptpool::server {
 
 // Each value as text, whatever its type in the message: 7 and "7" are the same.
 using Parameters = std::map<std::string, std::string>;
+
+// The model gives the reduction, and the tensors are inputs.
+inline bool IsParameter(const SpecField& field) {
+  return !field.is_tensor() && !field.has_type<Reduction>();
+}
 
 struct RequestOptions {
   Spec spec;
