@@ -115,7 +115,7 @@ func (c *Client) readBatch(ctx context.Context, items []batchItem, replies []*pb
 func (c *Client) poolAlone(ctx context.Context, item batchItem) error {
 	results, err := c.poolJob(ctx, item.job)
 	switch status.Code(err) {
-	case codes.OK, codes.InvalidArgument, codes.ResourceExhausted:
+	case codes.OK, codes.InvalidArgument, codes.ResourceExhausted, codes.NotFound, codes.FailedPrecondition:
 		*item.outcome = Outcome{Results: results, Err: err}
 		return nil
 	default:

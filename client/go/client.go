@@ -4,7 +4,7 @@
 //	x := adaptpool.Tensor[float32]{Shape: []int{1, 64, 8, 9}, Data: values}
 //	y, err := adaptpool.AdaptiveAvgPool(ctx, client, x, 5, 7)
 //
-// A call's deadline is its context's, and covers its retries.
+// A call's deadline is its context's, and covers its retries. The context's outgoing metadata is sent.
 package adaptpool
 
 import (
@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 
 	"adaptpool/client/go/internal/retries"
 )
@@ -31,6 +32,7 @@ import (
 type Client struct {
 	target   string
 	retryFor time.Duration
+	metadata metadata.MD
 	replicas []*grpc.ClientConn
 	memory   *sharedMemory
 	turn     atomic.Uint32
@@ -41,6 +43,7 @@ type Client struct {
 
 type options struct {
 	retryFor time.Duration
+	metadata metadata.MD
 	tls      *TLSFiles
 	dial     []grpc.DialOption
 }
@@ -57,6 +60,12 @@ func WithRetryFor(duration time.Duration) Option {
 // WithTLS turns TLS on. The client never falls back to plaintext.
 func WithTLS(files TLSFiles) Option {
 	return func(o *options) { o.tls = &files }
+}
+
+// WithMetadata sends these headers with every call, such as a gateway's token. The outgoing metadata
+// of a call's context adds to them, or replaces those with its keys.
+func WithMetadata(headers map[string]string) Option {
+	return func(o *options) { o.metadata = metadata.New(headers) }
 }
 
 // WithDialOptions passes options on to gRPC, such as interceptors.
@@ -78,7 +87,7 @@ func NewClient(target string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("adaptpool: %w", err)
 	}
-	c := &Client{target: target, retryFor: o.retryFor}
+	c := &Client{target: target, retryFor: o.retryFor, metadata: o.metadata}
 	if o.tls == nil {
 		c.memory = newSharedMemory(target)
 	}

@@ -11,8 +11,8 @@ import (
 // Error is the error of every failed call. [status.Code] reads its code, and [errors.Is] matches
 // it to [context.Canceled] or [context.DeadlineExceeded] if that is why it failed.
 type Error struct {
-	// InvalidArgument for a wrong request, ResourceExhausted for a job above a limit, and
-	// Unavailable if the retries ran out.
+	// InvalidArgument for a wrong request, ResourceExhausted for a job above a limit, NotFound for
+	// a [File] that is not there, and Unavailable if the retries ran out.
 	Code codes.Code
 	// The server's message.
 	Message string

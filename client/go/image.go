@@ -4,13 +4,12 @@ import (
 	"context"
 	"image"
 	"image/draw"
-	"math"
 
 	"google.golang.org/grpc/codes"
 )
 
-// PoolImage pools each channel of an image to size, by Max, Min or Avg. Means are rounded to the
-// nearest level. A whole [image.RGBA] is sent as it lies, and any other image is converted to one.
+// PoolImage pools each channel of an image to size, by any reduction but Sum. Means are rounded to
+// nearest even. A whole [image.RGBA] is sent as it lies, and any other image is converted to one.
 func PoolImage(
 	ctx context.Context, c *Client, input image.Image, reduction Reduction, size image.Point,
 ) (*image.RGBA, error) {
@@ -18,19 +17,12 @@ func PoolImage(
 		return nil, errorf(codes.InvalidArgument, "reduction is sum, which an image cannot hold")
 	}
 	spec := Spec{Reduction: reduction, OutputSize: []int{size.Y, size.X}, ChannelsLast: true}
-	results, err := c.Pool(ctx, Request{Input: pixelsOf(input), Specs: []Spec{spec}})
+	if reduction == Avg {
+		spec.OutputDtype = DtypeOf[uint8]()
+	}
+	pixels, _, err := poolOne(ctx, c, pixelsOf(input), spec)
 	if err != nil {
 		return nil, err
-	}
-	var pixels Tensor[uint8]
-	switch output := results[0].Output.(type) {
-	case Tensor[uint8]:
-		pixels = output
-	case Tensor[float32]:
-		pixels = Tensor[uint8]{Shape: output.Shape, Data: make([]uint8, len(output.Data))}
-		for i, mean := range output.Data {
-			pixels.Data[i] = uint8(math.RoundToEven(float64(mean)))
-		}
 	}
 	if len(pixels.Shape) != 3 {
 		return nil, errorf(codes.Internal, "the reply holds no image")

@@ -17,45 +17,6 @@ const (
 	chunkMessageBytes = 1 << 20
 )
 
-// AdaptiveMaxPool pools the last axes of input to outputSize, as PyTorch's adaptive_max_pool does.
-func AdaptiveMaxPool[T Element](
-	ctx context.Context, c *Client, input Tensor[T], outputSize ...int,
-) (Tensor[T], error) {
-	output, _, err := poolOne(ctx, c, input, Spec{Reduction: Max, OutputSize: outputSize})
-	return output, err
-}
-
-// AdaptiveMaxPoolWithIndices also returns each maximum's position inside the pooled axes.
-func AdaptiveMaxPoolWithIndices[T Element](
-	ctx context.Context, c *Client, input Tensor[T], outputSize ...int,
-) (Tensor[T], Tensor[int64], error) {
-	return poolOne(ctx, c, input, Spec{Reduction: Max, OutputSize: outputSize, ReturnIndices: true})
-}
-
-// AdaptiveAvgPool pools the last axes of input to outputSize, as PyTorch's adaptive_avg_pool does.
-// For integers, whose average has another type, use [Client.Pool].
-func AdaptiveAvgPool[T Float](
-	ctx context.Context, c *Client, input Tensor[T], outputSize ...int,
-) (Tensor[T], error) {
-	output, _, err := poolOne(ctx, c, input, Spec{Reduction: Avg, OutputSize: outputSize})
-	return output, err
-}
-
-func poolOne[T Element](
-	ctx context.Context, c *Client, input Tensor[T], spec Spec,
-) (output Tensor[T], indices Tensor[int64], err error) {
-	results, err := c.Pool(ctx, Request{Input: input, Specs: []Spec{spec}})
-	if err != nil {
-		return output, indices, err
-	}
-	output, ok := results[0].Output.(Tensor[T])
-	if !ok {
-		return output, indices, errorf(codes.Internal, "the reply holds a %T", results[0].Output)
-	}
-	indices, _ = results[0].Indices.(Tensor[int64])
-	return output, indices, nil
-}
-
 // Pool returns one result per spec. The input may have any size, and is sent once.
 func (c *Client) Pool(ctx context.Context, request Request) ([]Result, error) {
 	j, err := request.encode()
@@ -73,7 +34,7 @@ func (c *Client) poolJob(ctx context.Context, j job) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	streams := len(j.message.Input.Data) > streamAboveBytes || int64(j.size) > limit
+	streams := len(j.message.Input.GetData()) > streamAboveBytes || int64(j.size) > limit
 	attempt := j.unary
 	if streams {
 		attempt = j.streamWithin(limit)
@@ -104,9 +65,9 @@ func (j job) unary(ctx context.Context, service pb.PoolingServiceClient) ([]Resu
 // streamWithin returns the RPC that streams the job in messages of at most limit bytes.
 func (j job) streamWithin(limit int64) rpc[[]Result] {
 	return func(ctx context.Context, service pb.PoolingServiceClient) ([]Result, error) {
-		if headerBytes := j.size - len(j.message.Input.Data); int64(headerBytes) > limit {
-			return nil, errorf(codes.ResourceExhausted, "the specs with their masks and spans take %d bytes, but "+
-				"--max-message-size is %d; split the job, or leave cells out by ignore", headerBytes, limit)
+		if headerBytes := j.size - len(j.message.Input.GetData()); int64(headerBytes) > limit {
+			return nil, errorf(codes.ResourceExhausted, "the specs with their masks, weights and spans take %d bytes, "+
+				"but --max-message-size is %d; split the job, or leave cells out by ignore", headerBytes, limit)
 		}
 		return j.stream(ctx, service, max(1, int(min(limit, chunkMessageBytes))-framingBytes))
 	}
@@ -145,7 +106,7 @@ func (j job) upload(stream pb.PoolingService_PoolStreamClient, chunkBytes int) e
 	if err := stream.Send(&pb.PoolStreamRequest{Part: header}); err != nil {
 		return err
 	}
-	for data := range slices.Chunk(j.message.Input.Data, chunkBytes) {
+	for data := range slices.Chunk(j.message.Input.GetData(), chunkBytes) {
 		chunk := &pb.PoolStreamRequest_Chunk{Chunk: data}
 		if err := stream.Send(&pb.PoolStreamRequest{Part: chunk}); err != nil {
 			return err

@@ -2,6 +2,7 @@ package adaptpool
 
 import (
 	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -9,9 +10,39 @@ import (
 	pb "adaptpool/client/go/adaptpoolv1"
 )
 
+// Input is a [Tensor] or a [File].
+type Input interface {
+	// message returns a request that has only this input.
+	message() *pb.PoolRequest
+	// isWhole reports whether it holds as many elements as its shape says.
+	isWhole() bool
+}
+
+// File is an input that the server reads for itself. If there is none such, the code is NotFound.
+type File struct {
+	// Name is NAME/path, of a .npy, .npz or .safetensors file in the server's --source NAME=DIR.
+	Name string
+	// Member is the tensor's name in an archive that holds several.
+	Member string
+}
+
+func (f File) message() *pb.PoolRequest {
+	return &pb.PoolRequest{File: &pb.File{Name: f.Name, Member: f.Member}}
+}
+
+func (File) isWhole() bool { return false }
+
+// tensorIn returns the input's tensor, or nil if it is none.
+func tensorIn(input Input) *pb.Tensor {
+	if input == nil {
+		return nil
+	}
+	return input.message().Input
+}
+
 // Request is an input and one or more ways to pool it.
 type Request struct {
-	Input AnyTensor
+	Input Input
 	Specs []Spec
 	// Name labels the job in the server's log.
 	Name string
@@ -30,7 +61,7 @@ const framingBytes = 16
 type job struct {
 	message *pb.PoolRequest
 	size    int
-	// whole is set if the input has as many elements as its shape says.
+	// whole is set if the input is a tensor with as many elements as its shape says.
 	whole bool
 }
 
@@ -38,9 +69,13 @@ func (r Request) encode() (job, error) {
 	if r.Input == nil {
 		return job{}, errorf(codes.InvalidArgument, "input is missing")
 	}
-	message := &pb.PoolRequest{Input: encodeTensor(r.Input), Name: strings.ToValidUTF8(r.Name, "\uFFFD")}
+	message := r.Input.message()
+	message.Name = strings.ToValidUTF8(r.Name, "\uFFFD")
+	if !utf8.ValidString(message.File.GetName()) || !utf8.ValidString(message.File.GetMember()) {
+		return job{}, errorf(codes.InvalidArgument, "file is %q, which is not UTF-8", r.Input)
+	}
 	for i, spec := range r.Specs {
-		encoded, err := spec.encode(i, message.Input.Shape)
+		encoded, err := spec.encode(i, message.Input)
 		if err != nil {
 			return job{}, err
 		}
@@ -51,6 +86,9 @@ func (r Request) encode() (job, error) {
 
 // header returns the request without its input's elements.
 func (j job) header() *pb.PoolRequest {
+	if j.message.File != nil {
+		return j.message
+	}
 	input := &pb.Tensor{Dtype: j.message.Input.Dtype, Shape: j.message.Input.Shape}
 	return &pb.PoolRequest{Input: input, Specs: j.message.Specs, Name: j.message.Name}
 }

@@ -32,7 +32,7 @@ func (c *Client) share(ctx context.Context, j job) ([]Result, error) {
 	for range 2 {
 		offered, err := c.offersMemory(ctx)
 		// gRPC has the errors for a wrong amount of data, and for a message that is too large.
-		if !offered || !j.whole || int64(j.size-len(j.message.Input.Data)+rangesBytes) > c.maxMessageSize.Load() {
+		if !offered || !j.whole || int64(j.size-len(j.message.Input.GetData())+rangesBytes) > c.maxMessageSize.Load() {
 			return nil, err
 		}
 		lost := false

@@ -14,13 +14,27 @@ import (
 // Reduction is what is taken from each window.
 type Reduction int32
 
-// Max and Min keep the input's element type. So does Avg for floats; for 8- and 16-bit integers it
-// gives float32, and for wider ones float64. Sum gives int64 or uint64 for integers.
+// Max, Min, Mode and Median keep the input's element type. So does Avg for floats; for 8- and 16-bit
+// integers it gives float32, and for wider ones float64. Sum gives int64 or uint64 for integers.
 const (
 	Max = Reduction(pb.Reduction_REDUCTION_MAX)
 	Min = Reduction(pb.Reduction_REDUCTION_MIN)
 	Avg = Reduction(pb.Reduction_REDUCTION_AVG)
 	Sum = Reduction(pb.Reduction_REDUCTION_SUM)
+	// Mode is the commonest value, and of equally common ones the least.
+	Mode = Reduction(pb.Reduction_REDUCTION_MODE)
+	// Median is the middle value, and of two the lower.
+	Median = Reduction(pb.Reduction_REDUCTION_MEDIAN)
+)
+
+// WindowRule says how an adaptive Avg or Sum treats a cell on the edge between two windows.
+type WindowRule int32
+
+// With Overlap both windows take all of it, as in PyTorch. With Area each takes the share that lies
+// inside it, so sums are conserved.
+const (
+	Overlap = WindowRule(pb.WindowRule_WINDOW_RULE_OVERLAP)
+	Area    = WindowRule(pb.WindowRule_WINDOW_RULE_AREA)
 )
 
 // IndexDtype is the element type of indices.
@@ -91,10 +105,19 @@ type Spec struct {
 	// MinCount gives what a window with no cell gives.
 	ReturnCounts bool
 	MinCount     int
+
+	// OutputDtype, which [DtypeOf] gives, is any float type for Avg and Sum. For an Avg of integers it
+	// may also be the input's, which rounds the mean to nearest even.
+	OutputDtype Dtype
+	// Windows is Overlap by default for an Avg. A Sum whose sizes do not divide must choose.
+	Windows WindowRule
+	// Weights is a tensor of finite floats of at least 0, for Avg and Sum. Its shape is one that Mask
+	// may have, in which any axis may be 1.
+	Weights AnyTensor
 }
 
-// encode checks only what the message cannot carry to the server.
-func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
+// encode checks only what the message cannot carry to the server. A file's input is nil.
+func (s Spec) encode(index int, input *pb.Tensor) (*pb.Spec, error) {
 	message := &pb.Spec{
 		Reduction:     pb.Reduction(s.Reduction),
 		OutputSize:    toInt64s(s.OutputSize),
@@ -110,6 +133,8 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 		Spans:         encodeSpans(s.Spans),
 		ReturnCounts:  s.ReturnCounts,
 		MinCount:      int64(s.MinCount),
+		OutputDtype:   s.OutputDtype,
+		Windows:       pb.WindowRule(s.Windows),
 	}
 	switch {
 	case s.Axis != nil && s.ChannelsLast:
@@ -131,15 +156,18 @@ func (s Spec) encode(index int, shape []int64) (*pb.Spec, error) {
 		message.CountPadding = proto.Bool(s.CountPadding)
 	}
 	// On the wire an empty list is no list, and would pool the padding too.
-	if s.Lengths != nil && len(s.Lengths) == 0 && len(shape) > 0 && shape[0] > 0 {
+	if s.Lengths != nil && len(s.Lengths) == 0 && (input == nil || len(input.Shape) > 0 && input.Shape[0] > 0) {
 		return nil, errorf(codes.InvalidArgument,
-			"specs[%d].lengths has 0 entries, but the input has %d items", index, shape[0])
+			"specs[%d].lengths has 0 entries, but needs one for each of the input's items", index)
 	}
 	if s.SpatialScale != 0 {
 		message.SpatialScale = &s.SpatialScale
 	}
 	if s.Mask != nil {
 		message.Mask = encodeTensor(s.Mask)
+	}
+	if s.Weights != nil {
+		message.Weights = encodeTensor(s.Weights)
 	}
 	if s.Ignore != nil && !setIgnore(message, s.Ignore) {
 		return nil, errorf(codes.InvalidArgument,

@@ -35,16 +35,15 @@ type Tensor[T Element] struct {
 //
 //	output := result.Output.(adaptpool.Tensor[float32])
 type AnyTensor interface {
+	Input
 	// header returns the dtype and shape.
 	header() *pb.Tensor
 	// bytes returns the memory of the elements.
 	bytes() []byte
-	// isWhole reports whether there are as many elements as the shape says.
-	isWhole() bool
 }
 
 func (t Tensor[T]) header() *pb.Tensor {
-	return &pb.Tensor{Dtype: dtypeOf[T](), Shape: toInt64s(t.Shape)}
+	return &pb.Tensor{Dtype: DtypeOf[T](), Shape: toInt64s(t.Shape)}
 }
 
 func (t Tensor[T]) bytes() []byte {
@@ -56,6 +55,8 @@ func (t Tensor[T]) elementBytes() int { return int(unsafe.Sizeof(T(0))) }
 
 func (t Tensor[T]) isWhole() bool { return len(t.Data) == countOf(t.Shape) }
 
+func (t Tensor[T]) message() *pb.PoolRequest { return &pb.PoolRequest{Input: encodeTensor(t)} }
+
 // encodeTensor gives a message whose data is the tensor's own memory.
 func encodeTensor(tensor AnyTensor) *pb.Tensor {
 	message := tensor.header()
@@ -63,7 +64,11 @@ func encodeTensor(tensor AnyTensor) *pb.Tensor {
 	return message
 }
 
-func dtypeOf[T Element]() pb.Dtype {
+// Dtype names an element type.
+type Dtype = pb.Dtype
+
+// DtypeOf returns the name of the element type T.
+func DtypeOf[T Element]() Dtype {
 	switch any(T(0)).(type) {
 	case float32:
 		return pb.Dtype_DTYPE_FLOAT32
@@ -93,18 +98,18 @@ func dtypeOf[T Element]() pb.Dtype {
 }
 
 var allocators = map[pb.Dtype]func(shape []int, count int) AnyTensor{
-	dtypeOf[float32]():  allocate[float32],
-	dtypeOf[float64]():  allocate[float64],
-	dtypeOf[Float16]():  allocate[Float16],
-	dtypeOf[BFloat16](): allocate[BFloat16],
-	dtypeOf[int8]():     allocate[int8],
-	dtypeOf[int16]():    allocate[int16],
-	dtypeOf[int32]():    allocate[int32],
-	dtypeOf[int64]():    allocate[int64],
-	dtypeOf[uint8]():    allocate[uint8],
-	dtypeOf[uint16]():   allocate[uint16],
-	dtypeOf[uint32]():   allocate[uint32],
-	dtypeOf[uint64]():   allocate[uint64],
+	DtypeOf[float32]():  allocate[float32],
+	DtypeOf[float64]():  allocate[float64],
+	DtypeOf[Float16]():  allocate[Float16],
+	DtypeOf[BFloat16](): allocate[BFloat16],
+	DtypeOf[int8]():     allocate[int8],
+	DtypeOf[int16]():    allocate[int16],
+	DtypeOf[int32]():    allocate[int32],
+	DtypeOf[int64]():    allocate[int64],
+	DtypeOf[uint8]():    allocate[uint8],
+	DtypeOf[uint16]():   allocate[uint16],
+	DtypeOf[uint32]():   allocate[uint32],
+	DtypeOf[uint64]():   allocate[uint64],
 }
 
 func allocate[T Element](shape []int, count int) AnyTensor {

@@ -15,7 +15,7 @@ namespace {
 using internal::SaturatingAdd;
 
 // A plan makes a copy of each list, and one of a byte an entry of a mask with a wider dtype. It
-// may copy weights as doubles.
+// copies 16-bit weights as float32.
 int64_t BytesHeld(const Spec& spec) {
   int64_t bytes = 0;
   if (spec.mask) {
@@ -25,7 +25,7 @@ int64_t BytesHeld(const Spec& spec) {
   }
   if (spec.weights) {
     const int64_t width = SizeOf(spec.weights->tensor.info.dtype);
-    bytes += std::ssize(spec.weights->tensor.data) / width * (width + SizeOf(DType::kFloat64));
+    bytes += std::ssize(spec.weights->tensor.data) * (width == 2 ? 3 : 1);
   }
   for (const std::vector<Window>& spans : spec.spans) bytes += 2 * std::span(spans).size_bytes();
   if (spec.lengths) bytes += 2 * std::span(*spec.lengths).size_bytes();

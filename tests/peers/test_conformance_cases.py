@@ -52,7 +52,9 @@ def pool(x, spec):
 
 def pytorch_can_pool(case):
     is_ours_alone = any(
-        spec.keys() & {"mask", "ignore", "min_count", "spans"} or 0 in spec.get("lengths", [])
+        spec.keys() & {"mask", "ignore", "min_count", "spans", "output_dtype", "windows", "weights"}
+        or spec["reduction"] in ("mode", "median")
+        or 0 in spec.get("lengths", [])
         for spec in case["specs"]
     )
     has_output = "results" in case and 0 not in case["results"][0]["output"]["shape"]

@@ -15,7 +15,13 @@ from tests.support.server_process import ServerProcess
 
 HTTP_STATUS = {"INVALID_ARGUMENT": "400", "RESOURCE_EXHAUSTED": "413"}
 # A request has one spec, and asks for indices by naming that output.
-OTHER_WORDS = {"specs[0].": "", "specs[1].": "", "return_indices": "indices", "sum has no ": ""}
+OTHER_WORDS = {
+    "specs[0].": "",
+    "specs[1].": "",
+    "return_indices": "indices",
+    "sum has no ": "",
+    "mode has no ": "",
+}
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +46,8 @@ class Triton:
         model = f"{kind}{spec.pop('reduction')}_pool{len(sizes)}d"
         names = ["output", *(n for n in ("indices", "counts") if spec.pop(f"return_{n}", False))]
         arrays = {"input": x}
-        if "mask" in spec:
-            arrays["mask"] = cases.array(spec.pop("mask"))
+        for name in spec.keys() & {"mask", "weights"}:
+            arrays[name] = cases.array(spec.pop(name))
         if "lengths" in spec:
             arrays["lengths"] = np.int64(spec.pop("lengths"))
         if "regions" in spec:
@@ -118,6 +124,7 @@ def test_health_metadata_and_the_clients_own_parameters(triton, way):
     assert not client.is_model_ready("resnet")
     assert client.get_server_metadata(**as_json)["name"] == "adaptpool"
     assert client.get_model_metadata("max_pool2d", **as_json)["inputs"][0]["name"] == "input"
+    assert way == "grpc" or len(client.get_model_repository_index()) == 36
 
     x = triton.api.InferInput("input", [4], "UINT8").set_data_from_numpy(np.uint8([1, 2, 3, 4]))
     own = {"request_id": "a", "sequence_id": 5, "priority": 2, "timeout": 60_000_000}

@@ -97,8 +97,8 @@ export class Call {
     if (headerBytes > limit) {
       throw fromStatus(
         status.RESOURCE_EXHAUSTED,
-        `the specs with their masks and spans take ${headerBytes} bytes, but --max-message-size ` +
-          `is ${limit}; split the job, or leave cells out by ignore`,
+        `the specs with their masks, weights and spans take ${headerBytes} bytes, but ` +
+          `--max-message-size is ${limit}; split the job, or leave cells out by ignore`,
       );
     }
     return this.#send(stream(job, Math.max(1, Math.min(CHUNK_BYTES, limit - FRAMING_BYTES))));
@@ -140,6 +140,7 @@ export class Call {
 
 /** Returns an error that is one request's own, and throws one that is the whole batch's. */
 function asOutcome(error: unknown): Outcome {
-  if (hasCode(error, "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED")) return error;
+  if (hasCode(error, "INVALID_ARGUMENT", "RESOURCE_EXHAUSTED", "NOT_FOUND", "FAILED_PRECONDITION"))
+    return error;
   throw error;
 }

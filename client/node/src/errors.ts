@@ -9,7 +9,8 @@ export class AdaptpoolError extends Error {
 
   /**
    * @param code INVALID_ARGUMENT for a wrong request, RESOURCE_EXHAUSTED for a job above a limit,
-   *   UNAVAILABLE if the retries ran out, and DEADLINE_EXCEEDED if the timeout passed.
+   *   NOT_FOUND for a file that is not there, UNAVAILABLE if the retries ran out, and
+   *   DEADLINE_EXCEEDED if the timeout passed.
    */
   constructor(
     readonly code: StatusCode,
@@ -25,6 +26,14 @@ export function fromStatus(code: number, message: string): AdaptpoolError {
 
 export function invalid(message: string): AdaptpoolError {
   return new AdaptpoolError("INVALID_ARGUMENT", message);
+}
+
+/** What `name` stands for. */
+export function choose<T>(choices: Record<string, T>, name: string, field: string): T {
+  if (Object.hasOwn(choices, name)) return choices[name];
+  const advice = name === "mean" && "avg" in choices ? '; for a mean, write "avg"' : "";
+  const names = Object.keys(choices).join(", ");
+  throw invalid(`${field} is ${name}, but must be one of ${names}${advice}`);
 }
 
 /** JavaScript callers have no compiler to check this for them. */

@@ -2,7 +2,7 @@ import * as grpc from "@grpc/grpc-js";
 
 import { AdaptpoolError } from "./errors.js";
 import { Replica } from "./replica.js";
-import type { Rpc } from "./rpc.js";
+import type { Attempt, Rpc } from "./rpc.js";
 import { TlsCredentials, type TlsFiles } from "./tls.js";
 
 /** One channel for each part of the target `A,B`, opened on first use. */
@@ -33,12 +33,13 @@ export class Replicas {
   }
 
   /** Makes one attempt on the replica whose turn it is. */
-  async attempt<T>(turn: number, rpc: Rpc<T>, deadline: number, signal?: AbortSignal): Promise<T> {
+  async attempt<T>(turn: number, rpc: Rpc<T>, attempt: Omit<Attempt, "channel">): Promise<T> {
+    const { deadline, signal } = attempt;
     for (;;) {
       const replica = this.#replica(turn);
       await replica.settle(deadline, signal);
       signal?.throwIfAborted();
-      if (!replica.closed) return rpc({ channel: replica.client, deadline, signal });
+      if (!replica.closed) return rpc({ ...attempt, channel: replica.client });
     }
   }
 

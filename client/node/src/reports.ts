@@ -25,6 +25,8 @@ export interface ServerInfo {
     maxCalls: number;
     maxWork: number;
   };
+  /** The names of the folders in which a `FileInput` may lie. */
+  sources: string[];
 }
 
 export function decodeAxis({ fixed, recipe, ...axis }: pb.AxisExplanation): AxisExplanation {
@@ -51,7 +53,12 @@ export function decodeAxis({ fixed, recipe, ...axis }: pb.AxisExplanation): Axis
   };
 }
 
-export function decodeInfo({ version, simdTarget, limits }: pb.GetInfoResponse): ServerInfo {
+export function decodeInfo({
+  version,
+  simdTarget,
+  limits,
+  sources,
+}: pb.GetInfoResponse): ServerInfo {
   return {
     version,
     simdTarget,
@@ -62,5 +69,6 @@ export function decodeInfo({ version, simdTarget, limits }: pb.GetInfoResponse):
       maxCalls: Number(limits?.maxCalls),
       maxWork: Number(limits?.maxWork),
     },
+    sources,
   };
 }

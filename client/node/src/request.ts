@@ -4,12 +4,12 @@ import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { AdaptpoolError, checkArray, invalid } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
 import { encodeSpec, type Spec } from "./spec.js";
-import { allocateFor, bytesOf, encodeTensor } from "./tensor.js";
-import type { Tensor, TensorInput, TypedArray } from "./tensor.js";
+import { allocateFor, bytesOf, encodeTensor, isFile } from "./tensor.js";
+import type { Input, Tensor, TypedArray } from "./tensor.js";
 
 /** One item of a batch. `name` labels it in the server's log. */
 export interface Request {
-  input: TensorInput;
+  input: Input;
   specs: readonly Spec[];
   name?: string;
 }
@@ -43,15 +43,16 @@ export class Job {
   constructor(request: Request) {
     try {
       const { input, specs, name } = request;
-      const tensor = encodeTensor(input, "input");
+      const tensor = isFile(input) ? undefined : encodeTensor(input, "input");
       checkArray(specs, "specs");
       const header = create(pb.PoolRequestSchema, {
-        input: { dtype: tensor.dtype, shape: tensor.shape },
+        input: tensor && { dtype: tensor.dtype, shape: tensor.shape },
+        file: isFile(input) ? { name: input.file, member: input.member } : undefined,
         specs: specs.map((spec, i) => encodeSpec(spec, tensor, `specs[${i}]`)),
         name,
       });
       this.message = { ...header, input: tensor };
-      this.data = tensor.data;
+      this.data = tensor?.data ?? new Uint8Array();
       this.#header = toBinary(pb.PoolRequestSchema, header);
     } catch (error) {
       if (error instanceof AdaptpoolError) throw error;

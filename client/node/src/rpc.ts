@@ -16,6 +16,7 @@ export interface Attempt {
   /** As `Date.now()` counts, or Infinity. */
   deadline: number;
   signal?: AbortSignal;
+  metadata: grpc.Metadata;
 }
 
 export type Rpc<T> = (attempt: Attempt) => Promise<T>;
@@ -53,11 +54,15 @@ export function unary<In extends DescMessage, Out extends DescMessage>(
   method: Method<In, Out>,
   request: MessageShape<In>,
 ): Rpc<MessageShape<Out>> {
-  return ({ channel, deadline, signal }) => {
+  return ({ channel, deadline, signal, metadata }) => {
     let call!: grpc.ClientUnaryCall;
     const response = new Promise<MessageShape<Out>>((resolve, reject) => {
-      call = channel.makeUnaryRequest(...describe(method), request, { deadline }, (error, value) =>
-        error ? reject(error) : resolve(value!),
+      call = channel.makeUnaryRequest(
+        ...describe(method),
+        request,
+        metadata,
+        { deadline },
+        (error, value) => (error ? reject(error) : resolve(value!)),
       );
     });
     return settle(call, response, signal);
@@ -65,10 +70,10 @@ export function unary<In extends DescMessage, Out extends DescMessage>(
 }
 
 export function stream(job: Job, chunkBytes: number): Rpc<Result[]> {
-  return ({ channel, deadline, signal }) => {
+  return ({ channel, deadline, signal, metadata }) => {
     const [path, , deserialize] = describe(PoolingService.method.poolStream);
     const asIs = (message: Buffer) => message;
-    const call = channel.makeBidiStreamRequest(path, asIs, deserialize, { deadline });
+    const call = channel.makeBidiStreamRequest(path, asIs, deserialize, metadata, { deadline });
     // Cancelling makes the call emit an error, which may come after the loop below has ended.
     call.on("error", () => {});
     Readable.from(job.stream(chunkBytes), { highWaterMark: 1 }).pipe(call as Writable);

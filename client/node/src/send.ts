@@ -1,6 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
+import type * as grpc from "@grpc/grpc-js";
+
 import { hasCode } from "./errors.js";
+import type { Metadata } from "./metadata.js";
 import type { Replicas } from "./replicas.js";
 import type { Retries } from "./retries.js";
 import type { Rpc } from "./rpc.js";
@@ -10,6 +13,8 @@ export interface CallOptions {
   signal?: AbortSignal;
   /** Replaces the client's timeout. */
   timeoutMs?: number;
+  /** Headers that add to the client's, or replace those with the same keys. */
+  metadata?: Metadata;
 }
 
 /** What the RPCs of one method call share. */
@@ -17,6 +22,7 @@ export interface CallBounds {
   /** As `Date.now()` counts, or Infinity. */
   deadline: number;
   signal?: AbortSignal;
+  metadata: grpc.Metadata;
 }
 
 /** Tries each replica in turn, with a pause after each round, while all are UNAVAILABLE. */
@@ -24,7 +30,7 @@ export async function send<T>(
   rpc: Rpc<T>,
   replicas: Replicas,
   retries: Retries,
-  { deadline, signal }: CallBounds,
+  { deadline, signal, metadata }: CallBounds,
 ): Promise<T> {
   const count = replicas.addresses.length;
   const turn = replicas.nextTurn();
@@ -36,7 +42,7 @@ export async function send<T>(
       const share = Math.max(250, start + retries.contactLeftMs - Date.now()) / (count - tried);
       const answerBy = Math.min(deadline, Math.ceil(Date.now() + share));
       try {
-        return await replicas.attempt(turn + tried, rpc, answerBy, signal);
+        return await replicas.attempt(turn + tried, rpc, { deadline: answerBy, signal, metadata });
       } catch (error) {
         if (hasCode(error, "UNAVAILABLE")) cause = error.message;
         else if (answerBy < deadline && hasCode(error, "DEADLINE_EXCEEDED"))

@@ -1,8 +1,9 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 
-import { checkArray, invalid } from "./errors.js";
+import { checkArray, choose, invalid } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
-import { encodeInteger, encodeIntegers, encodeTensor, type TensorInput } from "./tensor.js";
+import { encodeDtype, encodeInteger, encodeIntegers, encodeTensor } from "./tensor.js";
+import type { Dtype, TensorInput } from "./tensor.js";
 
 /** One size per pooled axis. `null` keeps the axis's length. */
 export type OutputSize = readonly (number | null)[];
@@ -15,7 +16,7 @@ export type Span = readonly [start: number, end: number];
 
 /** What to pool, and how. Set `outputSize`, `kernel` or `spans`: each entry is one pooled axis. */
 export interface Spec {
-  reduction: "max" | "min" | "avg" | "sum";
+  reduction: "max" | "min" | "avg" | "sum" | "mode" | "median";
   outputSize?: OutputSize;
   /** The first pooled axis; a negative one counts from the end. By default the last are pooled. */
   axis?: number;
@@ -51,21 +52,29 @@ export interface Spec {
   returnCounts?: boolean;
   /** A window that keeps fewer cells gives what a window with no cell gives. */
   minCount?: number;
+  /** For avg and sum, any float. For an avg of integers also the input's, rounded to nearest even. */
+  outputDtype?: Dtype;
+  /**
+   * For an adaptive avg or sum. With "overlap", PyTorch's rule and avg's default, a cell on an edge
+   * counts in both windows. With "area" each takes its share. A sum whose sizes do not divide must
+   * choose.
+   */
+  windows?: "overlap" | "area";
+  /** For avg and sum: finite floats of at least 0, shaped as a mask in which any axis may be 1. */
+  weights?: TensorInput;
 }
 
-/** The fields that the adaptive shorthands take as options. */
-export type AdaptiveFields = Pick<
+type FixedField = "stride" | "padding" | "dilation" | "ceilMode" | "countPadding";
+type ShapingField = "outputSize" | "kernel" | "spans" | "regions" | "spatialScale";
+
+/** The fields that a shorthand takes as options: those of any pool, and `Own`. */
+type ShorthandFields<Own> = Omit<
   Spec,
-  | "axis"
-  | "channelsLast"
-  | "lengths"
-  | "mask"
-  | "ignore"
-  | "returnIndices"
-  | "indexDtype"
-  | "returnCounts"
-  | "minCount"
+  Exclude<"reduction" | ShapingField | FixedField | "lengths" | "windows", Own>
 >;
+export type AdaptiveFields = ShorthandFields<"lengths" | "windows">;
+export type FixedFields = ShorthandFields<FixedField>;
+export type SegmentFields = ShorthandFields<never>;
 
 const KEEP_SIZE = -1;
 const REDUCTIONS = {
@@ -73,7 +82,10 @@ const REDUCTIONS = {
   min: pb.Reduction.MIN,
   avg: pb.Reduction.AVG,
   sum: pb.Reduction.SUM,
+  mode: pb.Reduction.MODE,
+  median: pb.Reduction.MEDIAN,
 };
+const WINDOW_RULES = { overlap: pb.WindowRule.OVERLAP, area: pb.WindowRule.AREA };
 const BOX_COLUMNS = ["batch", "x1", "y1", "x2", "y2"];
 const INDEX_DTYPES = { int64: pb.Dtype.INT64, int32: pb.Dtype.INT32 };
 
@@ -89,8 +101,8 @@ export function encodeSizes(sizes: OutputSize, field: string): bigint[] {
 }
 
 type Fields = Omit<MessageInitShape<typeof pb.SpecSchema>, "$typeName">;
-/** `field` is the name to use in an error. */
-type Encoder<T> = (value: T, field: string, input: pb.Tensor) => Fields;
+/** `field` is the name to use in an error. A file has no `input`. */
+type Encoder<T> = (value: T, field: string, input?: pb.Tensor) => Fields;
 
 const ENCODERS: { [Key in keyof Required<Spec>]: Encoder<Required<Spec>[Key]> } = {
   reduction: (name, field) => ({ reduction: choose(REDUCTIONS, name, field) }),
@@ -112,11 +124,11 @@ const ENCODERS: { [Key in keyof Required<Spec>]: Encoder<Required<Spec>[Key]> } 
     checkArray(axes, field);
     return { spans: axes.map((spans, i) => encodeSpans(spans, `${field}[${i}]`)) };
   },
-  lengths: (given, field, { shape }) => {
+  lengths: (given, field, input) => {
     const lengths = encodeIntegers(given ?? [], field);
     // On the wire an empty list is no list, and would pool the padding too.
-    if (given && lengths.length === 0 && shape[0] > 0) {
-      throw invalid(`${field} has 0 entries, but the input has ${shape[0]} items`);
+    if (given && lengths.length === 0 && (!input || input.shape[0] > 0)) {
+      throw invalid(`${field} has 0 entries, but needs one for each of the input's items`);
     }
     return { lengths };
   },
@@ -126,11 +138,14 @@ const ENCODERS: { [Key in keyof Required<Spec>]: Encoder<Required<Spec>[Key]> } 
   ignore: encodeIgnore,
   returnCounts: (returnCounts) => ({ returnCounts }),
   minCount: (count, field) => ({ minCount: encodeInteger(count, field) }),
+  outputDtype: (name, field) => ({ outputDtype: encodeDtype(name, field) }),
+  windows: (name, field) => ({ windows: choose(WINDOW_RULES, name, field) }),
+  weights: (weights, field) => ({ weights: encodeTensor(weights, field) }),
 };
 const KEYS = Object.keys(ENCODERS) as (keyof Spec)[];
 
 /** Checks only what the message cannot carry to the server. */
-export function encodeSpec(spec: Spec, input: pb.Tensor, field: string): pb.Spec {
+export function encodeSpec(spec: Spec, input: pb.Tensor | undefined, field: string): pb.Spec {
   for (const key of Object.keys(spec)) {
     if (!Object.hasOwn(ENCODERS, key)) throw invalid(`${field} has the unknown field ${key}`);
   }
@@ -150,15 +165,8 @@ export function encodeSpec(spec: Spec, input: pb.Tensor, field: string): pb.Spec
   return message;
 }
 
-function choose<T>(choices: Record<string, T>, name: string, field: string): T {
-  if (!Object.hasOwn(choices, name)) {
-    throw invalid(`${field} is ${name}, but must be one of ${Object.keys(choices).join(", ")}`);
-  }
-  return choices[name];
-}
-
 /** A rounded value would match other cells, or none. */
-function encodeIgnore(ignore: number | bigint, field: string, { dtype }: pb.Tensor): Fields {
+function encodeIgnore(ignore: number | bigint, field: string, input?: pb.Tensor): Fields {
   if (typeof ignore === "bigint") {
     const value = Number(ignore);
     // First, since older servers have no other field.
@@ -168,7 +176,7 @@ function encodeIgnore(ignore: number | bigint, field: string, { dtype }: pb.Tens
     throw invalid(`${field} is ${ignore}, which no dtype holds exactly`);
   }
   if (typeof ignore !== "number") throw invalid(`${field} must be a number or a bigint`);
-  const isWide = dtype === pb.Dtype.INT64 || dtype === pb.Dtype.UINT64;
+  const isWide = input?.dtype === pb.Dtype.INT64 || input?.dtype === pb.Dtype.UINT64;
   if (isWide && Math.abs(ignore) > Number.MAX_SAFE_INTEGER) {
     throw invalid(`${field} is ${ignore}, which may have been rounded: pass a bigint`);
   }

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 
-import { AdaptpoolError, invalid } from "./errors.js";
+import { AdaptpoolError, choose, invalid } from "./errors.js";
 import * as pb from "./gen/adaptpool/v1/pooling_pb.js";
 
 // The first dtype that names an array is that array's default.
@@ -51,6 +51,24 @@ export interface TensorInput<T = TypedArray | Uint8ClampedArray> {
   dtype?: Dtype;
 }
 
+/** An input that the server reads for itself. */
+export interface FileInput {
+  /** NAME/path, of a .npy, .npz or .safetensors file in the server's `--source NAME=DIR`. */
+  file: string;
+  /** The tensor's name in an archive that holds several. */
+  member?: string;
+}
+
+export type Input<T = TypedArray | Uint8ClampedArray> = TensorInput<T> | FileInput;
+
+export function isFile(input: Input): input is FileInput {
+  return "file" in Object(input);
+}
+
+export function encodeDtype(name: Dtype, field: string): pb.Dtype {
+  return choose<(typeof DTYPES)[Dtype]>(DTYPES, name, field)[0];
+}
+
 export function bytesOf(data: ArrayBufferView): Uint8Array {
   return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
 }
@@ -67,10 +85,9 @@ export function encodeIntegers(values: Iterable<number | bigint>, field: string)
   return Array.from(values, (value, i) => encodeInteger(value, `${field}[${i}]`));
 }
 
-/** The message's data is a view of the caller's memory. */
-export function encodeTensor(tensor: TensorInput, field: string): pb.Tensor {
+export function dtypeOf(tensor: TensorInput, field: string): Dtype {
   if (!tensor) throw invalid(`${field} is missing`);
-  const { data, shape, dtype } = tensor;
+  const { data, dtype } = tensor;
   // The tag, unlike instanceof, also knows arrays from another realm, such as Jest's.
   const array = String(data?.[Symbol.toStringTag]).replace("Clamped", "");
   const fitting = NAMES.filter((name) => DTYPES[name][1].name === array);
@@ -80,10 +97,15 @@ export function encodeTensor(tensor: TensorInput, field: string): pb.Tensor {
   if (dtype !== undefined && !fitting.includes(dtype)) {
     throw invalid(`${field}.dtype is ${dtype}, but a ${array} holds ${fitting.join(" or ")}`);
   }
+  return dtype ?? fitting[0];
+}
+
+/** The message's data is a view of the caller's memory. */
+export function encodeTensor(tensor: TensorInput, field: string): pb.Tensor {
   return create(pb.TensorSchema, {
-    dtype: DTYPES[dtype ?? fitting[0]][0],
-    shape: encodeIntegers(shape, `${field}.shape`),
-    data: bytesOf(data),
+    dtype: DTYPES[dtypeOf(tensor, field)][0],
+    shape: encodeIntegers(tensor.shape, `${field}.shape`),
+    data: bytesOf(tensor.data),
   });
 }
 

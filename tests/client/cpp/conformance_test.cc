@@ -70,9 +70,9 @@ std::vector<int64_t> ToSizes(const Json& json, const char* key) {
 Spec ToSpec(const Json& json) {
   Spec spec;
   for (const auto& [name, value] : json.items()) {
-    if (name == "mask") {
-      const auto mask = std::make_shared<const Tensor>(ToTensor(value));
-      spec.mask = {mask->view(), mask};
+    if (value.is_object()) {
+      const auto tensor = std::make_shared<const Tensor>(ToTensor(value));
+      EXPECT_EQ(FindSpecField(name)->Load({tensor->view(), tensor}, spec), absl::OkStatus());
     } else if (name == "lengths") {
       spec.lengths = value.get<std::vector<int64_t>>();
     } else if (name == "regions") {

@@ -227,6 +227,23 @@ TEST(SplittingTest, EverythingFitsASmallMessageLimit) {
   }
 }
 
+TEST(SplittingTest, WeightsOfAnyFormAreCutWithTheirInput) {
+  const ServerProcess server({"--memory-budget", "1MiB"});
+  const Client client = Connect(server.address());
+  const Tensor input = RandomTensor({DType::kFloat32, {2, 3, 4, 5, 6}});
+  Spec spec = {.reduction = Reduction::kAvg, .output_size = {150, 150}};
+  const std::vector<int64_t> shapes[] = {{5, 1},          {1, 5, 6},       {2, 1, 6},
+                                         {1, 1, 1, 5, 6}, {1, 3, 1, 5, 1}, {2, 1, 4, 1, 6},
+                                         {2, 3, 1, 5, 6}, {1, 1, 4, 5, 6}, input.info.shape};
+  for (const std::vector<int64_t>& shape : shapes) {
+    const TensorInfo info = {DType::kFloat32, shape};
+    std::vector<float> weights(ByteSize(info).value() / sizeof(float));
+    for (size_t i = 0; i < weights.size(); ++i) weights[i] = static_cast<float>(i % 7);
+    spec.weights = Weights{{info, std::as_bytes(std::span(weights))}};
+    EXPECT_TRUE(PoolsAsEmbedded(client, input.view(), {spec})) << FormatShape(shape);
+  }
+}
+
 TEST(SplittingTest, AMaskOfAnyFormIsCutWithItsInput) {
   const ServerProcess server({"--memory-budget", "1MiB", "--max-message-size", "16KiB"});
   const Client client = Connect(server.address());

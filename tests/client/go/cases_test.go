@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	adaptpool "adaptpool/client/go"
+	"adaptpool/client/go/adaptpoolv1"
 )
 
 // tests/conformance/README.md gives the format of these types.
@@ -36,7 +37,9 @@ type specCase struct {
 	SpatialScale                     float64 `json:"spatial_scale"`
 	Dilation                         []int
 	CeilMode                         bool `json:"ceil_mode"`
-	Mask                             *tensorCase
+	Mask, Weights                    *tensorCase
+	OutputDtype                      string `json:"output_dtype"`
+	Windows                          string
 	Ignore                           json.RawMessage
 	Spans                            [][][2]int
 	ReturnCounts                     bool `json:"return_counts"`
@@ -88,6 +91,7 @@ func (c poolCase) request() adaptpool.Request {
 	request := adaptpool.Request{Input: c.Input.build().tensor(), Name: c.Name}
 	reductions := map[string]adaptpool.Reduction{
 		"max": adaptpool.Max, "min": adaptpool.Min, "avg": adaptpool.Avg, "sum": adaptpool.Sum,
+		"mode": adaptpool.Mode, "median": adaptpool.Median,
 	}
 	for _, s := range c.Specs {
 		spec := adaptpool.Spec{
@@ -97,6 +101,8 @@ func (c poolCase) request() adaptpool.Request {
 			NoCountPadding: s.CountPadding != nil && !*s.CountPadding,
 			Lengths:        s.Lengths, SpatialScale: s.SpatialScale,
 			Dilation: s.Dilation, CeilMode: s.CeilMode, ReturnCounts: s.ReturnCounts, MinCount: s.MinCount,
+			OutputDtype: adaptpool.Dtype(adaptpoolv1.Dtype_value["DTYPE_"+strings.ToUpper(s.OutputDtype)]),
+			Windows:     map[string]adaptpool.WindowRule{"overlap": adaptpool.Overlap, "area": adaptpool.Area}[s.Windows],
 		}
 		if s.Ignore != nil {
 			spec.Ignore = parseNumber(s.Ignore)
@@ -110,6 +116,9 @@ func (c poolCase) request() adaptpool.Request {
 		}
 		if s.Mask != nil {
 			spec.Mask = s.Mask.build().tensor()
+		}
+		if s.Weights != nil {
+			spec.Weights = s.Weights.build().tensor()
 		}
 		if s.IndexDtype == "int32" {
 			spec.IndexDtype = adaptpool.Int32

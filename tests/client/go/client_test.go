@@ -140,6 +140,7 @@ func TestAnImageIsPooledToAnImage(t *testing.T) {
 		want      []uint8
 	}{
 		{rgba, adaptpool.Avg, []uint8{2, 15, 128, 138, 5, 5, 5, 5}},
+		{rgba, adaptpool.Median, []uint8{0, 10, 0, 20, 1, 1, 1, 1}},
 		{rgba, adaptpool.Max, []uint8{3, 20, 255, 255, 9, 9, 9, 9}},
 		{rgba.SubImage(image.Rect(1, 0, 2, 2)), adaptpool.Min, []uint8{3, 20, 0, 20, 9, 9, 9, 9}},
 		{rgba.SubImage(image.Rect(0, 0, 2, 1)), adaptpool.Min, []uint8{0, 10, 0, 20, 0, 10, 0, 20}},

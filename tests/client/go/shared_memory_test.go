@@ -91,7 +91,7 @@ func TestSharedMemoryGivesTheSocketsVeryBytes(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			request, before := c.request(), metric(t, sharedCalls)
 			want := exactly(remote.Pool(t.Context(), request))
-			for _, request.Input = range []adaptpool.AnyTensor{request.Input, c.Input.build().shared(t, client)} {
+			for _, request.Input = range []adaptpool.Input{request.Input, c.Input.build().shared(t, client)} {
 				if got := exactly(client.Pool(t.Context(), request)); got != want {
 					t.Errorf("a %T gives %.200q, want %.200q", request.Input, got, want)
 				}

@@ -83,6 +83,7 @@ const requests = poolCases.map(({ input, specs, name }) => ({
   specs: specs.map((spec) => ({
     ...spec,
     mask: spec.mask && tensorOf(spec.mask),
+    weights: spec.weights && tensorOf(spec.weights),
     ignore: ignoreOf(spec.ignore),
   })),
   name,

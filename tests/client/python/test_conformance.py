@@ -37,7 +37,7 @@ def number_of(value):
 
 
 def spec_of(fields):
-    readers = {"mask": cases.array, "ignore": number_of}
+    readers = {"mask": cases.array, "weights": cases.array, "ignore": number_of}
     read = {name: reader(fields[name]) for name, reader in readers.items() if name in fields}
     return adaptpool.Spec(**fields | read)
 

@@ -62,3 +62,18 @@ def test_a_streams_spans_count_against_the_budget_and_its_counts_come_last(start
     reply = stream.finish(*chunks(np.float32([9, 7, 5]).tobytes()))
     assert reply == b"".join(element.tobytes() * count for element in expected)
     wait_until_idle(server)
+
+
+def test_a_streams_weights_count_against_the_budget(start_server):
+    server = start_server(*WITH_METRICS)
+    count = 1 << 20
+    weights = np.full(count, 0.5, np.float16).tobytes()
+    header = max_header((count,), 1)
+    header.header.input.dtype = pb.DTYPE_UINT8
+    spec = header.header.specs[0]
+    spec.reduction = pb.REDUCTION_SUM
+    spec.weights.CopyFrom(pb.Tensor(dtype=pb.DTYPE_FLOAT16, shape=[count], data=weights))
+    stream = OpenStream(connect(server.address), header)
+    wait_until(lambda: scrape(server)[BUDGET_USED] >= count * (2 + 4))
+    assert stream.finish(*chunks(bytes([1]) * count)) == np.float64(count / 2).tobytes()
+    wait_until_idle(server)

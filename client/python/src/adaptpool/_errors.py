@@ -34,7 +34,7 @@ class NotFoundError(Error, FileNotFoundError):
 
 
 class FailedPreconditionError(Error):
-    """A `File` changed while the server read it."""
+    """A `File` is damaged, or changed while the server read it."""
 
     _code_name = "FAILED_PRECONDITION"
 

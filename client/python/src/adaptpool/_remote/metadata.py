@@ -1,6 +1,7 @@
 """The headers that a caller adds to its RPCs. A value may be a secret, so no error shows one."""
 
 import re
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from adaptpool._errors import InvalidArgumentError
@@ -13,6 +14,8 @@ def merge(pairs: Pairs, metadata: Metadata | Pairs | None) -> Pairs:
     """Checks `metadata`, whose entries replace those of `pairs` with the same key in any case."""
     if not metadata:
         return pairs
+    if not isinstance(metadata, Mapping | tuple | list):
+        raise InvalidArgumentError("metadata must be a dict of headers")
     merged = dict(pairs)
     for key, value in dict(metadata).items():
         if not (isinstance(key, str) and re.fullmatch(r"[\w.-]+", key, re.ASCII)):
