@@ -67,7 +67,7 @@ def random_job(rng):
     lengths = rng.integers(1, (80, 40, 20)[axes - 1], axes)
     before, after = (rng.integers(1, 4, rng.integers(n)).tolist() for n in (3, 2))
     shape = (*before, *lengths.tolist(), *after)
-    reduction = str(rng.choice(["max", "min", "avg", "sum"]))
+    reduction = str(rng.choice(["max", "min", "avg", "avg", "sum", "mode", "median"]))
     mask_shape = [lengths, (*before[:1], *lengths), shape][rng.integers(3)]
     spec = Spec(
         reduction,
@@ -80,8 +80,20 @@ def random_job(rng):
         min_count=[None, None, 0, 2, 9][rng.integers(5)],
         **random_windows(rng, lengths),
     )
+    x = random_cells(rng, shape)
+    if reduction in ("avg", "sum"):
+        may_round = reduction == "avg" and x.itemsize < 8  # Wider ones take no shares or weights.
+        weights = rng.choice(
+            [0, 0.25, 1, 3], np.where(rng.random(len(mask_shape)) < 0.3, 1, mask_shape)
+        )
+        spec = dataclasses.replace(
+            spec,
+            weights=weights if rng.random() < 0.3 and not spec.count_padding else None,
+            windows=str(rng.choice(["overlap", "area"])) if spec.output_size else None,
+            output_dtype=[None, "f4", "f8", *[x.dtype] * 3][rng.integers(6 if may_round else 3)],
+        )
     chunks = random_chunks(rng, before, 2) + random_chunks(rng, lengths, (8, 4, 3)[axes - 1])
-    return random_cells(rng, shape), chunks + random_chunks(rng, after, 2), spec
+    return x, chunks + random_chunks(rng, after, 2), spec
 
 
 def assert_same(actual, expected):
@@ -91,15 +103,18 @@ def assert_same(actual, expected):
 
 def assert_within_the_bound(actual, x, spec):
     """Against the job in float64, by the bound of results.md."""
-    wide = x.astype("f8")
+    wide, spec = x.astype("f8"), dataclasses.replace(spec, output_dtype=None)
     (exact,) = adaptpool.pool(wide, spec)
     (magnitude,) = adaptpool.pool(np.where(wide == spec.ignore, wide, abs(wide)), spec)
     bound = 32 * 2.0 ** (-52 if actual.itemsize == 8 else -23) * magnitude.output
-    if actual.itemsize == 2:
+    if actual.dtype.kind in "iu":
+        bound += 1.5
+    elif actual.itemsize == 2:
         bound += float(ml_dtypes.finfo(actual.dtype).eps) * abs(exact.output) + 2.0**-24
     with np.errstate(invalid="ignore", over="ignore"):
         close = abs(actual.astype("f8") - exact.output) <= bound
-        rounded = exact.output.astype(actual.dtype)
+        is_whole = actual.dtype.kind in "iu"
+        rounded = (np.nan_to_num(exact.output) if is_whole else exact.output).astype(actual.dtype)
     np.testing.assert_array_equal(actual[~close].astype("f8"), rounded[~close].astype("f8"))
 
 
@@ -114,6 +129,8 @@ def test_random_jobs_equal_those_in_memory(pooler, seed):
         lazy_spec = spec
         if spec.mask is not None and rng.random() < 0.5:
             lazy_spec = dataclasses.replace(spec, mask=da.from_array(spec.mask * 256, 7))
+        if spec.weights is not None and rng.random() < 0.5:
+            lazy_spec = dataclasses.replace(lazy_spec, weights=da.from_array(spec.weights, 7))
         chunked = da.from_array(x, chunks)
         if rng.random() < 0.3:
             chunked = chunked.map_blocks(np.asfortranarray, meta=x[:0])
@@ -124,9 +141,9 @@ def test_random_jobs_equal_those_in_memory(pooler, seed):
         assert lazy.output.dtype == output.dtype == expected.output.dtype
         assert_same(indices, expected.indices)
         assert_same(counts, expected.counts)
-        if output.dtype.kind in "iu":
+        if output.dtype.kind in "iu" and spec.weights is None and spec.windows != "area":
             np.testing.assert_array_equal(output, expected.output)
-        elif spec.reduction in ("max", "min"):
+        elif spec.reduction not in ("avg", "sum"):
             np.testing.assert_array_equal(output.astype("f8"), expected.output.astype("f8"))
         else:
             assert_within_the_bound(output, x, spec)
@@ -179,6 +196,30 @@ def test_parts_do_not_overflow_where_the_window_does_not(dtype):
     if dtype != "f8":
         x = da.from_array(np.array([most, most, -most, -most], dtype), 2)
         assert adaptpool.pool(x, Spec("sum", 1))[0].output.compute() == [0]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i8", "u8"])
+def test_a_mean_in_parts_is_rounded_once_and_never_to_ignore(dtype):
+    top = np.iinfo(dtype).max
+    cells = [
+        [1, 2, 1, 2],
+        [2, 3, 2, 3],
+        [top, top - 1] * 2,
+        [8, 10, 8, 10],
+        [8, 10, 7, 10],
+        [9] * 4,
+    ]
+    x = da.from_array(np.array(cells, dtype), (6, 1))
+    means = adaptpool.adaptive_avg_pool1d(x, 1, output_dtype=dtype, ignore=9)
+    assert_same(means.compute().ravel(), np.array([2, 2, top - 1, 10, 8, 9], dtype))
+
+
+def test_cells_are_shared_by_area_and_weighted_across_chunks(pooler):
+    x = da.from_array(np.array([0.0, 0, 10, 0, 0]), 2)
+    means, sums = pooler.pool(x, [Spec(each, 2, windows="area") for each in ("avg", "sum")])
+    np.testing.assert_allclose([means.output, sums.output], [[2, 2], [5, 5]])
+    y = da.from_array(np.array([np.nan, 3, 6, 12]), 2)
+    np.testing.assert_allclose(pooler.adaptive_avg_pool1d(y, 1, weights=[0, 1, 2, 3]), [8.5])
 
 
 def test_indices_count_past_32_bits():
@@ -268,6 +309,9 @@ X = da.ones((2, 8), chunks=4)
         (X, Spec("max", 1, mask=X[X > 0] > 0), r"specs\[0\].mask has chunks of unknown size"),
         (X, Spec("max", 1, mask=X), r"mask is float64 \[2, 8\], but must be bool"),
         (X, Spec("max", 1, mask=[1, 0]), r"with the shape \[8\] or \[2, 8\]"),
+        (X, Spec("avg", 1, weights=[1, 2]), r"weights is int64 \[2\], .* shape \[8\] or \[2, 8\]"),
+        (X, Spec("max", 1, weights=np.ones(8)), "weights"),
+        (X, Spec("sum", 3), "windows"),
         (X, Spec("max", 1, lengths=[1, 2]), r"pass input.rechunk\(\{1: -1\}\)"),
         (X, Spec("max", 1, lengths=[1]), r"the input \[2,8\] needs 2"),
         (X, Spec("max", 1, regions=[[0, 0, 0, 1, 1]]), "cannot be pooled by regions"),

@@ -47,6 +47,23 @@ def test_the_fixed_pools_have_pytorchs_arguments_and_defaults(pooler):
     assert pooler.max_pool3d(volume, 2, channels_last=True).shape == (2, 3, 4, 3)
 
 
+def test_a_mean_may_be_rounded_to_the_inputs_dtype_or_have_another_divisor(pooler):
+    image = np.uint8([[1, 2, 255, 255], [2, 2, 255, 254]])
+    for dtype in (image.dtype, np.uint8, "uint8"):
+        means = pooler.avg_pool2d(image, 2, output_dtype=dtype)
+        assert (means.tolist(), means.dtype) == ([[2, 255]], np.uint8)
+    assert pooler.avg_pool2d(image, 2, divisor_override=2).tolist() == [[3.5, 509.5]]
+    with pytest.raises(InvalidArgumentError, match="divisor_override is 0"):
+        pooler.avg_pool2d(image, 2, divisor_override=0)
+
+
+def test_a_masked_array_takes_weights_and_area_windows(pooler):
+    x = np.ma.masked_equal([99.0, 3, 6, 12, 5], 99)
+    means = pooler.adaptive_avg_pool1d(x, 2, windows="area", weights=[1, 1, 2, 3, 0])
+    np.testing.assert_allclose(means, [4.5, 10.5])
+    assert pooler.avg_pool1d(x, 2, weights=[1, 0, 1, 1, 1]).tolist() == [None, 9]
+
+
 def test_indices_may_have_32_bits(pooler):
     options = {"return_indices": True, "index_dtype": "int32"}
     for _, indices in (

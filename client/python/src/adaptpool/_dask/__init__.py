@@ -21,23 +21,25 @@ from adaptpool._request import Result
 from adaptpool._slabs import is_stored
 from adaptpool._spec import PER_AXIS_FIELDS, Fields, Spec, check_mask, check_specs
 
+_NO_SIDES: Fields = {"mask": None, "weights": None}
+
 
 def pool(pooler: Pooler, input: Any, specs: Spec | Sequence[Spec]) -> list[Result[Any]]:
     """Checks the specs now, and leaves the pooling to tasks that call `pooler`."""
     try:
         _check_chunks(input, "input")
         listed = [specs] if isinstance(specs, Spec) else list(specs)
-        # Checking a mask with the other fields would compute it.
-        bare = [replace(spec, mask=None) if isinstance(spec, Spec) else spec for spec in listed]
+        # Checking these with the other fields would compute them.
+        bare = [replace(spec, **_NO_SIDES) if isinstance(spec, Spec) else spec for spec in listed]
         checked = check_specs(bare, input.shape)
     except (TypeError, ValueError) as error:
         raise _errors.malformed(error) from None
     input = input.rechunk(tuple(tuple(filter(None, chunks)) or (0,) for chunks in input.chunks))
     plain = [_plain_spec(own, input.shape, f"specs[{i}]") for i, own in enumerate(checked)]
     results = []
-    for i, blank in enumerate(_dry_run(pooler, input, plain)):
+    for i, blank in enumerate(_dry_run(pooler, input, plain, listed)):
         pool_one = _pool_masked if isinstance(input._meta, np.ma.MaskedArray) else _pool
-        spec = replace(plain[i], mask=listed[i].mask)
+        spec = replace(plain[i], mask=listed[i].mask, weights=listed[i].weights)
         arrays = pool_one(pooler, input, spec, fields(blank), f"specs[{i}]")
         results.append(Result(**{kind: _like(input, array) for kind, array in arrays.items()}))
     return results
@@ -79,10 +81,15 @@ def _plain_spec(own: Fields, shape: tuple[int, ...], field: str) -> Spec:
     return replace(Spec(**own), axis=first, output_size=sizes, spans=spans or None)
 
 
-def _dry_run(pooler: Pooler, input: Any, specs: list[Spec]) -> list[Result[Any]]:
+def _dry_run(pooler: Pooler, input: Any, specs: list[Spec], given: list[Spec]) -> list[Result[Any]]:
     """Has the engine check the specs and shape the results, with an added axis that is empty."""
     if importlib.util.find_spec("adaptpool._engine"):
         pooler = _local.pool  # The servers need only be within reach of Dask's workers.
+    one = np.ones([1] * (input.ndim + 1))
+    specs = [
+        s if g.weights is None else replace(s, weights=one)
+        for s, g in zip(specs, given, strict=True)
+    ]
     try:
         return pooler(np.empty((*input.shape, 0), input.dtype), specs)
     except InvalidArgumentError as error:
@@ -106,21 +113,28 @@ def _pool(pooler: Pooler, input: Any, spec: Any, blanks: Fields, field: str) -> 
         whole_chunks(c, (shape[axis],) if axis in axes else c) for axis, c in enumerate(chunks)
     ]
     dilation, padding, orders = spec.dilation or [1] * len(axes), [0] * len(axes), {}
-    own = replace(spec, mask=None)
+    own = bare = replace(spec, **_NO_SIDES)
     if not is_whole:
         for i, axis in enumerate(axes):
             windows = _windows(spec, i, input.shape[axis], range(shape[axis]), dilation[i])
             windows, orders[axis], chunks[axis] = arrange(windows, chunks[axis])
-            by_axis[axis] = runs(windows, chunks[axis])
+            by_axis[axis] = runs(windows, chunks[axis], spec.reduction not in ("mode", "median"))
         padding = (spec.reduction == "avg" and spec.count_padding and spec.padding) or padding
-        unset = (*PER_AXIS_FIELDS, "ceil_mode", "count_padding")
+        unset = (*PER_AXIS_FIELDS, "ceil_mode", "count_padding", "windows")
         own = replace(own, **{name: getattr(Spec, name) for name in unset})
-    inputs, mask_axes = [input.rechunk(tuple(chunks))], list[int]()
-    if spec.mask is not None:
-        mask, mask_axes = _align_mask(spec.mask, inputs[0], axes, f"{field}.mask")
-        inputs.append(mask)
-    job = Job(pooler, own, is_whole, dtype, input.shape, axes, mask_axes, dilation, padding)
-    token = tokenize(pooler, replace(spec, mask=None), *inputs)
+        # Where the sizes divide, no cell is shared, but the output's dtype is still that by area.
+        if spec.windows == "area":
+            own = replace(own, output_dtype=dtype if dtype.kind not in "iu" else spec.output_dtype)
+    inputs, sides = [input.rechunk(tuple(chunks))], {}
+    for name in _NO_SIDES:
+        if (given := getattr(spec, name)) is not None:
+            side, sides[name] = _align(given, name == "mask", inputs[0], axes, f"{field}.{name}")
+            inputs.append(side)
+    by_area = (
+        spec.windows == "area" and not is_whole and any(input.shape[a] % shape[a] for a in axes)
+    )
+    job = Job(pooler, own, is_whole, dtype, input.shape, axes, sides, dilation, padding, by_area)
+    token = tokenize(pooler, bare, sides, *inputs)
     results = Graph(job, inputs, token).arrays(by_axis, blanks)
     for axis, order in orders.items():
         results = {kind: array[(*[slice(None)] * axis, order)] for kind, array in results.items()}
@@ -140,23 +154,28 @@ def _pool_masked(pooler: Pooler, input: Any, spec: Spec, blanks: Fields, field: 
     }
 
 
-def _align_mask(mask: Any, input: Any, axes: range, field: str) -> tuple[Any, list[int]]:
-    """The mask as booleans with the input's rank and chunks, and the axes that it spans."""
-    if not (is_dask(mask) or is_stored(mask)):
-        mask = check_mask(mask, field).bits
-    _check_chunks(mask, field)
-    choices = [list(axes), sorted({0, *axes}), list(range(input.ndim))]
-    shapes = {tuple(input.shape[axis] for axis in spanned): spanned for spanned in choices}
-    if mask.dtype.kind not in "biu" or mask.shape not in shapes:
+def _align(side: Any, is_mask: bool, input: Any, axes: range, field: str) -> tuple[Any, Any]:
+    """A mask or weights with the input's rank and chunks, and what undoes broadcasting."""
+    if not (is_dask(side) or is_stored(side)):
+        array = check_mask(side, field)
+        is_bits = array.dtype == "bfloat16"  # They are the upper half of a float32's.
+        side = (array.bits.astype("u4") << 16).view("f4") if is_bits else array.bits
+    _check_chunks(side, field)
+    choices = {len(own): own for own in (list(axes), sorted({0, *axes}), list(range(input.ndim)))}
+    spanned = dict(zip(choices.get(len(side.shape), []), side.shape, strict=False))
+    fits = all(n == input.shape[axis] or (n == 1 and not is_mask) for axis, n in spanned.items())
+    if not (spanned and fits) or (is_mask and side.dtype.kind not in "biu"):
+        shapes = " or ".join(str([input.shape[axis] for axis in own]) for own in choices.values())
+        need = "be bool or an integer dtype, with" if is_mask else "have, but for axes of 1,"
         raise InvalidArgumentError(
-            f"{field} is {mask.dtype} {list(mask.shape)}, but must be bool or an integer dtype, "
-            f"with the shape {' or '.join(str(list(shape)) for shape in shapes)}"
+            f"{field} is {side.dtype} {list(side.shape)}, but must {need} the shape {shapes}"
         )
-    spanned = shapes[mask.shape]
-    chunks = tuple(input.chunks[axis] for axis in spanned)
-    mask = mask.rechunk(chunks) if is_dask(mask) else da.from_array(mask, chunks)
-    index = tuple(slice(None) if axis in spanned else None for axis in range(input.ndim))
-    return mask.astype(bool)[index], spanned
+    chunks = tuple(input.chunks[axis] if n > 1 else (n,) for axis, n in spanned.items())
+    side = side.rechunk(chunks) if is_dask(side) else da.from_array(side, chunks)
+    side = side.astype(bool) if is_mask else side
+    every = range(input.ndim)
+    index = tuple(slice(None) if axis in spanned else None for axis in every)
+    return side[index], tuple(slice(spanned[axis]) if axis in spanned else 0 for axis in every)
 
 
 def _windows(spec: Any, i: int, length: int, outputs: range, dilation: int) -> Any:

@@ -23,13 +23,16 @@ from adaptpool._errors import InvalidArgumentError
 _MERGED_AT_ONCE = 4
 
 
-def _visit(steps: list[Any], dtype: np.dtype[Any], chunk: Any, *mask: Any) -> list[Arrays]:
+def _visit(steps: list[Any], dtype: np.dtype[Any], chunk: Any, *sides: Any) -> list[Arrays]:
     """Dask does not hold a chunk to its array's meta, by which the job was planned."""
     if isinstance(chunk, np.ma.MaskedArray):
         raise InvalidArgumentError("a chunk is a masked array, but its Dask array's meta is not")
     if not np.can_cast(chunk.dtype, dtype, "same_kind" if dtype.kind == "f" else "safe"):
         raise InvalidArgumentError(f"a chunk is {chunk.dtype}, but its Dask array is {dtype}")
-    arrays = [np.asarray(chunk, dtype), *mask]
+    arrays = [
+        np.asarray(chunk, dtype),
+        *(np.broadcast_to(own, chunk.shape, subok=True) for own in sides),
+    ]
     return [step([array[cells] for array in arrays]) for step, cells in steps]
 
 
@@ -87,7 +90,7 @@ class Graph:
         """A task that gives the results of one run of each axis."""
         job, pieces = self._job, list(itertools.product(*(run.parts for run in box)))
         windows = [box[axis].windows for axis in job.axes]
-        if len(pieces) == 1 and not any(job.padding):
+        if len(pieces) == 1 and not (any(job.padding) or job.by_area):
             return self._apply(partial(job.pool, windows), pieces[0], self._visits)
         # If large windows overlap, all of a chunk's parts together could outgrow it many times.
         tasks = [self._apply(partial(job.pool_part, windows), piece, {}) for piece in pieces]
@@ -99,7 +102,7 @@ class Graph:
         return self._add("finish", (partial(job.finish, windows), *tasks))
 
     def _apply(self, step: Any, piece: Sequence[list[Cut]], visits: dict[Any, Any]) -> Any:
-        """A task that gives what `step` makes of a piece's origin, and of its cells and mask."""
+        """A task that gives what `step` makes of a piece's origin, and of its cells and sides."""
         step = partial(step, [cuts[0].origin for cuts in piece])
         boxes = list(itertools.product(*piece))
         if len(boxes) == 1:
@@ -111,7 +114,7 @@ class Graph:
         index = tuple(cut.chunk for cut in cuts)
         if index not in visits:
             steps: list[Any] = []
-            # A mask has a single chunk along the axes that it does not span.
+            # A side has a single chunk along the axes that it does not span.
             keys = [(name, *map(mod, index, counts)) for name, counts in self._blocks]
             visit = partial(_visit, steps, self._inputs[0].dtype)
             visits[index] = self._add("visit", (visit, *keys)), steps

@@ -13,7 +13,8 @@ from adaptpool._request import Result
 from adaptpool._spec import Spec
 
 Pooler: TypeAlias = Callable[[Any, Any], list[Result[Any]]]
-# A piece's cells and then its mask, if any. Or the fields of a `Result` that are not None.
+# A piece's cells and then its sides, which are its mask and weights, all of one shape. Or the
+# fields of a `Result` that are not None.
 Arrays: TypeAlias = list[Any]
 
 
@@ -29,19 +30,19 @@ class Job:
     """
 
     pooler: Pooler
-    spec: Spec  # It has no mask, and windows only if the pooled axes are whole.
+    spec: Spec  # It has no sides, and windows only if the pooled axes are whole.
     is_whole: bool
     dtype: np.dtype[Any]  # Of the output.
     shape: tuple[int, ...]  # Of the input.
     axes: range  # The pooled ones.
-    mask_axes: list[int]  # A mask has the input's rank, with a length of 1 on the others.
+    sides: dict[str, Any]  # By its field, the index that gives each the shape of the caller's.
     dilation: list[int]
     padding: list[int]  # That which an avg counts.
+    by_area: bool
 
-    def _call(self, spec: Spec, cells: Any, mask: Any = None) -> Arrays:
-        if mask is not None:
-            mask = mask.reshape([mask.shape[axis] for axis in self.mask_axes])
-        return list(fields(self.pooler(cells, replace(spec, mask=mask))[0]).values())
+    def _call(self, spec: Spec, cells: Any, *sides: Any) -> Arrays:
+        own = {name: side[at] for (name, at), side in zip(self.sides.items(), sides, strict=True)}
+        return list(fields(self.pooler(cells, replace(spec, **own))[0]).values())
 
     def pool(self, windows: list[Any], origin: list[int], arrays: Arrays) -> Arrays:
         """Reduces what the piece holds of each window. Indices count in the whole input."""
@@ -54,7 +55,9 @@ class Job:
             # Where each window is a few cells, its span would take longer than they do.
             kernel = [(own.span // own.scale - 1) // step + 1 for _, own, _, step in by_axis]
             stride = [own.stride // own.scale for own in windows]
-            spec = replace(self.spec, kernel=kernel, stride=stride, dilation=self.dilation)
+            spec = replace(
+                self.spec, kernel=kernel, stride=stride, dilation=self.dilation, ceil_mode=True
+            )
         else:
             for axis, own, length, step in by_axis:
                 own = np.asarray(own) - origin[axis]
@@ -79,20 +82,48 @@ class Job:
     def _adds(self) -> bool:
         return self.spec.reduction in ("avg", "sum")
 
+    @np.errstate(invalid="ignore")
     def pool_part(self, windows: list[Any], origin: list[int], arrays: Arrays) -> Arrays:
-        """The windows' totals, or their winners and indices. Then their counts of cells."""
-        spec = replace(self.spec, return_indices=not self._adds, return_counts=True, min_count=None)
-        cells, *mask = arrays
-        # A part must not be rounded to 16 bits, nor overflow where its window does not.
-        least = np.dtype("f4" if spec.reduction == "avg" else "f8")
-        if self._adds and self.dtype.itemsize < least.itemsize:
-            spec, cells = replace(spec, ignore=_held(spec.ignore, cells.dtype)), cells.astype(least)
-        values, *rest = replace(self, spec=spec).pool(windows, origin, [cells, *mask])
-        if self._adds:
-            values = np.where(rest[0] > 0, values, 0)
-            if values.dtype.kind == "f":
-                values = values.astype("f8" if values.itemsize < 8 else np.longdouble)
-        return [values * rest[0] if spec.reduction == "avg" else values, *rest]
+        """The windows' winners and indices, or their totals and any weights. Then their counts."""
+        if not self._adds:
+            return self._pool_as(windows, origin, arrays, return_indices=True)
+        if not self.by_area:
+            return self._totals(windows, origin, arrays)
+        by_axis = zip(self.axes, windows, strict=True)
+        spans, *shared = zip(
+            *(w.shares(origin[a], arrays[0].shape[a]) for a, w in by_axis), strict=True
+        )
+        part = self._totals(list(spans), origin, arrays)
+        totals, weights, counts = part[0], part[1], part[-1]
+        for axis, own, shares in zip(self.axes, *shared, strict=True):
+            totals, weights = (_add_up(each, axis, own, shares) for each in (totals, weights))
+            counts = _add_up(counts, axis, own, shares > 0)
+        return [totals, weights, counts]
+
+    def _pool_as(self, windows: list[Any], origin: list[int], arrays: Arrays, **own: Any) -> Arrays:
+        spec = replace(self.spec, return_counts=True, min_count=None, **own)
+        return replace(self, spec=spec).pool(windows, origin, arrays)
+
+    def _totals(self, windows: list[Any], origin: list[int], arrays: Arrays) -> Arrays:
+        """A part must not be rounded as the output is, nor overflow where its window does not."""
+        pool, (cells, *sides) = functools.partial(self._pool_as, windows, origin), arrays
+        is_avg, is_wide = self.spec.reduction == "avg", cells.itemsize == 8
+        if self.dtype.kind in "iu" and not (self.by_area or "weights" in self.sides):
+            totals, counts = pool(arrays, reduction="sum", output_dtype=None)
+            if is_avg and is_wide:  # The total in floats tells how often the exact one has wrapped.
+                laps = (pool(arrays, reduction="sum", output_dtype="float64")[0] - totals) / 2**64
+                totals = totals.astype(object) + (laps.round().astype(int).astype(object) << 64)
+            return [np.where(counts > 0, totals, 0), counts]
+        values, *rest = pool(arrays, output_dtype="float64")
+        values = np.where(rest[0] > 0, values, 0).astype(np.longdouble if is_wide else float)
+        if is_avg and "weights" in self.sides:
+            ignored = _held(self.spec.ignore, cells.dtype)
+            kept = np.ones(cells.shape, bool)
+            if ignored is not None:
+                kept = cells != ignored if ignored == ignored else cells == cells
+            weights, _ = pool([kept, *sides], reduction="sum", output_dtype="float64", ignore=None)
+            rest = [weights, *rest]
+        return [values * rest[0] if is_avg else values, *rest]
 
     @np.errstate(invalid="ignore")
     def merge(self, *parts: Arrays) -> Arrays:
@@ -110,16 +141,20 @@ class Job:
 
     @np.errstate(invalid="ignore", over="ignore")
     def finish(self, windows: list[Any], *parts: Arrays) -> Arrays:
-        values, *indices, counts = self.merge(*parts)
+        merged, empty = self.merge(*parts), _held(self.spec.ignore, self.dtype)
+        values, counts = merged[0], merged[-1]
+        has_cells = counts >= (self.spec.min_count or 1)
         if self.spec.reduction == "avg":
             padding = self._sizes(windows, self.padding) - self._sizes(windows, [0] * len(windows))
-            values = values / np.maximum(counts + padding, 1)
-        values, has_cells = values.astype(self.dtype), counts >= (self.spec.min_count or 1)
+            divisors = np.where(has_cells, merged[1] + padding, 1)
+            values = (
+                _round(values, divisors, empty) if self.dtype.kind in "iu" else values / divisors
+            )
+        values = values.astype(self.dtype)
         if self._adds and self.dtype.kind not in "iu":
             values[values != values] = np.nan  # The positive one.
-        empty = _held(self.spec.ignore, self.dtype)
         results = [np.where(has_cells, values, self.dtype.type(0) if empty is None else empty)]
-        results += [np.where(has_cells, at, -1) for at in indices if self.spec.return_indices]
+        results += [np.where(has_cells, merged[1], -1)] if self.spec.return_indices else []
         return [*results, counts] if self.spec.return_counts else results
 
     def _sizes(self, windows: list[Any], padding: list[int]) -> Any:
@@ -132,10 +167,26 @@ class Job:
         return math.prod(np.ix_(*sizes, *[[1]] * (len(self.shape) - self.axes.stop)))
 
 
+def _add_up(array: Any, axis: int, indices: Any, shares: Any) -> Any:
+    shares = np.expand_dims(shares, tuple(range(axis + 1 - array.ndim, 0)))
+    return sum(array.take(own, axis) * share for own, share in zip(indices, shares, strict=True))
+
+
+def _round(totals: Any, divisors: Any, ignore: Any) -> Any:
+    """The means as the engine rounds them: to nearest even, but never to `ignore`."""
+    divisors = divisors.astype(totals.dtype)
+    floors, rests = totals // divisors, totals % divisors
+    means = floors + ((2 * rests > divisors) | ((2 * rests == divisors) & (floors % 2 == 1)))
+    if ignore is not None:
+        beside = np.where(floors < int(ignore), means - 1, means + 1)
+        means = np.where(means == int(ignore), beside, means)
+    return means
+
+
 def _held(number: Any, dtype: np.dtype[Any]) -> Any:
     """`ignore` as a scalar of `dtype`, or None if that cannot hold it."""
     if number is None or (dtype.kind in "biu" and math.isnan(number)):
         return None
     with np.errstate(over="ignore"):
-        value = dtype.type(number)
+        value = (np.uint8 if dtype.kind == "b" else dtype.type)(number)
     return value if math.isinf(value) == math.isinf(number) else None

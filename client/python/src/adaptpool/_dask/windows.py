@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# In one call of the engine. Their spans take 16 bytes each, and must fit a server's message.
+# In one call of the engine by spans. They take 16 bytes each, and must fit a server's message.
 _MOST_WINDOWS = 1 << 18
 
 
@@ -47,8 +47,24 @@ class Regular:
         return self[-1][1]
 
     def fill(self, start: int, length: int) -> bool:
-        """Whether they are those of a fixed pool of these cells, with no padding."""
-        return self.stride % self.scale == 0 and (self.min(), self.max()) == (start, start + length)
+        """Whether a fixed pool of these cells has them, with `ceil_mode` and no padding."""
+        (last, end), (step, rest) = self[-1], divmod(self.stride, self.scale)
+        return not rest and self.min() == start and max(last, end - step) < start + length <= end
+
+    def shares(self, start: int, length: int) -> tuple[Any, Any, Any]:
+        """Adaptive windows by area, on these cells: spans, and [3,K] of their indices and shares.
+
+        A window has a share of its first cell, all of those between, and a share of its last.
+        Where it lacks one of the three, it has an empty span.
+        """
+        first = self.outputs.start * self.stride - start * self.scale
+        edges = (first + np.arange(len(self) + 1) * self.stride).clip(0, length * self.scale)
+        cuts = np.union1d(edges // self.scale, -(-edges // self.scale))
+        spans = np.c_[cuts, np.r_[cuts[1:], cuts[-1]]]
+        own = np.searchsorted(cuts, edges[:-1] // self.scale) + np.arange(3)[:, None]
+        starts, ends = np.moveaxis(spans.take(own, 0, mode="clip") * self.scale, -1, 0)
+        inside = (np.minimum(ends, edges[1:]) - np.maximum(starts, edges[:-1])).clip(0)
+        return spans + start, np.where(inside, own, -1), inside / (ends - starts).clip(1)
 
 
 class Cut(NamedTuple):
@@ -104,18 +120,24 @@ def arrange(windows: Any, chunks: tuple[int, ...]) -> tuple[Any, Any, tuple[int,
         borders = [*borders[:-1:2], borders[-1]]
 
 
-def runs(windows: Any, chunks: tuple[int, ...]) -> list[Run]:
+def runs(windows: Any, chunks: tuple[int, ...], has_parts: bool) -> list[Run]:
     """Divides arranged windows into those within a chunk and those across each border."""
-    borders, widest_joined, found = _borders(chunks), max(chunks) // 4, []
+    borders, found = _borders(chunks), []
     for group, touched in _groups(windows, borders):
-        for first in range(0, len(group), _MOST_WINDOWS):
-            own = group[first : first + _MOST_WINDOWS]
+        is_fixed = isinstance(group, Regular) and group.stride % group.scale == 0
+        has_kernel = (
+            is_fixed and len(touched) == 1 and 0 <= group.min() < group.max() <= borders[-1]
+        )
+        most = len(group) if has_kernel else _MOST_WINDOWS
+        for first in range(0, len(group), most):
+            own = group[first : first + most]
             start = min(own.min(), borders[-1] - 1)
             stop = max(own.max(), start + 1, 1)
             origins = {i: max(start, borders[i]) for i in touched}
             cuts = [Cut(i, slice(o - borders[i], stop - borders[i]), o) for i, o in origins.items()]
             # Joining a few cells is quicker than merging their parts.
-            found.append(Run(own, [cuts] if stop - start <= widest_joined else [[c] for c in cuts]))
+            is_split = has_parts and stop - start > max(chunks) // 4
+            found.append(Run(own, [[cut] for cut in cuts] if is_split else [cuts]))
     return found
 
 
