@@ -8,7 +8,7 @@ import xarray as xr
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
-from adaptpool.xarray import pool
+from adaptpool.xarray import coarsen, pool
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:::rioxarray", "ignore:Use `@`"
@@ -55,6 +55,13 @@ def test_the_bounds_never_move(geotiff, saved, options, height, width):
         assert each.rio.bounds() == pytest.approx((1000, 1960, 1040, 2000))
         assert each.rio.crs == "EPSG:32633"
     assert raster.rio.transform() == GRID
+
+
+def test_blocks_keep_the_corner_and_their_size_where_the_last_is_short(geotiff, saved):
+    result = coarsen(rioxarray.open_rasterio(geotiff()), "max", {"y": 3, "x": 9})
+    for each in (result, saved(result)):
+        assert each.rio.transform().almost_equals(GRID * Affine.scale(9, 3))
+        assert each.values.tolist() == [[[11], [15]]]
 
 
 def test_a_sliced_renamed_or_transposed_raster_stays_in_place(geotiff, saved):

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import cftime
@@ -17,13 +18,18 @@ pytestmark = pytest.mark.filterwarnings("ignore:All-NaN", "ignore:Mean of empty"
 
 @pytest.fixture(params=["in_memory", "chunked"])
 def pool(request):
-    def pool(array, *args, **options):
+    def pool(array, *args, function=adaptpool.xarray.pool, **options):
         chunked = request.param == "chunked"
-        result = adaptpool.xarray.pool(array.chunk(5) if chunked else array, *args, **options)
+        result = function(array.chunk(5) if chunked else array, *args, **options)
         assert dask.is_dask_collection(result) == chunked
         return result.compute()
 
     return pool
+
+
+@pytest.fixture
+def coarsen(pool):
+    return functools.partial(pool, function=adaptpool.xarray.coarsen)
 
 
 def cube():
@@ -52,6 +58,73 @@ def test_any_dimensions_in_any_order_equal_coarsen(pool, reduction):
             assert (actual.name, actual.attrs) == ("rain", {"units": "mm"})
             assert actual.y.attrs == {"units": "m"}
             assert set(actual.xindexes) == {"time", "y", "band"}
+
+
+@pytest.mark.parametrize("reduction", ["avg", "max", "sum"])
+def test_blocks_equal_those_of_xarrays_padded_coarsen(coarsen, reduction):
+    array, factors = cube().drop_vars("time"), {"x": 3, "y": 4, "time": 9}
+    windows = array.coarsen(factors, boundary="pad")
+    expected = getattr(windows, reduction.replace("avg", "mean"))().where(windows.count() > 0)
+    xr.testing.assert_allclose(coarsen(array, reduction, factors), expected, rtol=1e-14)
+
+
+def test_a_sum_is_conserved(pool, coarsen):
+    counts = line(range(1, 8), "i2")
+    blocks = coarsen(counts, "sum", {"x": 3})
+    assert (blocks.values.tolist(), blocks.dtype) == ([6, 15, 7], np.int64)
+    np.testing.assert_allclose(pool(counts, "sum", {"x": 2}), [8, 20], rtol=1e-14)
+
+
+def test_a_mode_or_median_is_stored_as_its_input(coarsen):
+    array = line([9, 9, 2, 1, 1, 7, 9, 9, 9, 3, 5], "u1", _FillValue=9, flag_values=[1, 2])
+    for reduction in ("mode", "median"):
+        result = coarsen(array, reduction, {"x": 3})
+        xr.testing.assert_identical(result, line([2, 1, 9, 3], "u1", **array.attrs))
+        assert result.dtype == "u1"
+
+
+@pytest.mark.parametrize("dims", [("y",), ("x", "time"), ("band", "x", "y", "time")])
+def test_weights_mean_what_xarrays_do(pool, dims):
+    array = cube()
+    shape = [array.sizes[dim] for dim in dims]
+    weights = xr.DataArray(np.random.default_rng(0).integers(3, size=shape), dims=dims)
+    expected = array.weighted(weights).mean(["y", "x"])
+    result = pool(xr.Dataset({"rain": array}), "avg", {"y": 1, "x": 1}, weights=weights)
+    np.testing.assert_allclose(result.rain.squeeze(), expected, rtol=1e-14)
+    assert result.y == 25
+
+
+def test_a_variable_without_the_weights_dimensions_is_not_weighted(pool):
+    dataset = xr.Dataset({"a": (("t", "y"), [[1.0, 5], [3, 7]]), "b": ("t", [1.0, 2])})
+    result = pool(dataset, "avg", {"t": 1, "y": 1}, weights=xr.DataArray([3, 1], dims="y"))
+    assert (result.a.item(), result.b.item()) == (3, 1.5)
+    with pytest.raises(InvalidArgumentError, match=r"but b has only \('t',\)"):
+        pool(dataset, "avg", {"t": 1}, weights=dataset.a)
+
+
+@pytest.mark.parametrize("reduction", ["avg", "sum", "max", "mode"])
+@pytest.mark.parametrize("attrs", [{}, {"_FillValue": 99}])
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f4"])
+def test_a_window_with_too_few_cells_is_no_data(coarsen, dtype, attrs, reduction):
+    result = coarsen(line([4, 4, 4], dtype, **attrs), reduction, {"x": 2}, min_count=2)
+    np.testing.assert_array_equal(decoded(result), [8 if reduction == "sum" else 4, NAN])
+
+
+@pytest.mark.parametrize(
+    ("factor", "options", "message"),
+    [
+        (0, {}, r"factors\['y'\] is 0"),
+        (None, {}, r"factors\['y'\] is None"),
+        (2, {"weights": np.ones(6)}, "weights is a ndarray, but must be a DataArray"),
+        (2, {"weights": xr.DataArray([1], dims="z")}, r"weights is \('z',\)"),
+        (2, {"weights": cube().y[::-1]}, "weights must have the array's coordinates"),
+        (2, {"weights": -cube().y}, "weights"),
+        (2, {"min_count": -1}, "min_count is -1"),
+    ],
+)
+def test_wrong_blocks_and_weights_are_named(coarsen, factor, options, message):
+    with pytest.raises(InvalidArgumentError, match=message):
+        coarsen(cube(), "avg", {"y": factor}, **options)
 
 
 def test_a_client_pools_on_its_server(pool, start_server):
@@ -106,13 +179,14 @@ def days(*numbers):
 @pytest.mark.parametrize(
     ("coordinate", "means"),
     [
-        (np.array([2**24 + 1, 2**24 + 2, 0], "i4"), [2**24 + 1.5, 2**23 + 1]),
-        (np.array([1, 3, 2**62 + 1], "M8[ns]"), np.array([2, 2**61 + 2], "M8[ns]")),
+        (np.array([2**24 + 1, 2**24 + 4, 1], "i4"), [2**24 + 2, (2**24 + 6) / 3]),
+        (np.array([1, 4, 31], "M8[ns]") + 2**62, np.array([2, 22], "M8[ns]") + 2**62),
         (np.array([-7, "NaT", "NaT"], "m8[s]"), np.array([-7, "NaT"], "m8[s]")),
-        (days(28, 29, 30), days(28.5, 29.5)),
+        (np.float32([10, 20, 30]), np.float32([12.5, 27.5])),
+        (days(28, 29, 30), days(28.25, 29.75)),
         (
             pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo"),
-            pd.date_range("2020-01-01 12:00", periods=2, tz="Asia/Tokyo"),
+            pd.date_range("2020-01-01 06:00", periods=2, freq="36h", tz="Asia/Tokyo"),
         ),
     ],
 )
@@ -121,7 +195,15 @@ def test_a_pooled_coordinate_is_its_windows_mean(pool, coordinate, means):
         pytest.skip("this xarray has no time zones")
     dropped = {"label": ("t", list("abc")), "seen": ("t", [*days(1), None, None])}
     array = xr.DataArray(np.ones(3), {"t": coordinate, **dropped}, "t")
-    xr.testing.assert_identical(pool(array, "sum", {"t": 2}), xr.DataArray([2.0, 2], {"t": means}))
+    for reduction, value in {"sum": 1.5, "max": 1.0}.items():
+        expected = xr.DataArray([value] * 2, {"t": means})
+        xr.testing.assert_identical(pool(array, reduction, {"t": 2}).round(9), expected)
+
+
+def test_the_mean_of_whole_cells_of_time_is_exact(coarsen):
+    times = np.array([1, 2**62 + 1, "NaT", 7, "NaT"], "M8[ns]")
+    result = coarsen(xr.DataArray(np.ones(5), {"when": ("t", times)}, "t"), "avg", {"t": 2})
+    np.testing.assert_array_equal(result.when, np.array([2**61 + 1, 7, "NaT"], "M8[ns]"))
 
 
 def test_a_dimension_that_keeps_its_length_keeps_its_labels(pool):
@@ -307,13 +389,14 @@ def test_a_dataset_goes_from_file_to_file(pool, engine, decode_coords, tmp_path)
     }
     input = through_a_file(climate(), "input", encoding=encoding)
     result = through_a_file(pool(input, "avg", {"lat": 2, "time": 2}), "output")
-    assert result.tas.values.tolist() == [[3.5, 5.5], [13.5, 15.5]]
-    assert result.lat_bnds.values.tolist() == [[50, 20], [30, 0]]
+    np.testing.assert_allclose(result.tas, [[3.3, 5.7], [13.3, 15.7]])
+    assert result.lat.values.tolist() == [37.5, 12.5]
+    assert result.lat_bnds.values.tolist() == [[50, 25], [25, 0]]
     assert result.days.dt.day.values.tolist() == [[1, 3], [3, 5]]
     assert result.time.dt.hour.values.tolist() == [12, 12]
     assert result.time.encoding["units"] == "days since 2000-01-01"
     assert list(pool(input, "avg", {"lat": 2})) == list(input)
-    assert result.areas.values.tolist() == [3, 3]
+    assert result.areas.values.tolist() == pytest.approx([2.5, 2.5])
     assert (result.coords.keys(), result.attrs) == (input.coords.keys(), input.attrs)
     xr.testing.assert_identical(result[["model", "members"]], input[["model", "members"]])
     assert engine == "zarr" or result.tas.encoding["zlib"]
@@ -324,10 +407,18 @@ def test_a_dataset_goes_from_file_to_file(pool, engine, decode_coords, tmp_path)
 
 def test_bounds_keep_their_order_of_vertices(pool):
     rising = climate().isel(nv=[1, 0])
-    assert pool(rising, "avg", {"lat": 2}).lat_bnds.values.tolist() == [[20, 50], [0, 30]]
+    assert pool(rising, "avg", {"lat": 2}).lat_bnds.values.tolist() == [[25, 50], [0, 25]]
     lon = ("lon", [179, -179], {"units": "degrees_east"})
     wrapped = xr.Dataset({"lon_bnds": (("lon", "nv"), [[178, 180], [-180, -178]])}, {"lon": lon})
     assert pool(wrapped, "avg", {"lon": 1}).lon_bnds.values.tolist() == [[178, -178]]
+
+
+def test_bounds_that_fall_within_a_cell_survive_the_file(pool, tmp_path):
+    climate().to_netcdf(tmp_path / "in.nc", encoding={"time": {"units": "days since 2020-01-01"}})
+    pool(xr.load_dataset(tmp_path / "in.nc"), "avg", {"time": 3}).to_netcdf(tmp_path / "out.nc")
+    result = xr.load_dataset(tmp_path / "out.nc", decode_times=False)
+    assert result.time.units.startswith("days")
+    np.testing.assert_allclose(result.days, np.array([[0, 4], [4, 8], [8, 12]]) / 3)
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3], [0, 3, 2, 1], [2, 3, 0, 1]])
@@ -343,6 +434,10 @@ def test_the_bounds_of_a_curved_grid_are_its_windows_corners(pool, order):
     np.testing.assert_array_equal(
         pool(grid, "avg", {"j": 2, "i": 2}).vertices, corners(nodes[::2, ::3])
     )
+    plane = np.add.outer(np.arange(5) * 30, np.arange(7) * 4)
+    even = grid.assign(vertices=grid.vertices.copy(data=corners(plane)))
+    expected = corners(np.add.outer(np.arange(4) * 40, np.arange(5) * 6))
+    np.testing.assert_allclose(pool(even, "avg", {"j": 3, "i": 4}).vertices, expected)
     triangles = pool(grid.isel(nv=slice(3)).assign(v=grid.lat), "avg", {"j": 2})
     assert "vertices" not in triangles
     assert "bounds" not in triangles.lat.attrs

@@ -10,6 +10,7 @@ from xarray import Variable
 
 from adaptpool.xarray._decoding import decode
 from adaptpool.xarray._values import describe, pool_cells
+from adaptpool.xarray._windows import Windows, even_step, share_cells
 
 _DEGREES_EAST = {f"{word}{east}" for word in ("degree", "degrees") for east in ("_east", "_E", "E")}
 
@@ -19,7 +20,7 @@ def is_longitude(variable: Variable) -> bool:
     return str(attrs.get("units")) in _DEGREES_EAST or attrs.get("standard_name") == "longitude"
 
 
-def mean(pooler: Any, coord: Variable, sizes: dict[Any, int]) -> Variable | None:
+def mean(pooler: Any, coord: Variable, sizes: dict[Any, Windows]) -> Variable | None:
     """Each window's mean, or None if `coord` holds neither numbers nor times."""
     coord, zone = coord.to_base_variable(), getattr(coord.dtype, "tz", None)
     if coord.dtype.kind in "fiu":
@@ -38,17 +39,29 @@ def mean(pooler: Any, coord: Variable, sizes: dict[Any, int]) -> Variable | None
         data = origin + _mean_times(pooler, offsets, sizes).astype("m8[us]").astype(object)
     else:
         return None
-    means = describe(Variable(coord.dims, data), coord, as_stored=False)
-    if "units" in means.encoding:  # A mean time need not be a whole number of them.
-        means.encoding["dtype"] = np.dtype(float)
-    return means
+    return _between(Variable(coord.dims, data), coord)
 
 
-def _mean(pooler: Any, cells: Variable, sizes: dict[Any, int]) -> Variable:
+def _between(output: Variable, input: Variable) -> Variable:
+    """Describes values that lie between the input's."""
+    describe(output, input, as_stored=False)
+    if "units" in output.encoding:  # Such a time need not be a whole number of them.
+        output.encoding["dtype"] = np.dtype(float)
+    return output
+
+
+def _mean(pooler: Any, cells: Variable, sizes: dict[Any, Windows]) -> Variable:
+    """By area, the means of evenly spaced cells would be only nearly even."""
+    if cells.ndim == 1 and share_cells(sizes):
+        line, (windows,) = cells.values, sizes.values()
+        slack = 2**-22 * abs(line).max() if line.dtype == np.float32 else 0
+        if (step := even_step(line.astype(float), slack)) is not None:
+            centres = float(line[0]) - step / 2 + windows.centres(step)
+            return Variable(cells.dims, centres.astype(line.dtype))
     return pool_cells(pooler, cells, "avg", sizes, ignore=np.nan)[0]
 
 
-def _mean_longitudes(pooler: Any, cells: Any, sizes: dict[Any, int]) -> Any:
+def _mean_longitudes(pooler: Any, cells: Any, sizes: dict[Any, Windows]) -> Any:
     """A grid around a pole cannot be unwrapped as a whole, but each of its lines can."""
     least, most = cells.min(), cells.max()
     west = (least < 0).astype(cells.dtype) * -180
@@ -73,17 +86,17 @@ def _unwrap(line: Any) -> Any:
     return line
 
 
-def _mean_times(pooler: Any, times: Variable, sizes: dict[Any, int]) -> Any:
-    """Exact to the dtype's unit. A float64 cannot hold nanoseconds, nor an int64 their sum."""
-    known = times.notnull()
-    ticks = times.astype(np.int64) * known
-    count, high, low = (
-        pool_cells(pooler, each, "sum", sizes)[0].data.astype(np.int64)
-        for each in (known, ticks // 2**32, ticks % 2**32)
-    )
-    divisor = np.maximum(count, 1)
-    mean = high // divisor * 2**32 + (high % divisor * 2**32 + low) // divisor
-    return np.where(count > 0, mean, np.iinfo(np.int64).min).astype(times.dtype)
+def _mean_times(pooler: Any, times: Variable, sizes: dict[Any, Windows]) -> Any:
+    """A float64 cannot hold a date in nanoseconds, so whole cells are averaged as integers."""
+    if share_cells(sizes):
+        cells = times.values
+        origin = cells.flat[np.isnat(cells).argmin()]  # The first that is known.
+        unit = np.ones((), (origin - origin).dtype)
+        offsets = _mean(pooler, Variable(times.dims, (cells - origin) / unit), sizes)
+        return origin + offsets.data.round() * unit
+    options = {"ignore": -(2**63), "output_dtype": "int64"}  # That is NaT.
+    means, *_ = pool_cells(pooler, times.astype(np.int64), "avg", sizes, **options)
+    return means.data.astype(times.dtype)
 
 
 def bounded(dataset: xarray.Dataset) -> dict[Any, Variable]:
@@ -96,22 +109,31 @@ def bounded(dataset: xarray.Dataset) -> dict[Any, Variable]:
     return owners
 
 
-def outer_edges(bounds: Variable, coord: Variable, sizes: dict[Any, int]) -> Variable | None:
-    """Each vertex from the window's cell at that corner, or None if the cells are no boxes."""
+def outer_edges(bounds: Variable, coord: Variable, sizes: dict[Any, Windows]) -> Variable | None:
+    """The vertices of each window, or None if the cells are no boxes."""
     *dims, vertex = bounds.dims
     if bounds.sizes[vertex] == 2:  # Its other dimensions may be those of a formula's terms.
         dims = list(sizes)
     if vertex in sizes or len(dims) > 2 or bounds.sizes[vertex] != 2 ** len(dims):
         return None
-    vertices = []
-    for i, corner in enumerate(_corners(bounds, dims, is_longitude(coord))):
-        cells = {}
-        for dim in sizes:
-            is_last, length, size = corner[dims.index(dim)], bounds.sizes[dim], sizes[dim]
-            cells[dim] = (np.arange(is_last, size + is_last) * length - is_last) // max(size, 1)
-        vertices.append(bounds.isel({**cells, vertex: [i]}))
-    edges = np.concatenate([own.data for own in vertices], -1)
-    return describe(Variable(bounds.dims, edges), bounds, as_stored=True)
+    corners, edges = _corners(bounds, dims, is_longitude(coord)), bounds
+    for dim, windows in sizes.items():
+        axis, vertices = dims.index(dim), []
+        for corner in corners:
+            cells, fractions = windows.edges(corner[axis])
+            sides = [corners.index((*corner[:axis], end, *corner[axis + 1 :])) for end in (0, 1)]
+            ends: Any = [edges.isel({dim: cells, vertex: [side]}) for side in sides]
+            edge = ends[corner[axis]]
+            if windows.scale > 1:
+                low, high = (own.astype(float) if own.dtype.kind in "iu" else own for own in ends)
+                gap, inside = high - low, Variable(dim, fractions % 1)
+                gap = (gap + 180) % 360 - 180 if is_longitude(coord) else gap
+                edge = (low + gap * inside).where(inside > 0, edge)
+            vertices.append(edge.data)
+        edges = Variable(bounds.dims, np.concatenate(vertices, -1))
+    if share_cells(sizes):
+        return _between(edges, bounds)
+    return describe(edges, bounds, as_stored=True)
 
 
 def _corners(bounds: Variable, dims: list[Any], wraps: bool) -> tuple[tuple[int, ...], ...]:

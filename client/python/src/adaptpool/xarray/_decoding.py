@@ -21,7 +21,7 @@ def decode(variable: Variable, selects: bool) -> tuple[Any, Any, bool]:
     """Cells with one value for no-data, that value, and whether they can be stored as before.
 
     They stay as they are stored if they can, which is quicker, and exact for 64 bits. `selects` is
-    true for a max or min, which needs only their order.
+    true for a reduction that gives one of the cells, and so needs only their order.
     """
     attrs, encoding = variable.attrs, variable.encoding
     scale, offset = _scale_and_offset(variable, attrs)

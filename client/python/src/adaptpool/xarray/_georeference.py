@@ -7,6 +7,7 @@ import numpy as np
 import xarray
 
 from adaptpool.xarray._values import linked
+from adaptpool.xarray._windows import Windows, even_step
 
 _NAMES = (
     {"x", "lon", "longitude", "projection_x_coordinate"},
@@ -15,17 +16,17 @@ _NAMES = (
 
 
 def follow(
-    input: xarray.Dataset, result: xarray.Dataset, changed: dict[Any, int]
+    input: xarray.Dataset, result: xarray.Dataset, changed: dict[Any, Windows]
 ) -> xarray.Dataset:
-    """Spreads the result's cells evenly over the input's extent, if it is a raster."""
+    """Gives a raster's cells the size of their windows, from the same corner."""
     names = linked(input, "grid_mapping") | {"spatial_ref"}
     mappings = [v.attrs for name, v in result.variables.items() if name in names and not v.ndim]
     owners = [result.attrs, *(variable.attrs for variable in result.variables.values())]
     affines = [attrs for attrs in owners if np.shape(attrs.get("transform", 0)) in ((6,), (9,))]
     dims = _raster_dims(input)
-    if not (mappings or affines) or not any(changed.get(dim) for dim in dims):
+    if not (mappings or affines) or not any(changed[dim].size for dim in changed.keys() & dims):
         return result
-    factors = [input.sizes[dim] / changed[dim] if changed.get(dim) else 1 for dim in dims]
+    factors = [changed[dim].width if dim in changed else 1 for dim in dims]
     grids = [_even_grid(input, dim) for dim in dims]
 
     def moved(affine: Any) -> list[float]:
@@ -53,7 +54,7 @@ def follow(
         attrs.pop("rpcs", None)
     for dim, factor, grid in zip(dims, factors, grids, strict=True):
         if grid and factor != 1:
-            centres = grid[1] + (np.arange(changed[dim]) + 0.5) * (grid[0] * factor)
+            centres = grid[1] + changed[dim].centres(grid[0])
             result = result.assign_coords({dim: result[dim].variable.copy(data=centres)})
     return result
 
@@ -72,9 +73,8 @@ def _raster_dims(dataset: xarray.Dataset) -> list[Any]:
 
 def _even_grid(dataset: xarray.Dataset, dim: Any) -> tuple[float, float] | None:
     """The step and the first edge of a coordinate that is evenly spaced, to float32's precision."""
-    if dim not in dataset.coords or dataset[dim].size < 2 or dataset[dim].dtype.kind not in "fiu":
+    if dim not in dataset.coords or dataset[dim].dtype.kind not in "fiu":
         return None
     centres = dataset[dim].values.astype(float)
-    even, step = np.linspace(centres[0], centres[-1], len(centres), retstep=True)
-    is_even = np.allclose(centres, even, rtol=2**-22, atol=abs(step) / 100)
-    return (step, centres[0] - step / 2) if is_even else None
+    step = even_step(centres, 2**-22 * abs(centres).max(initial=0))
+    return None if step is None else (step, centres[0] - step / 2)
