@@ -7,7 +7,7 @@ while (($#)) && [[ $1 != -* ]]; do
   suites+=("$1")
   shift
 done
-((${#suites[@]})) || suites=(engine everyday masks_and_dilation training wire shared_memory idle files rasters clients)
+((${#suites[@]})) || suites=(engine everyday masks_and_dilation training wire shared_memory idle files rasters pyramids clients)
 
 configure "$BUILD" -DADAPTPOOL_BUILD_BENCH=ON
 build "$BUILD" adaptpool adaptpool-server tests/bench/all
@@ -15,5 +15,8 @@ use_wheel peers
 mkdir -p "$BUILD/bench"
 for suite in "${suites[@]}"; do
   say "bench $suite"
-  python -m "tests.bench.$suite" "$@"
+  (
+    [[ $suite != pyramids ]] || use_environment images # It has the same Python.
+    python -m "tests.bench.$suite" "$@"
+  )
 done

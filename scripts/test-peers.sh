@@ -1,10 +1,10 @@
 # Compares results with PyTorch, torchvision, NumPy, ONNX, sentence-transformers and Paddle, and
-# has Triton's client call the server.
+# with tensorstore, GDAL and OpenCV, and has Triton's client call the server.
 source "$(dirname "$0")/lib/prelude.sh"
 
 peers_pytorch() {
   use_wheel peers
-  run_pytest tests/peers --ignore=tests/peers/test_{paddle,triton}.py
+  run_pytest tests/peers --ignore=tests/peers/test_{images,paddle,triton}.py
 }
 
 # What CI runs: adaptpool.torch, and the small seeded cases of every pool, dtype and reduction.
@@ -24,6 +24,11 @@ peers_oldest() {
     -k "not (order_of_import or torchvisions or pretrained or fx_gets)"
 }
 
+peers_images() {
+  use_wheel images
+  run_pytest tests/peers/test_images.py
+}
+
 peers_paddle() {
   use_environment paddle
   python -m pytest tests/peers/test_paddle.py
@@ -35,5 +40,5 @@ peers_triton() {
 }
 
 build_programs
-(($#)) || set -- pytorch oldest paddle triton
-run_parts peers "pytorch oldest paddle triton sample" "$@"
+(($#)) || set -- pytorch images oldest paddle triton
+run_parts peers "pytorch images oldest paddle triton sample" "$@"

@@ -1,12 +1,9 @@
 """A chunked raster with NaN, against xarray's coarsen().mean() on Dask's threaded scheduler."""
 
 import argparse
-import multiprocessing
-import re
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +12,7 @@ import numpy as np
 import xarray
 
 import adaptpool.xarray
+from tests.bench.timing import in_a_new_process, peak_mib
 
 SIDE = 16000
 # A chunk's side, and the output's. Where that does not divide the raster, coarsen trims it.
@@ -58,8 +56,11 @@ def coarsen(raster, size):
 def check(means, raster, size):
     """The last window on the diagonal, and the first that crosses a chunk's border if any does."""
     for i in (size - 1, raster.chunks[0][0] * size // SIDE):
-        window = slice(i * SIDE // size, -(-(i + 1) * SIDE // size))
-        exact = raster[window, window].astype(np.float64).mean()
+        cells, start, end = np.arange(SIDE), i * SIDE / size, (i + 1) * SIDE / size
+        shares = xarray.DataArray(np.minimum(cells + 1, end) - np.maximum(cells, start), dims="x")
+        window = np.flatnonzero(shares > 0)
+        weights = shares[window] * shares[window].rename(x="y")
+        exact = raster[window, window].astype(np.float64).weighted(weights).mean()
         np.testing.assert_allclose(means[i, i], exact, rtol=32 * 2.0**-23)
 
 
@@ -71,15 +72,10 @@ def run(contender, folder, chunk, size, rounds):
         start = time.perf_counter()
         means = contender(raster, size).values
         seconds.append(time.perf_counter() - start)
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    peak = peak_mib()
     if contender is ours:
         check(means, raster, size)
-    return statistics.median(seconds), int(peak) / 1024
-
-
-def in_a_new_process(*arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(run, *arguments).result()
+    return statistics.median(seconds), peak
 
 
 def main():
@@ -93,7 +89,8 @@ def main():
             save_raster(folder, chunk)
             for size in (size for own, size in JOBS if own == chunk):
                 (seconds, mib), (its_seconds, its_mib) = (
-                    in_a_new_process(each, folder, chunk, size, rounds) for each in (ours, coarsen)
+                    in_a_new_process(run, each, folder, chunk, size, rounds)
+                    for each in (ours, coarsen)
                 )
                 times = f"{seconds:.2f} | {its_seconds:.2f} | {its_seconds / seconds:.1f}"
                 print(f"| {chunk} | {size} | {times} | {mib:.0f} | {its_mib:.0f} |", flush=True)

@@ -1,11 +1,16 @@
-"""How calls in one process are timed against each other."""
+"""How calls are timed against each other."""
 
+import multiprocessing
 import random
+import re
 import statistics
 import time
 import timeit
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 ROUNDS = 15
 WARM_UP_SECONDS = 0.01
@@ -50,3 +55,13 @@ def measure_in_batches(
     }
     seconds = measure({name: partial(timers[name].timeit, counts[name]) for name in calls}, rounds)
     return {name: seconds[name] / counts[name] for name in calls}
+
+
+def in_a_new_process(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def peak_mib() -> float:
+    """The most memory that this process has held."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024

@@ -1,0 +1,167 @@
+"""Overviews of a raster against GDAL, and a Zarr volume to OME-Zarr against ngff-zarr."""
+
+import argparse
+import os
+import shutil
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import adaptpool
+from adaptpool import Spec
+from tests.bench.labels import blobs
+from tests.bench.timing import in_a_new_process, measure, peak_mib
+
+SIDE, BLOCK = 10240, 10
+VOLUME, CHUNK, LEVELS = 1024, 128, 4
+
+
+def rasters():
+    """Each job's name, cells, no-data, and reduction by our name and by GDAL's."""
+    classes = blobs((SIDE, SIDE), "uint8") % 12
+    yield "mode of uint8 in blobs, ignoring 0", classes, 0, "mode", "mode"
+    heights = np.random.default_rng(0).integers(4000, size=classes.shape, dtype=np.int16)
+    heights[classes == 0] = -9999
+    yield "avg of int16 with no-data", heights, -9999, "avg", "average"
+
+
+def check_overview(ours, theirs, cells, spec):
+    """GDAL rounds halves away from zero, and breaks a mode's ties by position."""
+    if spec.reduction == "avg":
+        np.testing.assert_allclose(ours, theirs, atol=1)
+        return
+    blocks = cells.reshape(SIDE // BLOCK, BLOCK, -1, BLOCK)
+    counts = [(blocks == own[:, None, :, None]).sum((1, 3)) for own in (ours, theirs)]
+    np.testing.assert_array_equal(*counts)
+
+
+def run_overviews(thread_counts):
+    import rasterio
+
+    print(f"[{SIDE},{SIDE}] in memory, in blocks of {BLOCK}; GDAL {rasterio.__gdal_version__}.\n")
+    print("| job | threads | ms | GDAL's ms | speed |\n|" + " --- |" * 5)
+    for name, cells, fill, reduction, method in rasters():
+        dtype = cells.dtype.name if reduction == "avg" else None
+        spec = Spec(reduction, kernel=(BLOCK, BLOCK), ignore=fill, output_dtype=dtype)
+        grid = {"height": SIDE, "width": SIDE, "transform": rasterio.Affine.scale(2, -2)}
+        with rasterio.open("", "w+", "MEM", count=1, dtype=cells.dtype, nodata=fill, **grid) as tif:
+            tif.write(cells, 1)
+            shape, resampling = (SIDE // BLOCK,) * 2, rasterio.enums.Resampling[method]
+            gdal = partial(tif.read, 1, out_shape=shape, resampling=resampling)
+            ours = partial(adaptpool.pool, cells, spec)
+            check_overview(ours()[0].output, gdal(), cells, spec)
+            for threads in thread_counts:
+                adaptpool.set_num_threads(threads)
+                with rasterio.Env(GDAL_NUM_THREADS=threads):
+                    own, its = measure({"ours": ours, "GDAL": gdal}, rounds=2).values()
+                times = f"{own * 1e3:.1f} | {its * 1e3:.0f} | {its / own:.1f}"
+                print(f"| {name} | {threads} | {times} |", flush=True)
+
+
+def save_volume(path):
+    """A camera's noise on bright blobs, with Zarr's default compression."""
+    import zarr
+
+    volume = zarr.create_array(path, shape=(VOLUME,) * 3, chunks=(CHUNK,) * 3, dtype="uint16")
+    cells = blobs((CHUNK, VOLUME, VOLUME), "uint16") >> 5
+    cells += np.random.default_rng(0).integers(32, size=cells.shape, dtype="uint16")
+    for z in range(0, VOLUME, CHUNK):
+        volume[z : z + CHUNK] = cells + z
+
+
+def with_adaptpool(source, target):
+    import dask.array as da
+    import zarr
+    from ome_zarr.writer import write_multiscale
+
+    yield
+    volume = da.from_zarr(source)
+    levels = [volume, *adaptpool.pyramid(volume, "avg", (2, 2, 2), LEVELS)]
+    write_multiscale(levels, zarr.open_group(target, mode="w"), axes="zyx")
+    yield "s1"
+
+
+def with_ngff_zarr(source, target, method):
+    import dask.array as da
+    import ngff_zarr
+
+    yield
+    image = ngff_zarr.to_ngff_image(da.from_zarr(source), dims=tuple("zyx"))
+    factors = [2 ** (n + 1) for n in range(LEVELS)]
+    pyramid = ngff_zarr.to_multiscales(image, factors, ngff_zarr.Methods(method), CHUNK)
+    ngff_zarr.to_ngff_zarr(target, pyramid, version="0.5")
+    yield pyramid.metadata.datasets[1].path
+
+
+def with_tensorstore(source, target):
+    """It writes no OME metadata, and makes each level from the last, so it rounds again."""
+    import tensorstore as ts
+
+    def open_array(path, **options):
+        return ts.open({"driver": "zarr3", "kvstore": f"file://{path}"}, **options).result()
+
+    yield
+    level = open_array(source)
+    for n in range(LEVELS + 1):
+        means = ts.downsample(level, [2] * 3, "mean") if n else level
+        like = {"chunk_layout": level.chunk_layout, "codec": level.codec, "dtype": level.dtype}
+        level = open_array(f"{target}/{n}", create=True, shape=means.shape, **like)
+        level.write(means).result()
+    yield "1"
+
+
+CONTENDERS = {
+    "adaptpool": with_adaptpool,
+    "ngff-zarr, Dask": partial(with_ngff_zarr, method="dask_bin_shrink"),
+    "ngff-zarr, ITK": partial(with_ngff_zarr, method="itkwasm_bin_shrink"),
+    "tensorstore": with_tensorstore,
+}
+
+
+def run_contender(name, source, target):
+    """Seconds and MiB. A contender yields after its imports, and then the path of level 1."""
+    import zarr
+
+    steps = CONTENDERS[name](source, target)
+    next(steps)
+    start = time.perf_counter()
+    path = next(steps)
+    figures = time.perf_counter() - start, peak_mib()
+    means = zarr.open_array(source)[-200:, -200:, -200:].reshape((100, 2) * 3).mean((1, 3, 5))
+    level = zarr.open_array(f"{target}/{path}")[-100:, -100:, -100:]
+    np.testing.assert_allclose(level, means.round(), atol=name != "adaptpool")
+    shutil.rmtree(target)
+    return figures
+
+
+def run_volume(thread_counts, names):
+    print(f"\nuint16 [{VOLUME}]^3 in chunks of {CHUNK}, to a copy and {LEVELS} coarser levels.\n")
+    print("| with | CPUs | s | MiB |\n|" + " --- |" * 4)
+    cpus = sorted(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = (str(Path(folder, name)) for name in ("volume", "levels"))
+        in_a_new_process(save_volume, source)
+        for threads in thread_counts:
+            os.sched_setaffinity(0, cpus[:threads])
+            for name in names:
+                seconds, mib = in_a_new_process(run_contender, name, source, target)
+                print(f"| {name} | {threads} | {seconds:.1f} | {mib:.0f} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["overviews", "volume"])
+    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--contender", nargs="+", choices=CONTENDERS, default=CONTENDERS)
+    options = parser.parse_args()
+    if options.only != "volume":
+        run_overviews(options.threads)
+    if options.only != "overviews":
+        run_volume(options.threads, options.contender)
+
+
+if __name__ == "__main__":
+    main()
