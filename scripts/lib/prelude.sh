@@ -20,17 +20,20 @@ die() {
 
 has() { command -v "$1" >/dev/null; }
 
+# say_time LABEL START
+say_time() { say "$1 took $((SECONDS - $2)) s"; }
+
 # timed LABEL COMMAND...
 timed() {
   local start=$SECONDS
   "${@:2}"
-  say "$1 took $((SECONDS - start)) s"
+  say_time "$1" "$start"
 }
 
 # run_parts PREFIX "DEFAULT..." [PART...]: calls the function PREFIX_PART for each part. A failure
 # ends its own part only, so that one run reports them all.
 run_parts() {
-  local prefix=$1 known=$2 part failed=()
+  local prefix=$1 known=$2 first_start=$SECONDS start part failed=()
   shift 2
   # shellcheck disable=SC2086  # A list of words.
   (($#)) || set -- $known
@@ -39,16 +42,19 @@ run_parts() {
   done
   for part; do
     say "$prefix $part"
+    start=$SECONDS
     # Not `if` or `||`, which would turn errexit off inside the function.
     set +e
     (
       set -e
-      timed "$prefix $part" "${prefix}_$part"
+      "${prefix}_$part"
     )
     # shellcheck disable=SC2181
     (($? == 0)) || failed+=("$part")
     set -e
+    say_time "$prefix $part" "$start"
   done
+  say_time "$prefix" "$first_start"
   ((${#failed[@]} == 0)) || die "$prefix failed: ${failed[*]}"
 }
 
