@@ -11,6 +11,7 @@ import pytest
 from tests.client.languages.name_server import name_server
 from tests.support.flaky_proxy import flaky_proxy
 from tests.support.freezing import frozen
+from tests.support.observe import wait_until
 from tests.support.processes import free_port
 
 UNARY, STREAM = (1, 4), (2000, 1000)
@@ -79,8 +80,7 @@ def test_a_call_rides_out_a_restart(connect, start_server, tmp_path, shape, item
 def test_retries_end_with_their_time(connect, start_server, option, code):
     server = start_server()
     client = connect(server.address, **{option: 0.3})
-    while client.pool().code == "DEADLINE_EXCEEDED":
-        pass
+    wait_until(lambda: client.pool().code == "OK")
     server.stop(signal.SIGKILL)
     reply = client.pool()
     assert reply.code == code

@@ -170,7 +170,8 @@ def test_a_body_is_in_the_budget_from_its_opening_and_busy_is_503(start_server):
         reply = fetch(server, MAX_1D, body, headers)
         assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
         assert "--memory-budget" in reply.json["error"]
-        with RawConnection(server, post_head(len(body), EXPECT)) as asking:
+        # Of another length, or it would count as a retry, and room would be kept for it.
+        with RawConnection(server, post_head(len(body) + 1, EXPECT)) as asking:
             assert asking.socket.recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 503"
 
         stream = holding_stream(connect(server.address), 1)
