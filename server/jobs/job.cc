@@ -109,9 +109,18 @@ absl::Status Job::OpenStream(int64_t header_bytes, std::function<absl::Status()>
   return Append({});
 }
 
+absl::Status Job::AdmitStream(int64_t arrived_bytes) {
+  if (admitted_ || header_bytes_ + appended_bytes_ + arrived_bytes < kOpeningBytes) {
+    return absl::OkStatus();
+  }
+  admitted_ = true;
+  ADAPTPOOL_RETURN_IF_ERROR(admit_());
+  return Reserve(std::min(stream_bytes_, kBytesInTransit));
+}
+
 absl::Status Job::StartStream() {
-  ADAPTPOOL_RETURN_IF_ERROR(std::exchange(admit_, nullptr)());
-  ADAPTPOOL_RETURN_IF_ERROR(Reserve(std::min(stream_bytes_, kBytesInTransit)));
+  ADAPTPOOL_RETURN_IF_ERROR(AdmitStream(kOpeningBytes));
+  admit_ = nullptr;
   ADAPTPOOL_RETURN_IF_ERROR(Allocate());
   ADAPTPOOL_ASSIGN_OR_RETURN(stream_, Stream::Create(plans_, buffers_, options_));
   const std::vector<std::byte> opening = std::exchange(opening_, {});

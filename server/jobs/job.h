@@ -53,6 +53,8 @@ class Job {
   // The job starts, by calling `admit` and then reserving, only once its header and its input have
   // come to kOpeningBytes, or the input has ended. Until then it keeps a copy of the input.
   absl::Status OpenStream(int64_t header_bytes, std::function<absl::Status()> admit);
+  // Does that admitting and reserving now, if a chunk that has yet to be appended would.
+  absl::Status AdmitStream(int64_t arrived_bytes);
   bool stream_has_started() const { return !admit_; }
   absl::Status Append(Pieces chunk);
   absl::Status FinishStream();
@@ -112,6 +114,7 @@ class Job {
 
   // For a stream that is open, and has yet to start.
   std::function<absl::Status()> admit_;
+  bool admitted_ = false;
   int64_t header_bytes_ = 0;
   std::vector<std::byte> opening_;
 };

@@ -36,8 +36,7 @@ GrpcCall* GrpcCall::Start(const std::shared_ptr<GrpcCall>& call) {
     call->End(status);
   } else if (const auto other = call->shared_.waiting.Add(call, call->ticket_)) {
     other->Cancel(absl::UnavailableError(
-        "the server is busy: more calls are sending their request than --message-memory and "
-        "--max-calls allow for; retry"));
+        "the server is busy: more calls are sending their request than --max-calls allows; retry"));
   }
   call->Read();
   // The watchdog's reference is the one that keeps the call alive until OnDone.

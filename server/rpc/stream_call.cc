@@ -39,6 +39,8 @@ class StreamCall final : public GrpcCall {
     const SizeClass size_class =
         std::max(least_class, SizeClassOf(job != nullptr ? job->WorkOfStep(size) : size));
     if (!current_) return Schedule(size_class, [this] { return EndInput(); });
+    // Here and not in the step, or the streams to be refused would queue with their uploads.
+    if (const absl::Status status = stream_.Expect(size); !status.ok()) return End(status);
     // A stream that may yet be refused should not have a second chunk read for it.
     if (has_started()) Read();
     Schedule(size_class, [this] { return Receive(); });

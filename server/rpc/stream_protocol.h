@@ -29,6 +29,10 @@ class StreamProtocol {
                  std::function<absl::Status()> admit)
       : job_(std::make_unique<Job>(admission, options)), admit_(std::move(admit)) {}
 
+  // May come before Receive, to refuse a stream as busy without the work of its message.
+  absl::Status Expect(int64_t message_bytes) {
+    return job() == nullptr ? status_ : Settle(job_->AdmitStream(message_bytes));
+  }
   absl::Status Receive(const wire::Fragments& message);
 
   // The client has closed its side.

@@ -8,15 +8,26 @@ namespace adaptpool::server {
 
 void UnaryCall::OnMessage(std::optional<wire::Message> message) {
   if (!message) return End(absl::InvalidArgumentError("the call has no request message"));
-  if (const absl::Status status = Admit(); !status.ok()) return End(status);
+  const int64_t size = std::ssize(message->bytes());
+  if (const absl::Status status = AdmitMessage(size); !status.ok()) return End(status);
   message_ = *std::move(message);
   // Decoding takes at most about an element's work for each byte.
-  const SizeClass decoding = SizeClassOf(std::ssize(message_.bytes()));
-  Schedule(decoding, [this, decoding]() -> absl::Status {
-    ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t converted_bytes, Decode(message_.bytes(), *job_));
-    ADAPTPOOL_RETURN_IF_ERROR(job_->Reserve(std::ssize(message_.bytes()) + converted_bytes));
+  const SizeClass decoding = SizeClassOf(size);
+  Schedule(decoding, [this, decoding, size]() -> absl::Status {
+    const absl::StatusOr<int64_t> converted_bytes = Decode(message_.bytes(), *job_);
+    // The job's share takes the place of the message's, since it may need all of the budget.
+    message_reservation_ = {};
+    ADAPTPOOL_RETURN_IF_ERROR(converted_bytes.status());
+    ADAPTPOOL_RETURN_IF_ERROR(job_->Reserve(size + *converted_bytes, size));
     return ContinueIn(SizeClassOf(job_->work()), decoding, [this] { return RunAndReply(); });
   });
+}
+
+absl::Status UnaryCall::AdmitMessage(int64_t size) {
+  ADAPTPOOL_RETURN_IF_ERROR(Admit());
+  if (size <= kOpeningBytes) return absl::OkStatus();
+  ADAPTPOOL_ASSIGN_OR_RETURN(message_reservation_, admission().ReserveUpload(size, size));
+  return absl::OkStatus();
 }
 
 absl::Status UnaryCall::RunAndReply() {

@@ -27,8 +27,11 @@ class UnaryCall : public GrpcCall {
  private:
   void OnMessage(std::optional<wire::Message> message) final;
   void OnWritten() final;
+  absl::Status AdmitMessage(int64_t size);
   absl::Status RunAndReply();
 
+  // Pays for a large message while it waits its turn to be decoded.
+  Lease message_reservation_;
   wire::Message message_;
   std::unique_ptr<Job> job_ =
       std::make_unique<Job>(admission(), run_options(), wire::kMaxReplyBytes);

@@ -24,10 +24,8 @@ class GrpcCall;
 // uploads end each other before any is whole.
 class WaitingCalls {
  public:
-  static int CapacityFor(const Limits& limits) {
-    const int64_t uploads = std::min<int64_t>(limits.message_memory / kBytesInTransit, 1024);
-    return std::max(limits.max_calls, static_cast<int>(uploads));
-  }
+  // Each may hold a whole message outside the budget. Two are the fewest that have both halves.
+  static int CapacityFor(const Limits& limits) { return std::max(limits.max_calls, 2); }
 
   explicit WaitingCalls(const Limits& limits) : capacity_(CapacityFor(limits)) {}
 

@@ -15,6 +15,7 @@ namespace adaptpool::server {
 // An idle connection keeps up to 2 MiB of it, which gRPC takes back only once the quota is passed.
 // But gRPC refuses new calls just before that, so a fixed quota that idle connections have filled
 // stays full. This one is lowered for an instant now and then, which starts the taking back.
+// No channel argument of gRPC 1.83 caps those buffers: it ignores GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE.
 class MessageQuota {
  public:
   MessageQuota(int64_t bytes, int max_threads) {

@@ -27,8 +27,8 @@ from tests.support.server_process import PATIENCE_SECONDS
 
 # Room for two jobs, so that clients in Python can fill it.
 BUDGET_MIB = 64
-# gRPC holds a message before the budget counts it, for each of these clients.
-CLIENTS, MESSAGE_MIB = 64, 8
+# gRPC holds a message before the budget counts it, for each of these calls.
+MAX_CALLS, MESSAGE_MIB = 16, 8
 SERVER_FLAGS = (
     f"--memory-budget={BUDGET_MIB}MiB",
     f"--max-message-size={MESSAGE_MIB}MiB",
@@ -42,8 +42,8 @@ SERVER_FLAGS = (
 # a connection of its own, and its call gives "right", "wrong", "busy", or "cut" for no answer.
 class Grpc:
     METHOD = "ModelInfer"
-    FLAGS = (*SERVER_FLAGS, "--max-calls", 16)
-    PEAK_MIB = BUDGET_MIB + 256 + CLIENTS * MESSAGE_MIB
+    FLAGS = (*SERVER_FLAGS, "--max-calls", MAX_CALLS)
+    PEAK_MIB = BUDGET_MIB + 256 + MAX_CALLS * MESSAGE_MIB
 
     def __init__(self):
         self.expected = SIGNAL.repeat(2).tobytes()
@@ -146,7 +146,7 @@ def overload(front_end, start_server, seconds):
     descriptors = observe.open_descriptors(server)
 
     def overloaded():
-        assert {"right"} <= load(front_end, server, CLIENTS, seconds).keys() <= {"right", "busy"}
+        assert {"right"} <= load(front_end, server, 64, seconds).keys() <= {"right", "busy"}
         return scrape(server)['adaptpool_refusals_total{reason="busy_memory"}'] > 0
 
     wait_until(overloaded)

@@ -119,8 +119,7 @@ def plain_overload(start_server, seconds):
     outcomes = repeat_on_threads(64, seconds, attempt)
     print(outcomes)
     assert outcomes.keys() - {"UNAVAILABLE"} == {"right"}, outcomes
-    # gRPC holds each client's message before the budget counts it.
-    assert_peak_within(server, BUDGET_MIB + 256 + 64 * 8)
+    assert_peak_within(server, BUDGET_MIB + 256 + 16 * 8)
     assert_recovered(server)
 
 

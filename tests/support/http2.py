@@ -2,10 +2,11 @@
 
 import socket
 import struct
+from collections import Counter
 
 from tests.support.server_process import PATIENCE_SECONDS
 
-DATA, HEADERS, SETTINGS, PING, WINDOW_UPDATE = 0, 1, 4, 6, 8
+DATA, HEADERS, RST_STREAM, SETTINGS, PING, WINDOW_UPDATE = 0, 1, 3, 4, 6, 8
 ACK, END_HEADERS = 1, 4
 INITIAL_WINDOW_SIZE = 4
 DEFAULT_WINDOW = 65535
@@ -47,6 +48,13 @@ def start_calls(connection, path, data, count=1):
     for stream in range(1, 2 * count, 2):
         body = frame(DATA, data, stream=stream) if data else b""
         connection.sendall(frame(HEADERS, block, END_HEADERS, stream) + body)
+
+
+def await_resets(connection, count):
+    """Returns once the server has reset that many of the calls."""
+    with connection.makefile("rb") as incoming:
+        while count > 0:
+            count -= _read_frame(incoming, Counter()) == RST_STREAM
 
 
 def _read_frame(incoming, windows):

@@ -109,6 +109,25 @@ def test_a_spent_budget_refuses_large_calls_whole_but_not_small_ones(start_serve
     assert stub.Pool(request).results
 
 
+@pytest.mark.parametrize("method", ["Pool", "PoolStream"])
+def test_a_large_message_needs_room_before_it_waits_to_be_decoded(start_server, method):
+    server = start_server("--memory-budget", "4MiB", *WITH_METRICS)
+    holder = holding_stream(connect(server.address), 4 * MIB_OF_FLOATS)
+    wait_until_reserved(server)
+    messages = [b"\xff" * (1 << 20)]
+    if method == "PoolStream":
+        messages.insert(0, max_header((MIB_OF_FLOATS,), 1).SerializeToString())
+    call = open_channel(server.address).stream_unary(f"/adaptpool.v1.PoolingService/{method}")
+    with fails_with("UNAVAILABLE", "--memory-budget"):
+        call(iter(messages))
+
+    holder.finish()
+    wait_until_idle(server)
+    with fails_with("INVALID_ARGUMENT"):
+        call(iter(messages))
+    wait_until_idle(server)
+
+
 def test_a_streams_mask_counts_in_the_budget(start_server):
     server = start_server(*WITH_METRICS)
     header = max_header((20 << 20,), 1)

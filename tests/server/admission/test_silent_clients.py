@@ -45,7 +45,7 @@ from tests.support.plain_client import (
 from tests.support.plain_memory_client import MemoryConnection, Region
 from tests.support.server_process import PATIENCE_SECONDS
 
-SILENT, MAX_CALLS = 300, 128
+SILENT, MAX_CALLS, MAX_REFLECTION_CALLS = 300, 128, 256
 POOLING = "/adaptpool.v1.PoolingService"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 LIST_SERVICES = b"\x3a\x00"
@@ -61,10 +61,7 @@ def start(start_server, tmp_path):
     listeners = ("--listen", "127.0.0.1:0", "--listen", f"unix:{tmp_path}/s")
     limits = ("--max-calls", MAX_CALLS, "--memory-budget", "64MiB", "--stall-timeout", "1h")
     others = (*WITH_HTTP, *WITH_METRICS, "--drain-timeout", "0s", "--log-level", "error")
-    # The default is enough for the most calls that may ever wait.
-    return lambda *flags, memory="8GiB": start_server(
-        *listeners, *limits, "--message-memory", memory, *others, *flags
-    )
+    return lambda *flags: start_server(*listeners, *limits, *others, *flags)
 
 
 @pytest.fixture
@@ -84,20 +81,19 @@ def dial(address, data):
     return connection
 
 
-def await_calls(server):
+def await_calls(server, count=SILENT):
     """Returns once the server has seen all of the silent calls, whatever it did with them."""
-    seen = (CALLS_WAITING, CALLS_IN_PROGRESS, "adaptpool_refusals_total")
+    seen = (CALLS_WAITING, CALLS_IN_PROGRESS, "adaptpool_calls_total")
     wait_until(
-        lambda: sum(n for name, n in scrape(server).items() if name.startswith(seen)) >= SILENT
+        lambda: sum(n for name, n in scrape(server).items() if name.startswith(seen)) >= count
     )
 
 
-def count_calls(server, code):
-    return sum(
-        n
-        for name, n in scrape(server).items()
-        if name.startswith("adaptpool_calls_total") and code in name
-    )
+def crowd_reflection(server, keep):
+    """Opens silent calls of reflection, and returns once the last of them has begun."""
+    connection = keep(http2.open_connection(server.address)[0])
+    http2.start_calls(connection, REFLECTION, b"", SILENT)
+    http2.await_resets(connection, SILENT - MAX_REFLECTION_CALLS)
 
 
 def assert_serves_everyone(server):
@@ -161,8 +157,8 @@ def test_pooling_calls_that_never_finish_their_request(start, keep, path, data):
     server = start()
     http2.start_calls(keep(http2.open_connection(server.address)[0]), path, data, SILENT)
     await_calls(server)
+    wait_for_metric(server, CALLS_WAITING, MAX_CALLS)
     assert_serves_everyone(server)
-    wait_for_metric(server, CALLS_WAITING, SILENT)
 
 
 def test_other_calls_that_never_send_a_request(start, keep):
@@ -172,9 +168,9 @@ def test_other_calls_that_never_send_a_request(start, keep):
         "/inference.GRPCInferenceService/ServerReady",
         "/grpc.health.v1.Health/Check",
         "/grpc.health.v1.Health/Watch",
-        REFLECTION,
     ):
         http2.start_calls(keep(http2.open_connection(server.address)[0]), path, b"", SILENT)
+    crowd_reflection(server, keep)
     assert_serves_everyone(server)
     assert connect(server.address).GetInfo(pb.GetInfoRequest()).limits.max_calls == MAX_CALLS
 
@@ -193,17 +189,15 @@ def test_clients_of_shared_memory_that_send_a_length_or_a_header(start, keep):
     assert_serves_everyone(server)
 
 
-@pytest.mark.parametrize(("memory", "capacity"), [("8GiB", 1024), ("256MiB", MAX_CALLS)])
-def test_too_many_waiting_calls_end_neither_the_oldest_nor_a_new_one(start, keep, memory, capacity):
-    server = start(memory=memory)
+def test_too_many_waiting_calls_end_neither_the_oldest_nor_a_new_one(start, keep):
+    server = start()
     oldest = OpenStream(connect(server.address), max_header((1,), 1))
     wait_for_metric(server, CALLS_WAITING, 1)
     for _ in range(4):
         connection = keep(http2.open_connection(server.address)[0])
         http2.start_calls(connection, f"{POOLING}/Pool", b"", SILENT)
-    refused = 1 + 4 * SILENT - capacity
-    wait_until(lambda: count_calls(server, "UNAVAILABLE") == refused)
-    wait_for_metric(server, CALLS_WAITING, capacity)
+    await_calls(server, 1 + 4 * SILENT)
+    wait_for_metric(server, CALLS_WAITING, MAX_CALLS)
     assert_serves_everyone(server)
     assert oldest.finish(*chunks(ONE.tobytes())) == ONE.tobytes()
 
@@ -216,8 +210,7 @@ def test_of_too_many_reflection_calls_the_oldest_give_way(start, keep):
     oldest = channel.stream_stream(REFLECTION)(iter(questions.get, None), timeout=PATIENCE_SECONDS)
     oldest.add_done_callback(lambda _: questions.put(None))
     next(oldest)
-    for _ in range(4):
-        http2.start_calls(keep(http2.open_connection(server.address)[0]), REFLECTION, b"", SILENT)
+    crowd_reflection(server, keep)
     assert oldest.code().name == "CANCELLED"
     assert_serves_everyone(server)
 
