@@ -11,6 +11,7 @@ adaptpool_layer(
   npz.cc
   row_major.cc
   safetensors.cc
+  source_folder.cc
   tensor_file.cc
   zip_archive.cc)
 target_link_libraries(

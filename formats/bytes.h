@@ -28,6 +28,10 @@ class ByteSource {
   // Whether a read costs the same wherever it is. If not, reads should rise.
   virtual bool seekable() const { return true; }
 
+  // A parser asks before it loads a header or a directory of this many bytes, and stops at an
+  // error.
+  virtual absl::Status AllowHeader(int64_t /*bytes*/) { return absl::OkStatus(); }
+
   // Fills all of `out`. A range that is not inside the source is an error.
   absl::Status Read(int64_t offset, std::span<std::byte> out);
   absl::StatusOr<std::string> ReadString(int64_t offset, int64_t length);

@@ -44,11 +44,16 @@ absl::StatusOr<std::unique_ptr<DiskFile>> DiskFile::OpenForReading(const std::st
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   if (descriptor < 0) return SystemError("open it", errno);
-  auto file = std::make_unique<DiskFile>(descriptor, path);
+  return Adopt(descriptor);
+}
+
+absl::StatusOr<std::unique_ptr<DiskFile>> DiskFile::Adopt(int descriptor) {
+  auto file = std::make_unique<DiskFile>(descriptor, "it");
   const std::optional<PathStatus> status = StatDescriptor(descriptor);
   if (!status) return SystemError("open it", errno);
   if (!status->regular()) return absl::InvalidArgumentError("this is not a regular file");
   file->size_ = status->size;
+  file->opened_ = *status;
   return file;
 }
 

@@ -46,6 +46,9 @@ std::optional<PathStatus> StatDescriptor(int descriptor);
 class DiskFile final : public ByteStore {
  public:
   static absl::StatusOr<std::unique_ptr<DiskFile>> OpenForReading(const std::string& path);
+  // Takes over `descriptor`, which is open for reading. INVALID_ARGUMENT unless it is a regular
+  // file.
+  static absl::StatusOr<std::unique_ptr<DiskFile>> Adopt(int descriptor);
 
   // Takes over `descriptor`, an empty file. A failed write calls it `name`.
   DiskFile(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
@@ -55,6 +58,8 @@ class DiskFile final : public ByteStore {
 
   int descriptor() const { return descriptor_; }
   PathStatus status() const { return StatDescriptor(descriptor_).value_or(PathStatus()); }
+  // What `status` was when it was opened for reading.
+  const PathStatus& opened() const { return opened_; }
   int64_t size() const override { return size_; }
   absl::Status Write(int64_t offset, std::span<const std::byte> bytes) override;
 
@@ -68,6 +73,7 @@ class DiskFile final : public ByteStore {
   int descriptor_;
   std::string name_;
   int64_t size_ = 0;
+  PathStatus opened_;
 };
 
 // "cannot ACTION: " and what errno says. Its code is never UNAVAILABLE, which stands for the

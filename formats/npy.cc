@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr uint64_t kMaxNpyHeaderBytes = uint64_t{1} << 20;
+// NumPy's own limit. Without one, a few deflated bytes could unpack to a shape of megabytes.
+constexpr size_t kMaxNpyRank = 64;
 
 // The header, such as {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }.
 struct NpyHeader {
@@ -106,7 +108,7 @@ class NpyHeaderParser {
     const bool parsed = Sequence("(", ")", [&] {
       int64_t length = 0;
       const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), length);
-      if (error != std::errc() || length < 0) return false;
+      if (error != std::errc() || length < 0 || shape.size() == kMaxNpyRank) return false;
       rest_.remove_prefix(end - rest_.data());
       Take("L");  // Python 2.
       shape.push_back(length);
@@ -199,6 +201,7 @@ absl::StatusOr<Member> ReadNpyArray(ByteSource& source) {
     return absl::InvalidArgumentError(
         absl::StrCat("the header claims ", length, " bytes, above the limit of 1 MiB"));
   }
+  ADAPTPOOL_RETURN_IF_ERROR(source.AllowHeader(length));
   const int64_t header_at = kVersionAt + 2 + length_bytes;
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::string text, source.ReadString(header_at, length));
   std::optional<NpyHeader> header = NpyHeaderParser(text).Parse();

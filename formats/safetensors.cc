@@ -1,5 +1,6 @@
 #include "formats/safetensors.h"
 
+#include <algorithm>
 #include <bit>
 #include <map>
 #include <set>
@@ -260,6 +261,7 @@ absl::StatusOr<std::unique_ptr<TensorFile>> OpenSafetensors(ByteSource& source) 
     return absl::InvalidArgumentError(
         absl::StrCat("the header claims ", length, " bytes, above the limit of 100 MB"));
   }
+  ADAPTPOOL_RETURN_IF_ERROR(source.AllowHeader(std::min<int64_t>(length, source.size())));
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::string text, source.ReadString(kLengthBytes, length));
   ADAPTPOOL_ASSIGN_OR_RETURN(SafetensorsHeader header, SafetensorsHeaderReader().Read(text));
   const int64_t data_at = kLengthBytes + std::ssize(text);

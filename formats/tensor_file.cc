@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "adaptpool/status_macros.h"
 #include "formats/npy.h"
 #include "formats/npz.h"
@@ -69,6 +71,27 @@ absl::Status PickleError(const char* what) {
       "this is ", what,
       ", which is never loaded because that can run code; if you trust it, load it in Python and "
       "convert it with numpy.save or safetensors.torch.save_file"));
+}
+
+std::string DescribeMember(const Member& member) {
+  if (!member.dtype) return absl::StrCat(Quoted(member.name), " (", member.kind, ")");
+  return absl::StrCat(Quoted(member.name), " (", member.boolean ? "bool" : DTypeName(*member.dtype),
+                      " ", FormatShape(member.shape), ")");
+}
+
+std::string ListMembers(std::span<const Member> members) {
+  std::vector<std::string> items;
+  for (const Member& member : members) items.push_back(DescribeMember(member));
+  return ListSome(std::move(items));
+}
+
+std::string ListSome(std::vector<std::string> items) {
+  constexpr size_t kShown = 8;
+  if (items.size() > kShown) {
+    items[kShown] = absl::StrCat("and ", items.size() - kShown, " more");
+    items.resize(kShown + 1);
+  }
+  return items.empty() ? "no members" : absl::StrJoin(items, ", ");
 }
 
 std::string Quoted(const std::string& name) {

@@ -88,6 +88,13 @@ absl::StatusOr<std::unique_ptr<TensorFile>> OpenTensorFile(ByteSource& source,
 // The refusal of a pickle or PyTorch file, which says how to convert it.
 absl::Status PickleError(const char* what);
 
+// A member for a message, such as "'x' (float32 [2,3])".
+std::string DescribeMember(const Member& member);
+
+// The first few items or members, for a message.
+std::string ListSome(std::vector<std::string> items);
+std::string ListMembers(std::span<const Member> members);
+
 // A member's name for a message: in quotes, and cut if it is long.
 std::string Quoted(const std::string& name);
 

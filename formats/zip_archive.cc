@@ -293,7 +293,7 @@ absl::Status CheckSingleArchive(ByteSource& source) {
   if (end + kEndBytes + field(end + 20, 2) == source.size() &&
       directory + bytes == (zip64 ? end64 : end) &&
       (first_entry == 0 || first_entry == UINT32_MAX)) {
-    return absl::OkStatus();
+    return source.AllowHeader(bytes);
   }
   return absl::DataLossError("damaged zip archive: it has stray bytes, or is several in one file");
 }

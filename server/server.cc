@@ -92,9 +92,10 @@ void AnswerScrape(const Metrics& metrics, HttpExchange& exchange) {
 
 class Server {
  public:
-  explicit Server(const Settings& settings) : settings_(settings), backend_(settings.limits) {}
+  explicit Server(const Settings& settings) : settings_(settings), backend_(settings) {}
 
   absl::Status Listen() {
+    ADAPTPOOL_RETURN_IF_ERROR(backend_.sources.Check());
     if (settings_.tls.cert) ADAPTPOOL_RETURN_IF_ERROR(credentials_.emplace(settings_.tls).Start());
     for (Address& address : settings_.listen) ADAPTPOOL_RETURN_IF_ERROR(Open(address));
     ADAPTPOOL_RETURN_IF_ERROR(OpenMemorySockets());
@@ -161,6 +162,9 @@ class Server {
     Log(LogLevel::kInfo, absl::StrCat("adaptpool-server ", Version()), fields);
     for (const std::string& name : settings_.unknown_variables) {
       Log(LogLevel::kWarning, name + " is not a setting, and has no effect; see --help");
+    }
+    for (const auto& [name, folder] : settings_.sources) {
+      Log(LogLevel::kInfo, absl::StrCat("every caller may read ", folder, " as the source ", name));
     }
     std::vector<Address> served = settings_.listen;
     if (settings_.http_listen) served.push_back(*settings_.http_listen);

@@ -19,6 +19,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/buffer.h"
+#include "adaptpool/file.h"
 #include "adaptpool/spec.h"
 #include "adaptpool/tensor.h"
 #include "proto/wire/fragments.h"
@@ -40,6 +41,7 @@ struct Request {
   absl::Status status;
   std::string name;
   RequestTensor input;
+  std::optional<File> file;  // In place of `input`.
   std::vector<Spec> specs;
 };
 
@@ -81,6 +83,7 @@ struct RequestView {
   std::span<const std::byte> data;
   std::span<const Spec> specs;
   std::string_view name;
+  const File* file = nullptr;  // In place of `input` and `data`.
 };
 
 // What a request adds to a message, in the units of the server's message limit and of limits.h.

@@ -172,6 +172,13 @@ absl::StatusOr<RequestTensor> ReadHeaderTensor(const v1::Tensor& message, const 
   return RequestTensor{.info = std::move(info)};
 }
 
+File ReadFile(const v1::File& message) {
+  File file = {message.name(), message.member()};
+  if (message.has_size()) file.size = message.size();
+  if (message.has_mtime()) file.mtime = message.mtime();
+  return file;
+}
+
 enum class Elements : uint8_t { kIncluded, kFollow };
 
 absl::StatusOr<Request> ReadRequest(const v1::PoolRequest& message, Elements elements,
@@ -181,7 +188,12 @@ absl::StatusOr<Request> ReadRequest(const v1::PoolRequest& message, Elements ele
     const std::string path = absl::StrCat("specs[", request.specs.size(), "]");
     ADAPTPOOL_ASSIGN_OR_RETURN(request.specs.emplace_back(), ReadSpec(path, spec, parser));
   }
-  if (!message.has_input()) return FieldError("input is not set, but is required");
+  if (message.has_file()) {
+    if (message.has_input()) return FieldError("input and file are both set; set only one");
+    request.file = ReadFile(message.file());
+    return request;
+  }
+  if (!message.has_input()) return FieldError("input is not set, but is required unless file is");
   ADAPTPOOL_ASSIGN_OR_RETURN(request.input,
                              elements == Elements::kIncluded
                                  ? ReadTensor("input", message.input(), v1::DTYPE_FLOAT32, parser)
@@ -261,6 +273,9 @@ absl::StatusOr<MemoryRequest> DecodeMemoryRequest(const Fragments& bytes, std::s
   }
   if (message.has_outputs() && !message.has_header()) {
     return FieldError("outputs is set without a header");
+  }
+  if (message.header().has_file()) {
+    return FieldError("header.file is set, but a file needs no shared memory; send it by gRPC");
   }
   MemoryRequest request = {.attach = message.attach(),
                            .outputs = ReadSharedBytes(message.outputs(), parser),

@@ -80,10 +80,24 @@ void WriteData(int number, const TensorView& tensor, Writer& writer) {
   });
 }
 
+v1::File FileMessage(const File& file) {
+  v1::File message;
+  message.set_name(file.name);
+  message.set_member(file.member);
+  if (file.size) message.set_size(*file.size);
+  if (file.mtime) message.set_mtime(*file.mtime);
+  return message;
+}
+
 // All but the input's data.
 void WriteHeader(const RequestView& request, Writer& writer) {
-  writer.WriteNested(v1::PoolRequest::kInputFieldNumber,
-                     [&] { writer.Write(ToMessage(*request.input)); });
+  if (request.file != nullptr) {
+    writer.WriteNested(v1::PoolRequest::kFileFieldNumber,
+                       [&] { writer.Write(FileMessage(*request.file)); });
+  } else {
+    writer.WriteNested(v1::PoolRequest::kInputFieldNumber,
+                       [&] { writer.Write(ToMessage(*request.input)); });
+  }
   for (const Spec& spec : request.specs) {
     writer.WriteNested(v1::PoolRequest::kSpecsFieldNumber, [&] {
       writer.Write(SpecMessage(spec));
@@ -99,6 +113,7 @@ void WriteHeader(const RequestView& request, Writer& writer) {
 
 void WriteRequest(const RequestView& request, Writer& writer) {
   WriteHeader(request, writer);
+  if (request.file != nullptr) return;
   writer.WriteNested(v1::PoolRequest::kInputFieldNumber,
                      [&] { writer.WriteBorrowed(v1::Tensor::kDataFieldNumber, request.data); });
 }
@@ -138,9 +153,14 @@ RequestSize MeasureRequest(const RequestView& request) {
   constexpr size_t kRequestFramingBytes = 30;
   constexpr size_t kSpecFramingBytes = 18;
   constexpr size_t kWeightsFramingBytes = 13;  // Their field's tag takes two bytes.
-  size_t bytes = kRequestFramingBytes + ToMessage(*request.input).ByteSizeLong() +
-                 request.data.size() + std::min<size_t>(request.name.size(), kMaxNameBytes);
-  int64_t entries = std::ssize(request.input->shape);
+  size_t bytes = kRequestFramingBytes + std::min<size_t>(request.name.size(), kMaxNameBytes);
+  int64_t entries = 0;
+  if (request.file != nullptr) {
+    bytes += FileMessage(*request.file).ByteSizeLong();
+  } else {
+    bytes += ToMessage(*request.input).ByteSizeLong() + request.data.size();
+    entries = std::ssize(request.input->shape);
+  }
   for (const Spec& spec : request.specs) {
     const v1::Spec message = SpecMessage(spec);
     bytes += kSpecFramingBytes + message.ByteSizeLong();

@@ -2,7 +2,7 @@
 adaptpool_layer(adaptpool_server_config address.cc settings.cc units.cc)
 target_link_libraries(
   adaptpool_server_config
-  PUBLIC adaptpool::plan
+  PUBLIC adaptpool_formats adaptpool::plan
   PRIVATE absl::strings absl::time CLI11::CLI11)
 
 # It runs at the start only, and CLI11 takes several times as long to compile when optimized.

@@ -32,11 +32,12 @@ namespace {
 
 constexpr char kHelpFooter[] =
     R"(Each flag has a variable, which the flag overrides: --max-calls is ADAPTPOOL_MAX_CALLS.
-ADAPTPOOL_LISTEN separates its addresses with commas. "The memory" is the lesser of the RAM and the
-cgroup's limit.
+ADAPTPOOL_LISTEN and ADAPTPOOL_SOURCE separate their values with commas. "The memory" is the lesser
+of the RAM and the cgroup's limit.
 
 Examples:
   adaptpool-server
+  adaptpool-server --source features=/data/features
   adaptpool-server --listen unix:/tmp/adaptpool.sock --threads 4 --memory-budget 512MiB
   adaptpool-server --listen :50051 --tls-cert tls.crt --tls-key tls.key --metrics-listen :9090)";
 
@@ -130,6 +131,11 @@ std::vector<Flag> FlagsOf(Settings& settings) {
        true},
       {"--http-listen", "ADDR", "Serve the Open Inference Protocol over HTTP here, under /v2",
        SetAddress([&](Address address) { settings.http_listen = std::move(address); }, true)},
+      {"--source", "NAME=DIR", "Let every caller pool the files in DIR, as NAME/path; may repeat",
+       [&](const std::string& text, const std::string&) {
+         return AddSourceFolder(text, settings.sources);
+       },
+       true},
       {"--threads", "N", "Threads that pool [the CPUs that the cgroup allows]",
        SetCount(limits.threads, 1024)},
       {"--memory-budget", "SIZE", "Bytes that all jobs may hold [half the memory]",

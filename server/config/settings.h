@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "formats/source_folder.h"
 #include "server/config/address.h"
 #include "server/config/limits.h"
 
@@ -36,6 +37,7 @@ struct Settings {
   std::optional<Address> metrics_listen;
   std::optional<Address> health_listen;
   TlsFiles tls;
+  SourceFolders sources;
 
   Limits limits;
   bool no_shared_memory = false;

@@ -32,6 +32,7 @@ class ModelInferCall final : public UnaryCall {
 
   absl::StatusOr<grpc::ByteBuffer> Encode(const Job& job) override {
     alarm_.reset();  // As over HTTP, the timeout is the job's, and does not spoil a finished reply.
+    ADAPTPOOL_RETURN_IF_ERROR(InputStatus(job));
     return EncodeProtobufReply(std::exchange(request_, {}), job);
   }
 

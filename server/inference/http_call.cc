@@ -33,7 +33,9 @@ int HttpCodeOf(const absl::Status& error) {
     case absl::StatusCode::kNotFound:
       return 404;
     case absl::StatusCode::kDeadlineExceeded:
-      return error == TimeoutError() ? 504 : 408;
+      return error == TimeoutError() || error == SourceStalledError() ? 504 : 408;
+    case absl::StatusCode::kFailedPrecondition:
+      return 409;
     case absl::StatusCode::kResourceExhausted:
       return 413;
     case absl::StatusCode::kUnimplemented:
@@ -86,14 +88,13 @@ class HttpCall final : public Call {
     }
     const SizeClass decoding = QueuedClassOf(static_cast<int64_t>(json_bytes) * kWorkPerJsonByte);
     Schedule(decoding, [this, decoding, json_bytes] {
-      if (absl::Status status = Decode(json_bytes); !status.ok()) {
-        // The budget may no longer count them, and the client may be slow to take the error.
-        DropInputs();
-        return status;
+      ADAPTPOOL_RETURN_IF_ERROR(DropInputsAtError(Decode(json_bytes)));
+      const auto reserve = [this](int64_t bytes) { return DropInputsAtError(Reserve(bytes)); };
+      if (job_->has_files()) {
+        return ReadFiles(*job_, decoding, {reserve, [this] { return Pool(SizeClass::kInline); }});
       }
-      const SizeClass pooling =
-          QueuedClassOf(internal::SaturatingAdd(job_->work(), EncodingWork()));
-      return ContinueIn(pooling, decoding, [this] { return RunAndEncode(); });
+      ADAPTPOOL_RETURN_IF_ERROR(reserve(0));
+      return Pool(decoding);
     });
     return absl::OkStatus();
   }
@@ -110,10 +111,27 @@ class HttpCall final : public Call {
       deadline_ = record().start + *request_.options.timeout;
       changed_.notify_one();
     }
-    ADAPTPOOL_RETURN_IF_ERROR(AddToJob(request_, *job_));
+    return AddToJob(request_, *job_);
+  }
+
+  absl::Status Reserve(int64_t reader_bytes) {
     // The job's share takes the place of the body's, since it may need all of the budget.
     body_.reservation = {};
-    return job_->Reserve(std::ssize(body_.memory) + request_.converted_bytes(), body_.upload);
+    return job_->Reserve(std::ssize(body_.memory) + request_.converted_bytes() + reader_bytes,
+                         body_.upload);
+  }
+
+  // The budget may no longer count them, and the client may be slow to take the error.
+  absl::Status DropInputsAtError(absl::Status status) {
+    if (!status.ok()) DropInputs();
+    return status;
+  }
+
+  // Ends a step of the class `current`.
+  absl::Status Pool(SizeClass current) {
+    ADAPTPOOL_RETURN_IF_ERROR(DropInputsAtError(InputStatus(*job_)));
+    const SizeClass pooling = QueuedClassOf(internal::SaturatingAdd(job_->work(), EncodingWork()));
+    return ContinueIn(pooling, current, [this] { return RunAndEncode(); });
   }
 
   int64_t EncodingWork() const {

@@ -11,6 +11,9 @@
 #include "adaptpool/pool.h"
 #include "server/admission/admission.h"
 #include "server/admission/work_queues.h"
+#include "server/config/settings.h"
+#include "server/jobs/job.h"
+#include "server/sources/sources.h"
 #include "server/telemetry/call_record.h"
 #include "server/telemetry/metrics.h"
 
@@ -18,11 +21,15 @@ namespace adaptpool::server {
 
 // What the calls of all front ends share.
 struct Backend {
-  explicit Backend(const Limits& limits)
-      : admission(limits), metrics(limits, admission.usage()), work_queues(limits.threads) {}
+  explicit Backend(const Settings& settings)
+      : admission(settings.limits),
+        metrics(settings.limits, admission.usage()),
+        sources(settings.sources, settings.limits, settings.stall_timeout),
+        work_queues(settings.limits.threads) {}
 
   Admission admission;
   Metrics metrics;
+  Sources sources;
   WorkQueues work_queues;  // Last: it may hold the last reference to a call.
 };
 
@@ -57,6 +64,18 @@ class Call : public std::enable_shared_from_this<Call> {
   // As Schedule, but on this thread, which waits for its turn. The error is left to the caller.
   absl::Status RunHere(SizeClass size_class, absl::FunctionRef<absl::Status()> step);
 
+  // What a front end does around the reading of a job's files. Each runs as a step of the call.
+  struct FileSteps {
+    // Once the files' items are planned: Job::Reserve, with this many more bytes for the reading.
+    std::function<absl::Status(int64_t reader_bytes)> reserve;
+    // Once each is pooled, or has failed alone.
+    std::function<absl::Status()> finish;
+  };
+
+  // Ends a step of the class `planning` by handing `job`, which must be the call's own, to a thread
+  // that reads and pools its files. The front end leaves the job alone until `steps.finish`.
+  absl::Status ReadFiles(Job& job, SizeClass planning, FileSteps steps);
+
   // For what turned out to be only a question, such as for the size of a job's outputs.
   void LeaveNoRecord() { leaves_record_ = false; }
 
@@ -81,6 +100,8 @@ class Call : public std::enable_shared_from_this<Call> {
   CallRecord& record() { return record_; }
 
  private:
+  class FileReader;
+
   absl::Status Hold(absl::StatusOr<Lease> granted, Lease& held);
 
   // Runs a step that has got its turn, and records its times.

@@ -48,6 +48,49 @@ absl::Status AppendAll(Job::Pieces pieces, Stream& stream) {
 
 absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data,
                       CopiedBytes copied_bytes) {
+  Item item = {.data = data};
+  ADAPTPOOL_RETURN_IF_ERROR(PlanItem(item, input, specs, copied_bytes));
+  work_of_run_ = SaturatingAdd(work_of_run_, item.work);
+  items_.push_back(std::move(item));
+  return absl::OkStatus();
+}
+
+void Job::AddFile(FileInput input) {
+  has_files_ = true;
+  items_.push_back({.file = std::make_unique<const FileInput>(std::move(input))});
+}
+
+std::vector<std::pair<size_t, File>> Job::files() const {
+  std::vector<std::pair<size_t, File>> files;
+  for (size_t i = 0; i < items_.size(); ++i) {
+    if (items_[i].file) files.emplace_back(i, items_[i].file->file);
+  }
+  return files;
+}
+
+absl::Status Job::PlanFile(size_t item, const TensorInfo& input) {
+  const FileInput& file = *items_[item].file;
+  for (const Spec& spec : file.specs) {
+    if (file.check) ADAPTPOOL_RETURN_IF_ERROR(file.check(input, spec));
+  }
+  return PlanItem(items_[item], input, file.specs, file.copied_bytes);
+}
+
+absl::Status Job::PoolChunk(size_t item, int64_t offset, std::span<const std::byte> chunk) {
+  ADAPTPOOL_RETURN_IF_ERROR(Allocate());
+  if (offset == 0) {
+    stream_.reset();  // That of a file which failed.
+    if (std::ssize(chunk) == items_[item].input_bytes) {
+      return adaptpool::Run(plans(item), chunk, outputs(item), options_);
+    }
+    ADAPTPOOL_ASSIGN_OR_RETURN(stream_, Stream::Create(plans(item), outputs(item), options_));
+  }
+  ADAPTPOOL_RETURN_IF_ERROR(stream_->Append(chunk));
+  return stream_->remaining() > 0 ? absl::OkStatus() : stream_->Finish();
+}
+
+absl::Status Job::PlanItem(Item& item, const TensorInfo& input, std::span<const Spec> specs,
+                           CopiedBytes copied_bytes) {
   ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Plan> plans, CreatePlans(input, specs));
   Cost cost = TotalCost(plans);
   if (copied_bytes != nullptr) {
@@ -61,7 +104,10 @@ absl::Status Job::Add(const TensorInfo& input, std::span<const Spec> specs, Piec
   largest_item_work_ = std::max(largest_item_work_, cost.work);
   largest_working_bytes_ = std::max(largest_working_bytes_, working_bytes);
   for (const Spec& spec : specs) spec_bytes_ += BytesHeld(spec);
-  items_.push_back({data, plans_.size(), plans.size()});
+  item.first_plan = plans_.size();
+  item.plan_count = plans.size();
+  item.input_bytes = *ByteSize(input);
+  item.work = cost.work;
   std::ranges::move(plans, std::back_inserter(plans_));
   return absl::OkStatus();
 }
@@ -87,6 +133,7 @@ absl::Status Job::Reserve(int64_t input_bytes, int64_t upload) {
 }
 
 absl::Status Job::Run() {
+  stream_.reset();
   ADAPTPOOL_RETURN_IF_ERROR(Allocate());
   if (options_.executor != nullptr && SharesOutItems(options_.executor->concurrency())) {
     std::vector<absl::Status> statuses(items_.size());
@@ -96,7 +143,8 @@ absl::Status Job::Run() {
   } else {
     for (size_t i = 0; i < items_.size(); ++i) ADAPTPOOL_RETURN_IF_ERROR(PoolItem(i));
   }
-  outputs_->reservation.ShrinkTo(cost_.output_bytes);
+  // A file's job may be a stream's, which keeps its specs until the reply has been sent.
+  outputs_->reservation.ShrinkTo(cost_.output_bytes + (has_files_ ? spec_bytes_ : 0));
   return absl::OkStatus();
 }
 
@@ -157,17 +205,19 @@ absl::Status Job::FinishStream() {
 int64_t Job::work() const {
   // Starting a plan and encoding its result take about as long as this many elements.
   constexpr int64_t kWorkPerPlan = 1024;
-  return SaturatingAdd(cost_.work, kWorkPerPlan * std::ssize(plans_));
+  return SaturatingAdd(work_of_run_, kWorkPerPlan * std::ssize(plans_));
 }
 
-int64_t Job::WorkOfStep(int64_t chunk_bytes) const {
+int64_t Job::WorkOfStep(int64_t chunk_bytes, size_t item) const {
+  const int64_t work = items_[item].work;
+  const int64_t input_bytes = items_[item].input_bytes;
   // A step may also pool what earlier ones left over, which the working memory holds.
   const int64_t bytes = chunk_bytes + std::ssize(opening_) + largest_working_bytes_;
-  if (bytes >= stream_bytes_) return cost_.work;
-  const int64_t share = cost_.work / (stream_bytes_ / std::max<int64_t>(bytes, 1));
+  if (bytes >= input_bytes) return work;
+  const int64_t share = work / (input_bytes / std::max<int64_t>(bytes, 1));
   // Work is not spread evenly over the input: regions may all lie in one item, and those outside it
   // are filled in one step. So only the steps of a tiny job may run on the transport's thread.
-  return std::max({chunk_bytes / 4, share, std::min(cost_.work, int64_t{1} << 20)});
+  return std::max({chunk_bytes / 4, share, std::min(work, int64_t{1} << 20)});
 }
 
 std::span<const Plan> Job::plans(size_t item) const {
@@ -191,6 +241,7 @@ bool Job::SharesOutItems(int threads) const {
 }
 
 absl::Status Job::Allocate() {
+  if (!buffers_.empty()) return absl::OkStatus();
   std::span<std::byte> rest = output_memory_;
   if (rest.empty()) {
     ADAPTPOOL_ASSIGN_OR_RETURN(outputs_->memory, Buffer::Allocate(padded_output_bytes()));
@@ -208,6 +259,7 @@ absl::Status Job::Allocate() {
 }
 
 absl::Status Job::PoolItem(size_t item) const {
+  if (items_[item].file) return absl::OkStatus();
   const Pieces data = items_[item].data;
   if (data.size() == 1) return adaptpool::Run(plans(item), data.front(), outputs(item), options_);
   ADAPTPOOL_ASSIGN_OR_RETURN(Stream stream, Stream::Create(plans(item), outputs(item), options_));

@@ -7,9 +7,11 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "adaptpool/file.h"
 #include "adaptpool/plan.h"
 #include "adaptpool/pool.h"
 #include "adaptpool/stream.h"
@@ -21,6 +23,7 @@ namespace adaptpool::server {
 //
 //   inputs that have arrived:   Add() for each, Reserve(), Run()
 //   one that is still to come:  Add(), OpenStream(), Append()..., FinishStream()
+//   with files among them:      Add() or AddFile() for each, Call::ReadFiles(), Run()
 //
 // It then encodes the reply from plans() and outputs(). One thread at a time may use a job.
 class Job {
@@ -38,6 +41,26 @@ class Job {
   // `data` is borrowed until Run.
   absl::Status Add(const TensorInfo& input, std::span<const Spec> specs, Pieces data = {},
                    CopiedBytes copied_bytes = nullptr);
+
+  // An input that the server reads for itself.
+  struct FileInput {
+    File file;
+    std::vector<Spec> specs;
+    CopiedBytes copied_bytes = nullptr;
+    // If set, what else the front end asks of each spec, once the file's header has been read.
+    std::function<absl::Status(const TensorInfo&, const Spec&)> check = nullptr;
+  };
+
+  // Makes a file the next item. If it fails, it does so alone, and status() then says why.
+  void AddFile(FileInput input);
+  bool has_files() const { return has_files_; }
+
+  // For Call::ReadFiles: the items that are files, and what becomes of each. Once the job is
+  // reserved, one file after another comes in chunks, of which even an empty file has one.
+  std::vector<std::pair<size_t, File>> files() const;
+  absl::Status PlanFile(size_t item, const TensorInfo& input);
+  absl::Status PoolChunk(size_t item, int64_t offset, std::span<const std::byte> chunk);
+  void Fail(size_t item, absl::Status status) { items_[item].status = std::move(status); }
 
   // The outputs lie in one run of this many bytes: each plan's tensors in their order, each
   // padded to a cache line, so that two threads never write to the same one.
@@ -61,9 +84,11 @@ class Job {
 
   // Roughly the elements that Run takes, and those of a stream's step with `chunk_bytes` of input.
   int64_t work() const;
-  int64_t WorkOfStep(int64_t chunk_bytes) const;
+  int64_t WorkOfStep(int64_t chunk_bytes, size_t item = 0) const;
 
-  // Items are numbered as they were added, leaving out those that failed.
+  // Items are numbered as they were added, leaving out those that Add refused. One whose status is
+  // an error has no result.
+  const absl::Status& status(size_t item) const { return items_[item].status; }
   std::span<const Plan> plans(size_t item) const;
   std::span<const OutputBuffers> outputs(size_t item) const;
 
@@ -79,6 +104,10 @@ class Job {
     Pieces data;
     size_t first_plan = 0;
     size_t plan_count = 0;
+    int64_t input_bytes = 0;
+    int64_t work = 0;
+    std::unique_ptr<const FileInput> file;
+    absl::Status status;
   };
 
   struct Outputs {
@@ -86,6 +115,8 @@ class Job {
     Buffer memory;
   };
 
+  absl::Status PlanItem(Item& item, const TensorInfo& input, std::span<const Spec> specs,
+                        CopiedBytes copied_bytes);
   absl::Status CheckCost(const Cost& cost, const char* subject);
   // Whether there are enough light items for each thread to take whole ones.
   bool SharesOutItems(int threads) const;
@@ -101,6 +132,8 @@ class Job {
   std::vector<Item> items_;
   std::vector<Plan> plans_;
   Cost cost_;  // Of all the items. Copied bytes count as output too.
+  bool has_files_ = false;
+  int64_t work_of_run_ = 0;  // That of the items which are no files.
   int64_t spec_bytes_ = 0;
   int64_t largest_item_work_ = 0;
   int64_t largest_working_bytes_ = 0;

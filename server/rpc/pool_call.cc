@@ -27,7 +27,9 @@ class PoolCall final : public UnaryCall {
     for (wire::Request& request : requests_) {
       const wire::RequestTensor& input = request.input;
       converted_bytes += std::ssize(input.converted);
-      if (request.status.ok()) {
+      if (request.file) {
+        job.AddFile({*std::move(request.file), std::move(request.specs)});
+      } else if (request.status.ok()) {
         request.status = job.Add(input.info, request.specs, input.data.spans(),
                                  input.uses_values ? wire::ValuesBytes : nullptr);
       }
@@ -45,9 +47,10 @@ class PoolCall final : public UnaryCall {
           {request.status, {.name = request.name, .use_values = request.input.uses_values}});
       if (!request.status.ok()) continue;
       auto& [status, response] = items.back();
+      status = job.status(added);
       response.plans = job.plans(added);
       response.outputs = job.outputs(added++);
-      status = wire::CheckValuesAreExact(response);
+      if (status.ok()) status = wire::CheckValuesAreExact(response);
       ADAPTPOOL_RETURN_IF_ERROR(Settle(request.name, status));
     }
     return is_batch() ? wire::EncodeBatchResponse(items, job.outputs_owner())

@@ -19,7 +19,8 @@ absl::StatusOr<grpc::ByteBuffer> AnswerExplain(const wire::Fragments& message) {
   return wire::EncodeExplainResponse(axes);
 }
 
-grpc::ByteBuffer EncodeInfo(const Limits& limits) {
+grpc::ByteBuffer EncodeInfo(const Backend& backend) {
+  const Limits& limits = backend.admission.limits();
   v1::GetInfoResponse info;
   info.set_version(Version());
   info.set_simd_target(SimdTarget());
@@ -31,6 +32,7 @@ grpc::ByteBuffer EncodeInfo(const Limits& limits) {
   info.mutable_limits()->set_max_shared_regions(limits.max_shared_regions);
   info.mutable_limits()->set_max_shared_memory(limits.max_shared_memory);
   info.set_shared_memory(limits.max_shared_regions > 0);
+  for (const std::string& name : backend.sources.names()) info.add_sources(name);
   return wire::Serialize(info);
 }
 
@@ -42,7 +44,7 @@ using PoolingMethods = Generated::WithGenericMethod_Pool<Generated::WithGenericM
 class PoolingService final : public PoolingMethods {
  public:
   explicit PoolingService(CallRouter& router)
-      : router_(router), info_(EncodeInfo(router.backend().admission.limits())) {
+      : router_(router), info_(EncodeInfo(router.backend())) {
     router.Add("/adaptpool.v1.PoolingService/Pool", [](auto& shared, auto& context) {
       return StartPoolCall(Method::kPool, shared, context);
     });

@@ -53,11 +53,22 @@ class StreamCall final : public GrpcCall {
   absl::Status Receive() {
     const bool has_read_ahead = has_started();
     const bool is_header = stream_.job() == nullptr;
+    const int64_t size = std::ssize(current_->bytes());
     const absl::Status status = stream_.Receive(current_->bytes());
     current_.reset();
     if (is_header) record().name = stream_.name();
     ADAPTPOOL_RETURN_IF_ERROR(status);
+    Job& job = *stream_.job();
+    if (!job.has_files()) return TakeNext(has_read_ahead);
 
+    const auto reserve = [&job](int64_t reader_bytes) { return job.Reserve(reader_bytes); };
+    const auto finish = [this, &job] {
+      return job.status(0).ok() ? TakeNext(/*has_read_ahead=*/false) : job.status(0);
+    };
+    return ReadFiles(job, SizeClassOf(size), {reserve, finish});
+  }
+
+  absl::Status TakeNext(bool has_read_ahead) {
     bool more = false;
     {
       const std::scoped_lock lock(handover_mutex_);

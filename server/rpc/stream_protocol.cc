@@ -16,8 +16,9 @@ absl::Status StreamProtocol::Receive(const wire::Fragments& message) {
 }
 
 absl::Status StreamProtocol::EndInput() {
-  if (!status_.ok()) return status_;
+  if (!status_.ok() || job_ == nullptr) return status_;
   input_ended_ = true;
+  if (job_->has_files()) return Settle(job_->Run());
   return Settle(has_header_ ? job_->FinishStream()
                             : absl::InvalidArgumentError("the stream ended without a header"));
 }
@@ -48,11 +49,18 @@ absl::Status StreamProtocol::Consume(const wire::Fragments& message) {
   ADAPTPOOL_ASSIGN_OR_RETURN(const wire::StreamRequest part,
                              wire::DecodeStreamRequest(message, has_header_ ? nullptr : &name_));
   if (!part.header) {
+    if (job_->has_files()) {
+      return absl::InvalidArgumentError("the stream has a chunk, but its header names a file");
+    }
     if (has_header_) return job_->Append(part.chunk.spans());
     return absl::InvalidArgumentError("the stream starts with a chunk, but needs a header first");
   }
   if (std::exchange(has_header_, true)) {
     return absl::InvalidArgumentError("the stream has a second header, but takes only one");
+  }
+  if (part.header->file) {
+    job_->AddFile({*part.header->file, part.header->specs});
+    return admit_();
   }
   ADAPTPOOL_RETURN_IF_ERROR(job_->Add(part.header->input.info, part.header->specs));
   return job_->OpenStream(std::ssize(message), admit_);

@@ -21,6 +21,8 @@ namespace adaptpool::server {
 //
 //   Receive(header), Receive(chunk)..., EndInput(), then NextReply() until it gives nothing.
 //
+// If the header names a file, the caller has the job's files read in place of the chunks.
+//
 // An error frees the job, and every later step repeats it. One thread at a time may use it.
 class StreamProtocol {
  public:
@@ -43,7 +45,7 @@ class StreamProtocol {
   std::optional<grpc::ByteBuffer> NextReply();
 
   // Null before the header, after an error and after the reply.
-  const Job* job() const { return has_header_ ? job_.get() : nullptr; }
+  Job* job() const { return has_header_ ? job_.get() : nullptr; }
   const std::string& name() const { return name_; }
 
  private:

@@ -15,11 +15,19 @@ void UnaryCall::OnMessage(std::optional<wire::Message> message) {
   const SizeClass decoding = SizeClassOf(size);
   Schedule(decoding, [this, decoding, size]() -> absl::Status {
     const absl::StatusOr<int64_t> converted_bytes = Decode(message_.bytes(), *job_);
-    // The job's share takes the place of the message's, since it may need all of the budget.
-    message_reservation_ = {};
-    ADAPTPOOL_RETURN_IF_ERROR(converted_bytes.status());
-    ADAPTPOOL_RETURN_IF_ERROR(job_->Reserve(size + *converted_bytes, size));
-    return ContinueIn(SizeClassOf(job_->work()), decoding, [this] { return RunAndReply(); });
+    if (!converted_bytes.ok()) {
+      message_reservation_ = {};
+      return converted_bytes.status();
+    }
+    const auto reserve = [this, size, held_bytes = size + *converted_bytes](int64_t reader_bytes) {
+      // The job's share takes the place of the message's, since it may need all of the budget.
+      message_reservation_ = {};
+      return job_->Reserve(held_bytes + reader_bytes, size);
+    };
+    const auto finish = [this] { return RunAndReply(); };
+    if (job_->has_files()) return ReadFiles(*job_, decoding, {reserve, finish});
+    ADAPTPOOL_RETURN_IF_ERROR(reserve(0));
+    return ContinueIn(SizeClassOf(job_->work()), decoding, finish);
   });
 }
 

@@ -20,6 +20,7 @@ namespace {
 
 absl::Status PoolRequest(const InferRequest& request, Job& job) {
   ADAPTPOOL_RETURN_IF_ERROR(AddToJob(request, job));
+  if (job.has_files()) return absl::NotFoundError("there is no source");
   ADAPTPOOL_RETURN_IF_ERROR(job.Reserve(0));
   return job.Run();
 }

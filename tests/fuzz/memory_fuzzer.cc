@@ -143,10 +143,10 @@ class FuzzedClient {
 };
 
 void FuzzConnection(FuzzedDataProvider& fuzz) {
-  static Backend backend({.memory_budget = 2 * kMiB,
-                          .max_work = 1 << 21,
-                          .max_shared_regions = 3,
-                          .max_shared_memory = 4 * kRegionBytes});
+  static Backend backend({.limits = {.memory_budget = 2 * kMiB,
+                                     .max_work = 1 << 21,
+                                     .max_shared_regions = 3,
+                                     .max_shared_memory = 4 * kRegionBytes}});
   SharedRegions regions(backend.admission);
   {
     MemoryProtocol protocol({backend, regions, std::chrono::hours(1), "", [] { return false; }});

@@ -113,6 +113,7 @@ void FuzzStream(FuzzedDataProvider& fuzz) {
     message.Append(std::span(bytes).subspan(cut));
 
     sent.Add(message);
+    if (sent.header && sent.header->file) return;  // Reading it is left to the call.
     Require(stream.job() == nullptr || stream.job()->WorkOfStep(std::ssize(message)) >= 0);
     const absl::Status earlier = std::exchange(status, stream.Receive(message));
     Require(earlier.ok() || status == earlier);

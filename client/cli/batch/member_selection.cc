@@ -5,7 +5,6 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/disk/output_record.h"
@@ -17,18 +16,6 @@ size_t MostPooledAxes(const PoolSettings& settings) {
   int axes = 0;
   for (const Spec& spec : settings.specs) axes = std::max(axes, CountPooledAxes(spec));
   return axes;
-}
-
-std::string DescribeMember(const Member& member) {
-  if (!member.dtype) return absl::StrCat(Quoted(member.name), " (", member.kind, ")");
-  return absl::StrCat(Quoted(member.name), " (", member.boolean ? "bool" : DTypeName(*member.dtype),
-                      " ", FormatShape(member.shape), ")");
-}
-
-std::string ListMembers(std::span<const Member> members) {
-  std::vector<std::string> items;
-  for (const Member& member : members) items.push_back(DescribeMember(member));
-  return ListSome(std::move(items));
 }
 
 // Ids, masks, boxes and class maps lie beside features, and pooling them gives plausible nonsense.
@@ -183,15 +170,6 @@ std::vector<std::string> ResultNames(const std::string& member, const PoolSettin
     }
   }
   return names;
-}
-
-std::string ListSome(std::vector<std::string> items) {
-  constexpr size_t kShown = 8;
-  if (items.size() > kShown) {
-    items[kShown] = absl::StrCat("and ", items.size() - kShown, " more");
-    items.resize(kShown + 1);
-  }
-  return items.empty() ? "no members" : absl::StrJoin(items, ", ");
 }
 
 }  // namespace adaptpool::cli

@@ -30,9 +30,6 @@ absl::StatusOr<Selection> SelectMembers(const TensorFile& file, bool archive,
 // The names that a pooled member gives way to: for each spec, those of its tensors.
 std::vector<std::string> ResultNames(const std::string& member, const PoolSettings& settings);
 
-// The first few items, for a message.
-std::string ListSome(std::vector<std::string> items);
-
 }  // namespace adaptpool::cli
 
 #endif  // ADAPTPOOL_CLIENT_CLI_BATCH_MEMBER_SELECTION_H_

@@ -68,6 +68,22 @@ int64_t JsonBytes(std::span<const Plan> plans) {
   return windows > INT64_MAX / per_window ? INT64_MAX : windows * per_window;
 }
 
+absl::Status CheckAsDeclared(const InferInput& input, const TensorInfo& found) {
+  const auto agree = [](int64_t said, int64_t length) { return said == -1 || said == length; };
+  if ((!input.has_dtype || input.info.dtype == found.dtype) &&
+      (input.info.shape.empty() || std::ranges::equal(input.info.shape, found.shape, agree))) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("it is ", DatatypeName(found.dtype), " ", FormatShape(found.shape),
+                   ", which is not the datatype and shape that the request gives for input"));
+}
+
+// A request has one spec, whose fields are its parameters.
+absl::Status InTermsOfParameters(const absl::Status& status) {
+  return {status.code(), absl::StrReplaceAll(status.message(), {{"specs[0].", ""}})};
+}
+
 }  // namespace
 
 int64_t InferInput::elements() const { return *ByteSize(info) / SizeOf(info.dtype); }
@@ -94,22 +110,27 @@ absl::Status InferInput::CannotHoldError(int64_t index, const std::string& value
 
 absl::StatusOr<InferInput*> InferRequest::AddInput(const std::string& name,
                                                    const std::string& datatype,
-                                                   std::vector<int64_t> shape) {
+                                                   std::vector<int64_t> shape,
+                                                   const Parameters& parameters) {
   if (name != "input" && !SpecInputs(model).contains(name)) {
     std::string message = absl::StrCat("there is no input '", name, "'; the inputs are input");
     for (const auto& [known, field] : SpecInputs(model)) absl::StrAppend(&message, ", ", known);
     return absl::InvalidArgumentError(message);
   }
   if (inputs.contains(name)) return absl::InvalidArgumentError(name + " is given twice");
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::optional<File> file, ReadInputParameters(name, parameters));
   const std::optional<DType> dtype = ParseDatatype(datatype);
-  if (!dtype) {
+  if (!dtype && !(file && datatype.empty())) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the datatype of ", name, " is '", datatype,
         "', but must be FP16, BF16, FP32, FP64, INT8 to INT64, UINT8 to UINT64, or BOOL"));
   }
-  TensorInfo info = {*dtype, std::move(shape)};
-  ADAPTPOOL_RETURN_IF_ERROR(ByteSize(info, name.c_str()).status());
-  return &(inputs[name] = {.name = name, .info = std::move(info)});
+  TensorInfo info = {dtype.value_or(DType::kFloat32), std::move(shape)};
+  if (!file) ADAPTPOOL_RETURN_IF_ERROR(ByteSize(info, name.c_str()).status());
+  return &(inputs[name] = {.name = name,
+                           .info = std::move(info),
+                           .file = std::move(file),
+                           .has_dtype = dtype.has_value()});
 }
 
 absl::Status InferRequest::AddOutput(const std::string& name, bool binary) {
@@ -150,6 +171,7 @@ absl::Status AddToJob(const InferRequest& request, Job& job) {
   Spec spec = request.options.spec;
   bool has_offsets = false;
   for (const auto& [name, input] : request.inputs) {
+    if (input.file) continue;
     ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(input.info, input.data.size(), name.c_str()));
     if (name == "input") continue;
     const SpecField& field = *SpecInputs(request.model).at(name);
@@ -162,12 +184,21 @@ absl::Status AddToJob(const InferRequest& request, Job& job) {
   ADAPTPOOL_RETURN_IF_ERROR(CheckWindowsSuit(request.model, spec));
   if (request.options.channels_last) ADAPTPOOL_RETURN_IF_ERROR(SetChannelsLast(spec));
   const InferInput& input = request.inputs.at("input");
-  if (has_offsets) ADAPTPOOL_RETURN_IF_ERROR(CheckOffsetsFit(input.info, spec));
+  const auto check = [&input, has_offsets](const TensorInfo& found, const Spec& its_spec) {
+    if (input.file) ADAPTPOOL_RETURN_IF_ERROR(CheckAsDeclared(input, found));
+    return has_offsets ? CheckOffsetsFit(found, its_spec) : absl::OkStatus();
+  };
   const bool all_binary = std::ranges::all_of(request.outputs, &RequestedOutput::binary);
-  const absl::Status status =
-      job.Add(input.info, {&spec, 1}, input.data.spans(), all_binary ? nullptr : JsonBytes);
-  return {status.code(), absl::StrReplaceAll(status.message(), {{"specs[0].", ""}})};
+  const Job::CopiedBytes copied_bytes = all_binary ? nullptr : JsonBytes;
+  if (input.file) {
+    job.AddFile({*input.file, {std::move(spec)}, copied_bytes, check});
+    return absl::OkStatus();
+  }
+  ADAPTPOOL_RETURN_IF_ERROR(check(input.info, spec));
+  return InTermsOfParameters(job.Add(input.info, {&spec, 1}, input.data.spans(), copied_bytes));
 }
+
+absl::Status InputStatus(const Job& job) { return InTermsOfParameters(job.status(0)); }
 
 TensorView OutputOf(const Job& job, const RequestedOutput& output) {
   const std::vector<PlannedTensor> tensors = TensorsOf(job.plans(0).front());

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,11 @@ struct InferInput {
   // In the message, or else in `converted`.
   wire::Fragments data;
   Buffer converted;
+
+  // Set for an input that the server reads. `info` then holds what the request says of it, which
+  // may be no dtype, no shape, and -1 for any length.
+  std::optional<File> file;
+  bool has_dtype = true;
 };
 
 struct RequestedOutput {
@@ -41,9 +47,10 @@ struct RequestedOutput {
 
 // It must not outlive its message. A decoder's error is that of codec/request.h, or NOT_FOUND.
 struct InferRequest {
-  // These check the name. An input's shape is valid, and its data is left to the caller.
+  // These check the name. An input's shape and parameters are checked too, and its data is left to
+  // the caller, unless it has a file.
   absl::StatusOr<InferInput*> AddInput(const std::string& name, const std::string& datatype,
-                                       std::vector<int64_t> shape);
+                                       std::vector<int64_t> shape, const Parameters& parameters);
   absl::Status AddOutput(const std::string& name, bool binary);
   // Once the request's own list has been added: makes it agree with the options. An empty list
   // stands for the output, a listed tensor is asked for, and one that a parameter asks for is
@@ -62,6 +69,9 @@ struct InferRequest {
 
 // The request must stay where it is until the job has run.
 absl::Status AddToJob(const InferRequest& request, Job& job);
+
+// Whether the input's file, if it has one, has been pooled.
+absl::Status InputStatus(const Job& job);
 
 // Of a job that has run.
 TensorView OutputOf(const Job& job, const RequestedOutput& output);

@@ -100,10 +100,12 @@ class Members {
     return objects;
   }
 
-  absl::StatusOr<std::vector<int64_t>> Shape() const {
+  absl::StatusOr<std::vector<int64_t>> Shape(bool is_of_file) const {
     const Json& list = (*this)["shape"];
-    const auto is_length = [](const Json& entry) {
-      return entry.is_number_unsigned() && entry.get<uint64_t>() <= INT64_MAX;
+    if (is_of_file && list.is_null()) return std::vector<int64_t>();
+    const auto is_length = [&](const Json& entry) {
+      return entry.is_number_unsigned() ? entry.get<uint64_t>() <= INT64_MAX
+                                        : is_of_file && entry == -1;
     };
     if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_length)) {
       return Needs("shape", "a list of lengths");
@@ -142,14 +144,21 @@ struct Unclaimed {
 absl::Status ReadJsonInput(const Members& tensor, Unclaimed& unclaimed, InferRequest& request) {
   ADAPTPOOL_RETURN_IF_ERROR(tensor.AllowOnly({"name", "datatype", "shape", "parameters", "data"}));
   ADAPTPOOL_ASSIGN_OR_RETURN(const std::string name, tensor.String("name"));
-  ADAPTPOOL_ASSIGN_OR_RETURN(const std::string datatype, tensor.String("datatype"));
-  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<int64_t> shape, tensor.Shape());
   ADAPTPOOL_ASSIGN_OR_RETURN(const Parameters parameters, tensor.ReadParameters());
+  const bool has_file = parameters.contains("file");
+  std::string datatype;
+  if (!has_file || !tensor["datatype"].is_null()) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(datatype, tensor.String("datatype"));
+  }
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<int64_t> shape, tensor.Shape(has_file));
   ADAPTPOOL_ASSIGN_OR_RETURN(InferInput * input,
-                             request.AddInput(name, datatype, std::move(shape)));
-  ADAPTPOOL_RETURN_IF_ERROR(CheckTensorParameters(name, parameters));
+                             request.AddInput(name, datatype, std::move(shape), parameters));
 
   const auto size = parameters.find("binary_data_size");
+  if (has_file) {
+    if (size == parameters.end() && tensor["data"].is_null()) return absl::OkStatus();
+    return JsonError("input has both data and a file");
+  }
   if (size == parameters.end()) {
     if (tensor["data"] != Json::array() || unclaimed.arrays.empty()) {
       return tensor.Needs("data", "a list, or else the parameter binary_data_size");

@@ -66,6 +66,19 @@ absl::Status CheckTensorParameters(const std::string& tensor, const Parameters& 
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::optional<File>> ReadInputParameters(const std::string& input,
+                                                        Parameters parameters) {
+  const auto name = parameters.extract("file");
+  const auto member = parameters.extract("member");
+  ADAPTPOOL_RETURN_IF_ERROR(CheckTensorParameters(input, parameters));
+  if (!name && !member) return std::nullopt;
+  if (input != "input") {
+    return absl::InvalidArgumentError(input + " names a file, but only input may; send its data");
+  }
+  if (!name) return absl::InvalidArgumentError("input has the parameter member, but no file");
+  return File{name.mapped(), member ? member.mapped() : ""};
+}
+
 absl::StatusOr<bool> ReadFlag(const Parameters& parameters, const std::string& name,
                               bool otherwise) {
   const auto found = parameters.find(name);

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "adaptpool/file.h"
 #include "adaptpool/spec.h"
 #include "adaptpool/spec_fields.h"
 #include "server/inference/codec/models.h"
@@ -39,6 +40,10 @@ absl::StatusOr<RequestOptions> ReadOptions(const Model& model, const Parameters&
 
 // A tensor may have only those of the binary extension.
 absl::Status CheckTensorParameters(const std::string& tensor, const Parameters& parameters);
+
+// The same, but the one named input may have `file` and `member` in place of its elements.
+absl::StatusOr<std::optional<File>> ReadInputParameters(const std::string& input,
+                                                        Parameters parameters);
 
 // `otherwise`, if the parameter is absent.
 absl::StatusOr<bool> ReadFlag(const Parameters& parameters, const std::string& name,

@@ -1,5 +1,6 @@
 #include "server/inference/codec/protobuf_messages.h"
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -83,15 +84,24 @@ absl::Status ConvertContents(const InputMessage& message, InferInput& input) {
 absl::Status ReadProtobufInputs(const inference::ModelInferRequest& message,
                                 const wire::Parser& parser, InferRequest& request) {
   const auto& raw = message.raw_input_contents();
-  if (!raw.empty() && raw.size() != message.inputs_size()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "raw_input_contents has ", raw.size(), " entries, but inputs has ", message.inputs_size()));
+  // As with Triton's shared memory, an input that lies elsewhere has no entry.
+  const auto sent = std::ranges::count_if(message.inputs(), [](const InputMessage& tensor) {
+    return !tensor.parameters().contains("file");
+  });
+  if (!raw.empty() && raw.size() != sent) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("raw_input_contents has ", raw.size(), " entries, but inputs has ", sent,
+                     sent < message.inputs_size() ? " beside its file" : ""));
   }
   for (int i = 0; const InputMessage& tensor : message.inputs()) {
     ADAPTPOOL_ASSIGN_OR_RETURN(
         InferInput * input,
-        request.AddInput(tensor.name(), tensor.datatype(), wire::ToVector(tensor.shape())));
-    ADAPTPOOL_RETURN_IF_ERROR(CheckTensorParameters(tensor.name(), ParametersOfMessage(tensor)));
+        request.AddInput(tensor.name(), tensor.datatype(), wire::ToVector(tensor.shape()),
+                         ParametersOfMessage(tensor)));
+    if (input->file) {
+      if (EntriesOf(tensor.contents()) == 0) continue;
+      return absl::InvalidArgumentError("input has both contents and a file");
+    }
     if (raw.empty()) {
       ADAPTPOOL_RETURN_IF_ERROR(ConvertContents(tensor, *input));
     } else if (EntriesOf(tensor.contents()) == 0) {

@@ -115,12 +115,12 @@ bool NormalizeSpec(v1::Spec& spec) {
 }
 
 bool NormalizeRequest(v1::PoolRequest& request, bool is_header) {
-  if (HasUnknownFields(request) || !request.has_input()) return false;
+  if (HasUnknownFields(request) || request.has_input() == request.has_file()) return false;
+  if (!std::ranges::all_of(*request.mutable_specs(), NormalizeSpec)) return false;
+  if (request.has_file()) return true;
   v1::Tensor& input = *request.mutable_input();
-  const bool input_is_valid = is_header
-                                  ? InfoOf(input) && input.data().empty() && input.values().empty()
-                                  : NormalizeTensor(input, v1::DTYPE_FLOAT32);
-  return input_is_valid && std::ranges::all_of(*request.mutable_specs(), NormalizeSpec);
+  return is_header ? InfoOf(input) && input.data().empty() && input.values().empty()
+                   : NormalizeTensor(input, v1::DTYPE_FLOAT32);
 }
 
 Verdict Compare(const absl::Status& status, bool valid) {
@@ -137,7 +137,8 @@ Verdict Compare(const wire::Request& decoded, v1::PoolRequest expected, bool is_
 
   const std::string data = Join(decoded.input.data);
   const wire::RequestView view = {&decoded.input.info, std::as_bytes(std::span(data)),
-                                  decoded.specs, decoded.name};
+                                  decoded.specs, decoded.name,
+                                  decoded.file ? &*decoded.file : nullptr};
   const std::string encoded = Join(wire::EncodeRequest(view, nullptr));
   v1::PoolRequest actual;
   if (!actual.ParseFromString(encoded) ||
