@@ -7,12 +7,16 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "adaptpool/executor.h"
 #include "adaptpool/operator.h"
 #include "adaptpool/status_macros.h"
 #include "adaptpool/stream.h"
 #include "adaptpool/version.h"
+#include "client/cli/disk/file.h"
 #include "formats/bytes.h"
+#include "proto/codec/request.h"
 
 namespace adaptpool::cli {
 namespace {
@@ -81,17 +85,45 @@ class EmbeddedBackend final : public Backend {
 
 class RemoteBackend final : public Backend {
  public:
-  RemoteBackend(Client client, std::chrono::milliseconds retry_for, int threads)
-      : client_(std::move(client)), retry_for_(retry_for), threads_(threads) {}
+  RemoteBackend(Client client, std::chrono::milliseconds retry_for, int threads,
+                SourceFolders sources)
+      : client_(std::move(client)),
+        retry_for_(retry_for),
+        threads_(threads),
+        sources_(std::move(sources)) {
+    for (auto& [name, folder] : sources_) folder = JoinPath(RealPath(folder), "");
+  }
 
   absl::StatusOr<EngineInfo> Connect() override {
     ADAPTPOOL_ASSIGN_OR_RETURN(const ServerInfo info, client_.GetInfo());
+    for (const auto& [name, folder] : sources_) {
+      if (std::ranges::count(info.sources, name) > 0) continue;
+      return absl::NotFoundError(
+          absl::StrCat("the server has no source named ", name, "; it has ",
+                       info.sources.empty() ? "none" : absl::StrJoin(info.sources, ", ")));
+    }
     return EngineInfo{info.limits.threads, info.simd_target};
   }
 
   // Workers wait for the server much of the time, so more of them than threads keep both busy.
-  int workers() const override { return 2 * std::clamp(threads_, 1, 4); }
+  // With names they hardly do anything else, so even one CPU can keep several replicas busy.
+  int workers() const override { return sources_.empty() ? 2 * std::clamp(threads_, 1, 4) : 8; }
   int64_t batch_bytes() const override { return int64_t{2} << 20; }
+
+  // Links are followed here, since a server follows none that is absolute or leaves its folder.
+  std::optional<std::string> NameInSource(const std::string& path) override {
+    if (sources_.empty()) return std::nullopt;
+    const std::optional<PathStatus> status = StatLink(path);
+    const std::string real = status && status->regular()
+                                 ? JoinPath(RealFolder(FolderOf(path)), BaseName(path))
+                                 : RealPath(path);
+    for (const auto& [name, folder] : sources_) {
+      if (!real.starts_with(folder)) continue;
+      std::string in_source = JoinPath(name, real.substr(folder.size()));
+      if (wire::IsValidName(in_source)) return in_source;
+    }
+    return std::nullopt;
+  }
 
   absl::StatusOr<PreparedCall> Prepare(const TensorInfo& input,
                                        std::span<const Spec> specs) override {
@@ -129,6 +161,11 @@ class RemoteBackend final : public Backend {
     return outcome;
   }
 
+  std::string RealFolder(const std::string& folder) {
+    const std::scoped_lock lock(mutex_);
+    return real_folders_.Of(folder);
+  }
+
   void NoteAnswer() {
     const std::scoped_lock lock(mutex_);
     first_timeout_.reset();
@@ -145,7 +182,9 @@ class RemoteBackend final : public Backend {
   Client client_;
   std::chrono::milliseconds retry_for_;
   int threads_;
+  SourceFolders sources_;  // Real paths that end in a slash.
   std::mutex mutex_;
+  RealPaths real_folders_;
   std::optional<Clock::time_point> first_timeout_;  // Since the server last answered.
 };
 
@@ -156,8 +195,8 @@ std::unique_ptr<Backend> MakeEmbeddedBackend(int threads) {
 }
 
 std::unique_ptr<Backend> MakeRemoteBackend(Client client, std::chrono::milliseconds retry_for,
-                                           int threads) {
-  return std::make_unique<RemoteBackend>(std::move(client), retry_for, threads);
+                                           int threads, SourceFolders sources) {
+  return std::make_unique<RemoteBackend>(std::move(client), retry_for, threads, std::move(sources));
 }
 
 }  // namespace adaptpool::cli

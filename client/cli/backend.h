@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/client.h"
+#include "formats/source_folder.h"
 
 namespace adaptpool::cli {
 
@@ -41,6 +43,11 @@ class Backend {
   // How many bytes of small tensors are best gathered for one PoolBatch.
   virtual int64_t batch_bytes() const = 0;
 
+  // NAME/path, if the pooling can read the file at `path` for itself.
+  virtual std::optional<std::string> NameInSource(const std::string& /*path*/) {
+    return std::nullopt;
+  }
+
   // The call must not outlive the backend or the specs.
   virtual absl::StatusOr<PreparedCall> Prepare(const TensorInfo& input,
                                                std::span<const Spec> specs) = 0;
@@ -54,7 +61,7 @@ class Backend {
 std::unique_ptr<Backend> MakeEmbeddedBackend(int threads);
 // `retry_for` is the client's: how long its server may stay away.
 std::unique_ptr<Backend> MakeRemoteBackend(Client client, std::chrono::milliseconds retry_for,
-                                           int threads);
+                                           int threads, SourceFolders sources);
 
 }  // namespace adaptpool::cli
 

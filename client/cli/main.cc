@@ -29,6 +29,7 @@ constexpr const char* kPoolExamples = R"(Examples:
   adaptpool pool --op max2d --size 5,7 --indices x.npy -o y.npy
   adaptpool pool --op avg2d --size 7 --skip-existing features/ -o pooled/
   adaptpool pool --op avg2d --size 7 --server 127.0.0.1:50051 features/ -o pooled/
+  adaptpool pool --op avg2d --size 7 --server 127.0.0.1:50051 --source f=features features/ -o pooled/
   adaptpool pool --op avg2d --size 1 --stack --exclude labels.npy features/ -o all.npy
   adaptpool pool --op avg1d --size 1 --channels-last --tensor last_hidden_state \
     --mask-tensor attention_mask --concatenate shards/ -o sentences.npy
@@ -123,6 +124,8 @@ void AddServerFlags(CLI::App& app, ServerFlags& flags, const char* address_help)
                    "The deadline of each call, such as 10s [default: none]"),
            AddText(app, "--retry-for", "TIME", flags.retry_for,
                    "How long to retry a server that is busy or restarting [default: 60s]"),
+           AddRepeated(app, "--metadata", "KEY=VALUE", flags.metadata,
+                       "A header for each call, or KEY=@FILE for a secret. May be repeated"),
            AddText(app, "--tls-ca", "FILE", flags.tls_ca, "Use TLS, and trust these authorities"),
            AddText(app, "--tls-cert", "FILE", flags.tls_cert, "A certificate for mutual TLS"),
            AddText(app, "--tls-key", "FILE", flags.tls_key, "That certificate's key"),
@@ -180,6 +183,9 @@ CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
                "Do not wait for the disk: faster, but a power cut may leave outputs empty");
   AddThreads(app, flags.threads);
   AddServerFlags(app, flags.server, kWorkAddress);
+  AddRepeated(app, "--source", "NAME=DIR", flags.server.sources,
+              "The server has DIR as its source NAME, so send it only names. May be repeated")
+      ->group("Server");
   return app.footer(kPoolExamples);
 }
 

@@ -9,6 +9,7 @@
 #include "client/cpp/transport/channel_set.h"
 #include "client/cpp/transport/connection.h"
 #include "client/cpp/transport/limits_cache.h"
+#include "client/cpp/transport/metadata.h"
 #include "client/cpp/transport/rpc.h"
 #include "client/cpp/transport/shared_memory.h"
 #include "proto/codec/message_io.h"
@@ -26,12 +27,19 @@ class Client::State {
   client::SharedMemory& shared_memory() { return shared_memory_; }
 
   // Starts the clock of one method call.
-  client::Session Begin(const CallOptions& call) {
+  absl::StatusOr<client::Session> Begin(const CallOptions& call) {
     client::Bounds bounds = {.stop = call.stop};
+    ADAPTPOOL_ASSIGN_OR_RETURN(bounds.metadata,
+                               client::MergeMetadata(options_.metadata, call.metadata));
     if (const auto timeout = call.timeout ? call.timeout : options_.timeout) {
       bounds.deadline = client::FromNow(*timeout);
     }
-    return {options_, connection_, limits_, shared_memory_, std::move(bounds)};
+    return client::Session{options_, connection_, limits_, shared_memory_, std::move(bounds)};
+  }
+
+  BatchOutcome Send(const client::Job& job, const CallOptions& call) {
+    ADAPTPOOL_ASSIGN_OR_RETURN(const client::Session session, Begin(call));
+    return client::SendJob(session, job);
   }
 
  private:
@@ -48,6 +56,7 @@ absl::StatusOr<Client> Client::Create(ClientOptions options) {
     return absl::InvalidArgumentError(
         absl::StrCat("chunk_bytes is ", options.chunk_bytes, ", but must be at least 1"));
   }
+  ADAPTPOOL_ASSIGN_OR_RETURN(options.metadata, client::MergeMetadata({}, options.metadata));
   ADAPTPOOL_ASSIGN_OR_RETURN(std::unique_ptr<client::ChannelSet> channels,
                              client::ChannelSet::Create(options));
   return Client(std::make_shared<State>(std::move(options), std::move(channels)));
@@ -69,8 +78,7 @@ absl::StatusOr<Result> Client::Pool(const TensorView& input, const Spec& spec,
     ADAPTPOOL_RETURN_IF_ERROR(Plan::Create(input.info, spec).status());
     return job.status();
   }
-  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> results,
-                             client::SendJob(state_->Begin(options), *job));
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> results, state_->Send(*job, options));
   return std::move(results.front());
 }
 
@@ -78,7 +86,7 @@ absl::StatusOr<std::vector<Result>> Client::Pool(const TensorView& input,
                                                  std::span<const Spec> specs,
                                                  const CallOptions& options) const {
   ADAPTPOOL_ASSIGN_OR_RETURN(const client::Job job, client::MakeJob(input, specs, options.name));
-  return client::SendJob(state_->Begin(options), job);
+  return state_->Send(job, options);
 }
 
 absl::StatusOr<std::vector<Result>> Client::PoolFrom(const TensorSource& input,
@@ -88,18 +96,32 @@ absl::StatusOr<std::vector<Result>> Client::PoolFrom(const TensorSource& input,
   client::Job job = {.source = &input, .name = options.name};
   ADAPTPOOL_ASSIGN_OR_RETURN(job.whole,
                              client::JobPart::Create(input.info, {specs.begin(), specs.end()}));
-  return client::SendJob(state_->Begin(options), job);
+  return state_->Send(job, options);
+}
+
+absl::StatusOr<Result> Client::Pool(const File& input, const Spec& spec,
+                                    const CallOptions& options) const {
+  ADAPTPOOL_ASSIGN_OR_RETURN(std::vector<Result> results,
+                             Pool(input, std::span(&spec, 1), options));
+  return std::move(results.front());
+}
+
+absl::StatusOr<std::vector<Result>> Client::Pool(const File& input, std::span<const Spec> specs,
+                                                 const CallOptions& options) const {
+  ADAPTPOOL_ASSIGN_OR_RETURN(const client::Job job, client::MakeJob(input, specs, options.name));
+  return state_->Send(job, options);
 }
 
 absl::StatusOr<std::vector<BatchOutcome>> Client::PoolBatch(std::span<const BatchJob> jobs,
                                                             const CallOptions& options) const {
-  return client::SendBatch(state_->Begin(options), jobs);
+  ADAPTPOOL_ASSIGN_OR_RETURN(const client::Session session, state_->Begin(options));
+  return client::SendBatch(session, jobs);
 }
 
 absl::StatusOr<std::vector<AxisExplanation>> Client::Explain(std::span<const int64_t> input_size,
                                                              std::span<const int64_t> output_size,
                                                              const CallOptions& options) const {
-  const client::Session session = state_->Begin(options);
+  ADAPTPOOL_ASSIGN_OR_RETURN(const client::Session session, state_->Begin(options));
   absl::StatusOr<wire::Message> reply;
   ADAPTPOOL_RETURN_IF_ERROR(
       session.connection.Retry(session.bounds, [&](const client::Channel& channel) {
@@ -111,12 +133,12 @@ absl::StatusOr<std::vector<AxisExplanation>> Client::Explain(std::span<const int
 }
 
 absl::StatusOr<ServerInfo> Client::GetInfo(const CallOptions& options) const {
-  const client::Session session = state_->Begin(options);
+  ADAPTPOOL_ASSIGN_OR_RETURN(const client::Session session, state_->Begin(options));
   return client::FetchInfo(session.connection, session.bounds);
 }
 
 absl::Status Client::Health(const CallOptions& options) const {
-  const client::Session session = state_->Begin(options);
+  ADAPTPOOL_ASSIGN_OR_RETURN(const client::Session session, state_->Begin(options));
   return session.connection.TryEach(session.bounds, [&](const client::Channel& channel) {
     ADAPTPOOL_ASSIGN_OR_RETURN(const wire::Message reply,
                                client::CallUnary(channel, session.bounds, client::kHealthMethod,

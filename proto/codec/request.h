@@ -93,6 +93,9 @@ struct RequestSize {
   int64_t list_entries = 0;
 };
 
+// Whether `text` can travel as a File's name or member.
+bool IsValidName(const std::string& text);
+
 RequestSize MeasureRequest(const RequestView& request);
 
 grpc::ByteBuffer EncodeRequest(const RequestView& request, Owner owner);

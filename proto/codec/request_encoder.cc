@@ -148,6 +148,8 @@ int64_t ListEntries(const google::protobuf::Message& message) {
 
 }  // namespace
 
+bool IsValidName(const std::string& text) { return ToUtf8(text, kMaxNameBytes) == text; }
+
 RequestSize MeasureRequest(const RequestView& request) {
   // The most that tags and lengths can take: six for each of the nested fields that are written.
   constexpr size_t kRequestFramingBytes = 30;

@@ -14,6 +14,7 @@
 #include "client/cli/flags/spec_flags.h"
 #include "client/cli/memory_limit.h"
 #include "formats/row_major.h"
+#include "proto/codec/request.h"
 
 namespace adaptpool::cli {
 
@@ -80,6 +81,15 @@ absl::Status FileTask::InTermsOfMembers(const absl::Status& error) const {
     }
   }
   return error;
+}
+
+void FileTask::NameTensors(const std::string& name) {
+  const PathStatus& status = file_->opened();
+  for (TensorTask& tensor : tensors_) {
+    // Only --dtype says what an opaque type is.
+    if (tensor.member->opaque || !wire::IsValidName(tensor.member->name)) continue;
+    tensor.file = {name, tensor.member->name, status.size, status.modified.first};
+  }
 }
 
 absl::StatusOr<std::unique_ptr<ByteSource>> FileTask::Elements(const TensorTask& tensor) const {

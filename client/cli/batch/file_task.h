@@ -3,12 +3,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "adaptpool/file.h"
 #include "adaptpool/pool.h"
 #include "client/cli/batch/batch_files.h"
 #include "client/cli/batch/settings.h"
@@ -22,6 +24,8 @@ struct TensorTask {
   TensorInfo info() const { return {*member->dtype, member->shape}; }
 
   const Member* member = nullptr;
+  // Set if a server is to read it for itself.
+  std::optional<File> file;
   // For each spec, those of its tensors.
   std::vector<TensorInfo> result_infos;
   int64_t output_bytes = 0;
@@ -53,6 +57,9 @@ class FileTask {
   std::span<TensorTask> tensors() { return tensors_; }
   std::span<const TensorTask> tensors() const { return tensors_; }
   const std::vector<std::string>& notes() const { return notes_; }
+
+  // A server knows this file as `name`. Sets the `file` of each tensor that it can read.
+  void NameTensors(const std::string& name);
 
   // The elements as the engine takes them.
   absl::StatusOr<std::unique_ptr<ByteSource>> Elements(const TensorTask& tensor) const;

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "adaptpool/result_fields.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/batch/file_task.h"
 #include "client/cli/batch/output_group.h"
@@ -22,8 +23,23 @@ constexpr size_t kMostQueuedTensors = 1024;
 // Finished outputs do not wait for their names while a file larger than this is pooled.
 constexpr int64_t kLongJobBytes = int64_t{64} << 20;
 
+// A byte that the server reads takes no memory here. It counts for this fraction of one, so that
+// calls stay short enough to be shared out evenly, and to be repeated.
+constexpr int64_t kNamedBytesPerByte = 16;
+
 int64_t BytesInAndOut(const TensorTask& tensor) {
-  return tensor.member->data->size() + tensor.side_bytes + tensor.output_bytes;
+  return tensor.member->data->size() / (tensor.file ? kNamedBytesPerByte : 1) + tensor.side_bytes +
+         tensor.output_bytes;
+}
+
+// The client cannot check the reply for a file, whose shape it is not told.
+absl::Status CheckAsPlanned(const TensorTask& tensor, std::span<const Result> results) {
+  std::vector<TensorInfo> infos;
+  for (const Result& result : results) {
+    for (const Tensor* part : TensorsOf(result)) infos.push_back(part->info);
+  }
+  if (infos == tensor.result_infos) return absl::OkStatus();
+  return absl::FailedPreconditionError("the server's copy differs: it has another dtype or shape");
 }
 
 class Worker {
@@ -48,7 +64,7 @@ class Worker {
     int64_t reported_bytes = 0;
   };
 
-  // A small tensor, in memory until the next PoolBatch.
+  // A small tensor, in memory until the next PoolBatch, or one of any size that the server reads.
   struct QueuedTensor {
     OpenFile* file;
     TensorTask* tensor;
@@ -68,6 +84,8 @@ class Worker {
     if (!task.ok() || (batch_.joined && !batch_.report.AllIsWell())) {
       return batch_.report.Advance(input.size);
     }
+
+    if (const auto name = batch_.backend.NameInSource(input.path)) task->NameTensors(*name);
 
     int64_t bytes = 0;
     int64_t output_bytes = 0;
@@ -95,7 +113,7 @@ class Worker {
   void Start(OpenFile& file) {
     int64_t queued_bytes = 0;
     for (TensorTask& tensor : file.task.tensors()) {
-      if (BytesInAndOut(tensor) > kSmallTensorBytes) {
+      if (!tensor.file && BytesInAndOut(tensor) > kSmallTensorBytes) {
         Settle(file, tensor, PoolByStream(file, tensor));
       } else {
         file.status.Update(file.task.About(tensor, Queue(file, tensor)));
@@ -120,6 +138,10 @@ class Worker {
   }
 
   absl::Status Queue(OpenFile& file, TensorTask& tensor) {
+    if (tensor.file) {
+      queue_.push_back({&file, &tensor, {}});
+      return absl::OkStatus();
+    }
     ADAPTPOOL_ASSIGN_OR_RETURN(const std::unique_ptr<ByteSource> elements,
                                file.task.Elements(tensor));
     ADAPTPOOL_ASSIGN_OR_RETURN(Buffer buffer, Buffer::Allocate(elements->size()));
@@ -134,14 +156,24 @@ class Worker {
     std::vector<BatchJob> jobs;
     jobs.reserve(queue_.size());
     for (const auto& [file, tensor, elements] : queue_) {
-      jobs.push_back(
-          {{tensor->info(), elements.span()}, file->task.SpecsOf(*tensor), LogName(*file)});
+      jobs.push_back({{tensor->info(), elements.span()},
+                      file->task.SpecsOf(*tensor),
+                      LogName(*file),
+                      tensor->file});
     }
     absl::StatusOr<std::vector<BatchOutcome>> outcomes =
         batch_.stopped ? absl::UnavailableError("") : batch_.backend.PoolBatch(jobs);
     for (size_t i = 0; i < queue_.size(); ++i) {
-      Settle(*queue_[i].file, *queue_[i].tensor,
-             outcomes.ok() ? std::move((*outcomes)[i]) : outcomes.status());
+      const auto& [file, tensor, elements] = queue_[i];
+      BatchOutcome outcome = outcomes.ok() ? std::move((*outcomes)[i]) : outcomes.status();
+      if (tensor->file && absl::IsResourceExhausted(outcome.status())) {
+        // As a tensor it can go in parts, and its Fortran order is undone here.
+        outcome = PoolByStream(*file, *tensor);
+      } else if (tensor->file && outcome.ok()) {
+        if (absl::Status status = CheckAsPlanned(*tensor, *outcome); !status.ok())
+          outcome = std::move(status);
+      }
+      Settle(*file, *tensor, std::move(outcome));
     }
     queue_.clear();
   }

@@ -1,6 +1,7 @@
 // `health` and `info`: the subcommands that ask a server about itself.
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/cli/commands/commands.h"
 
 namespace adaptpool::cli {
@@ -44,6 +45,7 @@ ExitStatus RunInfo(const ServerFlags& flags) {
     PrintResult(absl::StrCat("max-shared-regions: ", info->limits.max_shared_regions));
     PrintResult("max-shared-memory: " + FormatSize(info->limits.max_shared_memory));
   }
+  if (!info->sources.empty()) PrintResult("sources: " + absl::StrJoin(info->sources, ", "));
   return kExitDone;
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 
 #include "adaptpool/status_macros.h"
@@ -48,6 +49,12 @@ absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
   ADAPTPOOL_ASSIGN_OR_RETURN(pool.backend, BackendFromFlags(flags.server, flags.threads));
   ADAPTPOOL_ASSIGN_OR_RETURN(
       pool.files, DiscoverFiles(flags.inputs, SpecFiles(flags.spec), flags.output, pool.settings));
+  const auto has_name = [&](const InputFile& input) {
+    return pool.backend->NameInSource(input.path).has_value();
+  };
+  if (!flags.server.sources.empty() && std::ranges::none_of(pool.files.inputs, has_name)) {
+    pool.files.notes.emplace_back("no input lies in a folder of --source, so all are sent whole");
+  }
   return pool;
 }
 

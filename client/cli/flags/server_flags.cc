@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "adaptpool/executor.h"
@@ -45,6 +46,34 @@ bool HasTlsFlags(const ServerFlags& flags) {
   return flags.tls_ca || flags.tls_cert || flags.tls_key;
 }
 
+// KEY=VALUE, or KEY=@FILE, which keeps a secret out of the list of processes.
+absl::Status AddMetadata(const std::string& text, Metadata& metadata) {
+  const size_t equals = text.find('=');
+  if (equals == std::string::npos) {
+    return absl::InvalidArgumentError("--metadata must be KEY=VALUE or KEY=@FILE");
+  }
+  const std::string key = absl::AsciiStrToLower(text.substr(0, equals));
+  std::string& value = metadata[key] = text.substr(equals + 1);
+  if (!value.starts_with('@')) return absl::OkStatus();
+  const std::string path = value.substr(1);
+  const absl::StatusOr<std::unique_ptr<DiskFile>> file = DiskFile::OpenForReading(path);
+  ADAPTPOOL_RETURN_IF_ERROR(InContext("--metadata " + path, file.status()));
+  ADAPTPOOL_ASSIGN_OR_RETURN(value, (*file)->ReadString(0, (*file)->size()));
+  if (!key.ends_with("-bin")) absl::StripAsciiWhitespace(&value);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<SourceFolders> SourcesFromFlags(const ServerFlags& flags) {
+  SourceFolders sources;
+  for (const std::string& text : flags.sources) {
+    if (const absl::Status status = AddSourceFolder(text, sources); !status.ok()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("--source is '", text, "', but must be ", status.message()));
+    }
+  }
+  return sources;
+}
+
 absl::StatusOr<ClientOptions> OptionsFromFlags(const ServerFlags& flags) {
   ClientOptions options;
   if (flags.server) {
@@ -65,6 +94,9 @@ absl::StatusOr<ClientOptions> OptionsFromFlags(const ServerFlags& flags) {
   if (HasTlsFlags(flags)) {
     ADAPTPOOL_ASSIGN_OR_RETURN(options.tls, TlsFromFlags(flags));
   }
+  for (const std::string& text : flags.metadata) {
+    ADAPTPOOL_RETURN_IF_ERROR(AddMetadata(text, options.metadata));
+  }
   return options;
 }
 
@@ -81,7 +113,11 @@ absl::StatusOr<std::unique_ptr<Backend>> BackendFromFlags(const ServerFlags& fla
   if (flags.server) {
     ADAPTPOOL_ASSIGN_OR_RETURN(const ClientOptions options, OptionsFromFlags(flags));
     ADAPTPOOL_ASSIGN_OR_RETURN(Client client, Client::Create(options));
-    return MakeRemoteBackend(std::move(client), options.retry_for, count);
+    ADAPTPOOL_ASSIGN_OR_RETURN(SourceFolders sources, SourcesFromFlags(flags));
+    return MakeRemoteBackend(std::move(client), options.retry_for, count, std::move(sources));
+  }
+  if (!flags.sources.empty() || !flags.metadata.empty()) {
+    return absl::InvalidArgumentError("--source and --metadata need --server");
   }
   if (flags.timeout || flags.retry_for || HasTlsFlags(flags)) {
     return absl::InvalidArgumentError("--timeout, --retry-for and the --tls flags need --server");

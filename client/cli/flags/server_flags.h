@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "adaptpool/client.h"
@@ -20,6 +21,8 @@ struct ServerFlags {
   std::optional<std::string> tls_ca;
   std::optional<std::string> tls_cert;
   std::optional<std::string> tls_key;
+  std::vector<std::string> metadata;
+  std::vector<std::string> sources;
 };
 
 // Neither function connects, and an error is wrong usage.

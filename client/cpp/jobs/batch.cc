@@ -12,6 +12,9 @@
 namespace adaptpool::client {
 namespace {
 
+// The outputs of files have a size that is not known, and all those of a call share one reply.
+constexpr int64_t kMostFilesPerCall = 256;
+
 // Gathers small jobs into a group, and sends it as one PoolBatch when the next job would not fit.
 class BatchSender {
  public:
@@ -22,7 +25,7 @@ class BatchSender {
     if (group_.empty()) {
       ADAPTPOOL_ASSIGN_OR_RETURN(limits_, session_.limits.Get(session_.bounds));
     }
-    const CallSize size = CallSize::Of(job.whole, job.name);
+    const CallSize size = CallSize::Of(job, job.whole);
     const int64_t specs = std::ssize(job.whole.specs);
     if (!size.FitsUnary(limits_, session_.options) || specs > wire::kMaxSpecs) {
       return SendAlone(job, outcome);
@@ -30,7 +33,7 @@ class BatchSender {
     CallSize joined = size_;
     joined += size;
     if (!joined.FitsUnary(limits_, session_.options) || specs_ + specs > wire::kMaxBatchSpecs ||
-        std::ssize(group_) == wire::kMaxBatchItems) {
+        std::ssize(group_) >= (job.file != nullptr ? kMostFilesPerCall : wire::kMaxBatchItems)) {
       ADAPTPOOL_RETURN_IF_ERROR(Flush());
     }
     size_ += size;
@@ -55,7 +58,9 @@ class BatchSender {
   absl::Status SendAlone(const Job& job, BatchOutcome& outcome) const {
     outcome = SendJob(session_, job);
     const absl::Status& status = outcome.status();
-    const bool fails_alone = absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status);
+    const bool fails_alone =
+        absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status) ||
+        (job.file != nullptr && (absl::IsNotFound(status) || absl::IsFailedPrecondition(status)));
     return fails_alone ? absl::OkStatus() : status;
   }
 
@@ -85,7 +90,7 @@ class BatchSender {
     std::vector<wire::RequestView> requests;
     requests.reserve(group.size());
     for (const auto& [job, outcome] : group) {
-      requests.push_back({&job.whole.input(), job.data, job.whole.specs, job.name});
+      requests.emplace_back(job.Header(job.whole)).data = job.data;
     }
     absl::StatusOr<wire::Message> reply;
     ADAPTPOOL_RETURN_IF_ERROR(
@@ -123,7 +128,8 @@ absl::StatusOr<std::vector<BatchOutcome>> SendBatch(const Session& session,
   std::vector<BatchOutcome> outcomes(jobs.size());
   BatchSender sender(session);
   for (size_t i = 0; i < jobs.size(); ++i) {
-    absl::StatusOr<Job> job = MakeJob(jobs[i].input, jobs[i].specs, jobs[i].name);
+    const auto& [input, specs, name, file] = jobs[i];
+    absl::StatusOr<Job> job = file ? MakeJob(*file, specs, name) : MakeJob(input, specs, name);
     if (job.ok()) {
       ADAPTPOOL_RETURN_IF_ERROR(sender.Add(*std::move(job), outcomes[i]));
     } else {

@@ -80,7 +80,7 @@ class MemorySender {
 
  private:
   absl::Status SendHeader(MemoryChannel& channel, const wire::SharedBytes& input) const {
-    const wire::RequestView header = {&job_.whole.input(), {}, job_.whole.specs, job_.name};
+    const wire::RequestView header = job_.Header(job_.whole);
     return channel.connection.Send(wire::EncodeMemoryHeader(header, header_outputs_, input),
                                    session_.bounds);
   }
@@ -129,10 +129,10 @@ class MemorySender {
 }  // namespace
 
 std::optional<BatchOutcome> SendThroughMemory(const Session& session, const Job& job) {
-  if (!session.shared_memory.is_worth_trying()) return std::nullopt;
+  if (job.file != nullptr || !session.shared_memory.is_worth_trying()) return std::nullopt;
   const absl::StatusOr<ServerLimits> limits = session.limits.Get(session.bounds);
   if (!limits.ok()) return BatchOutcome(limits.status());
-  const CallSize size = CallSize::Of(job.whole, job.name);
+  const CallSize size = CallSize::Of(job, job.whole);
   if (size.output_bytes > kMaxSharedOutputBytes || !size.FitsStream(*limits)) return std::nullopt;
 
   MemorySender sender(session, job);

@@ -33,6 +33,10 @@ class Receiver {
   absl::Status Finish() const;
 
  private:
+  // A file has no plans, so its results get the reply's dtypes and shapes.
+  static absl::StatusOr<Receiver> ForFile(std::span<const Spec> specs, const wire::Response& header,
+                                          std::vector<Result>& results);
+
   // The bytes still to come of each non-empty tensor.
   std::vector<std::span<std::byte>> unfilled_;
   size_t current_ = 0;

@@ -62,9 +62,10 @@ class JobSender {
   absl::Status SendPart(const JobPart& part) {
     while (true) {
       ADAPTPOOL_ASSIGN_OR_RETURN(const ServerLimits limits, session_.limits.Get(session_.bounds));
-      const CallSize size = CallSize::Of(part, job_.name);
+      const CallSize size = CallSize::Of(job_, part);
       // A job above the work limit goes whole, for the server to refuse: parts would evade it.
-      if ((!size.FitsStream(limits) || std::ssize(part.specs) > wire::kMaxSpecs) &&
+      if (job_.file == nullptr &&
+          (!size.FitsStream(limits) || std::ssize(part.specs) > wire::kMaxSpecs) &&
           TotalCost(part.plans).work <= limits.max_work) {
         ADAPTPOOL_ASSIGN_OR_RETURN(const std::vector<JobPart> halves, Halve(part));
         for (const JobPart& half : halves) ADAPTPOOL_RETURN_IF_ERROR(SendPart(half));
@@ -76,7 +77,8 @@ class JobSender {
         ADAPTPOOL_RETURN_IF_ERROR(BlameField(part.specs.front(), limits.max_message_size));
       }
 
-      const bool unary = size.FitsUnary(limits, session_.options);
+      // A file's outputs may have any size.
+      const bool unary = job_.file == nullptr && size.FitsUnary(limits, session_.options);
       absl::Status status = session_.connection.Retry(session_.bounds, [&](const Channel& channel) {
         const absl::Status sent =
             unary ? SendUnary(channel, part) : SendStream(channel, part, limits);
@@ -108,8 +110,7 @@ class JobSender {
                                                     session_.options.chunk_bytes);
     const BorrowedInput borrowed;
     StreamRpc rpc(channel, session_.bounds, kPoolStreamMethod);
-    bool open =
-        rpc.Write(wire::EncodeStreamRequestHeader({&part.input(), {}, part.specs, job_.name}));
+    bool open = rpc.Write(wire::EncodeStreamRequestHeader(job_.Header(part)));
     for (int64_t sent = 0; open && sent < part.input_bytes; sent += chunk_bytes) {
       ADAPTPOOL_ASSIGN_OR_RETURN(
           Piece chunk, ReadInput(part.input_offset + sent,
@@ -166,8 +167,22 @@ absl::StatusOr<Job> MakeJob(const TensorView& input, std::span<const Spec> specs
   return Job{.whole = std::move(whole), .data = input.data, .name = name};
 }
 
-CallSize CallSize::Of(const JobPart& part, std::string_view name) {
-  return {.header = wire::MeasureRequest({&part.input(), {}, part.specs, name}),
+absl::StatusOr<Job> MakeJob(const File& input, std::span<const Spec> specs, std::string_view name) {
+  if (!wire::IsValidName(input.name) || !wire::IsValidName(input.member)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "a file's name and its member must be UTF-8, of at most ", wire::kMaxNameBytes, " bytes"));
+  }
+  // On the wire an empty list is an absent one, so the server could not refuse it.
+  if (std::ranges::any_of(specs,
+                          [](const Spec& spec) { return spec.lengths && spec.lengths->empty(); })) {
+    return absl::InvalidArgumentError(
+        "lengths is empty, but needs an entry for each item of axis 0");
+  }
+  return Job{.whole = {.specs = {specs.begin(), specs.end()}}, .file = &input, .name = name};
+}
+
+CallSize CallSize::Of(const Job& job, const JobPart& part) {
+  return {.header = wire::MeasureRequest(job.Header(part)),
           .input_bytes = part.input_bytes,
           .output_bytes = TotalCost(part.plans).output_bytes,
           .working_bytes = Stream::WorkingBytes(part.plans)};

@@ -27,21 +27,30 @@ struct Session {
   Bounds bounds;
 };
 
-// A validated job, whose bytes are in `data` or else come from `source`.
+// A validated job, whose bytes are in `data` or else come from `source`. Or else it names a `file`,
+// whose shape only the server knows, and `whole` then has specs but no plans.
 struct Job {
+  // The request for `part` of it, without elements.
+  wire::RequestView Header(const JobPart& part) const {
+    return {file != nullptr ? nullptr : &part.input(), {}, part.specs, name, file};
+  }
+
   JobPart whole;
   std::span<const std::byte> data;
   const TensorSource* source = nullptr;
+  const File* file = nullptr;
   std::string_view name;
 };
 
 // Validates in the engine's order, so that the errors are the engine's.
 absl::StatusOr<Job> MakeJob(const TensorView& input, std::span<const Spec> specs,
                             std::string_view name);
+absl::StatusOr<Job> MakeJob(const File& input, std::span<const Spec> specs, std::string_view name);
 
 // What one or more requests put into a call.
 struct CallSize {
-  static CallSize Of(const JobPart& part, std::string_view name);
+  // For a file, only the header's is known.
+  static CallSize Of(const Job& job, const JobPart& part);
 
   CallSize& operator+=(const CallSize& other);
 

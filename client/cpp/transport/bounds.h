@@ -5,6 +5,7 @@
 #include <stop_token>
 
 #include "absl/status/status.h"
+#include "adaptpool/client.h"
 
 namespace adaptpool::client {
 
@@ -16,7 +17,8 @@ inline Clock::time_point FromNow(std::chrono::milliseconds span) {
   return Clock::now() + (span.count() > 0 ? span : std::chrono::milliseconds(0));
 }
 
-// What ends one of the client's method calls early, however many RPCs it takes.
+// What ends one of the client's method calls early, however many RPCs it takes, and what each of
+// them carries.
 struct Bounds {
   // OK while the call may go on.
   absl::Status status() const {
@@ -29,6 +31,7 @@ struct Bounds {
 
   Clock::time_point deadline = Clock::time_point::max();
   std::stop_token stop;
+  Metadata metadata = {};
 };
 
 }  // namespace adaptpool::client

@@ -31,7 +31,8 @@ absl::StatusOr<ServerInfo> AskForInfo(const Channel& channel, const Bounds& boun
                                .max_work = limits.max_work(),
                                .max_shared_regions = limits.max_shared_regions(),
                                .max_shared_memory = limits.max_shared_memory()},
-                    .shared_memory = info.shared_memory()};
+                    .shared_memory = info.shared_memory(),
+                    .sources = {info.sources().begin(), info.sources().end()}};
 }
 
 absl::StatusOr<ServerInfo> FetchInfo(Connection& connection, const Bounds& bounds) {

@@ -7,6 +7,7 @@ namespace adaptpool::client {
 
 RpcScope::RpcScope(const Bounds& bounds)
     : bounds_(bounds), on_stop_(bounds.stop, Cancel{&context_}) {
+  for (const auto& [key, value] : bounds.metadata) context_.AddMetadata(key, value);
   if (bounds.deadline != Clock::time_point::max()) {
     context_.set_deadline(std::chrono::system_clock::now() +
                           std::chrono::duration_cast<std::chrono::system_clock::duration>(

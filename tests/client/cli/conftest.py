@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from tests.support.server_process import ServerProcess
+
 
 class Command:
     """adaptpool with some first arguments. A call's first argument is split as a shell would."""
@@ -50,10 +52,20 @@ def pool(adaptpool_bin):
     return Command(adaptpool_bin, "pool")
 
 
-@pytest.fixture(params=["embedded", "remote"])
+@pytest.fixture(scope="session")
+def through_source(server_bin, tmp_path_factory):
+    """The flags for a server that reads each test's folder for itself."""
+    source = ("--source", f"tmp={tmp_path_factory.getbasetemp()}")
+    with ServerProcess(*source) as server:
+        yield ("--server", server.address, *source)
+
+
+@pytest.fixture(params=["embedded", "remote", "source"])
 def pool_anywhere(request, adaptpool_bin):
     if request.param == "embedded":
         return Command(adaptpool_bin, "pool")
+    if request.param == "source":
+        return Command(adaptpool_bin, "pool", *request.getfixturevalue("through_source"))
     return Command(adaptpool_bin, "pool", "--server", request.getfixturevalue("server").address)
 
 

@@ -192,12 +192,13 @@ def test_no_subcommand_is_wrong_usage(adaptpool):
 
 
 @pytest.mark.parametrize("source", ["", "pool", "explain", "bench", "health", "info", "docs"])
-def test_the_examples_run(adaptpool, server, source):
+def test_the_examples_run(adaptpool, start_server, source):
     if source == "docs":
         text = (ROOT / "docs/command.md").read_text()
     else:
         text = adaptpool(f"{source} --help").stdout.partition("Example")[2]
     os.mkdir("features")
+    server = start_server("--source", "f=features")
     for path in ("x.npy", "features/a.npy"):
         np.save(path, random(2, 3, 8, 9))
     np.savez("x.npz", features=random(2, 3, 8, 9), labels=[1, 2])

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -23,6 +24,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "adaptpool/explain.h"
+#include "adaptpool/file.h"
 #include "adaptpool/pool.h"
 #include "adaptpool/spec.h"
 #include "adaptpool/tensor.h"
@@ -37,6 +39,11 @@ struct TlsOptions {
   std::string cert_file = {};
   std::string key_file = {};
 };
+
+// Headers for each RPC, such as "traceparent" or a gateway's "authorization". A key has letters,
+// digits and ._- in any case. A value is printable ASCII, or any bytes if its key ends in "-bin".
+// Shared memory does not carry them.
+using Metadata = std::map<std::string, std::string>;
 
 struct ClientOptions {
   // Any gRPC target ("host:50051", "unix:/run/pool.sock", "dns:///pool:50051"), or several joined
@@ -59,6 +66,8 @@ struct ClientOptions {
   // Both shrink by themselves to fit the server's message limit.
   int64_t stream_above_bytes = int64_t{4} << 20;
   int64_t chunk_bytes = int64_t{1} << 20;
+
+  Metadata metadata = {};
 };
 
 struct CallOptions {
@@ -68,6 +77,8 @@ struct CallOptions {
   std::optional<std::chrono::milliseconds> timeout = std::nullopt;
   // A stop request, from any thread, ends the call with CANCELLED.
   std::stop_token stop = {};
+  // Added to the client's, and replaces those with the same key.
+  Metadata metadata = {};
 };
 
 // An input that is read as it is sent, so that it need not fit in memory.
@@ -105,9 +116,11 @@ class SharedTensor {
 
 // One item of a batch.
 struct BatchJob {
-  TensorView input;
+  TensorView input = {};
   std::vector<Spec> specs;
   std::string name = {};
+  // If set, the server reads this in place of `input`.
+  std::optional<File> file = std::nullopt;
 };
 
 // One result per spec of a job, or why that job failed.
@@ -130,6 +143,8 @@ struct ServerInfo {
   ServerLimits limits;
   // Whether it offers shared memory on its "unix:" addresses.
   bool shared_memory = false;
+  // The names of the folders in which a File may lie.
+  std::vector<std::string> sources = {};
 };
 
 // Any number of threads may use a client at once, and copies share its connections. Every method
@@ -159,9 +174,17 @@ class Client {
                                                std::span<const Spec> specs,
                                                const CallOptions& options = {}) const;
 
+  // The same for a file that the server reads. It is NOT_FOUND if there is none, and
+  // FAILED_PRECONDITION if it is damaged or changes. Its job is never sent in parts.
+  absl::StatusOr<Result> Pool(const File& input, const Spec& spec,
+                              const CallOptions& options = {}) const;
+  absl::StatusOr<std::vector<Result>> Pool(const File& input, std::span<const Spec> specs,
+                                           const CallOptions& options = {}) const;
+
   // One outcome per job, in order. Small jobs travel together, in as many calls as the server's
-  // limits require; large ones go as in `Pool`. A job that is invalid or too large fails alone. Any
-  // other failure, such as a deadline or a server that is gone, is the whole batch's.
+  // limits require; large ones go as in `Pool`. A job that is invalid or too large, or whose file
+  // is at fault, fails alone. Any other failure, such as a deadline or a server that is gone, is
+  // the whole batch's.
   absl::StatusOr<std::vector<BatchOutcome>> PoolBatch(std::span<const BatchJob> jobs,
                                                       const CallOptions& options = {}) const;
 
