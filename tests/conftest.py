@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.support.hanging_reads import build_preload
 from tests.support.server_process import ADAPTPOOL_BIN, SERVER_BIN, ServerProcess
 
 
@@ -27,9 +28,9 @@ def server_bin():
 
 @pytest.fixture
 def start_server(server_bin):
-    """start_server(*flags, env=None) gives a ready ServerProcess, which ends with the test."""
+    """start_server(*flags, **options) gives a ready ServerProcess, which ends with the test."""
     with contextlib.ExitStack() as servers:
-        yield lambda *flags, env=None: servers.enter_context(ServerProcess(*flags, env=env))
+        yield lambda *flags, **options: servers.enter_context(ServerProcess(*flags, **options))
 
 
 @pytest.fixture(scope="session")
@@ -50,3 +51,9 @@ def require_tool():
         return give_up(f"{name} is not on PATH")
 
     return require
+
+
+@pytest.fixture(scope="session")
+def hanging_reads(tmp_path_factory, require_tool):
+    """The `env` of a server whose reads hang on demand."""
+    return build_preload(require_tool("c++"), tmp_path_factory.mktemp("preload"))

@@ -158,7 +158,7 @@ absl::Status Job::OpenStream(int64_t header_bytes, std::function<absl::Status()>
 }
 
 absl::Status Job::AdmitStream(int64_t arrived_bytes) {
-  if (admitted_ || header_bytes_ + appended_bytes_ + arrived_bytes < kOpeningBytes) {
+  if (!admit_ || admitted_ || header_bytes_ + appended_bytes_ + arrived_bytes < kOpeningBytes) {
     return absl::OkStatus();
   }
   admitted_ = true;

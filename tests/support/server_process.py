@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -23,10 +23,12 @@ class ServerProcess:
     """A server that is ready when the constructor returns, and stops at the end of a `with`.
 
     It listens on a free loopback port unless the flags or `env` say where. `env` is added to this
-    process's environment, less its ADAPTPOOL_* settings.
+    process's environment, less its ADAPTPOOL_* settings. `under` is a command that executes it.
     """
 
-    def __init__(self, *flags: object, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, *flags: object, env: Mapping[str, str] | None = None, under: Sequence[str] = ()
+    ) -> None:
         args = [str(flag) for flag in flags]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("ADAPTPOOL_")}
         environment.update(env or {})
@@ -38,7 +40,7 @@ class ServerProcess:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._log.close)
         self.process = subprocess.Popen(
-            [SERVER_BIN, *args], env=environment, stdout=self._log, stderr=self._log
+            [*under, SERVER_BIN, *args], env=environment, stdout=self._log, stderr=self._log
         )
         try:
             self.addresses = self._await_listeners(max(listeners, 1))

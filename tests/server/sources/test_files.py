@@ -108,8 +108,10 @@ def test_elements_beside_a_file_are_refused(serve, folder):
     both.file.name = "data/x.npy"
     with fails_with("INVALID_ARGUMENT", "input and file are both set"):
         stub.Pool(both)
-    with fails_with("INVALID_ARGUMENT", "its header names a file"):
-        OpenStream(stub, pb.PoolStreamRequest(header=request("data/x.npy"))).finish(*chunks(b"x"))
+    header = pb.PoolStreamRequest(header=request("data/x.npy"))
+    for size in (1, 1 << 20):
+        with fails_with("INVALID_ARGUMENT", "its header names a file"):
+            OpenStream(stub, header).finish(*chunks(bytes(size)))
     wait_until_idle(server)
 
 

@@ -14,6 +14,7 @@ import safetensors.numpy
 from adaptpool.v1 import pooling_pb2 as pb
 from tests.server.refusals import fails_with
 from tests.server.sources.file_calls import expected, pool, pool_batch, pool_stream, request, rows
+from tests.support.hanging_reads import Hang
 from tests.support.inference_client import MAX_1D, fetch
 from tests.support.observe import (
     BUDGET_USED,
@@ -85,7 +86,9 @@ def test_a_folder_that_is_swapped_with_a_link_never_leads_outside(serve, folder,
     with ThreadPoolExecutor() as threads:
         swapping = threads.submit(swap)
         try:
-            items = pool_batch(stub, *[request("data/sub/x.npy"), request("data/sub//x.npy")] * 2000)
+            items = pool_batch(
+                stub, *[request("data/sub/x.npy"), request("data/sub//x.npy")] * 2000
+            )
         finally:
             done.set()
         swapping.result()
@@ -145,20 +148,6 @@ def test_a_files_job_is_held_to_the_work_limit(serve, folder):
         pool_stream(stub, "data/x.npy")
 
 
-class Hang:
-    """Makes the reads of a file hang, once they go past `offset`. See hanging_reads.cc."""
-
-    def __init__(self, path, offset):
-        self.marker = path.with_name(path.name + ".hang")
-        self.marker.write_text(str(offset))
-
-    def await_readers(self, count):
-        wait_until(lambda: self.marker.read_text().count(".") == count)
-
-    def end(self):
-        self.marker.unlink()
-
-
 def append(path):
     with path.open("ab") as file:
         file.write(b"more")
@@ -180,7 +169,9 @@ def test_a_file_that_changes_after_its_header_was_read_fails_alone(
         np.save(folder / name, X)
     os.utime(folder / "x.npy", (0, 0))  # So that a coarse clock shows the change too.
     hang = Hang(folder / hung, IN_THE_ELEMENTS)
-    call = stub.PoolBatch.future(pb.PoolBatchRequest(requests=[request(f"data/{n}") for n in names]))
+    call = stub.PoolBatch.future(
+        pb.PoolBatchRequest(requests=[request(f"data/{n}") for n in names])
+    )
     hang.await_readers(1)
     change(folder / "x.npy")
     hang.end()
@@ -230,7 +221,7 @@ def test_hung_calls_leave_others_their_share_of_the_budget(serve, folder, hangin
     calls = []
     while not calls or not calls[-1].done():
         calls.append(stub.Pool.future(copy))
-        wait_until(lambda: calls[-1].done() or hang.marker.read_text().count(".") == len(calls))
+        wait_until(lambda: calls[-1].done() or hang.readers() == len(calls))
 
     assert calls[-1].code() == grpc.StatusCode.UNAVAILABLE
     assert "its share of --memory-budget" in calls[-1].details()
