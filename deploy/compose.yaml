@@ -6,6 +6,9 @@ x-server: &server
   environment:
     ADAPTPOOL_HTTP_LISTEN: 0.0.0.0:8000
     ADAPTPOOL_METRICS_LISTEN: 0.0.0.0:9090
+    ADAPTPOOL_SOURCE: data=/data
+  # Whoever may call the servers may read this folder.
+  volumes: ["${DATA:-../samples}:/data:ro"]
   # The server takes its threads and its memory budget from these two.
   cpus: 2
   mem_limit: 4g

@@ -2,11 +2,10 @@
 
 import re
 import shutil
-import socket
 import subprocess
+from pathlib import Path
 
 import numpy as np
-import pytest
 
 from tests.support.sample import assert_holds_sample_max
 from tests.support.server_process import BUILD_DIR, ROOT
@@ -25,9 +24,9 @@ def test_the_demo_pools_the_sample_and_stops_its_server(tmp_path):
     assert done.returncode == 0, done.stderr
     assert_holds_sample_max(BUILD_DIR / "demo")
     assert "[1,512,9,13]" in done.stdout
-    port = int(re.search(r"server on 127\.0\.0\.1:(\d+)", done.stderr)[1])
-    with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(("127.0.0.1", port))
+    assert "--source=in0=samples" in done.stderr
+    assert "Stopped the server" in done.stderr
+    assert not Path(re.search(r"server on unix:(\S+)/socket", done.stderr)[1]).exists()
 
 
 def test_the_demo_runs_again_and_over_outputs_that_have_no_record(tmp_path):

@@ -114,6 +114,7 @@ CREATE = ["create", "--dry-run=server", "--filename=-"]
     [
         ("base", "Deployment"),
         ("mutual-tls", "Deployment"),
+        ("source", "Deployment"),
         ("sidecar", "Deployment"),
         ("job", "Job"),
     ],
@@ -209,7 +210,7 @@ def test_the_policy_admits_labelled_clients_and_the_monitoring_namespace(folder)
 
 
 def test_only_the_pod_that_must_read_a_secret_has_an_fs_group():
-    for folder, kind in [("base", "Deployment"), ("job", "Job")]:
+    for folder, kind in [("base", "Deployment"), ("source", "Deployment"), ("job", "Job")]:
         assert "fsGroup" not in pod_of(objects(folder)[kind])["spec"]["securityContext"]
     pod = pod_of(objects("mutual-tls")["Deployment"])["spec"]
     assert pod["securityContext"]["fsGroup"] == pod["securityContext"]["runAsGroup"]
@@ -219,18 +220,29 @@ def test_only_the_pod_that_must_read_a_secret_has_an_fs_group():
 def test_the_jobs_command_runs_against_the_deployments_settings(
     start_server, adaptpool_bin, tmp_path
 ):
-    env = variables_of(container_of(objects("base")["Deployment"]))
+    replicas = container_of(objects("source")["Deployment"])
+    (mount,) = replicas["volumeMounts"]
+    assert mount["readOnly"]
+    env = {
+        k: v.replace(mount["mountPath"], str(tmp_path)) for k, v in variables_of(replicas).items()
+    }
     on_loopback = {name: "127.0.0.1:0" for name in env if name.endswith("LISTEN")}
-    server = start_server(env=env | on_loopback)
-    # Enough to fill batches, which have to fit the deployment's message limit.
     for copy in range(100):
         shutil.copytree(SAMPLE[0].parent, tmp_path / "features" / str(copy))
+    server = start_server(env=env | on_loopback)
     job = container_of(objects("job")["Job"])
     args = [arg.replace("adaptpool:50051", server.address) for arg in job["args"]]
 
     run(adaptpool_bin, *job["command"][1:], *args, cwd=tmp_path)
 
     assert_holds_sample_avg(tmp_path / "pooled" / "99")
+    assert sum(v for series, v in scrape(server).items() if "received_bytes" in series) < 1 << 20
+    (claim,) = {
+        volume["persistentVolumeClaim"]["claimName"]
+        for workload in (objects("source")["Deployment"], objects("job")["Job"])
+        for volume in pod_of(workload)["spec"]["volumes"]
+    }
+    assert claim == "adaptpool-data"
 
 
 def test_the_sidecar_opens_no_port_and_pools_through_shared_memory(

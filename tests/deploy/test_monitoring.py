@@ -41,6 +41,10 @@ def test_compose_accepts_the_file_and_prometheus_targets_its_servers():
     ]
     (job,) = yaml.safe_load(PROMETHEUS_CONFIG.read_text())["scrape_configs"]
     assert len(ports) == 2
+    for name in ("server-1", "server-2"):
+        (volume,) = services[name]["volumes"]
+        assert (volume["source"], volume["read_only"]) == (str(ROOT / "samples"), True)
+        assert services[name]["environment"]["ADAPTPOOL_SOURCE"] == f"data={volume['target']}"
     assert job["static_configs"] == [{"targets": ports}]
 
 

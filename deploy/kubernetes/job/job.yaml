@@ -1,4 +1,5 @@
 # Pools features/ into pooled/, on the PersistentVolumeClaim adaptpool-data, through the replicas.
+# It sends only names, so the replicas must be those of ../source.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -38,6 +39,7 @@ spec:
             - --op=avg2d
             - --size=7
             - --server=dns:///adaptpool:50051
+            - --source=features=features
             - --skip-existing
             - features
             - -o
