@@ -17,6 +17,8 @@ from tests.bench.timing import in_a_new_process, measure, peak_mib
 
 SIDE, BLOCK = 10240, 10
 VOLUME, CHUNK, LEVELS = 1024, 128, 4
+# The first is Zarr's default, with which most of the time goes to compression.
+CODECS = ("zstd", "lz4")
 
 
 def rasters():
@@ -61,18 +63,20 @@ def run_overviews(thread_counts):
                 print(f"| {name} | {threads} | {times} |", flush=True)
 
 
-def save_volume(path):
-    """A camera's noise on bright blobs, with Zarr's default compression."""
+def save_volume(path, codec):
+    """A camera's noise on bright blobs. Each contender compresses its levels as this is."""
     import zarr
 
-    volume = zarr.create_array(path, shape=(VOLUME,) * 3, chunks=(CHUNK,) * 3, dtype="uint16")
+    compressors = "auto" if codec == "zstd" else zarr.codecs.BloscCodec(cname=codec)
+    grid = {"shape": (VOLUME,) * 3, "chunks": (CHUNK,) * 3}
+    volume = zarr.create_array(path, dtype="uint16", compressors=compressors, **grid)
     cells = blobs((CHUNK, VOLUME, VOLUME), "uint16") >> 5
     cells += np.random.default_rng(0).integers(32, size=cells.shape, dtype="uint16")
     for z in range(0, VOLUME, CHUNK):
         volume[z : z + CHUNK] = cells + z
 
 
-def with_adaptpool(source, target):
+def with_ome_zarrs_writer(source, target, compressors):
     import dask.array as da
     import zarr
     from ome_zarr.writer import write_multiscale
@@ -80,23 +84,34 @@ def with_adaptpool(source, target):
     yield
     volume = da.from_zarr(source)
     levels = [volume, *adaptpool.pyramid(volume, "avg", (2, 2, 2), LEVELS)]
-    write_multiscale(levels, zarr.open_group(target, mode="w"), axes="zyx")
+    write_multiscale(
+        levels,
+        zarr.open_group(target, mode="w"),
+        axes="zyx",
+        storage_options={"compressors": compressors},
+    )
     yield "s1"
 
 
-def with_ngff_zarr(source, target, method):
+def with_ngff_zarr(source, target, compressors, method="dask_bin_shrink", is_ours=False):
+    """If the levels are ours, it only makes the store, and reads and writes the chunks."""
     import dask.array as da
     import ngff_zarr
 
     yield
-    image = ngff_zarr.to_ngff_image(da.from_zarr(source), dims=tuple("zyx"))
+    volume = da.from_array(ngff_zarr.open_array(source), CHUNK)
+    image = ngff_zarr.to_ngff_image(volume, dims=tuple("zyx"))
     factors = [2 ** (n + 1) for n in range(LEVELS)]
-    pyramid = ngff_zarr.to_multiscales(image, factors, ngff_zarr.Methods(method), CHUNK)
-    ngff_zarr.to_ngff_zarr(target, pyramid, version="0.5")
-    yield pyramid.metadata.datasets[1].path
+    plan = ngff_zarr.to_multiscales(image, factors, ngff_zarr.Methods(method), CHUNK, cache=False)
+    ngff_zarr.to_ngff_zarr(target, plan, "0.5", metadata_only=is_ours, compressors=compressors)
+    paths = [level.path for level in plan.metadata.datasets]
+    if is_ours:
+        levels = [volume, *adaptpool.pyramid(volume, "avg", (2, 2, 2), LEVELS)]
+        da.store(levels, [ngff_zarr.open_array(f"{target}/{path}") for path in paths], lock=False)
+    yield paths[1]
 
 
-def with_tensorstore(source, target):
+def with_tensorstore(source, target, _compressors):
     """It writes no OME metadata, and makes each level from the last, so it rounds again."""
     import tensorstore as ts
 
@@ -114,8 +129,9 @@ def with_tensorstore(source, target):
 
 
 CONTENDERS = {
-    "adaptpool": with_adaptpool,
-    "ngff-zarr, Dask": partial(with_ngff_zarr, method="dask_bin_shrink"),
+    "adaptpool": partial(with_ngff_zarr, is_ours=True),
+    "adaptpool, ome-zarr": with_ome_zarrs_writer,
+    "ngff-zarr, Dask": with_ngff_zarr,
     "ngff-zarr, ITK": partial(with_ngff_zarr, method="itkwasm_bin_shrink"),
     "tensorstore": with_tensorstore,
 }
@@ -125,30 +141,35 @@ def run_contender(name, source, target):
     """Seconds and MiB. A contender yields after its imports, and then the path of level 1."""
     import zarr
 
-    steps = CONTENDERS[name](source, target)
+    volume = zarr.open_array(source)
+    steps = CONTENDERS[name](source, target, volume.compressors)
     next(steps)
     start = time.perf_counter()
     path = next(steps)
     figures = time.perf_counter() - start, peak_mib()
-    means = zarr.open_array(source)[-200:, -200:, -200:].reshape((100, 2) * 3).mean((1, 3, 5))
-    level = zarr.open_array(f"{target}/{path}")[-100:, -100:, -100:]
-    np.testing.assert_allclose(level, means.round(), atol=name != "adaptpool")
+    means = volume[-200:, -200:, -200:].reshape((100, 2) * 3).mean((1, 3, 5))
+    level = zarr.open_array(f"{target}/{path}")
+    assert list(map(type, level.compressors)) == list(map(type, volume.compressors))
+    np.testing.assert_allclose(
+        level[-100:, -100:, -100:], means.round(), atol="adaptpool" not in name
+    )
     shutil.rmtree(target)
     return figures
 
 
-def run_volume(thread_counts, names):
-    print(f"\nuint16 [{VOLUME}]^3 in chunks of {CHUNK}, to a copy and {LEVELS} coarser levels.\n")
+def run_volume(thread_counts, names, codec):
+    print(f"\nuint16 [{VOLUME}]^3 in {codec} chunks of {CHUNK}, with {LEVELS} more levels.\n")
     print("| with | CPUs | s | MiB |\n|" + " --- |" * 4)
     cpus = sorted(os.sched_getaffinity(0))
     with tempfile.TemporaryDirectory() as folder:
         source, target = (str(Path(folder, name)) for name in ("volume", "levels"))
-        in_a_new_process(save_volume, source)
+        in_a_new_process(save_volume, source, codec)
         for threads in thread_counts:
             os.sched_setaffinity(0, cpus[:threads])
             for name in names:
                 seconds, mib = in_a_new_process(run_contender, name, source, target)
                 print(f"| {name} | {threads} | {seconds:.1f} | {mib:.0f} |", flush=True)
+    os.sched_setaffinity(0, cpus)
 
 
 def main():
@@ -156,11 +177,13 @@ def main():
     parser.add_argument("--only", choices=["overviews", "volume"])
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--contender", nargs="+", choices=CONTENDERS, default=CONTENDERS)
+    parser.add_argument("--codec", nargs="+", choices=CODECS, default=CODECS)
     options = parser.parse_args()
     if options.only != "volume":
         run_overviews(options.threads)
     if options.only != "overviews":
-        run_volume(options.threads, options.contender)
+        for codec in options.codec:
+            run_volume(options.threads, options.contender, codec)
 
 
 if __name__ == "__main__":

@@ -104,3 +104,8 @@ def test_the_recipes_print_what_the_guide_shows_and_ome_zarr_reads_theirs(
         assert_same(labels.data[n], modes)
         modes = tensorstores(modes, [1, 2, 2], "mode")
     assert image.metadata["coordinateTransformations"][3][0]["scale"] == [2, 4, 4]
+
+    (quick,) = Reader(parse_url("quick.ome.zarr"))()
+    for n in range(3):
+        assert_same(quick.data[n], tensorstores(volume[:, :197], [2**n] * 3, "mean"))
+    assert quick.metadata["coordinateTransformations"][2][0]["scale"] == [8, 2, 2]
