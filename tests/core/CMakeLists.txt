@@ -12,7 +12,7 @@ adaptpool_test(
   LABEL core
   SOURCES base/dtype_test.cc system/system_test.cc plan/explain_test.cc plan/plan_test.cc
           plan/windows_test.cc cpu/operator_test.cc cpu/pool_test.cc cpu/property_test.cc
-          gradient/gradient_test.cc
+          cpu/selection_test.cc gradient/gradient_test.cc
   LIBRARIES adaptpool_core_testing hwy::hwy)
 
 # It replaces operator new, which ThreadSanitizer does not allow.

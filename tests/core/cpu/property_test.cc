@@ -365,6 +365,32 @@ TEST_P(EngineProperty, SlidingWindowsOfSeveralTilesMatchTheReferenceAloneAndInAB
   }
 }
 
+// Small random jobs seldom have a square window, and rows long enough to be sorted where they lie.
+TEST_P(EngineProperty, ModesAndMediansOfSmallWindowsMatchTheReference) {
+  const std::vector<std::vector<int64_t>> kernels = {{1, 1, 3}, {1, 2, 2}, {2, 2, 2}, {1, 3, 3},
+                                                     {1, 4, 4}, {1, 5, 5}, {3, 3, 3}, {1, 11, 11}};
+  for (const std::vector<int64_t>& kernel : kernels) {
+    for (int turn = 0; turn < 24; ++turn) {
+      const int64_t stride = generator_.OneOf({1, 2, kernel[2]});
+      const int64_t channels = generator_.OneOf({1, 1, 1, 1, 2, 3, 66});
+      const int64_t width = channels > 3 ? 13 : generator_.Between(130, 200);
+      RandomJob job = {
+          generator_.Elements({kAllDTypes[turn % 12], {kernel[0], kernel[1] + 1, width, channels}}),
+          {.reduction = generator_.OneIn(2) ? Reduction::kMode : Reduction::kMedian,
+           .axis = 0,
+           .kernel = kernel,
+           .stride = {1, kernel[1], stride},
+           .padding = {0, 0, generator_.Between(0, 1)},
+           .ceil_mode = generator_.OneIn(2),
+           .return_counts = generator_.OneIn(6)}};
+      if (generator_.OneIn(5)) generator_.LeaveCellsOut(job.input, 0, 3, job.spec);
+      const Plan plan = Plan::Create(job.input.info, job.spec).value();
+      ASSERT_EQ(FindFault(job.input.view(), job.spec, RunGuarded(plan, job.input.data.span())), "")
+          << job.Describe();
+    }
+  }
+}
+
 // A running sum would drift, and the inf would spoil all that follows it.
 TEST_P(EngineProperty, AWideMovingMeanStaysWithinTheBoundAndForgetsAnInf) {
   constexpr int64_t kKernel = 299'999;
