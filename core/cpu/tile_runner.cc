@@ -115,14 +115,14 @@ void TileRunner::RunTask(const Task& task) const {
 
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);
-    const auto write = [&](const ResultRows& rows) {
-      workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
-    };
     if (group.passes == Passes::kSelecting) {
       if (workspace.selector == nullptr) workspace.selector = Selector::For(plan.geometry);
-      workspace.selector->Reduce(ref, input_, scheduler_, write);
+      workspace.selector->Reduce(ref, input_, scheduler_, workspace.writer);
     } else {
-      workspace.reducer.Reduce(ref, grid.Block(FirstPoint(task.blocks)), input_, write);
+      workspace.reducer.Reduce(
+          ref, grid.Block(FirstPoint(task.blocks)), input_, [&](const ResultRows& rows) {
+            workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
+          });
     }
     workspace.writer.End();
     // The flag may also come from lanes that are ignored. If not, the tile is redone below.

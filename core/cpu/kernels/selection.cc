@@ -1,4 +1,4 @@
-// The kernel of mode and median.
+// The kernels of mode and median.
 
 #include <algorithm>
 #include <array>
@@ -71,6 +71,9 @@ std::span<const Exchange> Network(int64_t keys) {
 HWY_BEFORE_NAMESPACE();
 namespace adaptpool::internal::HWY_NAMESPACE {
 
+// In bytes. On 2x2 windows of 128 MiB, 8 KiB gained little, and 32 KiB no more than this.
+inline constexpr int64_t kSortedAhead = 16 << 10;
+
 template <class V>
 HWY_INLINE void Order(V& low, V& high) {
   const V least = hn::Min(low, high);
@@ -85,7 +88,16 @@ struct KeyLanes {
       : is_float(rules.infinity != 0),
         flip(SetBits<T>(rules.flip)),
         infinity(SetBits<T>(rules.infinity)),
-        nan(SetBits<T>(rules.nan)) {}
+        nan(SetBits<T>(rules.nan)),
+        tested(SetBits<T>(rules.ignored.tested)),
+        first_ignored(SetBits<T>(rules.ignored.first)),
+        others_ignored(SetBits<T>(rules.ignored.last - rules.ignored.first)) {}
+
+  HWY_INLINE hn::Mask<Tag<T>> IsKept(Vec<T> cell) const {
+    const Tag<hwy::MakeUnsigned<T>> du;
+    const auto beyond = hn::BitCast(du, hn::Sub(hn::And(cell, tested), first_ignored));
+    return hn::RebindMask(Tag<T>(), hn::Gt(beyond, hn::BitCast(du, others_ignored)));
+  }
 
   // Turns cells into keys, and keys into cells.
   HWY_INLINE Vec<T> Convert(Vec<T> v) const {
@@ -93,17 +105,22 @@ struct KeyLanes {
     return hn::IfNegativeThenElse(v, hn::Sub(hn::SignBit(Tag<T>()), v), v);
   }
 
-  // The output of windows whose keys run from `least` to `most`.
-  HWY_INLINE Vec<T> Output(Vec<T> key, Vec<T> least, Vec<T> most) const {
-    if (!is_float) return Convert(key);
-    const auto has_nan = hn::Or(hn::Gt(most, infinity), hn::Lt(least, hn::Neg(infinity)));
-    return hn::IfThenElse(has_nan, nan, Convert(key));
+  static HWY_INLINE Vec<T> Magnitude(Vec<T> cell) {
+    return hn::AndNot(hn::SignBit(Tag<T>()), cell);
+  }
+
+  // `largest` is the greatest magnitude of each window's floats.
+  HWY_INLINE Vec<T> Output(Vec<T> key, Vec<T> largest) const {
+    return is_float ? hn::IfThenElse(hn::Gt(largest, infinity), nan, Convert(key)) : Convert(key);
   }
 
   bool is_float;
   Vec<T> flip;
   Vec<T> infinity;
   Vec<T> nan;
+  Vec<T> tested;
+  Vec<T> first_ignored;
+  Vec<T> others_ignored;
 };
 
 // Finds the first of the longest runs in sorted keys.
@@ -124,6 +141,7 @@ struct LongestRun {
 
 template <typename T>
 HWY_INLINE void LoadPair(const std::byte* cells, int64_t window, Vec<T>& first, Vec<T>& second) {
+  Prefetch<2 * kVectorBytes<T>>(cells + 2 * window * kBytes<T>, kSortedAhead);
   hn::LoadInterleaved2(Tag<T>(), reinterpret_cast<const T*>(cells) + 2 * window, first, second);
 }
 
@@ -148,15 +166,25 @@ HWY_NOINLINE void SelectWhole(const SelectionRules& rules, const SortedWindows w
     } else {
       ADAPTPOOL_UNROLL_CELLS
       for (int i = 0; i < kCells; ++i) keys[i] = LoadBytes(Tag<T>(), cells[i] + at * kBytes<T>);
+      Prefetch(cells[kCells - 1] + at * kBytes<T>, kSortedAhead);
     }
-    ADAPTPOOL_UNROLL_CELLS
-    for (int i = 0; i < kCells; ++i) keys[i] = lanes.Convert(keys[i]);
+    Vec<T> largest = SetIndex<T>(0);
+    if (lanes.is_float) {
+      ADAPTPOOL_UNROLL_CELLS
+      for (Vec<T>& key : keys) {
+        largest = hn::Max(largest, lanes.Magnitude(key));
+        key = lanes.Convert(key);
+      }
+    } else {
+      ADAPTPOOL_UNROLL_CELLS
+      for (Vec<T>& key : keys) key = lanes.Convert(key);
+    }
     Sort(keys, std::make_index_sequence<kNetwork<kCells>.size()>());
     LongestRun<T> run(keys[0]);
     ADAPTPOOL_UNROLL_CELLS
     for (int i = 1; i < kCells; ++i) run.Add(keys[i], hn::Eq(keys[i], keys[i - 1]));
-    StoreBytes(lanes.Output(kIsMode ? run.key : keys[(kCells - 1) / 2], keys[0], keys[kCells - 1]),
-               Tag<T>(), windows.values + at * kBytes<T>);
+    StoreBytes(lanes.Output(kIsMode ? run.key : keys[(kCells - 1) / 2], largest), Tag<T>(),
+               windows.values + at * kBytes<T>);
   }
 }
 
@@ -168,9 +196,6 @@ HWY_NOINLINE void SelectKept(const SelectionRules& rules, const SortedWindows wi
   const KeyLanes<T> lanes(rules);
   const int64_t cells = std::ssize(windows.cells);
   const std::span<const Exchange> network = Network(cells);
-  const Vec<T> tested = SetBits<T>(rules.ignored.tested);
-  const Vec<T> first_ignored = SetBits<T>(rules.ignored.first);
-  const auto others_ignored = hn::BitCast(du, SetBits<T>(rules.ignored.last - rules.ignored.first));
   const Vec<T> too_few = SetIndex<T>(std::min(rules.min_count - 1, kMostSortedCells));
   const Vec<T> greatest = hn::Set(d, hwy::LimitsMax<T>());
   Vec<T> keys[kMostSortedCells];
@@ -181,12 +206,11 @@ HWY_NOINLINE void SelectKept(const SelectionRules& rules, const SortedWindows wi
       LoadPair<T>(windows.cells[i - 1], at, keys[i - 1], keys[i]);
     }
     Vec<T> count = hn::Zero(d);
-    Vec<T> most = hn::Zero(d);
+    Vec<T> largest = hn::Zero(d);
     for (int64_t i = 0; i < cells; ++i) {
       const Vec<T> cell =
           windows.paired ? keys[i] : LoadBytes(d, windows.cells[i] + at * kBytes<T>);
-      const auto beyond = hn::BitCast(du, hn::Sub(hn::And(cell, tested), first_ignored));
-      auto kept = hn::RebindMask(d, hn::Gt(beyond, others_ignored));
+      auto kept = lanes.IsKept(cell);
       if (windows.kept != nullptr) {
         const hn::Rebind<uint8_t, Tag<T>> bytes;
         const auto entries = hn::LoadU(bytes, windows.kept + i * windows.kept_pitch + at);
@@ -196,11 +220,11 @@ HWY_NOINLINE void SelectKept(const SelectionRules& rules, const SortedWindows wi
           kept = hn::And(kept, hn::Ne(hn::BitCast(d, hn::PromoteTo(du, entries)), hn::Zero(d)));
         }
       }
-      const Vec<T> key = lanes.Convert(cell);
-      keys[i] = hn::IfThenElse(kept, key, greatest);
-      most = hn::MaskedMaxOr(most, kept, most, key);
+      keys[i] = hn::IfThenElse(kept, lanes.Convert(cell), greatest);
+      largest = hn::MaskedMaxOr(largest, kept, largest, lanes.Magnitude(cell));
       count = hn::MaskedAddOr(count, kept, count, SetIndex<T>(1));
     }
+    ADAPTPOOL_UNROLL
     for (const auto [low, high] : network) {
       Vec<T> a = keys[low];
       Vec<T> b = keys[high];
@@ -216,7 +240,7 @@ HWY_NOINLINE void SelectKept(const SelectionRules& rules, const SortedWindows wi
     for (int64_t i = 1; !rules.is_mode && 2 * i < cells; ++i) {
       key = hn::IfThenElse(hn::Gt(count, SetIndex<T>(2 * i)), keys[i], key);
     }
-    StoreBytes(hn::IfThenElse(hn::Gt(count, too_few), lanes.Output(key, keys[0], most),
+    StoreBytes(hn::IfThenElse(hn::Gt(count, too_few), lanes.Output(key, largest),
                               SetBits<T>(rules.empty_window)),
                d, windows.values + at * kBytes<T>);
     if (windows.counts != nullptr) StoreBytes(count, d, windows.counts + at * kBytes<T>);
@@ -244,11 +268,51 @@ void Select(const SelectionRules& rules, const SortedWindows& windows) {
   SelectBySize<T, 4, 8, 9, 16, 25, 27>(rules, windows);
 }
 
-SelectionKernel SelectionTable(int64_t element_bytes) {
-  if (element_bytes == 1) return {kLanes<int8_t>, Select<int8_t>};
-  if (element_bytes == 2) return {kLanes<int16_t>, Select<int16_t>};
-  if (element_bytes == 4) return {kLanes<int32_t>, Select<int32_t>};
-  return {kLanes<int64_t>, Select<int64_t>};
+template <typename T>
+int64_t MakeKeys(const SelectionRules& rules, const std::byte* cells, int64_t count,
+                 std::byte* keys) {
+  const Tag<T> d;
+  const KeyLanes<T> lanes(rules);
+  T* const to = reinterpret_cast<T*>(keys);
+  int64_t size = 0;
+  for (int64_t at = 0; at < count; at += kLanes<T>) {
+    const Vec<T> cell = LoadBytes(d, cells + at * kBytes<T>);
+    const auto kept = hn::And(lanes.IsKept(cell), hn::FirstN(d, std::min(count - at, kLanes<T>)));
+    if (hn::AllTrue(d, kept)) {
+      hn::StoreU(lanes.Convert(cell), d, to + size);
+      size += kLanes<T>;
+    } else {
+      size += hn::CompressStore(lanes.Convert(cell), kept, d, to + size);
+    }
+  }
+  return size;
+}
+
+template <typename T>
+void Widen(const std::byte* keys, int64_t count, KeyRange& range) {
+  const Tag<T> d;
+  const Vec<T> first = hn::Set(d, *reinterpret_cast<const T*>(keys));
+  Vec<T> least = first;
+  Vec<T> most = first;
+  for (int64_t at = 0; at < count; at += kLanes<T>) {
+    Vec<T> key = LoadBytes(d, keys + at * kBytes<T>);
+    if (count - at < kLanes<T>) key = hn::IfThenElse(hn::FirstN(d, count - at), key, first);
+    least = hn::Min(least, key);
+    most = hn::Max(most, key);
+  }
+  range = {std::min<int64_t>(range.least, hn::ReduceMin(d, least)),
+           std::max<int64_t>(range.most, hn::ReduceMax(d, most))};
+}
+
+template <typename T>
+SelectionKernels SelectionKernelsFor() {
+  return {kLanes<T>, Select<T>, MakeKeys<T>, Widen<T>};
+}
+
+SelectionKernels SelectionTable(int64_t element_bytes) {
+  if (element_bytes == 1) return SelectionKernelsFor<int8_t>();
+  if (element_bytes == 2) return SelectionKernelsFor<int16_t>();
+  return element_bytes == 4 ? SelectionKernelsFor<int32_t>() : SelectionKernelsFor<int64_t>();
 }
 
 }  // namespace adaptpool::internal::HWY_NAMESPACE
@@ -259,7 +323,7 @@ namespace adaptpool::internal {
 
 HWY_EXPORT(SelectionTable);
 
-SelectionKernel SelectionKernelOf(int64_t element_bytes) {
+SelectionKernels SelectionKernelsOf(int64_t element_bytes) {
   return HWY_DYNAMIC_DISPATCH(SelectionTable)(element_bytes);
 }
 

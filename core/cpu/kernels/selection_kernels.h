@@ -1,4 +1,5 @@
-// The SIMD kernel of mode and median. It sorts small windows, one to a lane, by a sorting network.
+// The SIMD kernels of mode and median. Small windows are sorted, one to a lane, by a sorting
+// network.
 //
 // Cells are compared as *keys*: signed integers of their own width, in the order of their values.
 
@@ -24,7 +25,7 @@ struct SelectionRules {
   // Both are 0 for integers. A float's key is its magnitude with its sign, so its zeros are one.
   uint64_t infinity = 0;
   uint64_t nan = 0;
-  BitRange ignored;
+  BitRange ignored = {};
   int64_t min_count = 1;
   uint64_t empty_window = 0;
 };
@@ -43,12 +44,24 @@ struct SortedWindows {
   std::byte* counts = nullptr;  // As wide as the values. It may be null.
 };
 
-struct SelectionKernel {
-  int64_t lanes = 0;
-  void (*select)(const SelectionRules& rules, const SortedWindows& windows) = nullptr;
+struct KeyRange {
+  int64_t least = INT64_MAX;
+  int64_t most = INT64_MIN;
 };
 
-SelectionKernel SelectionKernelOf(int64_t element_bytes);
+// The kernels for elements of one width.
+struct SelectionKernels {
+  int64_t lanes = 0;
+  void (*select)(const SelectionRules& rules, const SortedWindows& windows) = nullptr;
+  // Writes the keys of the cells that are not ignored, and returns their number. `keys` may be
+  // `cells`, or lie before them. It reads and writes as if the cells filled whole vectors.
+  int64_t (*make_keys)(const SelectionRules& rules, const std::byte* cells, int64_t count,
+                       std::byte* keys) = nullptr;
+  // Widens `range` to hold some keys. It may read a vector past the last.
+  void (*widen)(const std::byte* keys, int64_t count, KeyRange& range) = nullptr;
+};
+
+SelectionKernels SelectionKernelsOf(int64_t element_bytes);
 
 }  // namespace adaptpool::internal
 

@@ -9,9 +9,9 @@
 #include <limits>
 #include <new>
 #include <span>
-#include <type_traits>
 #include <utility>
 
+#include "core/cpu/kernels/kernels.h"
 #include "core/plan/selection.h"
 
 namespace adaptpool::internal {
@@ -28,35 +28,23 @@ constexpr int kPartitionBits = 8;
 // Clearing and scanning this histogram takes less time than filling it.
 int HistogramBits(size_t keys) { return std::clamp<int>(std::bit_width(keys) - 3, 8, 16); }
 
-// A float's key, or a key's float.
-template <typename T>
-T FoldSign(T bits) {
-  const T sign = bits >> (8 * sizeof(T) - 1);
-  return ((bits & std::numeric_limits<T>::max()) ^ sign) - sign;
-}
-
 }  // namespace
 
 template <typename T>
-void LargeWindow<T>::BeginTile(const SelectionRules& rules, const Scheduler& scheduler) {
-  rules_ = rules;
+LargeWindow<T>::Buckets::Buckets(KeyRange range, int bits) : least(range.least) {
+  shift = std::max<int>(std::bit_width(range.most - least) - bits, 0);
+  size = Of(range.most) + 1;
+}
+
+template <typename T>
+void LargeWindow<T>::BeginTile(const Scheduler& scheduler) {
   scheduler_ = &scheduler;
   stopped_ = false;
 }
 
 template <typename T>
 void LargeWindow<T>::EndTile() {
-  if (keys_.size() > kScratchWindowBytes) keys_ = Buffer();
-}
-
-template <typename T>
-bool LargeWindow<T>::Proceeds(int64_t cells) {
-  unchecked_cells_ += cells;
-  if (unchecked_cells_ >= kPartCells) {
-    unchecked_cells_ = 0;
-    stopped_ = scheduler_->Stopped();
-  }
-  return !stopped_;
+  if (keys_.size() > kScratchWindowBytes + kMaxVectorBytes) keys_ = Buffer();
 }
 
 template <typename T>
@@ -64,7 +52,12 @@ template <class Visit>
 void LargeWindow<T>::InParts(int64_t count, Visit visit) {
   for (int64_t begin = 0; begin < count; begin += kPartCells) {
     const int64_t size = std::min(count - begin, kPartCells);
-    if (!Proceeds(size)) return;
+    unchecked_cells_ += size;
+    if (unchecked_cells_ >= kPartCells && !stopped_) {
+      unchecked_cells_ = 0;
+      stopped_ = scheduler_->Stopped();
+    }
+    if (stopped_) return;
     visit(begin, begin + size);
   }
 }
@@ -72,10 +65,10 @@ void LargeWindow<T>::InParts(int64_t count, Visit visit) {
 template <typename T>
 void LargeWindow<T>::Begin(int64_t cells) {
   kept_ = 0;
-  has_nan_ = false;
-  if (keys_.size() >= cells * sizeof(T)) return;
+  const size_t bytes = cells * sizeof(T) + kMaxVectorBytes;
+  if (keys_.size() >= bytes) return;
   keys_ = Buffer();
-  absl::StatusOr<Buffer> larger = Buffer::Allocate(cells * sizeof(T));
+  absl::StatusOr<Buffer> larger = Buffer::Allocate(bytes);
   if (!larger.ok()) throw std::bad_alloc();
   keys_ = *std::move(larger);
 }
@@ -83,65 +76,57 @@ void LargeWindow<T>::Begin(int64_t cells) {
 template <typename T>
 void LargeWindow<T>::Add(const std::byte* cells, int64_t count, int64_t step, const std::byte* mask,
                          int64_t mask_step) {
-  const BitRange ignored = rules_.ignored;
-  const auto flip = static_cast<T>(rules_.flip);
-  const auto infinity = static_cast<T>(rules_.infinity);
-  InParts(count, [&](int64_t begin, int64_t end) {
-    T* const keys = reinterpret_cast<T*>(keys_.data()) + kept_;
-    int64_t size = 0;
-    if (step == 1 && mask == nullptr && ignored == BitRange()) {
-      size = end - begin;
-      std::memcpy(keys, cells + begin * sizeof(T), size * sizeof(T));
-    } else {
-      for (int64_t i = begin; i < end; ++i) {
-        std::make_unsigned_t<T> bits = 0;
-        std::memcpy(&bits, cells + i * step * sizeof(T), sizeof(T));
-        keys[size] = bits;
-        const bool masked = mask != nullptr && mask[i * mask_step] == std::byte{0};
-        size += static_cast<int>(!masked) & static_cast<int>(!ignored.Holds(bits));
-      }
-    }
-    kept_ += size;
-    if (infinity == 0) {
-      for (T& key : std::span(keys, size)) key ^= flip;
+  InParts(count, [=, this](int64_t begin, int64_t end) {
+    T* const copy = reinterpret_cast<T*>(keys_.data());
+    if (step == 1 && mask == nullptr) {
+      std::memcpy(copy + kept_, cells + begin * sizeof(T), (end - begin) * sizeof(T));
+      kept_ += end - begin;
       return;
     }
-    T nans = 0;
-    for (T& key : std::span(keys, size)) {
-      nans |= infinity - (key & std::numeric_limits<T>::max());
-      key = FoldSign(key);
+    int64_t size = kept_;
+    for (int64_t i = begin; i < end; ++i) {
+      std::memcpy(copy + size, cells + i * step * sizeof(T), sizeof(T));
+      size += mask == nullptr || mask[i * mask_step] != std::byte{0} ? 1 : 0;
     }
-    has_nan_ |= nans < 0;
+    kept_ = size;
   });
 }
 
 template <typename T>
 T LargeWindow<T>::Select() {
+  const std::span<T> keys = MakeKeys(rules_, std::span(reinterpret_cast<T*>(keys_.data()), kept_));
+  kept_ = std::ssize(keys);
   if (kept_ < rules_.min_count) return static_cast<T>(rules_.empty_window);
-  if (has_nan_) return static_cast<T>(rules_.nan);
-  const std::span<T> keys(reinterpret_cast<T*>(keys_.data()), kept_);
+  const KeyRange range = RangeOf(keys);
+  const auto infinity = static_cast<int64_t>(rules_.infinity);
+  if (infinity != 0 && (range.least < -infinity || range.most > infinity)) {
+    return static_cast<T>(rules_.nan);
+  }
   mode_count_ = 0;
-  if (rules_.is_mode) FindMode(keys);
-  const T key = rules_.is_mode ? mode_ : Median(keys);
-  if (rules_.infinity == 0) return key ^ static_cast<T>(rules_.flip);
+  if (rules_.is_mode) FindMode(keys, range);
+  const T key = rules_.is_mode ? mode_ : Median(keys, range);
+  if (infinity == 0) return key ^ static_cast<T>(rules_.flip);
   return key < 0 ? std::numeric_limits<T>::min() - key : key;
 }
 
 template <typename T>
-LargeWindow<T>::Buckets LargeWindow<T>::BucketsOf(std::span<const T> keys, int bits) {
-  std::ranges::minmax_result<T> range = {keys[0], keys[0]};
-  InParts(std::ssize(keys), [&](int64_t begin, int64_t end) {
-    auto [least, most] = range;
-    for (const T key : keys.subspan(begin, end - begin)) {
-      least = std::min(least, key);
-      most = std::max(most, key);
-    }
-    range = {least, most};
+std::span<T> LargeWindow<T>::MakeKeys(const SelectionRules& rules, std::span<T> cells) {
+  auto* const bytes = reinterpret_cast<std::byte*>(cells.data());
+  int64_t size = 0;
+  InParts(std::ssize(cells), [&](int64_t begin, int64_t end) {
+    size +=
+        kernels_.make_keys(rules, bytes + begin * sizeof(T), end - begin, bytes + size * sizeof(T));
   });
-  Buckets buckets = {.least = static_cast<uint64_t>(range.min)};
-  buckets.shift = std::max<int>(std::bit_width(buckets.Of(range.max)) - bits, 0);
-  buckets.size = buckets.Of(range.max) + 1;
-  return buckets;
+  return cells.first(size);
+}
+
+template <typename T>
+KeyRange LargeWindow<T>::RangeOf(std::span<const T> keys) {
+  KeyRange range;
+  InParts(std::ssize(keys), [&](int64_t begin, int64_t end) {
+    kernels_.widen(reinterpret_cast<const std::byte*>(&keys[begin]), end - begin, range);
+  });
+  return range;
 }
 
 template <typename T>
@@ -155,30 +140,25 @@ void LargeWindow<T>::Count(std::span<const T> keys, Buckets buckets) {
 
 // Each round keeps the bucket that holds the median, which settles at least 8 of its bits.
 template <typename T>
-T LargeWindow<T>::Median(std::span<T> keys) {
+T LargeWindow<T>::Median(std::span<T> keys, KeyRange range) {
   int64_t rank = (std::ssize(keys) - 1) / 2;
-  while (keys.size() > kFewKeys) {
-    const Buckets buckets = BucketsOf(keys, HistogramBits(keys.size()));
-    if (buckets.size == 1) return keys[0];
+  for (; range.least < range.most; range = RangeOf(keys)) {
+    if (keys.size() <= kFewKeys) {
+      std::ranges::sort(keys);
+      return keys[rank];
+    }
+    const Buckets buckets(range, HistogramBits(keys.size()));
     Count(keys, buckets);
-    if (stopped_) return 0;
+    if (stopped_) break;
     size_t bucket = 0;
     for (; rank >= histogram_[bucket]; ++bucket) rank -= histogram_[bucket];
-    if (buckets.shift == 0) return static_cast<T>(buckets.least + bucket);
-    T* next = keys.data();
-    InParts(std::ssize(keys), [&, buckets, bucket](int64_t begin, int64_t end) {
-      T* to = next;
-      for (const T key : keys.subspan(begin, end - begin)) {
-        *to = key;
-        to += buckets.Of(key) == bucket ? 1 : 0;
-      }
-      next = to;
-    });
-    if (stopped_) return 0;
-    keys = {keys.data(), next};
+    const uint64_t first = buckets.least + (bucket << buckets.shift);
+    if (buckets.shift == 0) return static_cast<T>(first);
+    // The keys to drop run from the bucket's end, and wrap around.
+    keys = MakeKeys({.ignored = {UINT64_MAX, first + (uint64_t{1} << buckets.shift), first - 1}},
+                    keys);
   }
-  std::ranges::sort(keys);
-  return keys[rank];
+  return static_cast<T>(range.least);
 }
 
 template <typename T>
@@ -206,10 +186,10 @@ bool LargeWindow<T>::HashRuns(std::span<const T> keys) {
 // Keys in a narrow range are counted in a histogram, and a few distinct ones in a table. Others are
 // first partitioned in place by their top bits.
 template <typename T>
-void LargeWindow<T>::FindMode(std::span<T> keys) {
-  if (std::ssize(keys) < std::max<int64_t>(mode_count_, 1)) return;
-  Buckets buckets = BucketsOf(keys, HistogramBits(keys.size()));
-  if (buckets.size == 1) return Offer(keys[0], std::ssize(keys));
+void LargeWindow<T>::FindMode(std::span<T> keys, KeyRange range) {
+  if (stopped_) return;
+  if (range.least == range.most) return Offer(keys[0], std::ssize(keys));
+  Buckets buckets(range, HistogramBits(keys.size()));
   if (buckets.shift == 0) {
     Count(keys, buckets);
     const auto most = std::ranges::max_element(histogram_);
@@ -217,7 +197,7 @@ void LargeWindow<T>::FindMode(std::span<T> keys) {
   }
   if (HashRuns(keys)) return;
 
-  buckets = BucketsOf(keys, kPartitionBits);
+  buckets = Buckets(range, kPartitionBits);
   Count(keys, buckets);
   if (stopped_) return;
   // A bucket's keys before `next` are in place.
@@ -241,7 +221,8 @@ void LargeWindow<T>::FindMode(std::span<T> keys) {
     }
   }
   for (size_t i = 0, begin = 0; i < buckets.size && !stopped_; begin = ends[i++]) {
-    FindMode(keys.subspan(begin, ends[i] - begin));
+    const std::span<T> bucket = keys.subspan(begin, ends[i] - begin);
+    if (std::ssize(bucket) >= mode_count_) FindMode(bucket, RangeOf(bucket));
   }
 }
 

@@ -1,7 +1,6 @@
 #ifndef ADAPTPOOL_CORE_CPU_PASSES_LARGE_WINDOW_H_
 #define ADAPTPOOL_CORE_CPU_PASSES_LARGE_WINDOW_H_
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,8 +19,11 @@ namespace adaptpool::internal {
 template <typename T>
 class LargeWindow {
  public:
-  // What it keeps from one tile to the next is a few MiB at most.
-  void BeginTile(const SelectionRules& rules, const Scheduler& scheduler);
+  LargeWindow(const SelectionRules& rules, const SelectionKernels& kernels)
+      : rules_(rules), kernels_(kernels) {}
+
+  void BeginTile(const Scheduler& scheduler);
+  // What it keeps for the next tile is a few MiB at most.
   void EndTile();
 
   // Starts a window of up to `cells`.
@@ -30,15 +32,17 @@ class LargeWindow {
   void Add(const std::byte* cells, int64_t count, int64_t step, const std::byte* mask,
            int64_t mask_step);
 
-  int64_t kept() const { return kept_; }
-  // The window's output. Once the job has stopped, it means nothing.
+  // The window's output, and then its count. Once the job has stopped, they mean nothing.
   T Select();
+  int64_t kept() const { return kept_; }
 
   bool stopped() const { return stopped_; }
 
  private:
   // A histogram of keys. Its bucket i starts at the key least + (i << shift).
   struct Buckets {
+    // There are 2^bits at most.
+    Buckets(KeyRange range, int bits);
     size_t Of(T key) const { return (static_cast<uint64_t>(key) - least) >> shift; }
 
     uint64_t least = 0;
@@ -49,25 +53,25 @@ class LargeWindow {
   // Calls `visit(begin, end)` on the parts of [0, count), until the job stops.
   template <class Visit>
   void InParts(int64_t count, Visit visit);
-  // Notes that so many cells have been visited, and tells whether the job goes on.
-  bool Proceeds(int64_t cells);
 
-  Buckets BucketsOf(std::span<const T> keys, int bits);
+  // Turns cells into keys in place, and returns those that `rules` keep.
+  std::span<T> MakeKeys(const SelectionRules& rules, std::span<T> cells);
+  KeyRange RangeOf(std::span<const T> keys);
   void Count(std::span<const T> keys, Buckets buckets);
-  T Median(std::span<T> keys);
-  // These offer each distinct key. The second gives up if there are many.
-  void FindMode(std::span<T> keys);
+  T Median(std::span<T> keys, KeyRange range);
+  // These two offer each distinct key. The second gives up if there are many.
+  void FindMode(std::span<T> keys, KeyRange range);
   bool HashRuns(std::span<const T> keys);
   void Offer(T key, int64_t count);
 
-  SelectionRules rules_;
+  const SelectionRules& rules_;
+  const SelectionKernels& kernels_;
   const Scheduler* scheduler_ = nullptr;
   bool stopped_ = false;
   int64_t unchecked_cells_ = 0;
 
   Buffer keys_;
   int64_t kept_ = 0;
-  bool has_nan_ = false;
   std::vector<int64_t> histogram_;
   absl::flat_hash_map<T, int64_t> counts_;
   T mode_ = 0;

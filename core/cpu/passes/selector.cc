@@ -58,12 +58,14 @@ class SelectorOf final : public Selector {
       : plan_(plan), item_(plan.layout().input), rules_(RulesOf(plan)) {}
 
   void Reduce(const TileRef& ref, const InputView& input, const Scheduler& scheduler,
-              Sink sink) override {
+              TileWriter& writer) override {
     ref_ = &ref;
     input_ = &input;
     ThreadScratch& scratch = ThreadScratch::Get();
     const int64_t results = ref.rows() * ref.row_results();
     results_ = scratch.results.Reserve(results * kBytes);
+    std::byte* const in_place = writer.ContiguousValues();
+    if (in_place != nullptr) results_.values = in_place;
     counts_ =
         plan_.counts ? reinterpret_cast<int64_t*>(scratch.counts.Reserve(results * 8)) : nullptr;
     if (MostCells(ref.group.windows) > kMostSortedCells) {
@@ -72,10 +74,11 @@ class SelectorOf final : public Selector {
       SelectInLanes();
       if (counts_ != nullptr) std::copy_n(reinterpret_cast<T*>(results_.indices), results, counts_);
     }
-    sink({.rows = {0, ref.rows()},
-          .values = results_.values,
-          .counts = reinterpret_cast<std::byte*>(counts_),
-          .finished = true});
+    writer.Write({.rows = {0, ref.rows()},
+                  .values = results_.values,
+                  .counts = reinterpret_cast<std::byte*>(counts_),
+                  .finished = true},
+                 nullptr, 0);
   }
 
  private:
@@ -125,7 +128,7 @@ class SelectorOf final : public Selector {
 
   void SelectEach(const Scheduler& scheduler) {
     const Box& bins = ref_->tile.bins;
-    large_.BeginTile(rules_, scheduler);
+    large_.BeginTile(scheduler);
     int64_t result = 0;
     ForEachRow([&](int64_t item, AxisCells planes, AxisCells rows) {
       for (int64_t bin = bins[kLastPooled].begin; bin < bins[kLastPooled].end; ++bin) {
@@ -140,8 +143,10 @@ class SelectorOf final : public Selector {
                          MaskEntry(item, offset), mask_step);
             }
           }
+          const T value = large_.Select();
+          std::memcpy(results_.values + result * kBytes, &value, kBytes);
           if (counts_ != nullptr) counts_[result] = large_.kept();
-          reinterpret_cast<T*>(results_.values)[result++] = large_.Select();
+          ++result;
         }
       }
     });
@@ -177,17 +182,17 @@ class SelectorOf final : public Selector {
     for (int64_t bin = bins.begin; bin < bins.end;) {
       Run run = {(bin - bins.begin) * channels.size(), CellsOf(kLastPooled, bin), 1, 1};
       run.cells.first += channels.begin - origin;
-      const bool is_wide = channels.size() >= kernel_.lanes;
+      const bool is_wide = channels.size() >= kernels_.lanes;
       if (bin == steady.begin && steady.size() > 1) {
         const Run all = {run.first_result, run.cells, steady.size(), windows.advance()};
         const bool skips_few = !is_wide && all.stride <= kMostSkippedBytes / kBytes;
-        if ((all.stride == 1 || IsPaired(all) || skips_few) && LanesOf(all) >= kernel_.lanes &&
+        if ((all.stride == 1 || IsPaired(all) || skips_few) && LanesOf(all) >= kernels_.lanes &&
             !plan_.filter.has_mask()) {
           run = all;
         }
       }
       bin += run.bins;
-      if (LanesOf(run) >= kernel_.lanes && !plan_.filter.has_mask()) {
+      if (LanesOf(run) >= kernels_.lanes && !plan_.filter.has_mask()) {
         runs_.push_back(run);
       } else {
         ListToGather(run);
@@ -208,10 +213,16 @@ class SelectorOf final : public Selector {
       for (int64_t channel = 0; channel < channels; ++channel) {
         column.offsets.push_back(exists ? run.cells[x] + channel : 0);
         column.exists.push_back(exists ? 1 : 0);
-        if (plan_.filter.has_mask()) column.entries.push_back(MaskDistance(column.offsets.back()));
+        column.entries.push_back(MaskDistance(column.offsets.back()));
       }
       ++x;
     }
+  }
+
+  // True only if each of the tile's windows has all the cells that `axis` can give it.
+  bool IsSteady(int axis) const {
+    const Range bins = ref_->tile.bins[axis];
+    return Intersect(ref_->group.windows[axis].SteadyBins(), bins) == bins;
   }
 
   void SelectInLanes() {
@@ -220,10 +231,11 @@ class SelectorOf final : public Selector {
         ref_->group.windows[kLastPooled][bins.begin].begin * item_.stride[kLastPooled];
     MakeTables(origin);
     most_cells_ = MostCells(ref_->group.windows);
-    pitch_ = RoundUp(kGatheredCellBytes / kBytes / most_cells_, kernel_.lanes);
+    pitch_ = RoundUp(kGatheredCellBytes / kBytes / most_cells_, kernels_.lanes);
     batch_ = ThreadScratch::Get().transposed.Reserve(most_cells_ * pitch_ * kBytes);
     filled_ = 0;
     places_.clear();
+    all_kept_ = whole_columns_ && IsSteady(0) && IsSteady(1) && !plan_.filter.has_mask();
     const int64_t row_results = ref_->row_results();
     int64_t first_result = 0;
     ForEachRow([&](int64_t item, AxisCells planes, AxisCells rows) {
@@ -249,7 +261,7 @@ class SelectorOf final : public Selector {
     windows.cells = std::span(cells_).first(cells);
     windows.values = out.values;
     if (counts_ != nullptr) windows.counts = out.indices;
-    kernel_.select(rules_, windows);
+    kernels_.select(rules_, windows);
   }
 
   void SortInPlace(const Run& run, int64_t first_result) {
@@ -287,15 +299,13 @@ class SelectorOf final : public Selector {
         for (const Column& column : columns_) {
           const int64_t* const offsets = column.offsets.data() + listed;
           const uint8_t* const exists = column.exists.data() + listed;
+          const int64_t* const entries = column.entries.data() + listed;
 #pragma GCC unroll 4
-          for (int64_t i = 0; i < count; ++i)
+          for (int64_t i = 0; i < count; ++i) {
             std::memcpy(cells + i, row + offsets[i] * kBytes, kBytes);
-          if (mask == nullptr) {
-            std::copy_n(exists, count, kept);
-          } else {
-            const int64_t* const entries = column.entries.data() + listed;
-            for (int64_t i = 0; i < count; ++i)
-              kept[i] = exists[i] * static_cast<uint8_t>(mask[entries[i]]);
+          }
+          for (int64_t i = 0; !all_kept_ && i < count; ++i) {
+            kept[i] = exists[i] * (mask != nullptr ? static_cast<uint8_t>(mask[entries[i]]) : 1);
           }
           cells += pitch_;
           kept += pitch_;
@@ -303,7 +313,6 @@ class SelectorOf final : public Selector {
       }
       const int64_t missing = most_cells_ - row_count_ * std::ssize(columns_);
       for (int64_t i = 0; i < missing; ++i) std::fill_n(kept + i * pitch_, count, 0);
-      whole_batch_ &= whole_columns_ && missing == 0 && !plan_.filter.has_mask();
       if (places_.empty() || places_.back().end != results.begin) {
         places_.push_back({results.begin, results.begin});
       }
@@ -319,9 +328,9 @@ class SelectorOf final : public Selector {
     if (filled_ == 0) return;
     for (int64_t i = 0; i < most_cells_; ++i) cells_[i] = batch_.values + i * pitch_ * kBytes;
     Partials sorted = ThreadScratch::Get().spare[0].Reserve(pitch_ * kBytes);
-    const auto* const kept = whole_batch_ ? nullptr : reinterpret_cast<uint8_t*>(batch_.indices);
+    const auto* const kept = all_kept_ ? nullptr : reinterpret_cast<uint8_t*>(batch_.indices);
     Sort(most_cells_,
-         {.kept = kept, .kept_pitch = pitch_, .count = RoundUp(filled_, kernel_.lanes)}, sorted);
+         {.kept = kept, .kept_pitch = pitch_, .count = RoundUp(filled_, kernels_.lanes)}, sorted);
     for (const Range place : places_) {
       const Partials to = results_ + place.begin * kBytes;
       std::memcpy(to.values, sorted.values, place.size() * kBytes);
@@ -330,7 +339,6 @@ class SelectorOf final : public Selector {
     }
     filled_ = 0;
     places_.clear();
-    whole_batch_ = true;
   }
 
   // One cell of each gathered window in a row: its offset, whether the window is that wide, and the
@@ -350,8 +358,8 @@ class SelectorOf final : public Selector {
   const PlanState& plan_;
   const Shape& item_;
   const SelectionRules rules_;
-  const SelectionKernel kernel_ = SelectionKernelOf(kBytes);
-  LargeWindow<T> large_;
+  const SelectionKernels kernels_ = SelectionKernelsOf(kBytes);
+  LargeWindow<T> large_{rules_, kernels_};
 
   // The tile. Small windows count their cells in `results_.indices`.
   const TileRef* ref_ = nullptr;
@@ -377,7 +385,7 @@ class SelectorOf final : public Selector {
   int64_t most_cells_ = 0;
   int64_t pitch_ = 0;
   int64_t filled_ = 0;
-  bool whole_batch_ = true;
+  bool all_kept_ = false;
   std::vector<Range> places_;  // Its windows' results.
 };
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "core/cpu/passes/result_rows.h"
+#include "core/cpu/passes/tile_writer.h"
 #include "core/cpu/tiles/scheduler.h"
 #include "core/cpu/tiles/tile_ref.h"
 
@@ -18,9 +18,10 @@ class Selector {
 
   virtual ~Selector() = default;
 
-  // `input` holds all that the tile's windows span. If the job stops, the results mean nothing.
+  // `input` holds all that the tile's windows span, and `writer` has begun the tile. If the job
+  // stops, the results mean nothing.
   virtual void Reduce(const TileRef& ref, const InputView& input, const Scheduler& scheduler,
-                      Sink sink) = 0;
+                      TileWriter& writer) = 0;
 };
 
 }  // namespace adaptpool::internal

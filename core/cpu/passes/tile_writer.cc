@@ -113,8 +113,10 @@ void TileWriter::Write(const ResultRows& results, StoreIndicesFn store_indices,
     const int64_t from = (run.begin - results.rows.begin) * row_results_;
     const int64_t count = run.size() * row_results_;
     if (results.finished) {
-      std::memcpy(target_.values + to * value_bytes_, results.values + from * value_bytes_,
-                  count * value_bytes_);
+      if (results.values != ContiguousValues()) {
+        std::memcpy(target_.values + to * value_bytes_, results.values + from * value_bytes_,
+                    count * value_bytes_);
+      }
       if (results.counts != nullptr) {
         std::memcpy(target_counts_ + to * kCountBytes, results.counts + from * kCountBytes,
                     count * kCountBytes);

@@ -23,6 +23,11 @@ class TileWriter {
   void Begin(const TileRef& ref, OutputBuffers outputs);
   // `store_indices` reads the type that `results.indices` has.
   void Write(const ResultRows& results, StoreIndicesFn store_indices, int64_t index_bytes);
+  // Where finished values can be made in place, or null. They must still be given to Write.
+  std::byte* ContiguousValues() const {
+    return ref_->rows() <= contiguous_rows_ ? target_.values + first_offset_ * value_bytes_
+                                            : nullptr;
+  }
   // These two are for means and sums, once every row is written.
   bool WroteOnlyFinite() const;
   void Replace(int64_t result, double value);

@@ -31,8 +31,8 @@ constexpr int64_t kTileTerms = 1 << 18;
 constexpr int64_t kSlidBytes = 96 << 10;
 constexpr int64_t kMostSlidBytes = 512 << 10;
 
-// The results of a tile whose windows are sorted in lanes, which stay in the L1 cache.
-constexpr int64_t kSortedBytes = 16 << 10;
+// The results of a tile whose windows are sorted in lanes: from 5 microseconds of work to 2000.
+constexpr int64_t kSortedBytes = 64 << 10;
 
 struct TileSize {
   int64_t items = 1;
