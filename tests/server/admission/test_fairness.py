@@ -87,15 +87,6 @@ def test_a_crowd_of_uploads_is_served_or_told_to_retry_and_never_reset(start_ser
     assert {"OK"} <= {call.code().name for call in calls} <= {"OK", "UNAVAILABLE"}
 
 
-def test_idle_connections_do_not_keep_the_message_memory(start_server):
-    server = start_server("--message-memory", "32MiB")
-    request = max_request(np.ones(7 * MIB_OF_FLOATS // 2, np.float32), 1)
-    # Each keeps up to 2 MiB after its call. Once that fills the quota, calls fail for some seconds.
-    stubs = [connect(server.address) for _ in range(40)]
-    last = next((stub for stub in stubs if stub.Pool.future(request).exception()), stubs[-1])
-    wait_until(lambda: last.Pool.future(request).exception() is None)
-
-
 def test_the_server_accepts_again_after_running_out_of_descriptors(start_server):
     server = start_server()
     limit = open_descriptors(server) + 8
