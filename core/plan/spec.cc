@@ -15,18 +15,21 @@ double ElementAt(const TensorView& tensor, int64_t index) {
   return LoadAsDouble(tensor.info.dtype, tensor.data.data() + index * SizeOf(tensor.info.dtype));
 }
 
-// An error reads "field[row] what value".
-absl::StatusOr<int64_t> WholeAt(const TensorView& tensor, int64_t index, const char* field,
-                                int64_t row, const char* what) {
+absl::StatusOr<int64_t> ToWhole(double value, const char* field, int64_t row, const char* what) {
   int64_t whole = 0;
-  if (tensor.info.dtype == DType::kInt64) {
-    std::memcpy(&whole, tensor.data.data() + index * sizeof(whole), sizeof(whole));
-    return whole;
-  }
-  const double value = ElementAt(tensor, index);
   if (StoreFromDouble(DType::kInt64, value, reinterpret_cast<std::byte*>(&whole))) return whole;
   return absl::InvalidArgumentError(absl::StrCat(field, "[", row, "] ", what, " ", value,
                                                  "; expected a whole number below 2^63"));
+}
+
+// An error reads "field[row] what value". Offsets are read for each batch, so int64 is inline.
+inline absl::StatusOr<int64_t> WholeAt(const TensorView& tensor, int64_t index, const char* field,
+                                       int64_t row, const char* what) {
+  if (tensor.info.dtype != DType::kInt64)
+    return ToWhole(ElementAt(tensor, index), field, row, what);
+  int64_t whole = 0;
+  std::memcpy(&whole, tensor.data.data() + index * sizeof(whole), sizeof(whole));
+  return whole;
 }
 
 }  // namespace
@@ -69,6 +72,7 @@ absl::StatusOr<std::vector<Window>> SpansFromOffsets(const TensorView& tensor) {
                                                    "; expected [K+1], the edges of K segments"));
   }
   std::vector<Window> spans;
+  spans.reserve(shape[0]);
   int64_t start = 0;
   for (int64_t i = 0; i < shape[0]; ++i) {
     ADAPTPOOL_ASSIGN_OR_RETURN(const int64_t end, WholeAt(tensor, i, "offsets", i, "is"));

@@ -70,7 +70,8 @@ Job::Job(std::string_view dtype, std::vector<int64_t> shape, Storage storage, co
          nb::object result_type, bool masks_at_run, bool gives_tensors, bool on_pytorchs_threads)
     : input_{DTypeNamed(dtype), std::move(shape)},
       storage_(std::move(storage)),
-      operator_(ValueOrRaise(Operator::Create(input_, ReadSpecs(specs, masks_at_run), storage_))),
+      operator_(
+          ValueOrRaise(Operator::Create(input_, ReadSpecs(input_, specs, masks_at_run), storage_))),
       work_(std::max(TotalCost(operator_.plans()).work, *ByteSize(input_) / SizeOf(input_.dtype))),
       result_type_(std::move(result_type)),
       on_pytorchs_threads_(on_pytorchs_threads) {

@@ -56,7 +56,9 @@ class Key {
   }
 
   std::string_view bytes() const { return {bytes_.data(), size_}; }
-  const ArrayView* mask() const { return has_mask_ ? &mask_ : nullptr; }
+  // Each is null without one.
+  nb::handle mask() const { return mask_; }
+  const ArrayView* mask_view() const { return mask_.is_valid() ? &mask_view_ : nullptr; }
 
  private:
   static nb::handle SpecType() {
@@ -87,7 +89,8 @@ class Key {
     for (Py_ssize_t at = 0; constant && PyDict_Next(fields, &at, &name, &value) != 0;) {
       constant = PyUnicode_CheckExact(name) && AddText(name);
       if (constant && value != Py_None && bytes().ends_with("mask")) {
-        constant = !std::exchange(has_mask_, true) && AddArray(value, mask_) && mask_.IsRowMajor();
+        constant = !std::exchange(mask_, value).is_valid() && AddArray(value, mask_view_) &&
+                   mask_view_.IsRowMajor();
       } else {
         constant = constant && Add(value);
       }
@@ -111,8 +114,8 @@ class Key {
   size_t size_ = 0;
   bool has_tensor_ = false;
   bool records_ = false;  // Whether autograd records what is done to a tensor.
-  bool has_mask_ = false;
-  ArrayView mask_;
+  nb::handle mask_;
+  ArrayView mask_view_;
 };
 
 class Cache {
@@ -171,8 +174,8 @@ nb::object Recall(nb::handle prepare, nb::handle input, const nb::tuple& argumen
   const Cache::Entry entry =
       Cache::Get().Find(key, prepare, [&] { return prepare(input, *arguments); });
   if (entry.prepared.is_none()) return nb::none();
-  return entry.job == nullptr ? entry.prepared(input)
-                              : entry.job->Run(view, key.mask(), std::nullopt);
+  if (entry.job != nullptr) return entry.job->Run(view, key.mask_view(), std::nullopt);
+  return key.mask().is_valid() ? entry.prepared(input, key.mask()) : entry.prepared(input);
 }
 
 nb::object Kept(nb::handle prepare, const nb::tuple& arguments) {

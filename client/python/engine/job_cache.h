@@ -13,7 +13,8 @@ namespace adaptpool::python {
 //
 // Returns None, and the caller must take the long way, unless the call is a usual one: the input is
 // a plain array or tensor that PyTorch is not following, the arguments are constants, and `prepare`
-// does not give None. It may also give a function of the input, as it must to record a gradient.
+// does not give None. It may also give a function of the input and any mask, as it must to record a
+// gradient.
 nanobind::object Recall(nanobind::handle prepare, nanobind::handle input,
                         const nanobind::tuple& arguments);
 

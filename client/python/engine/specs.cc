@@ -25,6 +25,12 @@ namespace nb = nanobind;
 template <typename Type, typename... Types>
 constexpr bool kIsOneOf = (std::is_same_v<Type, Types> || ...);
 
+Mask ViewDense(nb::handle array, const ArrayView& view) {
+  if (!view.IsRowMajor()) throw nb::value_error("a spec's tensor is not row-major");
+  return {.tensor = {{view.dtype, {view.shape().begin(), view.shape().end()}}, view.bytes()},
+          .owner = std::make_shared<const nb::object>(nb::borrow(array))};
+}
+
 // `array` is an `Array` of _arrays.py.
 Mask ViewTensor(nb::handle array) {
   const auto dense = std::make_shared<const nb::object>(array.attr("dense")());
@@ -35,6 +41,8 @@ Mask ViewTensor(nb::handle array) {
 }
 
 absl::Status ReadField(const SpecField& field, nb::handle value, Spec& spec) {
+  if (value.is_none()) return absl::OkStatus();
+  if (ArrayView view; view.Read(value)) return field.Load(ViewDense(value, view), spec);
   return std::visit(
       [&]<typename Type>(Type Spec::* member) -> absl::Status {
         if constexpr (kIsOneOf<Type, Reduction, DType, std::optional<DType>,
@@ -64,16 +72,21 @@ absl::Status ReadField(const SpecField& field, nb::handle value, Spec& spec) {
 
 }  // namespace
 
-std::vector<Spec> ReadSpecs(const nb::list& specs, bool masks_at_run) {
+std::vector<Spec> ReadSpecs(const TensorInfo& input, const nb::list& specs, bool masks_at_run) {
   std::vector<Spec> read(specs.size());
   for (size_t i = 0; i < read.size(); ++i) {
+    const auto check = [&](const absl::Status& status) {
+      if (status.ok()) return;
+      RaiseIfError({status.code(), absl::StrCat("specs[", i, "].", status.message())});
+    };
+    bool has_offsets = false;
     for (const auto [name, value] : nb::cast<nb::dict>(specs[i])) {
       const SpecField* const field = FindSpecField(nb::cast<std::string_view>(name));
       if (field == nullptr) throw nb::value_error("a spec has a field that the engine lacks");
-      if (const absl::Status status = ReadField(*field, value, read[i]); !status.ok()) {
-        RaiseIfError({status.code(), absl::StrCat("specs[", i, "].", status.message())});
-      }
+      check(ReadField(*field, value, read[i]));
+      has_offsets |= field->holds_offsets && !value.is_none();
     }
+    if (has_offsets) check(CheckOffsetsFit(input, read[i]));
     if (std::optional<Mask>& mask = read[i].mask; mask && masks_at_run) {
       mask->tensor.data = {};
       mask->owner = nullptr;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <utility>
 
 namespace adaptpool::internal {
@@ -32,9 +33,16 @@ void DivideByCounts(const SpreadJob& job, const int64_t* counts, int64_t count, 
                     std::byte* bytes) {
   auto* const lanes = reinterpret_cast<Lane*>(bytes);
   const bool divides = job.plan.reduction == Reduction::kAvg;
-  for (int64_t i = 0; i < count; ++i) {
+  // Channels that share a mask share their count, and are then divided in SIMD.
+  const int64_t run =
+      job.plan.filter.spans_channels ? job.plan.layout().input.length[kChannels] : 1;
+  for (int64_t i = 0; i < count; i += run) {
     const auto divisor = static_cast<Lane>(divides ? static_cast<double>(counts[i]) + padding : 1);
-    lanes[i] = counts[i] >= job.plan.min_count ? lanes[i] / divisor : 0;
+    if (counts[i] < job.plan.min_count) {
+      std::fill_n(lanes + i, run, 0);
+    } else {
+      for (Lane& lane : std::span(lanes + i, run)) lane /= divisor;
+    }
   }
 }
 

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from adaptpool import _local, _spec
-from adaptpool._functions import spans_between
+from adaptpool import _local
 
 DTYPES = {getattr(torch, name): name for name in ("float16", "bfloat16", "float32", "float64")}
 FLOAT_MASKS = "a mask of floats may hold only 1, which keeps a cell, and 0"
@@ -51,6 +50,18 @@ class Pooling(NamedTuple):
         """Whether each output is one of its cells."""
         return self.reduction in ("max", "min")
 
+    def tensors(self) -> list[Tensor]:
+        own = self.mask, self.lengths, self.offsets, self.spans, self.regions
+        return [each for each in own if each is not None]
+
+    def needs_saving(self) -> bool:
+        """Whether its gradient takes a second result: the indices, or a masked avg's counts."""
+        return self.picks() or (self.reduction == "avg" and self.mask is not None)
+
+    def pooled_shape(self, input: Tensor) -> Sequence[int]:
+        """The end of the input's shape, from the first axis in which the output's may differ."""
+        return input.shape[self.first_axis() if self.regions is None else 0 :]  # type: ignore[no-any-return]
+
     def output_shape(self, shape: Sequence[int]) -> list[int]:
         """It may be symbolic, so it has no branch on a length."""
         sizes = list(self.output_size)
@@ -87,43 +98,43 @@ def dense(tensor: Tensor, axes: int, channels_last: bool) -> Tensor:
     return tensor if moved.is_contiguous() else moved.contiguous().movedim(-1, -axes - 1)
 
 
-def job(dtype: str, shape: Sequence[int], saves: bool, fields: dict[str, Any]) -> Any:
-    """The engine's job for a dense input in the pooling's layout, whose results have that too.
-
-    `fields` are a `Pooling`'s. With `saves` it also gives its indices, or else its counts.
-    """
-    pooling = Pooling(**fields)
-    spec = {name: v.numpy(force=True) if torch.is_tensor(v) else v for name, v in fields.items()}
-    spec["return_indices" if pooling.picks() else "return_counts"] = saves
-    steps = strides(shape, pooling.axes(), spec.pop("channels_last"))
+def _job(dtype: str, shape: Sequence[int], axes: int, spec: dict[str, Any]) -> Any:
+    steps = strides(shape, axes, spec.pop("channels_last"))
     steps = [step * getattr(torch, dtype).itemsize for step in steps]
-    offsets, spans = spec.pop("offsets"), spec.pop("spans")
-    if offsets is not None or spans is not None:
-        spec["spans"] = [spans if offsets is None else spans_between(offsets)]
-    specs = _spec.check_specs(_spec.Spec(**spec), tuple(shape))
     return _local.engine.Job(
-        dtype, shape, steps, specs, masks_at_run=True, gives_tensors=True, on_pytorchs_threads=True
+        dtype, shape, steps, [spec], masks_at_run=True, gives_tensors=True, on_pytorchs_threads=True
     )
 
 
-def _kept_job(like: Tensor, shape: Sequence[int], saves: bool, pooling: Pooling) -> tuple[Any, Any]:
-    """The job, and the mask to give it."""
-    mask = pooling.mask
-    if mask is not None and mask.is_floating_point():
-        numbers, mask = mask, mask.bool()
-        if (wrong := numbers != mask).any():
-            raise ValueError(f"mask holds {numbers[wrong][0].item()}, but {FLOAT_MASKS}")
-    mask = None if mask is None else mask.contiguous().detach()
-    fields = pooling._asdict() | {"mask": mask}
-    return _local.engine.kept(job, (DTYPES[like.dtype], shape, saves, fields)), mask
+def job(dtype: torch.dtype, shape: Sequence[int], saves: bool, pooling: Pooling) -> Any:
+    """The engine's job for a dense input in the pooling's layout, whose results have that too.
+
+    With `saves` it also gives its indices, or else its counts. Each run needs its `entries`.
+    """
+    spec = pooling._asdict()
+    for name in ("lengths", "offsets", "spans", "regions"):
+        spec[name] = None if spec[name] is None else spec[name].contiguous().detach()
+    spec["mask"] = entries(pooling.mask)
+    spec["return_indices" if pooling.picks() else "return_counts"] = saves
+    return _local.engine.kept(_job, (DTYPES[dtype], shape, pooling.axes(), spec))
+
+
+def entries(mask: Tensor | None) -> Tensor | None:
+    """A mask as the engine takes it."""
+    if mask is None or not mask.is_floating_point():
+        return None if mask is None else mask.contiguous().detach()
+    kept = mask.bool()
+    if (wrong := mask != kept).any():
+        raise RuntimeError(f"mask holds {mask[wrong][0].item()}, but {FLOAT_MASKS}")
+    return kept.contiguous()
 
 
 def pool(input: Tensor, saves: bool, *fields: Any) -> tuple[Tensor, Tensor]:
     """The second result is empty unless `saves`."""
     pooling = Pooling(*fields)
     layout = pooling.axes(), pooling.channels_last
-    kept, mask = _kept_job(input, input.shape, saves, pooling)
-    results = kept.run(dense(input, *layout).detach(), None, mask)
+    kept = job(input.dtype, input.shape, saves, pooling)
+    results = kept.run(dense(input, *layout).detach(), None, entries(pooling.mask))
     if saves:
         return dense(results[0], *layout), dense(results[1], *layout)
     return dense(results, *layout), input.new_empty(0, dtype=torch.int64)
@@ -132,11 +143,11 @@ def pool(input: Tensor, saves: bool, *fields: Any) -> tuple[Tensor, Tensor]:
 def gradient(output: Tensor, saved: Tensor | None, size: Sequence[int], *fields: Any) -> Tensor:
     """That of an input, from that of its `output`. Their shapes differ only in the last `size`."""
     pooling, shape = Pooling(*fields), [*output.shape[: -len(size)], *size]
-    kept, mask = _kept_job(output, shape, saved is not None, pooling)
+    kept = job(output.dtype, shape, saved is not None, pooling)
     # With one cell in a plane, the input has no layout for the job to follow.
     layout = pooling.axes(), pooling.channels_last and math.prod(size[-pooling.axes() :]) > 1
     saved = None if saved is None else dense(saved, *layout).detach()
-    return kept.backward(dense(output, *layout).detach(), saved, mask)
+    return kept.backward(dense(output, *layout).detach(), saved, entries(pooling.mask))
 
 
 def unpool(input: Tensor, indices: Tensor, size: Sequence[int], channels_last: bool) -> Tensor:

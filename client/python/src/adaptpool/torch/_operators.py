@@ -102,7 +102,7 @@ class _Pool(_Operator):
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
         _, input, ctx.saves, *fields = inputs
         pooling = Pooling(*fields)
-        ctx.size = input.shape[pooling.first_axis() if pooling.regions is None else 0 :]
+        ctx.size = pooling.pooled_shape(input)
         ctx.mark_non_differentiable(output[1])
         ctx.set_materialize_grads(False)
         # A graph that was traced without gradients has no indices, and finds them when asked.
@@ -152,38 +152,54 @@ class _Spread(_Operator):
 
 
 class _Recorded(torch.autograd.Function):
-    """A job in plain eager autograd. This older form of Function takes half the time to apply."""
+    """A job in plain eager autograd. This older form of Function takes half the time to apply.
+
+    It saves the tensors that `_Pool` does, since a checkpoint may run one in place of the other.
+    """
 
     @staticmethod
-    def forward(ctx: Any, input: Tensor, call: tuple[Any, Sequence[int], Pooling]) -> Any:
-        ctx.call = call
-        results = call[0].run(input)
+    def forward(ctx: Any, input: Tensor, call: tuple[Any, Sequence[int], Pooling, Any]) -> Any:
+        job, _, pooling, tensors = ctx.call = call
+        results, saved = job.run(input, None, _native.entries(pooling.mask)), None
         if type(results) is tuple:
-            ctx.mark_non_differentiable(results[1])
+            ctx.mark_non_differentiable(saved := results[1])
             ctx.set_materialize_grads(False)
-            ctx.save_for_backward(results[1])
+        ctx.save_for_backward(saved, *tensors)
         return results
 
     @staticmethod
     def backward(ctx: Any, output: Tensor | None, *_: None) -> tuple[Tensor | None, None]:
-        job, size, pooling = ctx.call
-        (indices,) = ctx.saved_tensors or (None,)
+        job, size, pooling, _tensors = ctx.call
+        saved = ctx.saved_tensors[0]
         if output is None:
             return None, None
         # Compiled autograd traces this method, and cannot call the job.
         if torch.is_grad_enabled() or is_dynamo_compiling() or not _local.engine.is_plain(output):
-            return gradient(output, indices, size, *pooling), None
-        if indices is not None:  # A hook on saved tensors may have changed its layout.
-            indices = _native.dense(indices, len(size), pooling.channels_last)
-        return job.backward(_native.dense(output, len(size), pooling.channels_last), indices), None
+            return gradient(output, saved, size, *pooling), None
+        layout = pooling.axes(), pooling.channels_last
+        if saved is not None:  # A hook on saved tensors may have changed its layout.
+            saved = _native.dense(saved, *layout)
+        return job.backward(
+            _native.dense(output, *layout), saved, _native.entries(pooling.mask)
+        ), None
 
 
-def recorded(job: Any, size: Sequence[int], pooling: Pooling, drops_indices: bool) -> Any:
+_record = super(torch.autograd.Function, _Recorded).apply
+
+
+def eager_job(input: Tensor, pooling: Pooling, return_indices: bool) -> tuple[Any, bool]:
+    """The job for a plain eager call, and whether autograd must record it."""
+    records = input.requires_grad and torch.is_grad_enabled()
+    saves = bool(return_indices or (records and pooling.needs_saving()))
+    return _native.job(input.dtype, input.shape, saves, pooling), records
+
+
+def recorded(job: Any, size: Sequence[int], pooling: Pooling, return_indices: bool) -> Any:
     """What runs the job on a tensor whose gradient is needed, if nothing else follows that."""
-    apply, call = super(torch.autograd.Function, _Recorded).apply, (job, size, pooling)
-    if drops_indices:
-        return lambda input: apply(input, call)[0]
-    return lambda input: apply(input, call)
+    call = job, size, pooling, pooling.tensors()
+    if pooling.needs_saving() and not return_indices:
+        return lambda input: _record(input, call)[0]
+    return lambda input: _record(input, call)
 
 
 def _fake_pool(input: Tensor, saves: bool, *fields: Any) -> tuple[Tensor, Tensor]:
@@ -202,16 +218,19 @@ def _fake_spread(input: Tensor, _: Tensor | None, size: Sequence[int], *rest: An
     )
 
 
+def as_pytorchs(error: ValueError) -> RuntimeError:
+    """The engine's error as an operator of PyTorch's would raise it, with no word of specs."""
+    return RuntimeError(str(error).replace("specs[0].", "").replace("spans[0][", "spans["))
+
+
 def _define(schema: str, function: Any = _Spread, fake: Any = _fake_spread) -> Callable[..., Any]:
     name = _library.define(schema, tags=[torch.Tag.pt2_compliant_tag])
 
     def run(*arguments: Any) -> Any:
         try:
             return getattr(_native, name)(*arguments)
-        except ValueError as error:  # PyTorch's operators raise RuntimeError.
-            raise RuntimeError(
-                str(error).replace("specs[0].", "").replace("spans[0][", "spans[")
-            ) from None
+        except ValueError as error:
+            raise as_pytorchs(error) from None
 
     operator = getattr(torch.ops.adaptpool, name).default
     _FUNCTIONS[operator] = function

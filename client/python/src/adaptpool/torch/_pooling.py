@@ -93,8 +93,7 @@ def pool(input: Tensor, pooling: Pooling, return_indices: bool = False) -> Any:
     if axes == 3 and not (fixed_max and return_indices):
         input = _autocast(input)
     differentiates = (input.requires_grad and torch.is_grad_enabled()) or _is_transformed()
-    counts = pooling.reduction == "avg" and pooling.mask is not None
-    saves = bool(return_indices or (differentiates and (pooling.picks() or counts)))
+    saves = bool(return_indices or (differentiates and pooling.needs_saving()))
     fields, follows = list(pooling), pooling.first_axis() == -axes
     fields[_CHANNELS_LAST] = follows and _is_channels_last(input, axes)
     output, indices = _operators.pool(input, saves, *fields)
@@ -140,11 +139,10 @@ def _usual_job(input: Any, return_indices: Any, reduction: str, axes: int, *wind
     pooling = pooling._replace(channels_last=_is_channels_last(input, axes))
     if _native.dense(input, axes, pooling.channels_last and axes == 2) is not input:
         return None
-    records = input.requires_grad and torch.is_grad_enabled()
-    with_indices = reduction == "max" and bool(return_indices or records)
-    job = _native.job(DTYPES[input.dtype], input.shape, with_indices, pooling._asdict())
-    drops_indices = with_indices and not return_indices
-    return _operators.recorded(job, input.shape[-axes:], pooling, drops_indices) if records else job
+    job, records = _operators.eager_job(input, pooling, return_indices)
+    return (
+        _operators.recorded(job, input.shape[-axes:], pooling, return_indices) if records else job
+    )
 
 
 def _recall(input: Any, *arguments: Any) -> Any:

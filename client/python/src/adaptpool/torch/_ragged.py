@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_map
 
 from adaptpool import _local
 from adaptpool._spec import Size
-from adaptpool.torch import _composite, _native, _pooling
-from adaptpool.torch._native import DTYPES, Pooling
+from adaptpool.torch import _composite, _native, _operators, _pooling
+from adaptpool.torch._native import Pooling
 
 Reduction: TypeAlias = Literal["avg", "sum", "max", "min"]
 _REDUCTIONS = get_args(Reduction)
@@ -89,12 +89,37 @@ def _pool(input: Tensor, pooling: Pooling, return_indices: bool, index_dtype: An
         )
     if return_indices and not pooling.picks():
         raise RuntimeError(f"return_indices is set, but {pooling.reduction} has no indices")
+    if _is_eager(input, pooling):
+        try:
+            job, records = _operators.eager_job(input, pooling, return_indices)
+        except ValueError as error:
+            raise _operators.as_pytorchs(error) from None
+        results = _run(job, records, input, pooling, return_indices)
     # The operator also knows the shapes for a meta tensor, which has no offsets to read.
-    is_ours = input.is_meta or _pooling.is_for_engine(input, input.ndim - 1)
-    results = (_pooling.pool if is_ours else _composite.pool)(input, pooling, return_indices)
+    elif input.is_meta or _pooling.is_for_engine(input, input.ndim - 1):
+        results = _pooling.pool(input, pooling, return_indices)
+    else:
+        results = _composite.pool(input, pooling, return_indices)
     return _pooling.narrow_indices(
         results, input, index_dtype, pooling.axes(), pooling.first_axis()
     )
+
+
+def _is_eager(input: Tensor, pooling: Pooling) -> bool:
+    """Whether the call needs no conversion, nor the dispatcher, which outlasts a small job."""
+    return (
+        not is_dynamo_compiling()
+        and all(map(_local.engine.is_plain, (input, *pooling.tensors())))
+        and input.is_contiguous()
+        and input.numel() > 0
+        and pooling.axes() < 3
+    )
+
+
+def _run(job: Any, records: bool, input: Tensor, pooling: Pooling, return_indices: bool) -> Any:
+    if records:
+        return _operators.recorded(job, pooling.pooled_shape(input), pooling, return_indices)(input)
+    return job.run(input, None, _native.entries(pooling.mask))
 
 
 def _adaptive_pooling(
@@ -116,20 +141,17 @@ def _adaptive_pooling(
 
 
 def _usual_job(input: Any, indices: Any, reduction: str, axes: int, size: Any, rest: Any) -> Any:
-    """For `engine.recall`: a masked pool with no gradient, of tensors that need no conversion."""
-    mask = rest["mask"]
-    pooling = _adaptive_pooling(reduction, axes, input, size, mask, None, rest["last"])
-    is_usual = (
-        axes == 1
-        and _pooling.is_for_engine(input, input.ndim - 1)
-        and input.is_contiguous()
-        and not (input.requires_grad and torch.is_grad_enabled())
-        and isinstance(mask, Tensor)
-        and not mask.is_floating_point()
-        and mask.numel() == pooling.mask.numel()  # type: ignore[union-attr]
-    )
-    fields = DTYPES[input.dtype], input.shape, bool(indices), pooling._asdict()
-    return _native.job(*fields) if is_usual else None
+    """For `engine.recall`: what does a masked pool's work, if the mask needs only a new shape."""
+    given = rest["mask"]
+    pooling = _adaptive_pooling(reduction, axes, input, size, given, None, rest["last"])
+    mask: Any = pooling.mask
+    if not (_is_eager(input, pooling) and torch.is_tensor(given) and given.numel() == mask.numel()):
+        return None
+    job, records = _operators.eager_job(input, pooling, indices)
+    if not (records or mask.is_floating_point()):
+        return job
+    shape, bare = mask.shape, pooling._replace(mask=None)
+    return lambda x, own: _run(job, records, x, bare._replace(mask=own.view(shape)), indices)
 
 
 def adaptive_pool(
