@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 import adaptpool.torch as apt
 from tests.client.languages.manuals import blocks
+from tests.peers.test_torch_ragged import batch, everything
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -290,3 +291,54 @@ def test_the_torchscript_exporter_takes_a_divisor_with_ceil_mode(tmp_path):
     torch.onnx.export(apt.AvgPool2d(*arguments), (x,), path, dynamo=False, input_names=["x"])
     (y,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy()})
     assert_close(torch.from_numpy(y), F.avg_pool2d(x, *arguments))
+
+
+class Ragged(nn.Module):
+    def forward(self, x, mask, lengths, offsets, boxes):
+        functions, spans = apt.functional, torch.stack([offsets // 2, offsets], 1).flip(0)
+        last = {"channels_last": True, "return_indices": True, "index_dtype": "int32"}
+        return (
+            everything(x, mask, lengths, offsets, boxes),
+            *functions.adaptive_max_pool1d(x, 1, mask=mask[..., None].float(), **last),
+            functions.segment_pool(x.flatten(0, 1), "avg", spans=spans, mask=mask.flatten()),
+        )
+
+
+@pytest.mark.parametrize("exporter", ["dynamo", "strict", "torchscript"])
+def test_masks_lengths_offsets_and_boxes_are_inputs_of_the_graph(exporter, tmp_path):
+    torch.manual_seed(0)
+    names, path = ["x", "mask", "lengths", "offsets", "boxes"], str(tmp_path / "model.onnx")
+    axes = [(0, 1), (0, 1), (0,), (0,), (0,)]
+    shapes = [dict.fromkeys(own, torch.export.Dim.DYNAMIC) for own in axes]
+    if exporter == "strict":
+        run = torch.export.export(
+            Ragged(), batch(3, 8), dynamic_shapes=shapes, strict=True
+        ).module()
+        assert "adaptpool" not in run.code
+    else:
+        options = {"dynamic_shapes": shapes, "verbose": False}
+        if exporter == "torchscript":
+            options = {
+                "dynamo": False,
+                "dynamic_axes": dict(zip(names, map(list, axes), strict=True)),
+            }
+        torch.onnx.export(Ragged().eval(), batch(3, 8), path, input_names=names, **options)
+        session = onnxruntime.InferenceSession(path)
+
+        def run(*inputs):
+            feed = {name: each.numpy() for name, each in zip(names, inputs, strict=True)}
+            return tuple(map(torch.from_numpy, session.run(None, feed)))
+
+    for sizes in ((3, 8), (2, 3), (5, 21), (7, 13)):
+        x, *rest = batch(*sizes)
+        x = awkward((1, 3, x.numel() // 3)).view(x.shape)
+        assert_close(run(x, *rest), Ragged()(x, *rest), equal_nan=True)
+    mask, lengths, offsets, boxes = rest
+    with pytest.raises(Exception, match="out of"):
+        run(x, mask, lengths, offsets.flip(0), boxes)
+
+
+def test_the_guide_to_tokens_prints_what_it_shows(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks("tokens.md", "python")), {})
+    assert capsys.readouterr().out == "".join(blocks("tokens.md", "text"))
