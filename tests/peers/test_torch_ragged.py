@@ -225,7 +225,7 @@ BOXES = tensor([[1.0, 0, 0, 2, 1], [1, 1, 0, 4, 3]])
 POOLS = {
     "masked avg": lambda x: adaptive_avg_pool1d(x, 3, mask=MASK.float(), channels_last=True),
     "masked max": lambda x: adaptive_max_pool1d(x, 1, mask=MASK, channels_last=True),
-    "lengths": lambda x: adaptive_avg_pool1d(x, 2, lengths=tensor([3, 1])),
+    "lengths": lambda x: adaptive_avg_pool1d(x, 2, lengths=tensor([3.0, 1.0])),
     "offsets": lambda x: segment_pool(x, "min", offsets=tensor([0, 3, 3, 4]), axis=1),
     "spans": lambda x: segment_pool(x, "sum", spans=tensor([[1, 2], [0, 2]])),
     "boxes max": lambda x: roi_pool(x.unflatten(1, (2, 2)), BOXES, 2),
@@ -359,7 +359,7 @@ def test_the_error_of_the_plain_function_leads_to_one_that_takes_the_same_call(x
         (partial(segment_pool, reduction="max"), "either offsets or spans", None),
         (partial(segment_pool, reduction="mean", offsets=[0]), '"avg"', None),
         (partial(segment_pool, reduction="mode", offsets=[0]), "also mode and median", None),
-        (partial(segment_pool, reduction="avg", offsets=[0], axis=3), "at least 4 axes", None),
+        (partial(segment_pool, reduction="avg", offsets=[0], axis=3), "rank 4 or more", None),
         (
             partial(segment_pool, reduction="avg", offsets=[0], return_indices=True),
             "no indices",
@@ -377,6 +377,7 @@ def test_the_error_of_the_plain_function_leads_to_one_that_takes_the_same_call(x
             None,
         ),
         (partial(adaptive_avg_pool1d, output_size=1, lengths=[1, 4]), "lengths[1] is 4", "lengths"),
+        (partial(adaptive_avg_pool1d, output_size=1, lengths=[1, 1.5]), "[1] is 1.5", "whole"),
         (partial(adaptive_avg_pool1d, output_size=1, lengths=[1]), "must be integers [2]", None),
         (partial(adaptive_avg_pool1d, output_size=0, lengths=[1, 1]), "output_size is 0", None),
         (partial(adaptive_max_pool1d, output_size=1, index_dtype="int8"), "int64 or int32", None),
@@ -404,6 +405,13 @@ def test_layers_keep_their_options_through_copies_and_revert(x):
     mean = apt.convert(nn.AdaptiveAvgPool1d(1))
     for pool in (mean, torch.fx.symbolic_trace(mean)):
         assert_close(pool(x, tensor([1, 0, 1])), x[..., ::2].mean(-1, True))
+
+
+def test_a_layer_has_pytorchs_signature_and_its_own_options():
+    theirs = inspect.signature(nn.MaxPool2d).parameters
+    assert list(inspect.signature(apt.MaxPool2d).parameters) == [*theirs, "name", "index_dtype"]
+    with pytest.raises(TypeError, match="channels_last"):
+        apt.MaxPool2d(2, channels_last=True)
 
 
 def test_int32_indices_can_be_unpooled():

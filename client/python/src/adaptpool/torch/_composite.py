@@ -55,8 +55,9 @@ def _bins(x: Tensor, pooling: Pooling, axis: int) -> list[Tensor]:
 
 
 def _lengths(x: Tensor, lengths: Tensor) -> Tensor:
-    are_right = (lengths >= 0) & (lengths <= x.shape[1])
-    return _checked(lengths, are_right, "lengths must lie within the axis")[:, None]
+    whole = lengths.long()
+    are_right = (whole >= 0) & (whole <= x.shape[1]) & (whole.to(lengths.dtype) == lengths)
+    return _checked(whole, are_right, "lengths must be whole, and within the axis")[:, None]
 
 
 class _Planes:
@@ -111,13 +112,14 @@ class _Windows:
         # A cell's window is the number of windows that end at or before it.
         self.owners = torch.zeros_like(steps).scatter_add(0, ends, torch.ones_like(ends))
         self.owners = self.owners.cumsum(0)[:-1]
-        rest, places, stride = steps[:-1] - (ends - sizes)[self.owners], 0, 1
+        rest, stride = steps[:-1] - (ends - sizes)[self.owners], 1
+        places = torch.zeros_like(rest)
         for axis in reversed(range(self.axes)):
             width, start = widths[axis][self.owners], by_window(bins[axis][0], axis)[self.owners]
             places = places + (start + (rest % width if axis else rest)) * stride
             rest, stride = rest // width, stride * x.shape[1 + axis]
         self.rows = by_window(items[:, None], 0)[self.owners] * stride + places
-        self.places = self.rows[None] * 0 + places
+        self.places = places[None]
         self.inside = self.places >= 0
 
     def cells(self, x: Tensor) -> Tensor:

@@ -1,31 +1,51 @@
 """`torch.nn`'s pooling layers. Each is a subclass that differs in `forward` and a few options."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor, nn
 from torch.compiler import is_dynamo_compiling
 
-from adaptpool._spec import Size
 from adaptpool.torch import _pooling, _ragged
 
-OPTIONS = "name", "channels_last", "index_dtype"
+_OPTIONS = {
+    "name": "A label, as in Paddle.",
+    "channels_last": "Pool the axes before the last one.",
+    "index_dtype": "int64 or int32.",
+}
 
 
 class _Layer(nn.Module):
     _axes: int
+    _options: tuple[str, ...] = ("name",)
     # A converted layer has only these defaults.
     name: str | None = None
     channels_last = False
     index_dtype: Any = "int64"
 
-    def __init__(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
-        """Takes the arguments of PyTorch's layer. `name` is a label, as in Paddle."""
-        super().__init__(*args, **kwargs)
-        self.name = name
+    def __init_subclass__(cls) -> None:
+        """Gives each of the layers below PyTorch's constructor, with its options added."""
+        super().__init_subclass__()
+        if cls.__module__ != __name__ or "_axes" not in vars(cls):
+            return
+        theirs, options = getattr(nn, cls.__name__).__init__, cls._options
+
+        def __init__(self: _Layer, *args: Any, **kwargs: Any) -> None:
+            own = {key: kwargs.pop(key) for key in options if key in kwargs}
+            theirs(self, *args, **kwargs)
+            self.__dict__.update(own)
+
+        kind = inspect.Parameter.KEYWORD_ONLY
+        added = [inspect.Parameter(key, kind, default=getattr(cls, key)) for key in options]
+        parameters = [*inspect.signature(theirs).parameters.values(), *added]
+        vars(__init__)["__signature__"] = inspect.Signature(parameters)
+        cls.__init__ = __init__  # type: ignore[assignment, method-assign]
+        lines = (f"\n    {key}: {_OPTIONS[key]}" for key in options)
+        cls.__doc__ = f"As `torch.nn.{cls.__name__}`, with more options.\n\nArgs:{''.join(lines)}"
 
     def extra_repr(self) -> str:
-        own = (key for key in OPTIONS if getattr(self, key) != getattr(_Layer, key))
+        own = (key for key in _OPTIONS if getattr(self, key) != getattr(_Layer, key))
         return ", ".join([super().extra_repr(), *(f"{key}={getattr(self, key)!r}" for key in own)])
 
     def __prepare_scriptable__(self) -> None:
@@ -33,12 +53,7 @@ class _Layer(nn.Module):
 
 
 class _AdaptiveAvg(_Layer):
-    def __init__(
-        self, output_size: Size, *, channels_last: bool = False, name: str | None = None
-    ) -> None:
-        """As PyTorch's layer. `channels_last` pools the axes before the last. `name` is a label."""
-        super().__init__(output_size, name=name)
-        self.channels_last = channels_last
+    _options = "name", "channels_last"
 
     def forward(self, input: Tensor, mask: Any = None, lengths: Any = None) -> Any:
         """`mask` and `lengths` are those of the function."""
@@ -52,31 +67,12 @@ class _AdaptiveAvg(_Layer):
 
 
 class _AdaptiveMax(_Layer):
-    def __init__(
-        self,
-        output_size: Size,
-        return_indices: bool = False,
-        *,
-        channels_last: bool = False,
-        index_dtype: Any = "int64",
-        name: str | None = None,
-    ) -> None:
-        """As PyTorch's layer. `channels_last` pools the axes before the last. `name` is a label."""
-        super().__init__(output_size, return_indices, name=name)
-        self.channels_last, self.index_dtype = channels_last, index_dtype
+    _options = "name", "channels_last", "index_dtype"
 
     def forward(self, input: Tensor, mask: Any = None, lengths: Any = None) -> Any:
         """`mask` and `lengths` are those of the function."""
-        return _ragged.adaptive_max_pool(
-            self._axes,
-            input,
-            self.output_size,
-            self.return_indices,
-            mask=mask,
-            lengths=lengths,
-            channels_last=self.channels_last,
-            index_dtype=self.index_dtype,
-        )
+        options = mask, lengths, self.channels_last, self.return_indices, self.index_dtype
+        return _ragged.adaptive_pool("max", self._axes, input, self.output_size, *options)
 
 
 class _Avg(_Layer):
@@ -87,10 +83,7 @@ class _Avg(_Layer):
 
 
 class _Max(_Layer):
-    def __init__(self, *args: Any, index_dtype: Any = "int64", **kwargs: Any) -> None:
-        """Takes the arguments of PyTorch's layer, and `name`. `index_dtype` is int64 or int32."""
-        super().__init__(*args, **kwargs)
-        self.index_dtype = index_dtype
+    _options = "name", "index_dtype"
 
     def forward(self, input: Tensor) -> Any:
         windows = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode

@@ -169,7 +169,9 @@ def adaptive_pool(
 
 def narrow_indices(results: Any, input: Tensor, index_dtype: Any, axes: int, axis: int = 0) -> Any:
     """Gives any indices `index_dtype`. The pooled axes are the last, or start at `axis` if set."""
-    name = str(index_dtype).removeprefix("torch.")
+    if index_dtype == "int64":
+        return results
+    name = getattr(index_dtype, "__name__", None) or str(index_dtype).removeprefix("torch.")
     if name not in ("int64", "int32"):
         raise RuntimeError(f"index_dtype is {index_dtype!r}, but must be int64 or int32")
     if name == "int64" or not isinstance(results, tuple):

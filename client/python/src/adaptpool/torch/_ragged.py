@@ -31,7 +31,7 @@ def _check_input(input: Any, rank: int) -> None:
     if not (_pooling.is_dense_float(input) and input.ndim >= rank):
         given = f"{input.dtype} with {input.ndim} axes" if torch.is_tensor(input) else type(input)
         raise RuntimeError(
-            f"input is {given}, but must be a dense tensor of floats with at least {rank} axes; "
+            f"input is {given}, but must be a dense tensor of floats of rank {rank} or more; "
             "outside adaptpool.torch, the functions take any array"
         )
 
@@ -39,25 +39,31 @@ def _check_input(input: Any, rank: int) -> None:
 def _tensor(value: Any, input: Tensor, dtype: Any = None) -> Tensor:
     """`dtype` is for what is not a tensor yet."""
     tensor = value if isinstance(value, Tensor) else torch.tensor(value, dtype=dtype)
+    if tensor.is_complex():
+        raise RuntimeError(f"a pool takes no tensor of {tensor.dtype}")
     return tensor.to(input.device)
 
 
 def _integers(value: Any, input: Tensor, name: str, *shape: int | str) -> Any:
-    """`value` as an int64 tensor of that shape, in which a letter stands for any length."""
+    """`value` as a tensor of that shape, in which a letter stands for any length.
+
+    Lengths may also be whole floats, which the sum of a mask of floats gives.
+    """
     if value is None:
         return None
     tensor = _tensor(value, input)
-    if not isinstance(value, Tensor) and len(value) == 0:
+    if not isinstance(value, Tensor) and tensor.ndim == 1 and len(value) == 0:
         tensor = tensor.long().view(0, *shape[1:])
     fits = tensor.ndim == len(shape) and all(
         isinstance(n, str) or n == tensor.shape[axis] for axis, n in enumerate(shape)
     )
-    if not fits or tensor.is_floating_point() or tensor.dtype == torch.bool:
+    is_float = tensor.is_floating_point()
+    if not fits or (is_float and name != "lengths") or tensor.dtype == torch.bool:
         raise RuntimeError(
             f"{name} is {tensor.dtype} {list(tensor.shape)}, but must be integers "
             f"[{', '.join(map(str, shape))}]"
         )
-    return tensor.long()
+    return tensor.detach() if is_float else tensor.long()
 
 
 def _mask(mask: Any, input: Tensor, first: int, axes: int) -> Any:
@@ -273,7 +279,8 @@ def roi_pool(
     real, sizes = torch.promote_types(input.dtype, torch.float32), _pooling.per_axis(output_size, 2)
     if isinstance(boxes, (list, tuple)):
         images = (_tensor(each, input, real).to(real) for each in boxes)
-        boxes = torch.cat([F.pad(each, (1, 0), value=i) for i, each in enumerate(images)])
+        rows = [F.pad(each, (1, 0), value=i) for i, each in enumerate(images)]
+        boxes = torch.cat(rows) if rows else torch.zeros(0, 5)
     regions = _tensor(boxes, input, real).detach().to(real)
     if input.ndim != 4 or regions.ndim != 2 or regions.shape[1] != 5:
         raise RuntimeError(
