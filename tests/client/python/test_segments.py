@@ -50,6 +50,7 @@ def test_the_asyncio_client_has_it_too(server):
         ({"offsets": []}, "K segments need"),
         ({"offsets": [[0, 2]]}, r"offsets is int64 \[1, 2\]"),
         ({"spans": [(0, 1), (3, 2)]}, r"\[1\] is \(3, 2\)"),
+        ({"offsets": [[0], [1, 2]]}, "malformed"),
         ({}, "either offsets or spans"),
         ({"offsets": [0, 1], "spans": [(0, 1)]}, "either offsets or spans"),
     ],

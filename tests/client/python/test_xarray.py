@@ -338,6 +338,7 @@ def test_a_max_is_stored_as_its_input_and_a_mean_is_no_flag(pool):
         ([177, 179, -179, -177], [180]),
         ([171, 179, -179, -175, -173, -171], [175, -177, -172]),
         ([357, 359, 1, 7], [1]),
+        ([0, 10], [-2.5, 2.5, 7.5, 12.5]),
         ([178, NAN, -176], [-179]),
         ([20, 140, 260, 380, 400, 420], [80, 320, 410]),
     ],
@@ -350,7 +351,8 @@ def test_longitudes_are_averaged_the_short_way_round(pool, longitudes, means):
     }
     array = xr.DataArray(np.ones((len(longitudes), 2)), coords, ("x", "y"))
     result = pool(array, "max", {"x": len(means), "y": 1})
-    for actual in (result.lon.values, result.grid.values[:, 0]):
+    grids = [result.grid.values[:, 0]] if len(means) < len(longitudes) else []
+    for actual in (result.lon.values, *grids):
         assert np.where(actual == -180, 180, actual).tolist() == means
 
 
@@ -411,6 +413,12 @@ def test_bounds_keep_their_order_of_vertices(pool):
     lon = ("lon", [179, -179], {"units": "degrees_east"})
     wrapped = xr.Dataset({"lon_bnds": (("lon", "nv"), [[178, 180], [-180, -178]])}, {"lon": lon})
     assert pool(wrapped, "avg", {"lon": 1}).lon_bnds.values.tolist() == [[178, -178]]
+
+
+def test_bounds_of_another_calendar_may_fall_within_a_cell(pool):
+    edges = np.c_[days(1, 2, 3), days(2, 3, 4)]
+    dataset = xr.Dataset({"t_bnds": (("t", "nv"), edges)}, {"t": days(1.5, 2.5, 3.5)})
+    assert pool(dataset, "avg", {"t": 2}).t_bnds.values.tolist() == [days(1, 2.5), days(2.5, 4)]
 
 
 def test_bounds_that_fall_within_a_cell_survive_the_file(pool, tmp_path):

@@ -20,7 +20,7 @@ import numpy as np
 
 from adaptpool._arrays import Array
 from adaptpool._dispatch import as_function
-from adaptpool._errors import InvalidArgumentError
+from adaptpool._errors import InvalidArgumentError, malformed
 from adaptpool._request import ArrayT, Metadata
 from adaptpool._spec import Reduction, Size, Spec, WindowRule, entries
 
@@ -187,7 +187,10 @@ def _segment_pool(
 
 
 def spans_between(offsets: Any) -> Any:
-    array = Array(offsets, "offsets")
+    try:
+        array = Array(offsets, "offsets")
+    except (TypeError, ValueError) as error:
+        raise malformed(error) from None
     edges = array.bits
     if edges.ndim != 1 or not edges.size or "int" not in array.dtype or edges.dtype == bool:
         raise InvalidArgumentError(

@@ -64,7 +64,7 @@ def _mean(pooler: Any, cells: Variable, sizes: dict[Any, Windows]) -> Variable:
 def _mean_longitudes(pooler: Any, cells: Any, sizes: dict[Any, Windows]) -> Any:
     """A grid around a pole cannot be unwrapped as a whole, but each of its lines can."""
     least, most = cells.min(), cells.max()
-    west = (least < 0).astype(cells.dtype) * -180
+    west, wraps = (least < 0).astype(cells.dtype) * -180, False
     for dim, size in sizes.items():
         lines = xarray.apply_ufunc(
             _unwrap,
@@ -76,8 +76,10 @@ def _mean_longitudes(pooler: Any, cells: Any, sizes: dict[Any, Windows]) -> Any:
             output_dtypes=[cells.dtype],
             vectorize=True,
         )
+        wraps = (abs(lines - cells) > 180).any() | wraps
         cells = _mean(pooler, lines.transpose(*cells.dims), {dim: size})
-    return cells.where((least <= cells) & (cells <= most), (cells - west) % 360 + west)
+    is_outside = wraps & ((cells < least) | (cells > most))
+    return cells.where(np.logical_not(is_outside), (cells - west) % 360 + west)
 
 
 def _unwrap(line: Any) -> Any:
@@ -122,14 +124,14 @@ def outer_edges(bounds: Variable, coord: Variable, sizes: dict[Any, Windows]) ->
         for corner in corners:
             cells, fractions = windows.edges(corner[axis])
             sides = [corners.index((*corner[:axis], end, *corner[axis + 1 :])) for end in (0, 1)]
-            ends: Any = [edges.isel({dim: cells, vertex: [side]}) for side in sides]
+            ends = [edges.isel({dim: cells, vertex: [side]}).data for side in sides]
             edge = ends[corner[axis]]
             if windows.scale > 1:
                 low, high = (own.astype(float) if own.dtype.kind in "iu" else own for own in ends)
-                gap, inside = high - low, Variable(dim, fractions % 1)
-                gap = (gap + 180) % 360 - 180 if is_longitude(coord) else gap
-                edge = (low + gap * inside).where(inside > 0, edge)
-            vertices.append(edge.data)
+                gap = (high - low + 180) % 360 - 180 if is_longitude(coord) else high - low
+                inside = fractions.reshape([-1 if own == dim else 1 for own in bounds.dims]) % 1
+                edge = np.where(inside > 0, low + gap * inside, edge)
+            vertices.append(edge)
         edges = Variable(bounds.dims, np.concatenate(vertices, -1))
     if share_cells(sizes):
         return _between(edges, bounds)
