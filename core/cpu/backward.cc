@@ -35,9 +35,8 @@ absl::Status CheckElements(const char* field, const TensorInfo& info,
 absl::Status CheckHasGradient(const PlanState& plan) {
   const bool adds = Adds(plan.reduction);
   if (Selects(plan.reduction)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("reduction is ", plan.reduction == Reduction::kMode ? "mode" : "median",
-                     ", which has no gradient"));
+    return Invalid("reduction is ", plan.reduction == Reduction::kMode ? "mode" : "median",
+                   ", which has no gradient");
   }
   if (!IsFloat(plan.input.dtype)) {
     return absl::InvalidArgumentError(absl::StrCat("input is ", DTypeName(plan.input.dtype),

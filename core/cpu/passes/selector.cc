@@ -234,7 +234,9 @@ class SelectorOf final : public Selector {
     pitch_ = RoundUp(kGatheredCellBytes / kBytes / most_cells_, kernels_.lanes);
     batch_ = ThreadScratch::Get().transposed.Reserve(most_cells_ * pitch_ * kBytes);
     filled_ = 0;
-    places_.clear();
+    const int64_t rows_of_results = ref_->rows();
+    Partials sorted = sorted_ = ThreadScratch::Get().spare[1].Reserve(
+        rows_of_results * std::ssize(columns_[0].offsets) * kBytes);
     all_kept_ = whole_columns_ && IsSteady(0) && IsSteady(1) && !plan_.filter.has_mask();
     const int64_t row_results = ref_->row_results();
     int64_t first_result = 0;
@@ -247,13 +249,20 @@ class SelectorOf final : public Selector {
         }
       }
       for (const Run& run : runs_) SortInPlace(run, first_result + run.first_result);
-      for (int64_t listed = 0; const Range results : gathered_) {
-        Gather(listed, {first_result + results.begin, first_result + results.end});
-        listed += results.size();
-      }
+      GatherRow();
       first_result += row_results;
     });
     SortBatch();
+    const auto place = [&](int64_t first, int64_t count) {
+      const Partials to = results_ + first * kBytes;
+      std::memcpy(to.values, sorted.values, count * kBytes);
+      if (counts_ != nullptr) std::memcpy(to.indices, sorted.indices, count * kBytes);
+      sorted = sorted + count * kBytes;
+    };
+    if (runs_.empty()) return place(0, rows_of_results * row_results);
+    for (int64_t row = 0; row < rows_of_results; ++row) {
+      for (const Range some : gathered_) place(row * row_results + some.begin, some.size());
+    }
   }
 
   // Sorts windows of the first `cells` of `cells_`. `out.indices` takes the counts.
@@ -287,10 +296,12 @@ class SelectorOf final : public Selector {
     if (counts_ != nullptr) keep(all.indices, results.indices);
   }
 
-  // Adds the windows of `results` to the batch. They are in the tables from `listed` on.
-  void Gather(int64_t listed, Range results) {
-    while (!results.empty()) {
-      const int64_t count = std::min(results.size(), pitch_ - filled_);
+  // Adds the row's windows that are in no run to the batch.
+  void GatherRow() {
+    const bool all_kept = all_kept_;  // No store can change a local.
+    const int64_t total = std::ssize(columns_[0].offsets);
+    for (int64_t listed = 0; listed < total;) {
+      const int64_t count = std::min(total - listed, pitch_ - filled_);
       T* cells = reinterpret_cast<T*>(batch_.values) + filled_;
       uint8_t* kept = reinterpret_cast<uint8_t*>(batch_.indices) + filled_;
       for (int64_t y = 0; y < row_count_; ++y) {
@@ -300,11 +311,10 @@ class SelectorOf final : public Selector {
           const int64_t* const offsets = column.offsets.data() + listed;
           const uint8_t* const exists = column.exists.data() + listed;
           const int64_t* const entries = column.entries.data() + listed;
-#pragma GCC unroll 4
+#pragma GCC unroll 2
           for (int64_t i = 0; i < count; ++i) {
             std::memcpy(cells + i, row + offsets[i] * kBytes, kBytes);
-          }
-          for (int64_t i = 0; !all_kept_ && i < count; ++i) {
+            if (all_kept) continue;
             kept[i] = exists[i] * (mask != nullptr ? static_cast<uint8_t>(mask[entries[i]]) : 1);
           }
           cells += pitch_;
@@ -313,11 +323,6 @@ class SelectorOf final : public Selector {
       }
       const int64_t missing = most_cells_ - row_count_ * std::ssize(columns_);
       for (int64_t i = 0; i < missing; ++i) std::fill_n(kept + i * pitch_, count, 0);
-      if (places_.empty() || places_.back().end != results.begin) {
-        places_.push_back({results.begin, results.begin});
-      }
-      places_.back().end += count;
-      results.begin += count;
       listed += count;
       filled_ += count;
       if (filled_ == pitch_) SortBatch();
@@ -327,18 +332,10 @@ class SelectorOf final : public Selector {
   void SortBatch() {
     if (filled_ == 0) return;
     for (int64_t i = 0; i < most_cells_; ++i) cells_[i] = batch_.values + i * pitch_ * kBytes;
-    Partials sorted = ThreadScratch::Get().spare[0].Reserve(pitch_ * kBytes);
     const auto* const kept = all_kept_ ? nullptr : reinterpret_cast<uint8_t*>(batch_.indices);
     Sort(most_cells_,
-         {.kept = kept, .kept_pitch = pitch_, .count = RoundUp(filled_, kernels_.lanes)}, sorted);
-    for (const Range place : places_) {
-      const Partials to = results_ + place.begin * kBytes;
-      std::memcpy(to.values, sorted.values, place.size() * kBytes);
-      if (counts_ != nullptr) std::memcpy(to.indices, sorted.indices, place.size() * kBytes);
-      sorted = sorted + place.size() * kBytes;
-    }
-    filled_ = 0;
-    places_.clear();
+         {.kept = kept, .kept_pitch = pitch_, .count = RoundUp(filled_, kernels_.lanes)}, sorted_);
+    sorted_ = sorted_ + std::exchange(filled_, 0) * kBytes;
   }
 
   // One cell of each gathered window in a row: its offset, whether the window is that wide, and the
@@ -386,7 +383,7 @@ class SelectorOf final : public Selector {
   int64_t pitch_ = 0;
   int64_t filled_ = 0;
   bool all_kept_ = false;
-  std::vector<Range> places_;  // Its windows' results.
+  Partials sorted_;  // Where its results go, after those of the tile's earlier batches.
 };
 
 }  // namespace
