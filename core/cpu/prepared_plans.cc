@@ -38,7 +38,7 @@ PreparedPlans::PreparedPlans(std::span<const Plan> plans)
     : plans_(plans.begin(), plans.end()), work_(TotalCost(plans).work) {
   prepared_.reserve(plans.size());
   for (const Plan& plan : plans) {
-    prepared_.push_back(std::make_unique<PreparedPlan>(plan.state()));
+    prepared_.push_back(std::make_unique<PreparedPlan>(plan.state(), plans.size() > 1));
     most_at_once_ = std::min(most_at_once_, CopiesOf(plan.state()).tiles);
   }
 }
@@ -102,7 +102,7 @@ bool PreparedPlans::ForEachTask(size_t plan, Range items,
 
 void SortByInput(std::vector<Task>& tasks) {
   if (!std::ranges::is_sorted(tasks, {}, &Task::first_element)) {
-    std::ranges::sort(tasks, {}, &Task::first_element);
+    std::ranges::stable_sort(tasks, {}, &Task::first_element);
   }
 }
 

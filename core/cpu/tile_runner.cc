@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "core/cpu/passes/envelope.h"
 #include "core/cpu/passes/tile_writer.h"
 #include "core/plan/selection.h"
 #include "core/system/float_environment.h"
@@ -104,12 +105,28 @@ void TileRunner::FillGaps(const PlanState& plan, OutputBuffers outputs) {
   }
 }
 
-void TileRunner::RunTask(const Task& task) const {
+bool TileRunner::ShareEnvelope(const Task& a, const Task& b) const {
+  return plans_[a.plan].find_extremes != nullptr && plans_[b.plan].find_extremes != nullptr &&
+         a.plan != b.plan && a.first_element == b.first_element && a.tile == b.tile &&
+         a.blocks == b.blocks;
+}
+
+void TileRunner::RunFrom(std::span<const Task> tasks, size_t first) const {
+  if (first > 0 && ShareEnvelope(tasks[first - 1], tasks[first])) return;
+  size_t end = first + 1;
+  while (end < tasks.size() && ShareEnvelope(tasks[end - 1], tasks[end])) ++end;
+  Envelope envelope;
+  for (size_t i = first; i < end; ++i, envelope.Rewind())
+    RunTask(tasks[i], end - first > 1 ? &envelope : nullptr);
+}
+
+void TileRunner::RunTask(const Task& task, Envelope* envelope) const {
   const PreparedPlan& plan = plans_[task.plan];
   const BlockGrid& grid = plan.layout().blocks;
   std::optional<CpuGroup> made;
   const CpuGroup& group = task.group == 0 ? plan.first_group : made.emplace(plan.Group(task.group));
-  const TileRef ref = {plan, task.group, group, task.tile, plan.geometry.filter.MaskOr(mask_)};
+  const TileRef ref = {plan,    task.group, group, task.tile, plan.geometry.filter.MaskOr(mask_),
+                       envelope};
   const auto lease = plan.workspaces.Take();
   Workspace& workspace = *lease;
 
@@ -190,7 +207,7 @@ absl::Status TileRunner::Run(std::span<const Task> tasks) {
   while (!tasks.empty()) {
     const int64_t count = std::min(std::ssize(tasks), plans_.most_at_once());
     scheduler_.ForEachIndex(count, [&](int64_t i) {
-      if (!shares || !is_long(tasks[i])) RunTask(tasks[i]);
+      if (!shares || !is_long(tasks[i])) RunFrom(tasks, i);
     });
     tasks = tasks.subspan(count);
   }

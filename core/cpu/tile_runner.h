@@ -46,7 +46,11 @@ class TileRunner {
   bool Queue(const Task& task);
   // Writes the outputs that no tile has: empty spans and bins of regions, and items of length 0.
   void FillGaps(const PlanState& plan, OutputBuffers outputs);
-  void RunTask(const Task& task) const;
+  // Whether both are a min or a max of what may be the same windows.
+  bool ShareEnvelope(const Task& a, const Task& b) const;
+  // Runs a task and those after it that share its envelope, unless it is one of those itself.
+  void RunFrom(std::span<const Task> tasks, size_t first) const;
+  void RunTask(const Task& task, Envelope* envelope) const;
   void RunTaskOnAllThreads(const Task& task);
 
   const PreparedPlans& plans_;

@@ -1,6 +1,7 @@
 # Takes one tile through the kernels, and writes its results.
 adaptpool_layer(
   adaptpool_passes
+  envelope.cc
   first_pass.cc
   large_window.cc
   kept_rows.cc

@@ -88,6 +88,16 @@ void FirstPass::ToResults(Range rows, Partials out) {
       ArgsFor(rows, tables_.columns(), out, tables_.columns() * kernels_.lane_bytes));
 }
 
+void FirstPass::ToHalvedResults(Range rows, Partials out) {
+  RowArgs args = ArgsFor(rows, tables_.columns(), out, ref_.row_results() * kernels_.lane_bytes);
+  // Each term prefetches its like in a later window.
+  const Layout& layout = ref_.plan.layout();
+  const int64_t step =
+      ref_.group.windows[1].advance() * layout.input.stride[1] * layout.element_bytes;
+  if (args.windows.widest > 1) args.source.prefetch_distance = RoundUp(kPrefetchBytes, step);
+  ref_.plan.halve_rows(args, tables_.axis(kLastPooled).spans().ends[0], kernels_.lane_bytes);
+}
+
 SourceRows FirstPass::ToScratch(Range rows, int64_t capacity, int64_t reach) {
   const Partials scratch = memory_.rows.Reserve(capacity * scratch_row_bytes_ + reach);
   kernels_.reduce_rows(ArgsFor(rows, scratch_columns_, scratch, scratch_row_bytes_));

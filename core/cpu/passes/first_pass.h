@@ -35,6 +35,9 @@ class FirstPass {
   // For a tile with no second pass. The rows are packed.
   void ToResults(Range rows, Partials out);
 
+  // For SecondKernel::kHalving, which does both.
+  void ToHalvedResults(Range rows, Partials out);
+
   // The second pass may read `capacity` rows, and `reach` bytes more.
   SourceRows ToScratch(Range rows, int64_t capacity, int64_t reach = 0);
   SourceRows ToCompactScratch(Range rows, int64_t capacity);

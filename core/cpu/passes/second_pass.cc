@@ -2,12 +2,17 @@
 
 #include <cstdint>
 
+#include "core/cpu/passes/envelope.h"
+
 namespace adaptpool::internal {
 
 int64_t SecondPass::Reduce(Range rows, Partials out) const {
   switch (choice.kernel) {
     case SecondKernel::kNone:
       first.ToResults(rows, out);
+      break;
+    case SecondKernel::kHalving:
+      first.ToHalvedResults(rows, out);
       break;
     case SecondKernel::kRows:
       ReduceRows(rows, out);
@@ -60,12 +65,14 @@ void SecondPass::ReduceRows(Range rows, Partials out) const {
 void SecondPass::ReduceWide(Range rows, Partials out) const {
   const bool in_place = tables.single_term();
   const auto [source, pitch] = in_place ? first.Skip(rows.begin, 1) : InScratch(rows, rows.size());
-  (in_place ? kernels.wide_of_input : kernels.wide)({.source = source,
-                                                     .windows = tables.axis(kLastPooled).spans(),
-                                                     .channels = tables.channels(),
-                                                     .rows = rows.size(),
-                                                     .row_bytes = pitch,
-                                                     .out = out});
+  const SpanArgs args = {.source = source,
+                         .windows = tables.axis(kLastPooled).spans(),
+                         .channels = tables.channels(),
+                         .rows = rows.size(),
+                         .row_bytes = pitch,
+                         .out = out};
+  if (in_place && ref.envelope != nullptr) return ref.envelope->Reduce(ref.plan, kernels, args);
+  (in_place ? kernels.wide_of_input : kernels.wide)(args);
 }
 
 void SecondPass::Permute(Range rows, Partials out) const {

@@ -68,15 +68,20 @@ void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& 
 std::string TileReducer::Describe(const TileRef& ref, const Box& block) {
   if (ref.group.passes == Passes::kSliding) return "sliding";
   if (ref.group.passes == Passes::kSelecting) return Selector::Describe(ref.group);
-  constexpr const char* kSecondKernels[] = {
-      "", "reduce_rows", "wide_windows", "narrow_permute", "narrow_gather", "narrow_transposed"};
+  constexpr const char* kSecondKernels[] = {"",
+                                            "halving",
+                                            "reduce_rows",
+                                            "wide_windows",
+                                            "narrow_permute",
+                                            "narrow_gather",
+                                            "narrow_transposed"};
   const Kernels& kernels = Prepare(ref, block);
   const KernelChoice choice = KernelChoice::For(ref, kernels, tables_);
   std::string text = Weighs(ref.plan.geometry) ? "reduce_weighed_rows"
                      : ref.plan.keeps_rows     ? "reduce_kept_rows"
                                                : "reduce_rows";
   if (choice.kernel != SecondKernel::kNone) {
-    text = tables_.single_term() ? "" : text + ", then ";
+    text = tables_.single_term() || choice.kernel == SecondKernel::kHalving ? "" : text + ", then ";
     text += kSecondKernels[static_cast<int>(choice.kernel)];
   }
   if (&kernels != &ref.plan.kernels) text += ", on ranked lanes";
@@ -104,8 +109,9 @@ int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Ker
     tallies.extra_sums = scratch.extra_sums.Reserve(batch_bytes);
   for (Range rows = {first_row, first_row}; rows.end < all_rows;) {
     rows = {rows.end, std::min(rows.end + choice_.batch_rows, all_rows)};
-    const int64_t pitch = ref.plan.keeps_rows ? ReduceAndTally(second, rows, results, tallies)
-                                              : second.Reduce(rows, results);
+    const bool keeps_rows = ref.plan.keeps_rows && choice_.kernel != SecondKernel::kHalving;
+    const int64_t pitch =
+        keeps_rows ? ReduceAndTally(second, rows, results, tallies) : second.Reduce(rows, results);
     const int64_t packed_rows = pitch == second.result_bytes ? rows.size() : 1;
     for (int64_t row = rows.begin; row < rows.end; row += packed_rows) {
       const int64_t offset = (row - rows.begin) * pitch;

@@ -177,7 +177,7 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
 
 }  // namespace
 
-CpuPlan::CpuPlan(const PlanState& state)
+CpuPlan::CpuPlan(const PlanState& state, bool shares_input)
     : geometry(state),
       kernels(SelectKernels(state)),
       keeps_rows(state.counts_cells || Weighs(state)),
@@ -196,7 +196,13 @@ CpuPlan::CpuPlan(const PlanState& state)
     kernels.store_values = summing.store_values;
     if (lanes == DType::kInt64) kernels.divisors = count_kernels.divisors;
   }
+  const int64_t channels = layout().input.length[kChannels];
+  if (Adds(state.reduction) && !counts_cells && !state.summing.has_factors())
+    halve_rows = HalvingKernelOf(state.input.dtype, channels);
+  if (shares_input && state.reduction <= Reduction::kMin && !counts_cells && channels == 1)
+    find_extremes = EnvelopeKernelOf(state.input.dtype);
   if (state.groups.size() > 0) first_group = MakeGroup(state, kernels, 0);
+  first_group.shares_input = shares_input;
   if (first_group.passes == Passes::kSliding) {
     const bool adds = Adds(state.reduction);
     const Sliding reduction = adds            ? Sliding::kSum

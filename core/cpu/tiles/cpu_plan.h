@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "core/cpu/kernels/envelope_kernels.h"
+#include "core/cpu/kernels/halving_kernels.h"
 #include "core/cpu/kernels/kernels.h"
 #include "core/cpu/kernels/sliding_kernels.h"
 #include "core/cpu/kernels/summing_kernels.h"
@@ -33,12 +35,14 @@ struct CpuGroup : ItemGroup {
 
   // Whether its tiles use Kernels::ranked, if they span few enough positions.
   bool ranks = false;
+  // Whether other plans read its tiles' input too.
+  bool shares_input = false;
 };
 
 // A plan, and the kernels that run it on this machine.
 struct CpuPlan {
   // `state` must outlive it.
-  explicit CpuPlan(const PlanState& state);
+  CpuPlan(const PlanState& state, bool shares_input);
 
   const Layout& layout() const { return geometry.layout(); }
   const ItemGroups& groups() const { return geometry.groups; }
@@ -52,6 +56,9 @@ struct CpuPlan {
   bool counts_cells;
   Kernels count_kernels;
   SummingKernels summing;
+  // Each is null unless it can serve the plan.
+  HalveRowsFn halve_rows = nullptr;
+  FindExtremesFn find_extremes = nullptr;
   // For Passes::kSliding. The last serves tiles of one block, if the plan has compact lanes.
   SlidingKernels sliding;
   SlidingKernels sliding_counts;

@@ -1,6 +1,7 @@
 #include "core/cpu/tiles/kernel_choice.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <numeric>
 
@@ -14,6 +15,9 @@ constexpr int64_t kBatchLanes = 2048;
 
 // Rows that share the setting up of each vector of `permute`.
 constexpr int64_t kLeastPermuteRows = 4;
+
+// Of one channel. The end of a row is slow to halve.
+constexpr int64_t kLeastHalvedRowBytes = 128;
 
 class Chooser {
  public:
@@ -30,6 +34,7 @@ class Chooser {
   KernelChoice ChooseKernel() const {
     if (ref_.group.passes == Passes::kRowsOnce) return {.kernel = SecondKernel::kNone};
     if (ref_.group.passes == Passes::kRowsTwice) return {.kernel = SecondKernel::kRows};
+    if (Halves()) return {.kernel = SecondKernel::kHalving};
     if (ref_.group.passes == Passes::kWideWindows) return {.kernel = SecondKernel::kWide};
     const bool compacts = kernels_.compact_bytes > 0 && tables_.sweeps_once();
     if (ref_.group.first_trailing != kLastPooled || windows_.dilation() > 1)
@@ -41,6 +46,27 @@ class Chooser {
     if (IsQuickerGathered()) return {.kernel = SecondKernel::kGather};
     return {
         .kernel = SecondKernel::kTransposed, .compacts = compacts, .most_gathered_rows = FewRows()};
+  }
+
+  // Only where every sum is exact, so that the order of additions cannot show.
+  bool Halves() const {
+    if (ref_.plan.halve_rows == nullptr || ref_.group.first_trailing != kLastPooled) return false;
+    const Layout& layout = ref_.plan.layout();
+    const auto [starts, ends, count] = tables_.axis(kLastPooled).spans();
+    const int64_t width = ends[0];
+    const int64_t largest = leading_.widest * width << (8 * layout.element_bytes);
+    if (width < 2 || width > kMostHalvedWidth || !std::has_single_bit<uint64_t>(width) ||
+        windows_.dilation() > 1 || tables_.channels() < layout.input.length[kChannels] ||
+        tables_.row_positions() * layout.element_bytes < kLeastHalvedRowBytes ||
+        (layout.element_bytes == 1 && leading_.widest > kMostHalvedByteTerms) ||
+        largest > int64_t{1} << (kernels_.lane_bytes == 4 ? 24 : 31)) {
+      return false;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      if (starts[i] != i * width || ends[i] != std::min<int64_t>((i + 1) * width, ends[count - 1]))
+        return false;
+    }
+    return true;
   }
 
   // PermuteArgs::vectors, or 0 if another kernel is quicker.
@@ -70,7 +96,8 @@ class Chooser {
   }
 
   int64_t BatchRows(SecondKernel kernel) const {
-    const bool in_place = tables_.single_term() && kernel != SecondKernel::kRows;
+    const bool in_place = kernel == SecondKernel::kHalving ||
+                          (tables_.single_term() && kernel != SecondKernel::kRows);
     const int64_t row_lanes = std::max(in_place ? 0 : tables_.columns(), row_results_);
     const int64_t rows = std::max<int64_t>(kBatchLanes / row_lanes, 1);
     if (kernel == SecondKernel::kWide && (in_place || rows >= kStreams))

@@ -12,7 +12,7 @@
 namespace adaptpool::internal {
 
 // The kernel of the second pass. From kPermute on they are the choices for Passes::kNarrowWindows.
-enum class SecondKernel : uint8_t { kNone, kRows, kWide, kPermute, kGather, kTransposed };
+enum class SecondKernel : uint8_t { kNone, kHalving, kRows, kWide, kPermute, kGather, kTransposed };
 
 struct KernelChoice {
   // It holds for every tile with the same tables and as many rows.

@@ -13,6 +13,8 @@
 
 namespace adaptpool::internal {
 
+class Envelope;
+
 // The part of the input that is in memory.
 struct InputView {
   const std::byte* At(int64_t byte) const { return data + (byte - first_byte); }
@@ -29,6 +31,7 @@ struct TileRef {
   const CpuGroup& group;
   const Tile& tile;
   std::span<const std::byte> mask = {};  // The entries that this run has.
+  Envelope* envelope = nullptr;          // Set if it is shared with a like tile of another plan.
 
   int64_t rows() const { return tile.items.size() * Volume(tile.bins, 0, group.first_trailing); }
   int64_t row_results() const { return Volume(tile.bins, group.first_trailing); }

@@ -154,8 +154,9 @@ class Tiler {
     const bool only_wide =
         group_.passes == Passes::kWideWindows && terms == 1 && Volume(bins, 0, trailing) == 1;
     const int64_t share = group_.items.size() * layout_.input.elements / kFewTiles;
-    const int64_t elements = only_wide ? std::clamp(share, kTileElements, kWideTileElements)
-                                       : std::clamp(share, kSmallTileElements, kTileElements);
+    const int64_t elements = only_wide && !group_.shares_input
+                                 ? std::clamp(share, kTileElements, kWideTileElements)
+                                 : std::clamp(share, kSmallTileElements, kTileElements);
     TileSize size;
     for (int axis = trailing; axis < kAxes; ++axis) size.bins[axis] = bins[axis].size();
     const int64_t channels = size.bins[kChannels] = EvenPart(size.bins[kChannels], kTileChannels);

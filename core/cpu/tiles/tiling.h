@@ -14,6 +14,8 @@ namespace adaptpool::internal {
 //
 // A tile's results are taken as *rows*, one for each item and bin of the leading axes.
 struct Tile {
+  bool operator==(const Tile&) const = default;
+
   Range items;
   Box bins;
   Box blocks;  // Coordinates in the BlockGrid.

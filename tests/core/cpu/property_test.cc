@@ -1,6 +1,7 @@
 // Seeded properties of the engine, on every instruction set that the machine has.
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cmath>
 #include <cstring>
@@ -313,6 +314,43 @@ TEST_P(EngineProperty, ImagesOfFewChannelsMatchTheReferenceAloneAndInABatch) {
         ExpectReferenceAloneAndInABatch(dtype, generator_.Between(2, 9),
                                         {generator_.Between(1, 9), width, channels}, spec);
       }
+    }
+  }
+}
+
+TEST_P(EngineProperty, OverviewsMatchTheReferenceAloneAndInABatch) {
+  for (int i = 0; i < 160; ++i) {
+    const DType dtype =
+        std::array{DType::kUInt8, DType::kInt8, DType::kUInt16, DType::kInt16}[i % 4];
+    const int64_t height = generator_.OneOf({1, 2, 2, 3, 8, 64, 70});
+    const Spec spec{.reduction = Reduction::kAvg,
+                    .kernel = {height, generator_.OneOf({2, 2, 4, 8, 16, 64})},
+                    .ceil_mode = true};
+    const int64_t width = generator_.Between(128, height < 8 ? 2'200 : 200);
+    ExpectReferenceAloneAndInABatch(
+        dtype, 2, {height + generator_.Between(0, 3), width, i / 4 % 4 + 1}, spec);
+  }
+}
+
+TEST_P(EngineProperty, AnEnvelopeHasTheBytesOfItsMinAndItsMax) {
+  for (int i = 0; i < 120; ++i) {
+    const int64_t length = generator_.Between(4'000, i % 10 == 0 ? 300'000 : 12'000);
+    const Tensor input =
+        generator_.Elements({kAllDTypes[i % 12], {generator_.Between(1, 2), length}});
+    Spec spec{.output_size = {generator_.Between(1, 5)}, .return_indices = generator_.OneIn(2)};
+    const int64_t block = generator_.OneOf({8'192, internal::kBlockBytes});
+    std::vector<Plan> plans;
+    for (const Reduction reduction : {Reduction::kMin, Reduction::kMax}) {
+      spec.reduction = reduction;
+      plans.push_back(internal::CreatePlan(input.info, spec, block).value());
+    }
+    std::vector<Result> together = PoisonedResults(plans, 0x77);
+    ASSERT_EQ(adaptpool::Run(plans, input.data.span(), BuffersOf(together)), absl::OkStatus());
+    std::vector<Result> streamed = RunAsStream(plans, input.data.span());
+    for (size_t p = 0; p < plans.size(); ++p) {
+      Result alone = RunPlan(plans[p], input.data.span());
+      ASSERT_TRUE(SameBytes(alone, together[p])) << i;
+      ASSERT_TRUE(SameBytes(alone, streamed[p])) << i;
     }
   }
 }
