@@ -25,46 +25,40 @@ struct Best {
   HWY_INLINE void Offer(Vec<T> keys, int64_t its_start) {
     const Tag<T> d;
     const auto bar = hn::Set(d, key);
-    if (HWY_LIKELY(hn::AllTrue(d, kGreatest ? hn::Lt(keys, bar) : hn::Gt(keys, bar)))) return;
-    const T own = kGreatest ? hn::ReduceMax(d, keys) : hn::ReduceMin(d, keys);
-    start = own == key ? std::min(start, its_start) : its_start;
-    key = own;
+    if (HWY_LIKELY(hn::AllFalse(d, kGreatest ? hn::Gt(keys, bar) : hn::Lt(keys, bar)))) return;
+    key = kGreatest ? hn::ReduceMax(d, keys) : hn::ReduceMin(d, keys);
+    start = its_start;
   }
 
   T key = kGreatest ? std::numeric_limits<T>::min() : std::numeric_limits<T>::max();
-  int64_t start = INT64_MAX;
+  int64_t start = 0;
 };
 
 // Every dtype is compared by keys, which are signed integers of its size.
 template <typename T>
 Extremes FindExtremes(const std::byte* cells, int64_t count, DType dtype) {
   constexpr int64_t kPart = 512 / sizeof(T);
-  constexpr int64_t kLongStream = (32 << 10) / sizeof(T);
   const Tag<T> d;
   const auto of_all = hn::Set(d, IsUnsigned(dtype) ? std::numeric_limits<T>::min() : 0);
   const auto of_negatives = hn::Set(d, IsFloat(dtype) ? std::numeric_limits<T>::max() : 0);
   Best<T, false> least;
   Best<T, true> most;
-  // The last parts step back to end with the window.
-  const int64_t streams = count >= kStreams * kLongStream ? kStreams : 1;
-  const int64_t stream = (count + streams * kPart - 1) / (streams * kPart) * kPart;
-  for (int64_t first = 0; first < stream; first += kPart) {
-    for (int64_t i = 0; i < streams; ++i) {
-      const int64_t start = std::min(i * stream + first, count - kPart);
-      const std::byte* const part = cells + start * sizeof(T);
-      auto low = hn::Set(d, std::numeric_limits<T>::max());
-      auto high = hn::Set(d, std::numeric_limits<T>::min());
-      ADAPTPOOL_UNROLL
-      for (int64_t at = 0; at < kPart * kBytes<T>; at += kVectorBytes<T>) {
-        if (at % kSparsePrefetchStep == 0) Prefetch(part + at, 8192);
-        const auto bits = LoadBytes(d, part + at);
-        const auto keys = hn::Xor3(bits, of_all, hn::And(hn::BroadcastSignBit(bits), of_negatives));
-        low = hn::Min(low, keys);
-        high = hn::Max(high, keys);
-      }
-      least.Offer(low, start);
-      most.Offer(high, start);
+  for (int64_t first = 0; first < count; first += kPart) {
+    // The last part steps back to end with the window.
+    const int64_t start = std::min(first, count - kPart);
+    const std::byte* const part = cells + start * sizeof(T);
+    auto low = hn::Set(d, std::numeric_limits<T>::max());
+    auto high = hn::Set(d, std::numeric_limits<T>::min());
+    ADAPTPOOL_UNROLL
+    for (int64_t at = 0; at < kPart * kBytes<T>; at += kVectorBytes<T>) {
+      if (at % kCacheLine == 0) Prefetch(part + at, 8192);
+      const auto bits = LoadBytes(d, part + at);
+      const auto keys = hn::Xor3(bits, of_all, hn::And(hn::BroadcastSignBit(bits), of_negatives));
+      low = hn::Min(low, keys);
+      high = hn::Max(high, keys);
     }
+    least.Offer(low, start);
+    most.Offer(high, start);
   }
   Extremes found = {{least.start, least.start + kPart}, {most.start, most.start + kPart}};
   if (!IsFloat(dtype)) return found;

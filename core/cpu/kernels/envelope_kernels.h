@@ -18,8 +18,8 @@ struct Extremes {
   Range most;
 };
 
-// A window has at least this many.
-inline constexpr int64_t kLeastEnvelopeBytes = 2048;
+// A window has at least this many cells. A shorter one is quicker to read again from the cache.
+inline constexpr int64_t kLeastEnvelope = 4096;
 
 using FindExtremesFn = Extremes (*)(const std::byte* cells, int64_t count, DType dtype);
 

@@ -80,6 +80,7 @@ struct RoundedOutput {
   static HWY_INLINE Vec<T> Fitted(Vec<T> mean, Vec<T> /*sum*/, T avoided) {
     const Tag<T> d;
     const auto nearest = hn::Round(mean);
+    if (std::isnan(avoided)) return nearest;
     const auto step = hn::IfThenElse(hn::Lt(mean, nearest), hn::Set(d, -1), hn::Set(d, 1));
     return hn::MaskedAddOr(nearest, hn::Eq(nearest, hn::Set(d, avoided)), nearest, step);
   }

@@ -11,6 +11,7 @@ adaptpool_layer(
   second_pass.cc
   selector.cc
   slider.cc
+  sliding_lanes.cc
   tile_reducer.cc
   tile_writer.cc)
 target_link_libraries(adaptpool_passes PUBLIC adaptpool_tiles PRIVATE absl::flat_hash_map)

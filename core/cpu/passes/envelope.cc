@@ -8,8 +8,7 @@ namespace adaptpool::internal {
 void Envelope::Reduce(const CpuPlan& plan, const Kernels& kernels, const SpanArgs& args) {
   const int64_t size = plan.layout().element_bytes;
   const auto [starts, ends, windows] = args.windows;
-  if ((ends[windows / 2] - starts[windows / 2]) * size < kLeastEnvelopeBytes)
-    return kernels.wide_of_input(args);
+  if (ends[windows / 2] - starts[windows / 2] < kLeastEnvelope) return kernels.wide_of_input(args);
   int32_t bounds[2];
   SpanArgs part = args;
   part.windows = {bounds, bounds + 1, 1};
@@ -19,7 +18,7 @@ void Envelope::Reduce(const CpuPlan& plan, const Kernels& kernels, const SpanArg
       const std::byte* const cells = part.source.values + starts[i] * size;
       const int64_t count = ends[i] - starts[i];
       Range own = {0, count};
-      if (count * size >= kLeastEnvelopeBytes) {
+      if (count >= kLeastEnvelope) {
         if (next_ == found_.size()) found_.emplace_back();
         Found& found = found_[next_++];
         if (found.cells != cells || found.count != count)

@@ -124,7 +124,8 @@ bool Slides(const PlanState& plan, const Kernels& kernels) {
   if (!kernels.indexed() && std::ranges::all_of(layout.windows, steps_by_one)) {
     const bool is_signal = layout.input.elements == layout.input.length[kLastPooled];
     const bool is_compact = kernels.compact_bytes > 0 && !Adds(plan.reduction);
-    least = is_compact ? 3 : is_signal ? 5 : 10;
+    const bool has_channels = layout.input.length[kChannels] >= kernels.lanes;
+    least = is_compact ? 3 : is_signal ? 5 : has_channels ? 8 : 10;
   }
   return Overlap(layout) >= least;
 }

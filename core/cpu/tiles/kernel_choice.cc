@@ -62,11 +62,10 @@ class Chooser {
         largest > int64_t{1} << (kernels_.lane_bytes == 4 ? 24 : 31)) {
       return false;
     }
-    for (int64_t i = 0; i < count; ++i) {
-      if (starts[i] != i * width || ends[i] != std::min<int64_t>((i + 1) * width, ends[count - 1]))
-        return false;
-    }
-    return true;
+    int32_t differs = 0;
+    for (int32_t i = 1; i < count; ++i)
+      differs |= (starts[i] ^ ends[i - 1]) | ((starts[i] - starts[i - 1]) ^ ends[0]);
+    return differs == 0 && ends[count - 1] - starts[count - 1] <= width;
   }
 
   // PermuteArgs::vectors, or 0 if another kernel is quicker.

@@ -79,7 +79,8 @@ struct ThreadScratch {
   // A tile's outputs, before they are copied to their places.
   PartialsScratch staged;
   Scratch<> staged_counts;
-  PartialsScratch slid[3];  // Cells, their counts and their extra sums.
+  PartialsScratch slid[3];    // Cells, their counts and their extra sums.
+  PartialsScratch packed[3];  // Rows of their windows.
   Scratch<> gradient[3];
 };
 

@@ -26,10 +26,11 @@ constexpr int64_t kLongRowElements = 1 << 15;
 // Bounds the lists of terms where windows are large and overlap.
 constexpr int64_t kTileTerms = 1 << 18;
 
-// The bytes of a tile of sliding windows with all that they span, which several passes go over. It
-// grows towards the second where it would otherwise share much with its neighbours.
-constexpr int64_t kSlidBytes = 96 << 10;
-constexpr int64_t kMostSlidBytes = 512 << 10;
+// The bytes of a tile of sliding windows with all that they span: the first two by the size of its
+// item, and up to the third where it would otherwise share much with its neighbours.
+constexpr int64_t kSmallSlidBytes = 96 << 10;
+constexpr int64_t kSlidBytes = 512 << 10;
+constexpr int64_t kMostSlidBytes = 2 << 20;
 
 // The results of a tile whose windows are sorted in lanes: from 5 microseconds of work to 2000.
 constexpr int64_t kSortedBytes = 64 << 10;
@@ -120,11 +121,13 @@ class Tiler {
                                    CeilDiv(spans * Widest(axis), group_.windows[axis].advance()));
       }
     }
+    const int64_t wanted = std::clamp(layout_.input.elements * layout_.element_bytes / kFewTiles,
+                                      kSmallSlidBytes, kSlidBytes);
     for (int axis = kLastPooled; axis >= 0; --axis) {
       size.bins[axis] =
-          EvenPart(bins[axis].size(), size.bins[axis] * std::max<int64_t>(kSlidBytes / bytes(), 1));
+          EvenPart(bins[axis].size(), size.bins[axis] * std::max<int64_t>(wanted / bytes(), 1));
     }
-    size.items = std::max<int64_t>(kSlidBytes / 3 / bytes(), 1);
+    size.items = std::max<int64_t>(kSmallSlidBytes / 3 / bytes(), 1);
     return size;
   }
 
@@ -163,9 +166,11 @@ class Tiler {
     int64_t row_work = channels * terms;
     if (trailing == kLastPooled) {
       const int64_t all_rows = items_.size() * Volume(bins, 0, trailing);
-      const int64_t row_limit =
+      int64_t row_limit =
           only_wide ? elements / std::min(all_rows, kStreams)
                     : std::clamp(elements / terms / all_rows, kRowElements, kLongRowElements);
+      // A row that is a little longer is better left whole, since its parts have different tables.
+      if (!only_wide && layout_.input.stride[trailing - 1] <= 2 * row_limit) row_limit *= 3;
       // Overlapping windows cost more than the span that they cover.
       const int64_t advance = std::max(group_.windows[trailing].advance(), Widest(trailing) / 8);
       // The first pass would also reduce the gaps between windows, which a stride can make most of
@@ -212,7 +217,11 @@ class Tiler {
     }
     // Tiles that differ only in their items follow each other, since they share their tables.
     bool more = true;
-    ForEachPoint(grid, [&](const PerAxis<int64_t>& point) {
+    // The edges of a row's area windows are slow to list, so those tiles go down before across.
+    const bool goes_down = group_.windows[kLastPooled].has_shares();
+    if (goes_down) std::swap(grid[0], grid[kLastPooled]);
+    ForEachPoint(grid, [&](PerAxis<int64_t> point) {
+      if (goes_down) std::swap(point[0], point[kLastPooled]);
       Tile tile{.blocks = blocks};
       for (int axis = 0; axis < kAxes; ++axis) {
         const int64_t first = bins[axis].begin + point[axis] * size.bins[axis];

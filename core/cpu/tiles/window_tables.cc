@@ -90,8 +90,9 @@ void ListSizes(const Windows& windows, Range bins, double* sizes) {
     const auto size = static_cast<double>(windows.Size(bin));
     return std::exchange(sizes[bin - bins.begin], size) != size;
   };
-  const int64_t step = std::max(windows.widest(), windows.advance());
-  if (windows.dilation() > 1 || !windows.AreEven(bins, SaturatingMul(step, bins.size() + 1))) {
+  const int64_t span =
+      SaturatingAdd(SaturatingMul(windows.advance(), bins.size()), windows.widest());
+  if (windows.dilation() > 1 || !windows.AreEven(bins, span)) {
     for (int64_t bin = bins.begin; bin < bins.end; ++bin) list_one(bin);
     return;
   }

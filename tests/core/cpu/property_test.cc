@@ -334,11 +334,11 @@ TEST_P(EngineProperty, OverviewsMatchTheReferenceAloneAndInABatch) {
 
 TEST_P(EngineProperty, AnEnvelopeHasTheBytesOfItsMinAndItsMax) {
   for (int i = 0; i < 120; ++i) {
-    const int64_t length = generator_.Between(4'000, i % 10 == 0 ? 300'000 : 12'000);
+    const int64_t length = generator_.Between(9'000, i % 10 == 0 ? 300'000 : 25'000);
     const Tensor input =
         generator_.Elements({kAllDTypes[i % 12], {generator_.Between(1, 2), length}});
     Spec spec{.output_size = {generator_.Between(1, 5)}, .return_indices = generator_.OneIn(2)};
-    const int64_t block = generator_.OneOf({8'192, internal::kBlockBytes});
+    const int64_t block = generator_.OneOf({40'000, internal::kBlockBytes});
     std::vector<Plan> plans;
     for (const Reduction reduction : {Reduction::kMin, Reduction::kMax}) {
       spec.reduction = reduction;
