@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from tests.client.sources import CALL_TRACE, CLIENT_TRACE, assert_logs_both_traces, source_flags
 from tests.support.processes import run
 from tests.support.server_process import ROOT
 
@@ -11,10 +12,16 @@ GO_TEST = ["go", "test", "-count=1", "."]
 
 
 @pytest.mark.parametrize("language", ["go", "node"], indirect=True)
-def test_the_suite_passes(language, server):
+def test_the_suite_passes(language, start_server, tmp_path):
+    server = start_server(*source_flags(tmp_path))
     command = {"go": [*GO_TEST, "-skip=Shared"], "node": ["node", "--test"]}[language]
-    env = os.environ | {"ADAPTPOOL_SERVER": server.address}
+    env = os.environ | {
+        "ADAPTPOOL_SERVER": server.address,
+        "CLIENT_TRACE": CLIENT_TRACE,
+        "CALL_TRACE": CALL_TRACE,
+    }
     run(*command, cwd=ROOT / "tests/client" / language, env=env)
+    assert_logs_both_traces(server)
 
 
 @pytest.mark.parametrize("language", ["go"], indirect=True)
@@ -24,4 +31,4 @@ def test_gos_suite_passes_in_shared_memory(language, server, local_server):
         "METRICS_ADDRESS": local_server.metrics_address,
         "TCP_SERVER": server.address,
     }
-    run(*GO_TEST, cwd=ROOT / "tests/client" / language, env=env)
+    run(*GO_TEST, "-skip=Sources", cwd=ROOT / "tests/client" / language, env=env)
