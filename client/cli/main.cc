@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "adaptpool/version.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/console.h"
@@ -152,8 +153,9 @@ CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
     const auto keep = [&flags, field](const std::string& name) {
       flags.spec.side_members[field] = name;
     };
-    app.add_option_function<std::string>("--" + field + "-tensor", keep,
-                                         "As --" + field + ", from this member of each archive")
+    app.add_option_function<std::string>(
+           absl::StrCat("--", field, "-tensor"), keep,
+           absl::StrCat("As --", field, ", from this member of each archive"))
         ->type_name("NAME")
         ->group(FindSpecField(field)->topic);
   }
@@ -162,7 +164,7 @@ CLI::App* AddPool(CLI::App& parent, PoolFlags& flags) {
   factors->group("Pyramids");
   app.add_option("--levels", flags.spec.levels, "The number of levels [default: 1]")
       ->type_name("N")
-      ->check(CLI::Range(1, 62).description(""))
+      ->check(CLI::Range(1, 64).description(""))
       ->needs(factors)
       ->group("Pyramids");
   app.add_flag("--stack", flags.stack,

@@ -68,7 +68,8 @@ absl::Status FindNamedMembers(std::span<const Member> members, const PoolSetting
     ADAPTPOOL_RETURN_IF_ERROR(find("--tensor", name).status());
   }
   for (const auto& [field, name] : settings.side_members) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(selection.side_members[field], find("--" + field + "-tensor", name));
+    ADAPTPOOL_ASSIGN_OR_RETURN(selection.side_members[field],
+                               find(absl::StrCat("--", field, "-tensor"), name));
   }
   return absl::OkStatus();
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/str_cat.h"
 #include "adaptpool/status_macros.h"
 #include "client/cli/batch/file_discovery.h"
 #include "client/cli/batch/old_outputs.h"
@@ -36,8 +37,8 @@ absl::StatusOr<PreparedPool> PreparePool(const PoolFlags& flags) {
   if (flags.concatenate) pool.settings.joining = Joining::kConcatenate;
   for (const auto& [field, name] : flags.spec.side_members) {
     if (!pool.settings.tensors.contains(name)) continue;
-    return absl::InvalidArgumentError("--tensor " + Quoted(name) + " is the " + field +
-                                      ", and so is not pooled");
+    return absl::InvalidArgumentError(
+        absl::StrCat("--tensor ", Quoted(name), " is the ", field, ", and so is not pooled"));
   }
 
   std::error_code ignored;

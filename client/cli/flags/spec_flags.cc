@@ -1,6 +1,7 @@
 #include "client/cli/flags/spec_flags.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -72,17 +73,14 @@ absl::Status SetLevel(const SpecFlags& flags, size_t level, int axes, Spec& spec
   }
   ADAPTPOOL_RETURN_IF_ERROR(
       FindSpecField("kernel")->Parse("--factors", *flags.factors, axes, spec));
+  if (CountPooledAxes(spec) > kMaxPooledAxes || std::ranges::min(spec.kernel) < 1) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--factors is '", *flags.factors, "', but must have 1 to 3 entries, each at least 1"));
+  }
   spec.ceil_mode = true;
+  constexpr double kLongestKernel = 0x1p40;  // No axis is longer, so more would give the same.
   for (int64_t& kernel : spec.kernel) {
-    const int64_t factor = kernel;
-    bool valid = factor > 0;
-    for (size_t i = 0; valid && i < level; ++i)
-      valid = !__builtin_mul_overflow(kernel, factor, &kernel);
-    if (!valid) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("--factors has ", factor, ", but each must be at least 1, and its power ",
-                       flags.levels, " below 2^63"));
-    }
+    kernel = std::llround(std::min(std::pow(kernel, level + 1), kLongestKernel));
   }
   return absl::OkStatus();
 }
@@ -117,7 +115,7 @@ absl::Status CheckWithoutInput(const SpecFlags& flags, Spec spec) {
   for (size_t i = 0; i < spec.kernel.size(); ++i) {
     const int64_t dilation = spec.dilation.empty() ? 1 : spec.dilation[i];
     int64_t reach = 0;
-    if (__builtin_mul_overflow(spec.kernel[i] - 1, dilation, &reach)) reach = 0;
+    if (flags.factors || __builtin_mul_overflow(spec.kernel[i] - 1, dilation, &reach)) reach = 0;
     input.shape.push_back(std::clamp<int64_t>(reach, 0, INT64_MAX - 1) + 1);
   }
   // A sum that has not chosen its windows needs sizes that divide.

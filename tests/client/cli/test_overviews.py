@@ -42,6 +42,12 @@ def test_a_level_of_medians_is_made_from_the_one_before(pool_anywhere, planes):
         assert_same(np.load(f"y.{i}.npy"), level := in_blocks(level, lower_median, 2, 2))
 
 
+def test_levels_may_go_on_past_the_last_cell(pool):
+    np.savez("x.npz", x=np.uint8([[[[1, 2, 6]]]]))
+    pool("--op avg3d --factors 3 --levels 64 x.npz -o y.npz")
+    assert_same(np.load("y.npz")["x.63"], np.uint8([[[[3]]]]))
+
+
 def test_each_member_keeps_its_own_dtype(pool):
     np.savez("x.npz", a=np.uint8([1, 2, 2, 2]), b=np.float64([1, 2, 2, 2]))
     pool("--op avg --factors 2 --levels 2 --tensor a --tensor b x.npz -o y.npz")
@@ -87,8 +93,8 @@ def test_a_sum_that_does_not_divide_must_choose_its_windows(pool):
     [
         ("--op max --levels 2 --size 1", "--factors"),
         ("--op max --factors 2 --levels 0", "--levels"),
-        ("--op max --factors 2,0", "--factors has 0"),
-        ("--op max --factors 1000 --levels 7", "--factors has 1000"),
+        ("--op max --factors 2,0", "--factors is '2,0'"),
+        ("--op max --factors 1,1,2,2", "--factors is '1,1,2,2'"),
         ("--op max --factors 2 --kernel 2", "kinds of window"),
         ("--op mode --factors 2 --mask x.npy", "takes no mask"),
         ("--op max --size 1 --output-dtype float32", "--output-dtype"),

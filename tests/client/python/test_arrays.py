@@ -1,5 +1,6 @@
 """An array gives the same result however it is stored: here, in one message or as a stream."""
 
+import sys
 import tracemalloc
 
 import array_api_strict
@@ -122,3 +123,13 @@ def test_boxes_may_be_a_list_with_an_array_for_each_image(pooler, kind):
     assert result.output.ravel().tolist() == [4, 7, 14]
     (result,) = pooler.pool(x, adaptpool.Spec("max", 1, regions=[kind([])] * 4))
     assert result.output.shape == (0, 1, 1, 1)
+
+
+def test_any_input_may_give_bfloat16_if_numpy_has_that_type(pooler, monkeypatch):
+    x = np.uint8([1, 2])
+    for _ in range(2):  # The second call may run a job that was kept.
+        y = pooler.adaptive_avg_pool1d(x, 1, output_dtype="bfloat16")
+        np.testing.assert_array_equal(y, np.array([1.5], ml_dtypes.bfloat16), strict=True)
+    monkeypatch.delitem(sys.modules, "ml_dtypes")
+    with pytest.raises(adaptpool.InvalidArgumentError, match="import ml_dtypes"):
+        pooler.adaptive_avg_pool1d(x, 1, output_dtype="bfloat16")
