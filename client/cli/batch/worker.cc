@@ -169,18 +169,15 @@ class Worker {
       if (tensor->file && absl::IsResourceExhausted(outcome.status())) {
         // As a tensor it can go in parts, and its Fortran order is undone here.
         outcome = PoolByStream(*file, *tensor);
-      } else if (tensor->file && outcome.ok()) {
-        if (absl::Status status = CheckAsPlanned(*tensor, *outcome); !status.ok())
-          outcome = std::move(status);
       }
       Settle(*file, *tensor, std::move(outcome));
     }
     queue_.clear();
   }
 
-  // Adds the levels of a pyramid that are made from the one before.
-  BatchOutcome AddLevels(const OpenFile& file, const TensorTask& tensor,
-                         std::vector<Result> levels) {
+  // Adds the levels of a pyramid that are made from the one before, and only then checks them all.
+  BatchOutcome CompleteResults(const OpenFile& file, const TensorTask& tensor,
+                               std::vector<Result> levels) {
     while (levels.size() < batch_.settings.specs.size()) {
       const TensorView last = levels.back().output.view();
       const auto read = [&](int64_t offset, std::span<std::byte> out) {
@@ -192,11 +189,12 @@ class Worker {
           batch_.backend.PoolFrom({last.info, read}, file.task.SpecsOf(tensor), LogName(file)));
       levels.push_back(std::move(next.front()));
     }
+    if (tensor.file) ADAPTPOOL_RETURN_IF_ERROR(CheckAsPlanned(tensor, levels));
     return levels;
   }
 
   void Settle(OpenFile& file, TensorTask& tensor, BatchOutcome outcome) {
-    if (outcome.ok()) outcome = AddLevels(file, tensor, *std::move(outcome));
+    if (outcome.ok()) outcome = CompleteResults(file, tensor, *std::move(outcome));
     if (outcome.ok()) {
       tensor.results = *std::move(outcome);
       return;
