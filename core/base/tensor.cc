@@ -1,5 +1,6 @@
 #include "adaptpool/tensor.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -8,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "adaptpool/status_macros.h"
+#include "core/base/arithmetic.h"
 
 namespace adaptpool {
 
@@ -43,6 +45,17 @@ absl::Status CheckByteSize(const TensorInfo& info, size_t bytes, const char* fie
   return absl::InvalidArgumentError(absl::StrCat(field, ".data has ", bytes, " bytes, but ",
                                                  DTypeName(info.dtype), " ",
                                                  FormatShape(info.shape), " takes ", expected));
+}
+
+std::vector<int64_t> DenseStrides(const TensorInfo& info, std::span<const int> order) {
+  std::vector<int64_t> strides(info.shape.size());
+  int64_t stride = SizeOf(info.dtype);
+  for (size_t i = strides.size(); i-- > 0;) {
+    const size_t axis = order.empty() ? i : order[i];
+    strides[axis] = stride;
+    stride = internal::SaturatingMul(stride, std::max<int64_t>(info.shape[axis], 1));
+  }
+  return strides;
 }
 
 std::string FormatShape(std::span<const int64_t> shape) {

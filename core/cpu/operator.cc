@@ -178,7 +178,7 @@ absl::StatusOr<Operator> Operator::Create(std::span<const Plan> plans) {
   return internal::CatchOutOfMemory([&]() -> absl::StatusOr<Operator> {
     return Operator(std::make_shared<internal::OperatorState>(
         plans, plans, internal::RowMajor(input),
-        internal::StridedReader(SizeOf(input.dtype), input.shape, internal::DenseStrides(input))));
+        internal::StridedReader(SizeOf(input.dtype), input.shape, DenseStrides(input))));
   });
 }
 

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <tuple>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "adaptpool/result_fields.h"
 #include "core/plan/selection.h"
 
 namespace adaptpool::internal {
@@ -50,14 +50,14 @@ absl::Status PreparedPlans::CheckOutputs(std::span<const OutputBuffers> outputs)
   }
   for (size_t i = 0; i < size(); ++i) {
     const PlanState& plan = plans_[i].state();
-    for (const auto& [name, bytes, expected] :
-         {std::tuple("output", outputs[i].output, plan.output_bytes),
-          std::tuple("indices", outputs[i].indices, plan.index_bytes),
-          std::tuple("counts", outputs[i].counts, plan.count_bytes)}) {
-      if (std::ssize(bytes) == expected) continue;
-      return absl::InvalidArgumentError(absl::StrCat("outputs[", i, "].", name, " has ",
-                                                     bytes.size(), " bytes, but the plan writes ",
-                                                     expected));
+    const int64_t sizes[] = {plan.output_bytes, plan.index_bytes, plan.count_bytes};
+    static_assert(std::size(sizes) == std::size(kResultFields));
+    for (const int64_t* expected = sizes; const ResultField& field : kResultFields) {
+      const int64_t bytes = std::ssize(outputs[i].*field.buffer);
+      if (bytes != *expected)
+        return Invalid("outputs[", i, "].", field.name, " has ", bytes,
+                       " bytes, but the plan writes ", *expected);
+      ++expected;
     }
   }
   return absl::OkStatus();

@@ -72,7 +72,7 @@ absl::StatusOr<DType> ChooseOutput(DType input, const Spec& spec, bool has_facto
 }
 
 // No window has more.
-double MostCells(const Spec& spec, std::span<const Windows> pooled) {
+double CellsOfWidest(const Spec& spec, std::span<const Windows> pooled) {
   double cells = 1;
   for (size_t axis = 0; axis < pooled.size(); ++axis) {
     // A shorter axis may have wider windows.
@@ -126,7 +126,7 @@ absl::StatusOr<Summing> Summing::Create(const TensorInfo& input, const Spec& spe
   if (!Adds(spec.reduction) || IsFloat(summing.output)) return summing;
   if (!averages) summing.lanes = DType::kInt64;
   if (averages && !summing.has_factors())
-    summing.lanes = ExactLanes(input.dtype, MostCells(spec, pooled));
+    summing.lanes = ExactLanes(input.dtype, CellsOfWidest(spec, pooled));
   summing.avoided = spec.ignore.value_or(NAN);
   return summing;
 }

@@ -29,16 +29,6 @@ void CopyElements(const std::byte* from, int64_t stride, int64_t count, bool swa
 
 }  // namespace
 
-std::vector<int64_t> DenseStrides(const TensorInfo& info) {
-  std::vector<int64_t> strides(info.shape.size());
-  int64_t stride = SizeOf(info.dtype);
-  for (size_t axis = strides.size(); axis-- > 0;) {
-    strides[axis] = stride;
-    stride = SaturatingMul(stride, info.shape[axis]);
-  }
-  return strides;
-}
-
 StridedReader::StridedReader(int64_t element_bytes, std::span<const int64_t> shape,
                              std::span<const int64_t> strides, bool big_endian)
     : element_bytes_(element_bytes),

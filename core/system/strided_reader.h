@@ -18,9 +18,6 @@ std::vector<T> Permuted(const std::vector<T>& entries, std::span<const int> orde
   return permuted;
 }
 
-// In bytes.
-std::vector<int64_t> DenseStrides(const TensorInfo& info);
-
 // Reads a tensor that has any strides and byte order as a dense, little-endian one.
 class StridedReader {
  public:

@@ -17,12 +17,16 @@ from tests.bench.timing import measure
 from tests.bench.workloads import load_workloads
 
 
+def forward(functions, work, x):
+    return getattr(functions, f"adaptive_{work.op}_pool{len(work.size)}d")(x, work.output_size)
+
+
 def forward_and_backward(functions, work, x, weights):
-    pool = getattr(functions, f"adaptive_{work.op}_pool{len(work.size)}d")
-    return torch.autograd.grad(pool(x, work.output_size), x, weights)[0]
+    return torch.autograd.grad(forward(functions, work, x), x, weights)[0]
 
 
 def compare_pool(work):
+    """Our speed over PyTorch's, and the time of our backward pass over a fill of its result."""
     x = random_input(work)
     x = (x.movedim(-1, 1) if work.channels_last else x).requires_grad_()
     weights = torch.rand(*x.shape[:2], *work.output_size).to(x.dtype)
@@ -30,7 +34,11 @@ def compare_pool(work):
         weights = weights.movedim(1, -1).contiguous().movedim(-1, 1)
     ours, theirs = (partial(forward_and_backward, f, work, x, weights) for f in (apt.functional, F))
     torch.testing.assert_close(ours(), theirs(), rtol=0.02, atol=1e-6)
-    return report(work.name, ours, theirs)
+    output = forward(apt.functional, work, x)
+    backward = partial(torch.autograd.grad, output, x, weights, retain_graph=True)
+    seconds = measure({"backward": backward, "fill": partial(torch.empty_like(x).fill_, 1)})
+    over_fill = seconds["backward"] / seconds["fill"]
+    return report(work.name, ours, theirs, f"{over_fill:.2f}"), over_fill
 
 
 class PyramidHead(nn.Module):
@@ -57,13 +65,11 @@ def compare_model(name, theirs, x):
     report(f"{name}, training", *steps)
 
 
-def report(name, ours, theirs):
+def report(name, ours, theirs, over_fill=""):
     seconds = measure({"ours": ours, "theirs": theirs})
     speed = seconds["theirs"] / seconds["ours"]
-    print(
-        f"| {name} | {seconds['ours'] * 1e3:.2f} | {seconds['theirs'] * 1e3:.2f} | {speed:.2f} |",
-        flush=True,
-    )
+    times = " | ".join(f"{each * 1e3:.2f}" for each in seconds.values())
+    print(f"| {name} | {times} | {speed:.2f} | {over_fill} |", flush=True)
     return speed
 
 
@@ -73,16 +79,17 @@ def main():
     names = parser.parse_args().names
     torch.manual_seed(0)
 
-    print(f"| on {torch.get_num_threads()} threads | adaptpool ms | PyTorch ms | speed |")
-    print("| --- | --- | --- | --- |")
+    threads = torch.get_num_threads()
+    print(f"| on {threads} threads | adaptpool ms | PyTorch ms | speed | backward over a fill |")
+    print("| --- | --- | --- | --- | --- |")
     if not names or "models" in names:
         compare_model("ResNet-18", torchvision.models.resnet18(), torch.randn(2, 3, 224, 224))
         compare_model("pyramid head", PyramidHead(), torch.randn(2, 128, 60, 60))
     floats = [work for work in load_workloads() if "float" in work.dtype]
-    speeds = [compare_pool(work) for work in floats if not names or work.name in names]
-    if speeds:
-        mean = statistics.geometric_mean(speeds)
-        print(f"\nForward and backward, geometric mean of {len(speeds)} jobs: {mean:.2f} times")
+    rows = [compare_pool(work) for work in floats if not names or work.name in names]
+    if rows:
+        speed, over_fill = map(statistics.geometric_mean, zip(*rows, strict=True))
+        print(f"| **geometric mean of {len(rows)} jobs** | | | {speed:.2f} | {over_fill:.2f} |")
 
 
 if __name__ == "__main__":

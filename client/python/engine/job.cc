@@ -26,22 +26,15 @@ namespace {
 
 namespace nb = nanobind;
 
-// In units of `step`, for a dense tensor with its axes in `order`.
-std::vector<int64_t> StridesInOrder(std::span<const int64_t> shape, std::span<const int> order,
-                                    int64_t step) {
-  std::vector<int64_t> strides(shape.size());
-  for (size_t i = order.size(); i-- > 0; step *= std::max<int64_t>(shape[order[i]], 1))
-    strides[order[i]] = step;
-  return strides;
-}
-
 nb::object TensorMaker(const TensorInfo& info, std::span<const int> order) {
   const int64_t size = ValueOrRaise(ByteSize(info, "result"));
   const nb::object allocate = size < kReusedBytes ? nb::none() : nb::cpp_function([size] {
     return NewArray({DType::kUInt8, {size}}, std::array<int64_t, 1>{1});
   });
+  // PyTorch counts strides in elements, as those of bytes are.
   return PyTorch::Get()->tensors.attr("maker")(DTypeName(info.dtype), info.shape,
-                                               StridesInOrder(info.shape, order, 1), allocate);
+                                               DenseStrides({DType::kUInt8, info.shape}, order),
+                                               allocate);
 }
 
 std::span<const std::byte> MaskBytes(const ArrayView* mask) {
@@ -86,8 +79,7 @@ Job::Job(std::string_view dtype, std::vector<int64_t> shape, Storage storage, co
 
 Job::Output Job::OutputFor(const TensorInfo& info, bool is_tensor) const {
   const std::span<const int> order = operator_.axis_order();
-  return {info, StridesInOrder(info.shape, order, SizeOf(info.dtype)),
-          is_tensor ? TensorMaker(info, order) : nb::object()};
+  return {info, DenseStrides(info, order), is_tensor ? TensorMaker(info, order) : nb::object()};
 }
 
 nb::object Job::Output::Make(std::span<std::byte>& bytes) const {

@@ -54,6 +54,10 @@ absl::StatusOr<int64_t> ByteSize(const TensorInfo& info, const char* field = "in
 // INVALID_ARGUMENT unless `info` is valid and describes exactly `bytes` bytes.
 absl::Status CheckByteSize(const TensorInfo& info, size_t bytes, const char* field = "input");
 
+// The strides in bytes of a dense tensor whose axes lie in `order`, from the outermost on. Without
+// one it is row-major.
+std::vector<int64_t> DenseStrides(const TensorInfo& info, std::span<const int> order = {});
+
 // A shape as messages print it: "[1,64,8,9]".
 std::string FormatShape(std::span<const int64_t> shape);
 

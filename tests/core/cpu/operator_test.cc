@@ -163,12 +163,16 @@ TEST_P(KernelChoice, RandomJobsReachEveryKernel) {
     const RandomJob job = generator_.AnyJob(12'000);
     all += Operator::Create(job.input.info, {&job.spec, 1})->Describe();
   }
+  const Spec overview = {.reduction = Reduction::kAvg, .kernel = {2, 2}};
+  all += Operator::Create({DType::kUInt8, {2, 128}}, {&overview, 1})->Describe();
   std::vector<std::string> kernels = {": reduce_rows;", "reduce_kept_rows", "then reduce_rows",
                                       "sliding",        "sorted in lanes",  "selected one by one"};
+  kernels.emplace_back("reduce_weighed_rows");
   // With one lane, any number of channels fills a vector.
   if (GetParam() != HWY_SCALAR) {
-    kernels.insert(kernels.end(), {"wide_windows", "narrow_permute", "narrow_gather",
-                                   "narrow_transposed", "ranked lanes", "compact lanes"});
+    kernels.insert(kernels.end(),
+                   {"wide_windows", "narrow_permute", "narrow_gather", "narrow_transposed",
+                    "ranked lanes", "compact lanes", "halving"});
   }
   for (const std::string& kernel : kernels)
     EXPECT_NE(all.find(kernel), std::string::npos) << kernel;

@@ -513,6 +513,28 @@ TEST_P(EngineProperty, OutputsTooLargeForTheCachesAreTheSameBytes) {
   }
 }
 
+// Each window is one cell short of a tie, or on it, and as large as its kind of lane allows or
+// larger.
+TEST_P(EngineProperty, RoundedMeansOfLargeWindowsAreExact) {
+  const auto expect = [&]<typename T>(DType dtype, T most, int64_t cells) {
+    std::vector<T> values(3 * cells, most);
+    for (int64_t i = 0; i < 3; ++i) std::fill_n(&values[i * cells], cells / 2 + i - 1, most - 1);
+    const Result means =
+        Pool({{dtype, {3, cells}}, std::as_bytes(std::span(values))},
+             {.reduction = Reduction::kAvg, .output_size = {1}, .output_dtype = dtype})
+            .value();
+    const std::vector<T> expected = {most, static_cast<T>(most - 1), static_cast<T>(most - 1)};
+    EXPECT_TRUE(std::ranges::equal(means.output.values<T>(), expected))
+        << DTypeName(dtype) << " " << cells;
+  };
+  for (const int64_t cells : {2, 128, 130, 32'768, 70'000, 1 << 20, 3'000'000}) {
+    expect(DType::kUInt8, uint8_t{UINT8_MAX}, cells);
+    expect(DType::kUInt16, uint16_t{UINT16_MAX}, cells);
+    expect(DType::kUInt32, uint32_t{UINT32_MAX}, cells);
+    if (cells < 100'000) expect(DType::kUInt64, uint64_t{UINT64_MAX}, cells);
+  }
+}
+
 // Both passes may add bytes in 16 bits.
 TEST_P(EngineProperty, SumsOfBytesDoNotWrap) {
   for (const auto& [rows, width] :

@@ -121,6 +121,48 @@ TEST(Plan, RefusesTwoKindsOfWindow) {
               StartsWith("specs[0].spatial_scale is 0.5"));
 }
 
+TEST(Plan, RefusesASumThatWouldCountCellsTwiceUnlessItChooses) {
+  Spec spec{.reduction = Reduction::kSum, .output_size = {4}};
+  EXPECT_THAT(
+      Refusal({9}, spec),
+      StartsWith("specs[0].output_size[0] is 4, which does not divide 9, so sum needs a choice"));
+  EXPECT_TRUE(Plan::Create({DType::kFloat32, {8}}, spec).ok());
+  spec.lengths = {{8, 7}};
+  EXPECT_THAT(Refusal({2, 8}, spec), ::testing::HasSubstr("does not divide 7"));
+  spec.windows = WindowRule::kOverlap;
+  EXPECT_TRUE(Plan::Create({DType::kFloat32, {2, 8}}, spec).ok());
+}
+
+TEST(Plan, RefusesAnOutputDTypeOrWindowsThatDoNotApply) {
+  EXPECT_EQ(Refusal({8}, {.output_size = {2}, .output_dtype = DType::kFloat64}),
+            "specs[0].output_dtype is set, but it goes only with avg and sum");
+  EXPECT_THAT(
+      Refusal({8}, {.reduction = Reduction::kAvg, .kernel = {2}, .windows = WindowRule::kArea}),
+      StartsWith("specs[0].windows is set, but it goes only with an adaptive pool"));
+  Spec spec{.reduction = Reduction::kAvg, .output_size = {3}, .output_dtype = DType::kInt64};
+  EXPECT_THAT(Refusal({8}, spec),
+              StartsWith("specs[0].output_dtype is int64, but for an avg of float32"));
+  EXPECT_FALSE(Plan::Create({DType::kInt32, {8}}, spec).ok());
+  EXPECT_TRUE(Plan::Create({DType::kInt64, {8}}, spec).ok());
+  spec.windows = WindowRule::kArea;
+  EXPECT_THAT(Plan::Create({DType::kInt64, {8}}, spec).status().message(),
+              ::testing::EndsWith("use float64"));
+}
+
+TEST(Plan, RefusesBadWeights) {
+  const auto refusal = [](std::vector<float> weights) {
+    const TensorView tensor = {{DType::kFloat32, {std::ssize(weights)}},
+                               std::as_bytes(std::span(weights))};
+    return Refusal({2, 3},
+                   {.reduction = Reduction::kAvg, .output_size = {1}, .weights = Weights{tensor}});
+  };
+  EXPECT_EQ(refusal({1, -2, -0.0F}),
+            "specs[0].weights holds -2; each must be finite and at least 0");
+  EXPECT_THAT(refusal({INFINITY}), StartsWith("specs[0].weights holds inf"));
+  EXPECT_THAT(refusal({1, NAN, 1}), StartsWith("specs[0].weights holds nan"));
+  EXPECT_THAT(refusal({1, 1}), ::testing::EndsWith("[3] or [2,3], in which any axis may be 1"));
+}
+
 TEST(Plan, RefusesBadLengths) {
   EXPECT_THAT(Refusal({2, 5}, {.output_size = {1}, .lengths = {{5, -1}}}),
               StartsWith("specs[0].lengths[1] is -1; it must be from 0 to 5"));
