@@ -1,6 +1,7 @@
 """A chunked raster with NaN, against xarray's coarsen().mean() on Dask's threaded scheduler."""
 
 import argparse
+import math
 import statistics
 import tempfile
 import time
@@ -58,8 +59,9 @@ def check(means, raster, size):
     for i in (size - 1, raster.chunks[0][0] * size // SIDE):
         cells, start, end = np.arange(SIDE), i * SIDE / size, (i + 1) * SIDE / size
         shares = xarray.DataArray(np.minimum(cells + 1, end) - np.maximum(cells, start), dims="x")
-        window = np.flatnonzero(shares > 0)
-        weights = shares[window] * shares[window].rename(x="y")
+        window = slice(math.floor(start), math.ceil(end))
+        shares = shares[window].chunk(2048)
+        weights = shares * shares.rename(x="y")
         exact = raster[window, window].astype(np.float64).weighted(weights).mean()
         np.testing.assert_allclose(means[i, i], exact, rtol=32 * 2.0**-23)
 

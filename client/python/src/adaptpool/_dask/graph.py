@@ -90,8 +90,9 @@ class Graph:
         """A task that gives the results of one run of each axis."""
         job, pieces = self._job, list(itertools.product(*(run.parts for run in box)))
         windows = [box[axis].windows for axis in job.axes]
-        if len(pieces) == 1 and not (any(job.padding) or job.by_area):
-            return self._apply(partial(job.pool, windows), pieces[0], self._visits)
+        if len(pieces) == 1:
+            step = job.pool_in_one_part if any(job.padding) or job.by_area else job.pool
+            return self._apply(partial(step, windows), pieces[0], self._visits)
         # If large windows overlap, all of a chunk's parts together could outgrow it many times.
         tasks = [self._apply(partial(job.pool_part, windows), piece, {}) for piece in pieces]
         while len(tasks) > _MERGED_AT_ONCE:

@@ -90,15 +90,17 @@ class Job:
         if not self.by_area:
             return self._totals(windows, origin, arrays)
         by_axis = zip(self.axes, windows, strict=True)
-        spans, *shared = zip(
-            *(w.shares(origin[a], arrays[0].shape[a]) for a, w in by_axis), strict=True
-        )
-        part = self._totals(list(spans), origin, arrays)
+        divided = [own.shares(origin[axis], arrays[0].shape[axis]) for axis, own in by_axis]
+        part = self._totals([spans for spans, _, _ in divided], origin, arrays)
         totals, weights, counts = part[0], part[1], part[-1]
-        for axis, own, shares in zip(self.axes, *shared, strict=True):
+        for axis, (_, own, shares) in zip(self.axes, divided, strict=True):
             totals, weights = (_add_up(each, axis, own, shares) for each in (totals, weights))
             counts = _add_up(counts, axis, own, shares > 0)
         return [totals, weights, counts]
+
+    def pool_in_one_part(self, windows: list[Any], origin: list[int], arrays: Arrays) -> Arrays:
+        """For whole windows that spans cannot describe: those by area, or that count padding."""
+        return self.finish(windows, self.pool_part(windows, origin, arrays))
 
     def _pool_as(self, windows: list[Any], origin: list[int], arrays: Arrays, **own: Any) -> Arrays:
         spec = replace(self.spec, return_counts=True, min_count=None, **own)
@@ -114,7 +116,9 @@ class Job:
                 laps = (pool(arrays, reduction="sum", output_dtype="float64")[0] - totals) / 2**64
                 totals = totals.astype(object) + (laps.round().astype(int).astype(object) << 64)
             return [np.where(counts > 0, totals, 0), counts]
-        values, *rest = pool(arrays, output_dtype="float64")
+        # A mean is quicker in float32, where that has the range and the digits.
+        is_narrow = is_avg and not is_wide and self.dtype == np.float32
+        values, *rest = pool(arrays, output_dtype="float32" if is_narrow else "float64")
         values = np.where(rest[0] > 0, values, 0).astype(np.longdouble if is_wide else float)
         if is_avg and "weights" in self.sides:
             ignored = _held(self.spec.ignore, cells.dtype)
