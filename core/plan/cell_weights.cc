@@ -1,13 +1,14 @@
 #include "core/plan/cell_weights.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -18,17 +19,29 @@
 namespace adaptpool::internal {
 namespace {
 
-// Floats of at least 0 order as their bits do, and any other comes after them. A loop over bits
-// runs in SIMD.
-template <typename Float, typename Bits>
-double LargestOrWrong(std::span<const std::byte> weights) {
-  Bits most = 0;
-  for (size_t at = 0; at < weights.size(); at += sizeof(Bits)) {
-    Bits bits = 0;
-    std::memcpy(&bits, weights.data() + at, sizeof(bits));
-    most = std::max(most, bits == std::bit_cast<Bits>(Float{-0.0}) ? 0 : bits);
-  }
-  return std::bit_cast<Float>(most);
+template <typename Float>
+absl::StatusOr<double> CheckAndScale(std::span<const std::byte> weights) {
+  const auto for_each = [&](auto visit) {
+    for (size_t at = 0; at < weights.size(); at += sizeof(Float)) {
+      Float weight = 0;
+      std::memcpy(&weight, weights.data() + at, sizeof(weight));
+      visit(weight);
+    }
+  };
+  // Most need no scale, which a loop in SIMD can tell.
+  std::conditional_t<sizeof(Float) == 4, int32_t, int64_t> seen = 0;
+  for_each([&](Float weight) {
+    seen |= (weight >= 0 ? 0 : 2) | (weight <= 0x1p20F ? 0 : 2) | (weight >= 0x1p-100F ? 1 : 0);
+  });
+  if (seen == 1) return 1;
+  double largest = 0;
+  std::optional<double> wrong;
+  for_each([&](double weight) {
+    if (!wrong && (weight < 0 || !std::isfinite(weight))) wrong = weight;
+    largest = std::max(largest, weight);
+  });
+  if (wrong) return Invalid("weights holds ", *wrong, "; each must be finite and at least 0");
+  return std::ldexp(1, -std::clamp(std::ilogb(largest), -1000, 1010));
 }
 
 Weights Widened(const TensorView& weights) {
@@ -58,13 +71,9 @@ absl::StatusOr<CellWeights> CellWeights::Create(const TensorInfo& input, const W
   }
   ADAPTPOOL_RETURN_IF_ERROR(CheckByteSize(info, given.tensor.data.size(), "weights"));
   const auto [tensor, owner] = SizeOf(info.dtype) == 2 ? Widened(given.tensor) : given;
-  const double largest = tensor.info.dtype == DType::kFloat32
-                             ? LargestOrWrong<float, uint32_t>(tensor.data)
-                             : LargestOrWrong<double, uint64_t>(tensor.data);
-  if (largest < 0 || !std::isfinite(largest)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("weights holds ", largest, "; each must be finite and at least 0"));
-  }
+  ADAPTPOOL_ASSIGN_OR_RETURN(const double scale, tensor.info.dtype == DType::kFloat32
+                                                     ? CheckAndScale<float>(tensor.data)
+                                                     : CheckAndScale<double>(tensor.data));
 
   TensorInfo spread = tensor.info;
   if (spread.shape.size() < input.shape.size()) {
@@ -80,17 +89,12 @@ absl::StatusOr<CellWeights> CellWeights::Create(const TensorInfo& input, const W
     shared &= spread.shape[axis] == 1;
     if (shared) run *= input.shape[axis];
   }
-  const bool ordinary = largest == 0 || (largest >= 0x1p-200 && largest <= 0x1p20);
-  return CellWeights{
-      spread.dtype, tensor.data,
-      owner,        StridedReader(SizeOf(spread.dtype), input.shape, strides),
-      run,          ordinary ? 1 : std::ldexp(1, -std::clamp(std::ilogb(largest), -1000, 1010))};
+  const StridedReader reader(SizeOf(spread.dtype), input.shape, strides);
+  return CellWeights{spread.dtype, tensor.data, owner, reader, run, scale};
 }
 
 double CellWeights::At(int64_t element) const {
-  std::byte weight[sizeof(double)];
-  reader.Read(bytes, element * SizeOf(dtype), std::span(weight).first(SizeOf(dtype)));
-  return LoadAsDouble(dtype, weight);
+  return LoadAsDouble(dtype, bytes.data() + reader.OffsetOf(element));
 }
 
 }  // namespace adaptpool::internal

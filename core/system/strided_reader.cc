@@ -61,6 +61,13 @@ bool StridedReader::is_dense() const {
   return axes_.size() == 1 && axes_[0].stride == element_bytes_ && !swaps_;
 }
 
+int64_t StridedReader::OffsetOf(int64_t element) const {
+  int64_t offset = origin_;
+  for (size_t i = 0; i + 1 < axes_.size(); element /= axes_[i++].length)
+    offset += element % axes_[i].length * axes_[i].stride;
+  return offset + element * axes_.back().stride;
+}
+
 void StridedReader::Read(std::span<const std::byte> memory, int64_t first,
                          std::span<std::byte> to) const {
   const auto copy = element_bytes_ == 1   ? CopyElements<uint8_t>
@@ -68,12 +75,10 @@ void StridedReader::Read(std::span<const std::byte> memory, int64_t first,
                     : element_bytes_ == 4 ? CopyElements<uint32_t>
                                           : CopyElements<uint64_t>;
   std::array<int64_t, kMaxRank> point = {};
-  int64_t offset = origin_;
   first /= element_bytes_;
-  for (size_t i = 0; i < axes_.size(); first /= axes_[i++].length) {
+  int64_t offset = OffsetOf(first);
+  for (size_t i = 0; i < axes_.size(); first /= axes_[i++].length)
     point[i] = first % axes_[i].length;
-    offset += point[i] * axes_[i].stride;
-  }
   std::byte* next = to.data();
   for (int64_t left = std::ssize(to) / element_bytes_; left > 0;) {
     const int64_t count = std::min(axes_[0].length - point[0], left);

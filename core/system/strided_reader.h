@@ -30,6 +30,9 @@ class StridedReader {
   int64_t extent() const { return extent_; }
   int64_t origin() const { return origin_; }
 
+  // Where in those an element of the dense tensor lies.
+  int64_t OffsetOf(int64_t element) const;
+
   // Fills `to` with the dense tensor's bytes from `first` on. Both count whole elements.
   void Read(std::span<const std::byte> memory, int64_t first, std::span<std::byte> to) const;
 

@@ -97,21 +97,32 @@ struct RoundedOutput {
   }
 };
 
+template <typename Integer, typename Wide>
+HWY_INLINE Integer ExactMean(Wide sum, Wide divisor, long double avoided) {
+  const Wide rest = sum % divisor;
+  const Wide floor = sum / divisor - (rest < 0 ? 1 : 0);
+  const bool up = 2 * (rest < 0 ? rest + divisor : rest) + (floor & 1) > divisor;
+  const auto mean = static_cast<Integer>(floor + (up ? 1 : 0));
+  return mean == avoided ? static_cast<Integer>(floor + (up ? 0 : 1)) : mean;
+}
+
 template <typename Integer>
 void StoreExactMeans(const StoreArgs& args) {
   __extension__ using Wide = __int128;
   for (int64_t i = 0; i < args.count; ++i) {
     const int64_t wrapped = reinterpret_cast<const int64_t*>(args.lanes)[i];
     const double rough = reinterpret_cast<const double*>(args.extra_sums)[i];
-    const int64_t wraps = std::llrint((rough - static_cast<double>(wrapped)) * 0x1p-64);
-    const Wide sum = wraps * (Wide{1} << 64) + wrapped;
     // A window with no cell is written over, and counted padding may be of any size.
-    const auto divisor = static_cast<Wide>(
-        std::clamp(reinterpret_cast<const double*>(args.column_sizes)[i], 1.0, 0x1p120));
-    const Wide floor = sum / divisor - (sum % divisor < 0 ? 1 : 0);
-    const bool up = 2 * (sum - floor * divisor) + (floor & 1) > divisor;
-    auto mean = static_cast<Integer>(floor + (up ? 1 : 0));
-    if (mean == args.avoided) mean = static_cast<Integer>(floor + (up ? 0 : 1));
+    const double divisor =
+        std::clamp(reinterpret_cast<const double*>(args.column_sizes)[i], 1.0, 0x1p120);
+    Integer mean = 0;
+    if (std::abs(rough) < 0x1p61 && divisor < 0x1p61) {
+      mean = ExactMean<Integer>(wrapped, static_cast<int64_t>(divisor), args.avoided);
+    } else {
+      const int64_t wraps = std::llrint((rough - static_cast<double>(wrapped)) * 0x1p-64);
+      mean = ExactMean<Integer>(wraps * (Wide{1} << 64) + wrapped, static_cast<Wide>(divisor),
+                                args.avoided);
+    }
     std::memcpy(args.out.bytes + i * sizeof(mean), &mean, sizeof(mean));
   }
 }
@@ -142,7 +153,8 @@ void TakeEdges(const Edges& in_memory, std::byte* row, std::byte* sums) {
     }
     StoreBytes(hn::Add(parts[0], parts[1]), d, sums + i * kBytes<T>);
   }
-  for (int64_t at = 0; at < edges.columns * kBytes<T>; at += kVectorBytes<T>)
+  for (int64_t at = 0; edges.inside != nullptr && at < edges.columns * kBytes<T>;
+       at += kVectorBytes<T>)
     StoreBytes(hn::And(LoadBytes(d, row + at), LoadBytes(d, edges.inside + at)), d, row + at);
 }
 

@@ -19,7 +19,8 @@ struct Edges {
   // lanes.
   const int32_t* offsets[2] = {};
   const std::byte* shares[2] = {};
-  // For each column a lane, of zeros if it is an edge, and else of ones.
+  // For each column a lane, of zeros if it is an edge, and else of ones. Null if the edges are all
+  // there is, and no second pass is needed.
   const std::byte* inside = nullptr;
   double whole_share = 1;
 };

@@ -17,12 +17,15 @@ int64_t ReduceMadeRows(const SecondPass& second, const Kernels& kernels, const S
                        const Edges& edges, Range rows, Partials out) {
   const SummingKernels& summing = second.ref.plan.summing;
   const int64_t shared_rows = edges.results > 0 ? rows.size() : 0;
-  const int64_t sums_bytes = kernels.WholeVectors(edges.results) * kernels.lane_bytes;
-  std::byte* const sums = second.first.memory().edge_sums.Reserve(shared_rows * sums_bytes);
+  const int64_t sums_bytes = second.result_bytes;
+  std::byte* const sums = edges.inside == nullptr
+                              ? out.values
+                              : second.first.memory().edge_sums.Reserve(shared_rows * sums_bytes);
   for (int64_t row = 0; row < shared_rows; ++row) {
     summing.take_edges(edges, const_cast<std::byte*>(from.source.values) + row * from.row_bytes,
                        sums + row * sums_bytes);
   }
+  if (shared_rows > 0 && edges.inside == nullptr) return sums_bytes;
   const SecondPass pass = {second.ref,   second.tables,       kernels, second.choice,
                            second.first, second.result_bytes, &from,   rows.begin};
   const int64_t pitch = pass.Reduce(rows, out);

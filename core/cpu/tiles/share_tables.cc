@@ -64,7 +64,6 @@ void ShareTables::ListEdges(const TileRef& ref, Range block, const AxisWindows& 
             .whole_share = windows.WholeShare()};
   std::byte* const inside = inside_.Reserve(edges_.columns * sizeof(Lane));
   std::memset(inside, 0xFF, edges_.columns * sizeof(Lane));
-  edges_.inside = inside;
   for (int side = 0; side < 2; ++side) {
     int32_t* offset = offsets_[side].Reserve(edges_.results);
     auto* share = reinterpret_cast<Lane*>(shares_[side].Reserve(edges_.results * sizeof(Lane)));
@@ -72,6 +71,7 @@ void ShareTables::ListEdges(const TileRef& ref, Range block, const AxisWindows& 
     edges_.shares[side] = shares_[side].data();
     for (int64_t i = 0; i < count; ++i) {
       const int64_t position = side == 0 ? starts[i] : ends[i] - 1;
+      if (ends[i] - starts[i] > 2 || ref.plan.counts_cells) edges_.inside = inside;
       const bool repeats = side == 1 && position == starts[i];
       for (int64_t column = position * channels; column < (position + 1) * channels; ++column) {
         *offset++ = static_cast<int32_t>(column);
