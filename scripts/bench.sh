@@ -7,7 +7,7 @@ while (($#)) && [[ $1 != -* ]]; do
   suites+=("$1")
   shift
 done
-((${#suites[@]})) || suites=(engine everyday masks_and_dilation training wire shared_memory idle files rasters pyramids clients)
+((${#suites[@]})) || suites=(engine everyday masks_and_dilation training wire shared_memory idle files rasters pyramids clients triton)
 
 configure "$BUILD" -DADAPTPOOL_BUILD_BENCH=ON
 build "$BUILD" adaptpool adaptpool-server tests/bench/all
@@ -17,6 +17,7 @@ for suite in "${suites[@]}"; do
   say "bench $suite"
   (
     [[ $suite != pyramids ]] || use_environment images # It has the same Python.
+    [[ $suite != triton ]] || use_environment pytriton
     python -m "tests.bench.$suite" "$@"
   )
 done

@@ -33,7 +33,8 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
         backend_(call.backend_),
         job_(job),
         planning_(planning),
-        steps_(std::move(steps)) {}
+        steps_(std::move(steps)),
+        held_bytes_(call.record_.received_bytes) {}
 
   static absl::Status Start(Call& call, const std::shared_ptr<FileReader>& self) {
     for (const auto& [item, file] : self->job_.files()) {
@@ -109,8 +110,9 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
     // The job's share takes the place of the header's, since it may need all of the budget.
     header_reservation_ = {};
     ADAPTPOOL_RETURN_IF_ERROR(steps_.reserve(header_bytes_ + reading_bytes_));
-    reserved_bytes_ = job_.reserved_bytes();
-    return place_->Hold(*reserved_bytes_);
+    has_reserved_ = true;
+    held_bytes_ = job_.reserved_bytes();
+    return place_->Hold(held_bytes_);
   }
 
   // A file fails alone, unless the server is busy. A call that has ended takes no further step.
@@ -191,7 +193,7 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
   absl::Status Enter(Source& source) {
     if (place_ && &place_->source() == &source) return absl::OkStatus();
     ADAPTPOOL_ASSIGN_OR_RETURN(place_, source.Enter());
-    return place_->Hold(reserved_bytes_.value_or(0));
+    return place_->Hold(held_bytes_);
   }
 
   // `job_` and `steps_` may be used only while the call is alive, as it is in here.
@@ -219,7 +221,7 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
   absl::Status AllowMemory(int64_t bytes) override {
     if (bytes > Admission::kSmallJobBytes) {
       ADAPTPOOL_RETURN_IF_ERROR(CheckFits(bytes, "its list of members"));
-      if (!reserved_bytes_) {
+      if (!has_reserved_) {
         ADAPTPOOL_ASSIGN_OR_RETURN(header_reservation_, backend_.admission.Reserve(bytes));
       }
     }
@@ -244,8 +246,10 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
   int64_t header_bytes_ = 0;
   int64_t reading_bytes_ = 0;
   int64_t chunk_bytes_ = 0;
-  Lease header_reservation_;               // For the open file, until the job has its own.
-  std::optional<int64_t> reserved_bytes_;  // By the job, once it has.
+
+  Lease header_reservation_;  // For the open file, until the job has reserved.
+  bool has_reserved_ = false;
+  int64_t held_bytes_;  // Of the budget: the request's, and then the job's.
 
   std::unique_ptr<Source::Place> place_;
   std::optional<SourceFile> file_;

@@ -38,9 +38,10 @@ Source::Place::~Place() {
 }
 
 absl::Status Source::Place::Hold(int64_t bytes) {
-  bytes_ += bytes;
+  const int64_t before = std::exchange(bytes_, bytes);
+  const int64_t of_others = source_.bytes_.fetch_add(bytes - before) - before;
   // The job's own size does not count, or small jobs would keep a large one out.
-  if (source_.bytes_.fetch_add(bytes) < source_.max_bytes_ || bytes == 0) return absl::OkStatus();
+  if (of_others < source_.max_bytes_) return absl::OkStatus();
   return source_.BusyError("hold its share of --memory-budget");
 }
 

@@ -34,7 +34,7 @@ class Source {
 
     Source& source() const { return source_; }
 
-    // Says that the thread's job holds this much of the budget. UNAVAILABLE if the others in the
+    // Says that the thread's call now holds this much of the budget. UNAVAILABLE if the others in the
     // source already hold its share.
     absl::Status Hold(int64_t bytes);
 

@@ -20,6 +20,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+import adaptpool
+from tests.bench import timing
+from tests.support.observe import WITH_METRICS, memory_mib, scrape, wait_until_idle
 from tests.support.server_process import ADAPTPOOL_BIN, BUILD_DIR, ServerProcess
 
 FILES = 2000
@@ -33,13 +36,18 @@ silent = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 start = time.perf_counter()
 child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silent)
 _, status, usage = os.wait4(child, 0)
-print(time.perf_counter() - start, usage.ru_maxrss / 1024)
+print(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 sys.exit(status != 0)
 """
 
 
 def run_command(*arguments):
     """Seconds from start to exit, and the most MiB resident."""
+    return measure_command(*arguments)[:2]
+
+
+def measure_command(*arguments):
+    """The same, and its seconds of CPU."""
     argv = [sys.executable, "-S", "-c", LAUNCHER, ADAPTPOOL_BIN, *arguments]
     done = subprocess.run(argv, capture_output=True, text=True)
     if done.returncode != 0:
@@ -257,10 +265,79 @@ def large_part(work):
     yield measure("a 1 GiB file in Fortran order, resident", make_peaks(work / "f.npy", 4, True), 4)
 
 
+def message_bytes(server):
+    wait_until_idle(server)
+    return sum(value for series, value in scrape(server).items() if "_bytes_total" in series)
+
+
+def source_part(work):
+    inputs, out = make_features(work / "features"), work / "out"
+    source = ("--source", f"data={work}")
+    with ServerProcess(*source, *WITH_METRICS) as server:
+        remote = ("--server", server.address, *source)
+        places = {"local": (), "names": remote, "tensors": remote[:2]}
+        runs = {place: [] for place in places}
+        for _ in range(15):
+            for place, flags in places.items():
+                os.sync()
+                before = message_bytes(server)
+                seconds, _, cpu = measure_command(*STACK, inputs, "-o", out / "all.npy", *flags)
+                runs[place].append((seconds, cpu, message_bytes(server) - before))
+                check_stack(inputs, out)
+                output_bytes = (out / "all.npy").stat().st_size
+                shutil.rmtree(out)
+    local_seconds, local_cpu, _ = np.median(runs.pop("local"), axis=0)
+    for place, results in runs.items():
+        seconds, cpu, sent = np.median(results, axis=0)
+        what = f"2,000 files stacked, sending {place}"
+        for label, ours, local in (("", seconds, local_seconds), (": CPU", cpu, local_cpu)):
+            ratio = f"{ours / local:.2f} times as much"
+            yield Row(what + label, f"{ours:.3f} s", f"in process: {local:.3f} s", ratio)
+        yield Row(
+            f"{what}: messages",
+            f"{sent / 1e6:.1f} MB",
+            f"the outputs: {output_bytes / 1e6:.1f} MB",
+            f"{(sent - output_bytes) / FILES:,.0f} bytes more a file",
+        )
+
+
+def named_part(work):
+    path = work / "one.npy"
+    np.save(path, np.random.default_rng(0).random((2, 2048, 60, 60), np.float32))
+
+    def with_torch(threads):
+        torch.set_num_threads(threads)
+        return torch.nn.functional.adaptive_avg_pool2d(torch.from_numpy(np.load(path)), 6)
+
+    source = ("--source", f"data={work}")
+    with ServerProcess(*source) as server, adaptpool.Client(server.address) as client:
+        by_name = partial(client.adaptive_avg_pool2d, adaptpool.File("data/one.npy"), 6)
+        np.testing.assert_allclose(by_name(), with_torch(1), rtol=1e-5)
+        peers = {n: partial(with_torch, n) for n in (1, len(os.sched_getaffinity(0)))}
+        seconds = timing.measure({"ours": by_name} | peers)
+    ours, peer = seconds.pop("ours"), min(seconds.values())
+    yield Row(
+        "one 59 MB file from Python, by name",
+        f"{ours * 1e3:.1f} ms",
+        f"`np.load` and PyTorch: {peer * 1e3:.1f} ms",
+        f"{peer / ours:.1f} times its speed",
+    )
+
+    large = make_peaks(work / "large.npy", 20, False)
+    with ServerProcess(*source) as server, adaptpool.Client(server.address) as client:
+        peaks = client.adaptive_max_pool2d(adaptpool.File("data/large.npy"), 1)
+        assert peaks.ravel().tolist() == list(range(1, 21))
+        mib = memory_mib(server, "VmHWM")
+    large.unlink()
+    yield Row("a 5 GiB file by name, resident in the server", f"{mib:.0f} MiB")
+
+
 PARTS = {
     "batch": batch_part,
     "scale": scale_part,
     "stack": stack_part,
+    "source": source_part,
+    "named": named_part,
     "start": start_part,
     "large": large_part,
 }
