@@ -20,8 +20,8 @@
 namespace adaptpool::server {
 
 // Reads one call's files on a thread of its own: first every header, so that the job is planned and
-// reserved as a whole, and then each file's elements. It takes a turn on the work queues to pool a
-// chunk, which is then still in its cache, and never reads during one.
+// reserved as a whole, and then each file's elements. It pools each chunk itself, while that is in
+// its cache. For long work it takes a turn on the work queues, but it never reads during one.
 //
 // It keeps its call alive only during those steps. So a call that ends gives back its place and its
 // budget even while this thread hangs, which then holds only its buffers and its place in the
@@ -160,8 +160,11 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
       ADAPTPOOL_RETURN_IF_ERROR(elements->Read(offset, chunk));
       const std::shared_ptr<Call> call = call_.lock();
       if (call == nullptr) return absl::CancelledError();
-      ADAPTPOOL_RETURN_IF_ERROR(Step(SizeClassOf(job_.WorkOfStep(std::ssize(chunk), input.item)),
-                                     [&] { return job_.PoolChunk(input.item, offset, chunk); }));
+      // A short step costs less than the read, which took no turn, and less than waiting for one.
+      SizeClass size_class = SizeClassOf(job_.WorkOfStep(std::ssize(chunk), input.item));
+      if (size_class == SizeClass::kShort) size_class = SizeClass::kInline;
+      ADAPTPOOL_RETURN_IF_ERROR(
+          Step(size_class, [&] { return job_.PoolChunk(input.item, offset, chunk); }));
       offset += std::ssize(chunk);
     } while (offset < elements->size());
     return absl::OkStatus();

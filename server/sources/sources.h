@@ -34,8 +34,8 @@ class Source {
 
     Source& source() const { return source_; }
 
-    // Says that the thread's call now holds this much of the budget. UNAVAILABLE if the others in the
-    // source already hold its share.
+    // Says that the thread's call now holds this much of the budget. UNAVAILABLE if the others in
+    // the source already hold its share.
     absl::Status Hold(int64_t bytes);
 
     // `name` is NAME/path. Whatever is no regular file beneath the folder gets one NOT_FOUND.
