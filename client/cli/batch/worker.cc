@@ -38,7 +38,8 @@ absl::Status CheckAsPlanned(const TensorTask& tensor, std::span<const Result> re
   for (const Result& result : results) {
     for (const Tensor* part : TensorsOf(result)) infos.push_back(part->info);
   }
-  if (infos == tensor.result_infos) return absl::OkStatus();
+  // A pyramid's later levels may be yet to come.
+  if (std::ranges::mismatch(infos, tensor.result_infos).in1 == infos.end()) return absl::OkStatus();
   return absl::FailedPreconditionError("the server's copy differs: it has another dtype or shape");
 }
 
