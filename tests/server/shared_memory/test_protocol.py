@@ -205,3 +205,13 @@ def test_after_a_restart_a_memfd_needs_a_new_token(start_local):
     assert connection.ask(tiny_job(region[:64], region[64:84])).code == jobs.NOT_FOUND
     region.token = connection.attach(region.fd).token
     assert_pools(server.address, connection, region)
+
+
+def test_a_header_that_names_a_file_is_refused_by_name(start_local, tmp_path):
+    connection = MemoryConnection(start_local("--source", f"data={tmp_path}").address)
+    header = pb.PoolRequest(file=pb.File(name="data/x.npy"))
+    response = connection.ask(pb.MemoryRequest(header=header))
+    assert (response.code, "header.file is set" in response.message) == (
+        jobs.INVALID_ARGUMENT,
+        True,
+    )
