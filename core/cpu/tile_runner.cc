@@ -137,9 +137,11 @@ void TileRunner::RunTask(const Task& task, Envelope* envelope) const {
       workspace.selector->Reduce(ref, input_, scheduler_, workspace.writer);
     } else {
       workspace.reducer.Reduce(
-          ref, grid.Block(FirstPoint(task.blocks)), input_, [&](const ResultRows& rows) {
+          ref, grid.Block(FirstPoint(task.blocks)), input_,
+          [&](const ResultRows& rows) {
             workspace.writer.Write(rows, plan.kernels.store_indices, plan.kernels.lane_bytes);
-          });
+          },
+          workspace.writer.PackedValues());
     }
     workspace.writer.End();
     // The flag may also come from lanes that are ignored. If not, the tile is redone below.

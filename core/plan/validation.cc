@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "adaptpool/spec_fields.h"
 #include "adaptpool/status_macros.h"
 
 namespace adaptpool::internal {
@@ -20,18 +21,14 @@ std::string Entries(size_t count) {
 }
 std::string Axes(int64_t count) { return absl::StrCat(count, count == 1 ? " axis" : " axes"); }
 
-const char* NameOf(Reduction reduction) {
-  constexpr const char* kNames[] = {"max", "min", "avg", "sum", "mode", "median"};
-  return kNames[static_cast<int>(reduction)];
-}
-
 absl::Status CheckReduction(const Spec& spec) {
   if (spec.reduction > Reduction::kMedian) {
     return Invalid("reduction is ", static_cast<int>(spec.reduction),
                    "; expected max, min, avg, sum, mode or median");
   }
   if (spec.return_indices && (Adds(spec.reduction) || Selects(spec.reduction))) {
-    return Invalid("return_indices is set, but ", NameOf(spec.reduction),
+    return Invalid("return_indices is set, but ",
+                   kReductionNames[static_cast<int>(spec.reduction)].second,
                    " has no indices; use max or min, or unset it");
   }
   if (spec.index_dtype != DType::kInt64 && spec.index_dtype != DType::kInt32) {

@@ -136,16 +136,22 @@ HWY_INLINE Vec<T> Canonical(Vec<T> sum) {
 #endif
 }
 
+// A true division, or a product that equals it, so that the mean of equal values is that value.
+template <typename T, bool kPowersOfTwo>
+HWY_INLINE Vec<T> Mean(Vec<T> sum, Vec<T> size) {
+  sum = Canonical<T>(sum);
+  return kPowersOfTwo ? hn::Mul(sum, Reciprocal<T>(size)) : hn::Div(sum, size);
+}
+
 template <class Element, bool kPowersOfTwo>
 struct MeanWriter {
   using T = typename Element::Lane;
 
-  // A true division, or a product that equals it, so that the mean of equal values is that value.
   HWY_INLINE void Write(int64_t i, std::byte* out) const {
     const Tag<T> d;
     const auto size = hn::Mul(hn::Set(d, row_size), LoadBytes(d, column_sizes + i * kBytes<T>));
-    const auto sum = Canonical<T>(LoadBytes(d, lanes + i * kBytes<T>));
-    auto mean = kPowersOfTwo ? hn::Mul(sum, Reciprocal<T>(size)) : hn::Div(sum, size);
+    const auto sum = LoadBytes(d, lanes + i * kBytes<T>);
+    auto mean = Mean<T, kPowersOfTwo>(sum, size);
     if constexpr (requires { &Element::Fitted; }) mean = Element::Fitted(mean, sum, avoided);
     Element::Store(mean, out);
   }

@@ -124,6 +124,9 @@ struct RowArgs {
   std::array<Partials, 2> spare;  // Each is scratch for one row.
   Partials out;
   int64_t out_row_bytes = 0;
+  // Whether a sum of floats, in one sweep, is divided by its number of terms as `store_values`
+  // would.
+  bool divides = false;
 };
 
 // `reduce_kept_rows` adds this many terms one after another, and joins such sweeps without loss.

@@ -8,12 +8,14 @@
 #endif
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
 #include "core/base/arithmetic.h"
 #include "core/cpu/kernels/elements-inl.h"
+#include "core/cpu/kernels/finish-inl.h"
 #include "core/cpu/kernels/kernels.h"
 #include "core/cpu/kernels/lanes-inl.h"
 #include "core/cpu/kernels/reductions-inl.h"
@@ -65,6 +67,7 @@ class Sweeper {
       : feeder_(args.source.flip),
         tail_(*args.source.tail),
         prefetch_distance_(args.source.prefetch_distance),
+        divides_(args.divides),
         position_bytes_(args.position_bytes),
         item_bytes_(args.item_bytes),
         out_item_bytes_(args.windows.count * args.out_row_bytes),
@@ -155,10 +158,25 @@ class Sweeper {
           }
         }
       }
+      if constexpr (kRounds && std::is_same_v<Element, Native<T>>) {
+        if (divides_ && term == last) Divide(partials, last - first);
+      }
       ADAPTPOOL_UNROLL
       for (int64_t i = 0; i < kItems * kVectors; ++i)
         Store(partials[i], out + OutOffset<kVectors>(i));
     } while (kRounds && HWY_UNLIKELY(term != last));
+  }
+
+  template <int64_t kPartials>
+  static HWY_INLINE void Divide(Partial<T> (&sums)[kPartials], int64_t terms) {
+    const auto size = hn::Set(Tag<T>(), static_cast<T>(terms));
+    if (std::has_single_bit<uint64_t>(terms)) {
+      ADAPTPOOL_UNROLL
+      for (Partial<T>& sum : sums) sum.value = Mean<T, true>(sum.value, size);
+    } else {
+      ADAPTPOOL_UNROLL
+      for (Partial<T>& sum : sums) sum.value = Mean<T, false>(sum.value, size);
+    }
   }
 
   // Partial result i belongs to item i / kVectors.
@@ -222,6 +240,7 @@ class Sweeper {
   // Where a window is prefetched in order, how far that has come from `window_end_`.
   const std::byte* window_end_ = nullptr;
   int64_t prefetched_ = 0;
+  bool divides_;
   int64_t position_bytes_;
   int64_t item_bytes_;
   int64_t out_item_bytes_;

@@ -88,6 +88,20 @@ void FirstPass::ToResults(Range rows, Partials out) {
       ArgsFor(rows, tables_.columns(), out, tables_.columns() * kernels_.lane_bytes));
 }
 
+bool FirstPass::TryToOutputs(std::byte* outputs) {
+  const PlanState& plan = ref_.plan.geometry;
+  const bool averages = plan.reduction == Reduction::kAvg;
+  if (!kernels_.native || kernels_.indexed() || kernels_.flip != 0 || ref_.plan.keeps_rows ||
+      plan.output.dtype != plan.input.dtype || plan.reduction == Reduction::kSum ||
+      !tables_.sweeps_once() || tables_.columns() < kernels_.lanes ||
+      (averages && std::ranges::any_of(ref_.group.windows, &Windows::counts_padding))) {
+    return false;
+  }
+  args_.divides = averages;
+  ToResults({0, ref_.rows()}, {outputs, outputs});
+  return true;
+}
+
 void FirstPass::ToHalvedResults(Range rows, Partials out) {
   RowArgs args = ArgsFor(rows, tables_.columns(), out, ref_.row_results() * kernels_.lane_bytes);
   // Each term prefetches its like in a later window.

@@ -35,6 +35,9 @@ class FirstPass {
   // For a tile with no second pass. The rows are packed.
   void ToResults(Range rows, Partials out);
 
+  // The same, but makes all of the tile's outputs, if lanes as they stand can be those.
+  bool TryToOutputs(std::byte* outputs);
+
   // For SecondKernel::kHalving, which does both.
   void ToHalvedResults(Range rows, Partials out);
 

@@ -62,9 +62,15 @@ const Kernels& TileReducer::Prepare(const TileRef& ref, const Box& block) {
   return ranks ? *ref.plan.kernels.ranked : ref.plan.kernels;
 }
 
-void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink) {
+void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink,
+                         std::byte* outputs) {
   if (ref.group.passes == Passes::kSliding) return slider_.Reduce(ref, block, input, sink);
-  const int64_t done = ReduceFrom(0, ref, Prepare(ref, block), input, sink);
+  const Kernels& kernels = Prepare(ref, block);
+  if (outputs != nullptr && ref.group.passes == Passes::kRowsOnce &&
+      FirstPass(ref, tables_, kernels, input, ThreadScratch::Get()).TryToOutputs(outputs)) {
+    return;
+  }
+  const int64_t done = ReduceFrom(0, ref, kernels, input, sink);
   if (done < ref.rows()) ReduceFrom(done, ref, ref.plan.kernels, input, sink);
 }
 

@@ -20,7 +20,9 @@ namespace adaptpool::internal {
 // serves one plan, and keeps its last tile's tables.
 class TileReducer {
  public:
-  void Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink);
+  // If it can, it writes `outputs` itself, and gives `sink` nothing. They may be null.
+  void Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink,
+              std::byte* outputs = nullptr);
 
   // The kernels that Reduce takes.
   std::string Describe(const TileRef& ref, const Box& block);

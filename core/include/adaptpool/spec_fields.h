@@ -20,6 +20,7 @@
 
 namespace adaptpool {
 
+// In the order of their values.
 inline constexpr std::pair<Reduction, const char*> kReductionNames[] = {
     {Reduction::kMax, "max"}, {Reduction::kMin, "min"},   {Reduction::kAvg, "avg"},
     {Reduction::kSum, "sum"}, {Reduction::kMode, "mode"}, {Reduction::kMedian, "median"},
