@@ -1,12 +1,15 @@
 """Fixtures for every Python suite: the two programs, real servers and outside tools."""
 
 import contextlib
+import functools
 import os
 import shutil
+import tempfile
 
 import pytest
 
 from tests.support.hanging_reads import build_preload
+from tests.support.manuals import follow_pages
 from tests.support.server_process import ADAPTPOOL_BIN, SERVER_BIN, ServerProcess
 
 
@@ -38,6 +41,16 @@ def server(server_bin):
     """One server with default settings, for the tests that do not disturb it."""
     with ServerProcess() as process:
         yield process
+
+
+@pytest.fixture
+def follow(start_server, tmp_path, monkeypatch):
+    """follow(*pages, server=None) runs the docs' examples in a new folder, and checks them."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("ADAPTPOOL_SERVER", raising=False)
+    # A socket's path is limited to 107 bytes, which tmp_path may exceed.
+    with tempfile.TemporaryDirectory() as sockets:
+        yield functools.partial(follow_pages, start_server, sockets)
 
 
 @pytest.fixture(scope="session")

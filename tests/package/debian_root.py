@@ -1,6 +1,6 @@
 """Acts inside the minimal Debian 12 of the `root` fixture."""
 
-from tests.client.languages.manuals import blocks
+from tests.support.manuals import blocks
 from tests.support.processes import run
 
 # The loader finds a program's own folder through /proc. The mounts end with the command.

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.client.languages.manuals import (
+from tests.support.manuals import (
     assert_prints_what_the_page_shows,
     compile_typescript,
     write_example,
@@ -15,11 +15,11 @@ from tests.support.server_process import ROOT
 
 def test_go_from_a_replace_line(server, require_tool, tmp_path):
     require_tool("go")
-    write_example("clients.md#Go", "go", server, tmp_path / "main.go")
+    write_example("service.md#Go", "go", server, tmp_path / "main.go")
     run("go", "mod", "init", "example.com/app", cwd=tmp_path)
     run("go", "mod", "edit", "-replace", f"adaptpool/client/go={ROOT}/client/go", cwd=tmp_path)
     run("go", "mod", "tidy", cwd=tmp_path)
-    assert_prints_what_the_page_shows("clients.md#Go", server, "go", "run", ".", cwd=tmp_path)
+    assert_prints_what_the_page_shows("service.md#Go", server, "go", "run", ".", cwd=tmp_path)
 
 
 @pytest.fixture
@@ -41,8 +41,8 @@ def test_typescript_from_npm_pack(server, npm_package, tmp_path):
     app.mkdir()
     run("npm", "install", "--prefix", app, npm_package)
     run(ROOT / "scripts/build-node", "--dependencies")
-    example = write_example("clients.md#TypeScript", "ts", server, app / "example.mts")
+    example = write_example("service.md#TypeScript", "ts", server, app / "example.mts")
     assert_prints_what_the_page_shows(
-        "clients.md#TypeScript", server, "node", compile_typescript(example)
+        "service.md#TypeScript", server, "node", compile_typescript(example)
     )
     assert run("node", "-p", "require('adaptpool').Client.name", cwd=app) == "Client\n"

@@ -1,7 +1,5 @@
 """Against the tools of microscopy and mapping: tensorstore, GDAL, OpenCV and ome-zarr."""
 
-import runpy
-
 import cv2
 import dask.array as da
 import numpy as np
@@ -12,7 +10,6 @@ from ome_zarr.io import parse_url
 from ome_zarr.reader import Reader
 
 import adaptpool
-from tests.client.languages.manuals import blocks
 
 INTEGERS = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"]
 FACTORS = [(1, 2, 2), (2, 2, 2), (3, 1, 4), (5, 7, 9)]
@@ -88,13 +85,8 @@ def test_area_means_equal_gdals(given, no_data, size):
     np.testing.assert_allclose(actual, expected, 0, 1e-5)
 
 
-def test_the_recipes_print_what_the_guide_shows_and_ome_zarr_reads_theirs(
-    tmp_path, monkeypatch, capsys
-):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "recipes.py").write_text("\n".join(blocks("pyramids.md", "python")))
-    names = runpy.run_path("recipes.py")
-    assert capsys.readouterr().out == "".join(blocks("pyramids.md", "text"))
+def test_the_recipes_print_what_the_guide_shows_and_ome_zarr_reads_theirs(follow):
+    names = follow("pyramids.md")
 
     image, _, labels = Reader(parse_url("volume.ome.zarr"))()
     volume, modes = names["volume"].compute(), names["cells"].compute()

@@ -60,3 +60,15 @@ def test_paddle_skips_what_is_not_above_the_lowest_float32(client, window, ours,
     result = client.adaptive_max_pool1d(x, 1, return_indices=True)
     np.testing.assert_array_equal([y.item() for y in result], ours)
     assert [y.item() for y in paddle_max(x, 1)] == paddles
+
+
+def test_the_guide_prints_what_it_shows(follow):
+    follow("paddle.md#The layer that you have")
+
+
+@pytest.mark.parametrize("exclusive", [True, False])
+def test_exclusive_is_the_opposite_of_count_include_pad(client, exclusive):
+    x = np.array([[[2, 4, 6, 8]]], np.float32)
+    theirs = paddle.nn.functional.avg_pool1d(paddle.to_tensor(x), 2, 2, 1, exclusive=exclusive)
+    ours = client.avg_pool1d(x, 2, 2, 1, count_include_pad=not exclusive)
+    np.testing.assert_array_equal(ours, theirs.numpy())

@@ -13,8 +13,8 @@ from torch import nn
 from torch.testing import assert_close
 
 import adaptpool.torch as apt
-from tests.client.languages.manuals import blocks
 from tests.peers.test_torch_ragged import batch, everything
+from tests.support.manuals import undocumented
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -262,13 +262,14 @@ def test_fixed_pools_export_as_pytorchs_own():
     )
 
 
-@pytest.mark.parametrize("page", ["pytorch.md", "../README.md#In a PyTorch model"])
-def test_the_manuals_examples_export_a_model_for_any_size(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(blocks(page, "python")), names)
-    x = torch.randn(1, 3, 30, 17)
-    assert_close(runner(onnx.load("model.onnx"))(x)[0], names["model"](x))
+@pytest.mark.parametrize("page", ["models.md", "tokens.md", "pytorch.md"])
+def test_a_page_of_the_manual_prints_what_it_shows(follow, page):
+    torch.manual_seed(0)
+    follow(page)
+
+
+def test_every_public_function_has_a_signature_and_a_docstring():
+    assert not undocumented(apt, apt.functional)
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -336,9 +337,3 @@ def test_masks_lengths_offsets_and_boxes_are_inputs_of_the_graph(exporter, tmp_p
     mask, lengths, offsets, boxes = rest
     with pytest.raises(Exception, match="out of"):
         run(x, mask, lengths, offsets.flip(0), boxes)
-
-
-def test_the_guide_to_tokens_prints_what_it_shows(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks("tokens.md", "python")), {})
-    assert capsys.readouterr().out == "".join(blocks("tokens.md", "text"))

@@ -8,8 +8,8 @@ import tritonclient.grpc
 import tritonclient.http
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from tests.client.languages.manuals import blocks
 from tests.conformance import cases
+from tests.support.manuals import blocks
 from tests.support.processes import run
 from tests.support.server_process import ServerProcess
 

@@ -1,8 +1,6 @@
 """What lies beside the features: an archive's own mask and lengths, and files to exclude."""
 
 import os
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +8,6 @@ from safetensors.numpy import save_file
 
 from tests.client.cli.folders import files_in, put
 from tests.client.cli.reference import assert_mean, assert_same, random
-from tests.support.server_process import ROOT
 
 MEAN = "--op avg1d --size 1 --channels-last"
 
@@ -125,33 +122,3 @@ def test_exclude_applies_to_what_the_shell_expanded(pool):
     assert "leaves no input" in pool.refusal(line, "*")
     pool(line, "labels.npy", "--exclude", "val")
     assert files_in("out") == ["a.npy"]
-
-
-def follow_recipe(adaptpool, title):
-    """Runs the command under a heading of the docs, and returns the variables of its Python."""
-    text = (ROOT / "docs/command.md").read_text().partition(f"# {title}\n")[2]
-    command, program = re.search(
-        r"```sh\nadaptpool (.*?)```.*?```python\n(.*?)```", text, re.S
-    ).groups()
-    adaptpool(command.replace("\\\n", ""))
-    variables = {}
-    exec(program, variables)
-    return variables
-
-
-def test_the_recipe_for_image_features(adaptpool):
-    features = {f"features/{i}.npy": random(6, 3 + i, 9 - i, seed=i) for i in range(3)}
-    for path, array in features.items():
-        put(path, array=array)
-    put("features/labels.npy", array=[0, 1, 1])
-    found = follow_recipe(adaptpool, "Image features to a matrix")
-    assert found["names"] == list(features)
-    assert_mean(found["matrix"], np.stack([x.mean((1, 2), np.float64) for x in features.values()]))
-
-
-def test_the_recipe_for_sentence_embeddings(adaptpool):
-    Path("shards").mkdir()
-    for i, (hidden, _, mask, _) in enumerate(SHARDS):
-        tokens = {"attention_mask": mask.astype(np.int64), "input_ids": mask * 101}
-        save_file({"last_hidden_state": hidden, **tokens}, f"shards/{i}.safetensors")
-    assert_mean(follow_recipe(adaptpool, "Sentence embeddings from shards")["matrix"], MEANS[:, 0])

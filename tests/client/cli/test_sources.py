@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import ml_dtypes
@@ -12,10 +11,7 @@ import pytest
 
 from tests.client.cli.folders import contents, put
 from tests.client.cli.reference import random
-from tests.client.languages.manuals import blocks
-from tests.support.inference_client import WITH_HTTP
 from tests.support.observe import WITH_METRICS, scrape, wait_until, wait_until_idle
-from tests.support.processes import run
 
 MAX = "--op max2d --size 3 --indices"
 LARGE = random(4, 300, 300)
@@ -111,21 +107,3 @@ def test_metadata_reaches_the_server_from_a_flag_or_a_file(pool, serve):
     pool(f"{MAX} in/x.npy -o y.npy --metadata traceparent=@header", *remote)
     wait_until(lambda: re.search(r"PoolStream.*a{32}", server.log()))
     wait_until(lambda: re.search(r"PoolStream.*b{32}", server.log()))
-
-
-def test_the_guides_examples_print_what_it_shows(start_server, adaptpool_bin, require_tool):
-    require_tool("curl")
-    make_files, call = blocks("batches.md", "python")
-    start, *commands = blocks("batches.md", "sh")
-    run(sys.executable, "-c", make_files)
-    server = start_server(*re.findall(r"(--source) (\S+)", start)[0], *WITH_HTTP)
-    env = os.environ | {"PATH": f"{adaptpool_bin.parent}:{os.environ['PATH']}", "no_proxy": "*"}
-    env["PYTHONPATH"] = os.pathsep.join(sys.path)
-
-    def output_of(*program, example):
-        example = example.replace("127.0.0.1:50051", server.address)
-        return run(*program, example.replace("127.0.0.1:8000", server.http_address), env=env)
-
-    printed = [output_of("bash", "-ec", example=command) for command in commands]
-    printed.append(output_of(sys.executable, "-c", example=call))
-    assert sorted(map(str.strip, printed)) == sorted(map(str.strip, blocks("batches.md", "text")))

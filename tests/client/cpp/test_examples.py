@@ -1,25 +1,17 @@
 """The sample programs, and the examples of clients.md and api.md, against a real server."""
 
-import json
 import re
 import subprocess
 import textwrap
 
 import numpy as np
 
-from tests.client.languages.manuals import blocks
+from tests.support.manuals import blocks
 from tests.support.processes import free_port, run
 from tests.support.server_process import BUILD_DIR, ROOT
 
 SOURCES = ROOT / "client/cpp/examples"
 PROGRAMS = BUILD_DIR / "examples"
-
-
-def json_documents(text):
-    while text := text.lstrip():
-        document, end = json.JSONDecoder().raw_decode(text)
-        yield document
-        text = text[end:]
 
 
 def test_a_program_that_links_only_the_client_holds_no_simd_kernel(server_bin):
@@ -69,9 +61,6 @@ def test_the_manuals_examples_print_what_it_says(server, tmp_path):
     assert printed == "".join(blocks("clients.md#C++", "text")) + rest
 
 
-def test_the_api_pages_calls_get_the_replies_it_shows(server, require_tool):
+def test_the_api_pages_calls_get_the_replies_it_shows(follow, server, require_tool):
     require_tool("grpcurl")
-    calls, replies = blocks("api.md#By hand", "sh"), blocks("api.md#By hand", "json")
-    for call, reply in zip(calls, replies, strict=True):
-        printed = run("bash", "-c", call.replace("127.0.0.1:50051", server.address))
-        assert list(json_documents(printed)) == list(json_documents(reply))
+    follow("api.md#By hand", server=server)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.client.languages.manuals import (
+from tests.support.manuals import (
     assert_prints_what_the_page_shows,
     blocks,
     compile_typescript,
@@ -15,20 +15,19 @@ from tests.support.server_process import ROOT
 
 @pytest.mark.parametrize("language", ["go"], indirect=True)
 def test_go(language, server, tmp_path):
-    example = write_example("clients.md#Go", language, server, tmp_path / "main.go")
+    example = write_example("service.md#Go", language, server, tmp_path / "main.go")
     assert_prints_what_the_page_shows(
-        "clients.md#Go", server, "go", "run", example, cwd=ROOT / "client/go"
+        "service.md#Go", server, "go", "run", example, cwd=ROOT / "client/go"
     )
 
 
 @pytest.mark.parametrize("language", ["node"], indirect=True)
-def test_typescript(language, server, tmp_path):
+@pytest.mark.parametrize("page", ["service.md#TypeScript", "clients.md#TypeScript"])
+def test_typescript(language, page, server, tmp_path):
     (tmp_path / "node_modules").mkdir()
     (tmp_path / "node_modules/adaptpool").symlink_to(ROOT / "client" / language)
-    example = write_example("clients.md#TypeScript", "ts", server, tmp_path / "example.mts")
-    assert_prints_what_the_page_shows(
-        "clients.md#TypeScript", server, "node", compile_typescript(example)
-    )
+    example = write_example(page, "ts", server, tmp_path / "example.mts")
+    assert_prints_what_the_page_shows(page, server, "node", compile_typescript(example))
 
 
 def test_plain_generated_stubs(server, require_tool, tmp_path):

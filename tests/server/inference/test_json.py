@@ -6,7 +6,6 @@ import math
 import numpy as np
 import pytest
 
-from tests.client.languages.manuals import blocks
 from tests.support.inference_client import (
     JSON_LENGTH,
     MAX_1D,
@@ -16,7 +15,6 @@ from tests.support.inference_client import (
     fetch,
     json_body,
 )
-from tests.support.processes import run
 
 X = np.float32([[1, 5, 2, 4], [8, 3, 7, 6]])
 
@@ -32,15 +30,10 @@ def data_of(reply):
     return reply.json["outputs"][0]["data"]
 
 
-@pytest.mark.parametrize("page", ["../README.md", "inference.md"])
-def test_the_docs_curl_lines_print_what_they_show(server, require_tool, page):
+@pytest.mark.parametrize("page", ["../README.md#Call the service", "inference.md#With curl"])
+def test_the_docs_curl_lines_print_what_they_show(follow, server, require_tool, page):
     require_tool("curl")
-    commands = [block for block in blocks(page, "sh") if block.startswith("curl")]
-    for command, shown in zip(commands, blocks(page, "json"), strict=True):
-        command = command.replace("127.0.0.1:8000", server.http_address)
-        assert json.loads(run("bash", "-ec", f"export no_proxy='*'; {command}")) == json.loads(
-            shown
-        )
+    follow(page, server=server)
 
 
 def test_health_and_metadata(server):
