@@ -32,7 +32,7 @@ import (
 type Client struct {
 	target   string
 	retryFor time.Duration
-	metadata metadata.MD
+	metadata *metadata.MD // A pointer, so that printing a client shows no token.
 	replicas []*grpc.ClientConn
 	memory   *sharedMemory
 	turn     atomic.Uint32
@@ -87,7 +87,7 @@ func NewClient(target string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("adaptpool: %w", err)
 	}
-	c := &Client{target: target, retryFor: o.retryFor, metadata: o.metadata}
+	c := &Client{target: target, retryFor: o.retryFor, metadata: &o.metadata}
 	if o.tls == nil {
 		c.memory = newSharedMemory(target)
 	}

@@ -44,6 +44,10 @@ func (c *Client) Pyramid(ctx context.Context, input Input, pyramid PyramidSpec) 
 		if err != nil {
 			return nil, err
 		}
+		// Only now is a File's rank known.
+		if _, err := pyramid.specsFor(results[0].Output); err != nil {
+			return nil, err
+		}
 		for _, result := range results {
 			levels, input = append(levels, result.Output), result.Output
 		}

@@ -11,6 +11,7 @@ CLIENT_TRACE, CALL_TRACE = (f"00-{digit * 32}-00000000000000a1-01" for digit in 
 def source_flags(folder):
     """Fills a folder, and gives the flags of a server that has it as `data`, and logs each call."""
     np.save(folder / "x.npy", X)
+    np.save(folder / "row.npy", X[None])
     np.savez(folder / "two.npz", other=-X, x=X)
     (folder / "cut.npy").write_bytes((folder / "x.npy").read_bytes()[:-1])
     return "--source", f"data={folder}", "--log-level", "debug"

@@ -328,6 +328,11 @@ def test_a_kept_job_takes_each_call_its_own_mask(dtype, x):
         assert_close(torch.autograd.grad(mean.sum(), x)[0], mask.double().expand_as(x))
 
 
+def test_a_mask_may_be_a_reversed_numpy_array():
+    mask = tensor([1, 0, 0]).numpy()[::-1]
+    assert segment_pool(tensor([1.0, 2, 4]), "sum", offsets=[0, 3], mask=mask).tolist() == [4]
+
+
 def test_a_mask_that_changes_before_the_backward_pass_is_noticed(x):
     mask = MASK.clone()
     y = adaptive_avg_pool1d(x.requires_grad_(), 1, mask=mask, channels_last=True)
@@ -359,7 +364,7 @@ def test_the_error_of_the_plain_function_leads_to_one_that_takes_the_same_call(x
         (partial(segment_pool, reduction="max"), "either offsets or spans", None),
         (partial(segment_pool, reduction="mean", offsets=[0]), '"avg"', None),
         (partial(segment_pool, reduction="mode", offsets=[0]), "also mode and median", None),
-        (partial(segment_pool, reduction="avg", offsets=[0], axis=3), "rank 4 or more", None),
+        (partial(segment_pool, reduction="avg", offsets=[0], axis=3), "axis is 3", None),
         (
             partial(segment_pool, reduction="avg", offsets=[0], return_indices=True),
             "no indices",

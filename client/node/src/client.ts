@@ -139,6 +139,7 @@ export class Client {
     for (const specs of pyramidCalls(input, reduction, pyramid)) {
       const results = await call.pool(new Job({ input: levels.at(-1) ?? input, specs, name }));
       levels.push(...results.map(({ output }) => output));
+      pyramidCalls(levels[0], reduction, pyramid); // Only now can it check a file's rank.
     }
     return levels;
   }

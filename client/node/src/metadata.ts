@@ -7,6 +7,10 @@ export type Metadata = Readonly<Record<string, string | Buffer>>;
 
 /** A copy of `base` with these entries set. */
 export function mergeMetadata(base: grpc.Metadata, entries: Metadata = {}): grpc.Metadata {
+  // A string would be sent letter by letter, and a Map or Headers not at all.
+  if (entries === null || Symbol.iterator in Object(entries)) {
+    throw invalid("metadata must be a plain object of headers");
+  }
   const merged = base.clone();
   for (const [key, value] of Object.entries(entries)) {
     try {

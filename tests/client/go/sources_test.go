@@ -1,8 +1,10 @@
 package adaptpool_test
 
 import (
+	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
@@ -32,6 +34,9 @@ func TestASourcesFileStandsForATensor(t *testing.T) {
 	pyramid.Reduction = adaptpool.Avg
 	_, err = client.Pyramid(t.Context(), file, pyramid)
 	checkError(t, err, &errorCase{codes.InvalidArgument, "output_dtype"})
+	pyramid.Reduction = adaptpool.Max
+	_, err = client.Pyramid(t.Context(), adaptpool.File{Name: "data/row.npy"}, pyramid)
+	checkError(t, err, &errorCase{codes.InvalidArgument, "factors"})
 }
 
 func TestASourcesBadFileFailsAlone(t *testing.T) {
@@ -61,6 +66,9 @@ func TestTheSourcesServerGetsMetadata(t *testing.T) {
 	client, err := adaptpool.NewClient(os.Getenv("ADAPTPOOL_SERVER"), adaptpool.WithMetadata(headers))
 	checkError(t, err, nil)
 	defer client.Close()
+	if printed := fmt.Sprintf("%+v %#[1]v", client); strings.Contains(printed, headers["Traceparent"]) {
+		t.Errorf("the client shows its metadata: %s", printed)
+	}
 	ctx := metadata.AppendToOutgoingContext(t.Context(), "traceparent", os.Getenv("CALL_TRACE"))
 	large := adaptpool.Tensor[uint8]{Shape: []int{5 << 20}, Data: make([]uint8, 5<<20)}
 	_, err = client.Pool(ctx, adaptpool.Request{Input: large, Specs: halves, Name: "call's trace"})

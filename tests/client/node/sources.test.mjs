@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
+import { inspect } from "node:util";
 
 import { Client } from "../../../client/node/dist/index.js";
 
@@ -17,6 +18,7 @@ test("a source's file stands for a tensor", async () => {
   const pyramid = { factors: [3], levels: 2 };
   assert.deepEqual((await client.pyramid(file, "median", pyramid))[1].data, Int16Array.of(2));
   await assert.rejects(client.pyramid(file, "avg", pyramid), /output_dtype/);
+  await assert.rejects(client.pyramid({ file: "data/row.npy" }, "max", pyramid), /factors/);
 });
 
 for (const [file, code] of [
@@ -39,8 +41,11 @@ test("the server gets metadata", async (t) => {
   const metadata = { traceparent: CALL_TRACE };
   await traced.adaptiveMaxPool(large, [1], { metadata, name: "call's trace" });
   await traced.pool({ file: "data/x.npy" }, specs, { name: "client's trace" });
-  await assert.rejects(
-    traced.getInfo({ metadata: { authorization: "secret\n" } }),
-    ({ code, message }) => code === "INVALID_ARGUMENT" && !message.includes("secret"),
-  );
+  assert.ok(!inspect(traced, { depth: null }).includes(CLIENT_TRACE));
+  for (const metadata of [{ authorization: "secret\n" }, "secret", new Map([["a", "secret"]])]) {
+    await assert.rejects(
+      traced.getInfo({ metadata }),
+      ({ code, message }) => code === "INVALID_ARGUMENT" && !message.includes("secret"),
+    );
+  }
 });

@@ -54,13 +54,14 @@ def test_a_wrong_input_is_a_value_error_with_the_servers_message(where):
         nn.AdaptiveMaxPool3d(1, client=where)(np.ones((8, 9)))
 
 
-def test_a_layer_without_a_client_follows_the_environment(server, monkeypatch):
+def test_a_layer_without_a_client_follows_the_environment(server, client, monkeypatch):
     layer = pickle.loads(pickle.dumps(nn.AdaptiveAvgPool1d(1)))
     monkeypatch.setenv("ADAPTPOOL_SERVER", server.address)
     assert layer(np.array([[1.0, 3.0, 9.0]]), lengths=[2]).tolist() == [[2]]
     monkeypatch.setenv("ADAPTPOOL_SERVER", f"{server.address},")
     with pytest.raises(ValueError, match="a list such as A,B"):
         layer(np.ones(2))
+    assert layer(np.ones(2), client=client).tolist() == [1]
 
 
 @pytest.mark.parametrize("options", [{"timeout": float("inf")}, {"name": "caf\udce9.npy"}])

@@ -35,6 +35,19 @@ def test_a_mask_leaves_tokens_out_and_the_counts_tell_how_many_are_left(pooler):
         assert (y.tolist(), counts.tolist()) == ([[1.5], [4]], [[2], [1]])
 
 
+def test_spans_that_are_no_list_are_named(pooler):
+    with pytest.raises(InvalidArgumentError, match="spans is 3"):
+        pooler.pool(X, adaptpool.Spec("avg", spans=3))
+
+
+def test_offsets_and_weights_that_change_between_calls_are_read_again(pooler):
+    for kind in list, np.array:
+        offsets, weights = kind([0, 2, 6]), kind([1] * 6)
+        assert pooler.segment_pool(X, "sum", offsets=offsets, weights=weights).tolist() == [6, 18]
+        offsets[1], weights[5] = 3, 2
+        assert pooler.segment_pool(X, "sum", offsets=offsets, weights=weights).tolist() == [8, 20]
+
+
 def test_the_asyncio_client_has_it_too(server):
     call = adaptpool.AsyncClient(server.address).segment_pool(X, "sum", offsets=[0, 2, 6])
     assert asyncio.run(call).tolist() == [6, 18]
@@ -43,14 +56,17 @@ def test_the_asyncio_client_has_it_too(server):
 @pytest.mark.parametrize(
     ("segments", "message"),
     [
-        ({"offsets": [0, 4, 3]}, r"offsets\[2\] is 3, but must be at least offsets\[1\], 4"),
+        ({"offsets": [0, 4, 3]}, r"offsets\[2\] is 3, but must be at least 4"),
         ({"offsets": np.uint8([2, 1])}, r"offsets\[1\] is 1"),
-        ({"offsets": [0, 4, 7]}, r"\[1\] is \(4, 7\)"),
+        ({"offsets": [0, 4, 7]}, r"offsets\[2\] is 7, but the axis's length is 6"),
+        ({"offsets": [7]}, r"offsets\[0\] is 7"),
+        ({"offsets": [-1, 4]}, r"offsets\[0\] is -1, but must be at least 0"),
         ({"offsets": [0.0, 2.5]}, r"offsets is float64 \[2\], but K segments need K \+ 1 integers"),
         ({"offsets": []}, "K segments need"),
         ({"offsets": [[0, 2]]}, r"offsets is int64 \[1, 2\]"),
         ({"spans": [(0, 1), (3, 2)]}, r"\[1\] is \(3, 2\)"),
-        ({"offsets": [[0], [1, 2]]}, "malformed"),
+        ({"offsets": [[0], [1, 2]]}, "offsets is malformed"),
+        ({"offsets": [0, 1], "weights": [[0], [1, 2]]}, "weights is malformed"),
         ({}, "either offsets or spans"),
         ({"offsets": [0, 1], "spans": [(0, 1)]}, "either offsets or spans"),
     ],

@@ -1,9 +1,12 @@
 """A server's files in place of tensors, and metadata."""
 
 import asyncio
+import copy
 import pickle
+from multiprocessing.reduction import ForkingPickler
 from pathlib import PurePosixPath
 
+import dask.array as da
 import numpy as np
 import pytest
 
@@ -76,17 +79,40 @@ def test_what_needs_the_tensor_here_is_refused(client):
         client.pyramid(file, "avg", [2], 1)
 
 
-def test_a_calls_metadata_replaces_the_clients_which_a_pickle_keeps(server):
-    own = adaptpool.Client(server.address, metadata={"Traceparent": CLIENT_TRACE})
-    client, large = pickle.loads(pickle.dumps(own)), np.zeros(5 << 20, np.uint8)
+def test_a_files_rank_must_be_that_of_the_factors(client):
+    with pytest.raises(adaptpool.InvalidArgumentError, match="for each of its 2 axes"):
+        client.pyramid(File("data/row.npy"), "max", [2], 1)
+
+
+def test_a_calls_metadata_replaces_the_clients_which_copies_and_multiprocessing_keep(server):
+    own = copy.deepcopy(adaptpool.Client(server.address, metadata={"Traceparent": CLIENT_TRACE}))
+    client, large = pickle.loads(ForkingPickler.dumps(own)), np.zeros(5 << 20, np.uint8)
     client.adaptive_max_pool1d(large, 1, name="call's trace", metadata={"traceparent": CALL_TRACE})
     client.pool(X, HALVES, name="client's trace")
     assert_logs_both_traces(server)
 
 
+def test_dasks_workers_get_the_metadata_but_their_logs_do_not(start_server, tmp_path):
+    server = start_server(*source_flags(tmp_path))
+    client = adaptpool.Client(server.address, metadata={"traceparent": CLIENT_TRACE})
+    for name, own in ("client's trace", None), ("call's trace", {"traceparent": CALL_TRACE}):
+        lazy = client.adaptive_max_pool1d(da.from_array(X), 2, name=name, metadata=own)
+        assert CLIENT_TRACE not in repr(dict(lazy.dask))
+        assert pickle.loads(pickle.dumps(lazy)).compute().tolist() == [5, 9]
+    assert_logs_both_traces(server)
+
+
+def test_a_saved_layer_holds_no_token(server):
+    client = adaptpool.Client(server.address, metadata={"authorization": "secret"})
+    saved = pickle.dumps(adaptpool.nn.AdaptiveMaxPool1d(2, client=client))
+    assert b"secret" not in saved
+    assert "secret" not in repr([client, client.pool, client.max_pool1d])
+    assert pickle.loads(saved)(File("data/x.npy")).tolist() == [5, 9]
+
+
 @pytest.mark.parametrize(
     "metadata",
-    [{"a": "secret\n"}, {"a": b"secret"}, {"a-bin": "secret"}, {"a: secret": ""}, "secret"],
+    [{"a": "secret\n"}, {"a": b"secret"}, {"a-bin": "secret"}, {"a: secret": ""}, ["secret"], 7],
 )
 def test_wrong_metadata_is_refused_without_being_shown(client, metadata):
     with pytest.raises(adaptpool.InvalidArgumentError, match="metadata") as failure:

@@ -113,7 +113,12 @@ class Array:
         if field == "input" and is_stored(source):
             self.stored, source = source, np.empty([0] * len(source.shape), source.dtype)
         view = self._view_tensor if is_tensor(source) else self._view
-        self.bits = view(source, field)
+        try:
+            self.bits = view(source, field)
+        except InvalidArgumentError:
+            raise
+        except (TypeError, ValueError) as error:
+            raise InvalidArgumentError(f"{field} is malformed: {error}") from None
         dtype = "bfloat16" if self._bfloat16 else _NAMES.get(self.bits.dtype)
         if dtype is None:
             raise InvalidArgumentError(

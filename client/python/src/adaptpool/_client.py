@@ -14,7 +14,7 @@ from adaptpool import _functions, _pyramid
 from adaptpool._arrays import Array, is_dask
 from adaptpool._dispatch import pool_lazily
 from adaptpool._remote.calls import Call, Outcome, Session
-from adaptpool._remote.metadata import merge
+from adaptpool._remote.metadata import Unsaved, merge
 from adaptpool._remote.replicas import FilePath, Replicas
 from adaptpool._remote.shared_memory import SharedMemory, socket_path
 from adaptpool._remote.waiting import Asyncio, Blocking, finish
@@ -100,7 +100,8 @@ class _BaseClient:
             tls_cert: A PEM certificate for mutual TLS.
             tls_key: Its key. All three files are read again when they change.
             metadata: Headers for every call, such as a gateway's token. A call's own `metadata`
-                adds to them, or replaces those with its keys. A pickle of the client holds them.
+                adds to them, or replaces those with its keys. A pickle of the client lacks them,
+                so a saved layer holds no token. Multiprocessing and lazy arrays carry them along.
         """
         if target is None:
             target = os.environ.get("ADAPTPOOL_SERVER") or "127.0.0.1:50051"
@@ -108,7 +109,7 @@ class _BaseClient:
         paths = {"tls_ca": tls_ca, "tls_key": tls_key, "tls_cert": tls_cert}
         files = {name: p if p is None else os.path.abspath(p) for name, p in paths.items()}
         options = {"timeout": timeout, "retry_for": retry_for, "tls": tls} | files
-        self._options: Any = options | {"metadata": merge((), metadata)}
+        self._options: Any = options | {"metadata": Unsaved(merge((), metadata))}
         replicas = Replicas(target, list(files.values()) if tls or any(files.values()) else [])
         memory_path = None if replicas.tls_files else socket_path(target)
         self._memory = SharedMemory(memory_path) if memory_path else None
@@ -157,8 +158,9 @@ class AsyncClient(_BaseClient, contextlib.AbstractAsyncContextManager["AsyncClie
         In its place, a `File` names a tensor that the server reads for itself.
         """
         if is_dask(input) and isinstance(self._session.waiting, Blocking):
+            headers = merge(self._options["metadata"], metadata)  # Workers unpickle the client.
             return pool_lazily(
-                self.pool, input, specs, name=name, timeout=timeout, metadata=metadata
+                self.pool, input, specs, name=name, timeout=timeout, metadata=headers
             )
         return await self._call(timeout, metadata).pool(Job(Request(input, specs, name)))
 
@@ -202,7 +204,7 @@ class AsyncClient(_BaseClient, contextlib.AbstractAsyncContextManager["AsyncClie
 
 
 class Client(_BaseClient, contextlib.AbstractContextManager["Client"]):
-    """A client of an adaptpool server. Threads may share it, and a pickle holds its options."""
+    """A client of an adaptpool server. Threads may share it, and it can be pickled."""
 
     pool = _blocking(AsyncClient.pool)
     pool_batch = _blocking(AsyncClient.pool_batch)

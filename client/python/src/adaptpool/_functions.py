@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from typing import (
     TYPE_CHECKING,
@@ -20,7 +21,7 @@ import numpy as np
 
 from adaptpool._arrays import Array
 from adaptpool._dispatch import as_function
-from adaptpool._errors import InvalidArgumentError, malformed
+from adaptpool._errors import InvalidArgumentError
 from adaptpool._request import ArrayT, Metadata
 from adaptpool._spec import Reduction, Size, Spec, WindowRule, entries
 
@@ -181,26 +182,27 @@ def _segment_pool(
     """
     if (offsets is None) == (spans is None):
         raise InvalidArgumentError("segment_pool takes either offsets or spans")
-    spans = spans_between(offsets) if spans is None else spans
+    if spans is None:
+        lengths = getattr(input, "shape", ())  # Without one, the engine checks the spans.
+        is_known = isinstance(axis, int) and -len(lengths) <= axis < len(lengths)
+        spans = _spans_between(offsets, lengths[axis] if is_known else math.inf)
     fields: Any = {"return_indices": return_indices, "return_counts": return_counts, **options}
     return Spec(reduction, spans=[spans], axis=axis, **fields)
 
 
-def spans_between(offsets: Any) -> Any:
-    try:
-        array = Array(offsets, "offsets")
-    except (TypeError, ValueError) as error:
-        raise malformed(error) from None
+def _spans_between(offsets: Any, length: float) -> Any:
+    array = Array(offsets, "offsets")
     edges = array.bits
     if edges.ndim != 1 or not edges.size or "int" not in array.dtype or edges.dtype == bool:
         raise InvalidArgumentError(
             f"offsets is {array.dtype} {list(edges.shape)}, but K segments need K + 1 integers"
         )
-    for i in np.flatnonzero(edges[1:] < edges[:-1]):
-        raise InvalidArgumentError(
-            f"offsets[{i + 1}] is {edges[i + 1]}, but must be at least offsets[{i}], {edges[i]}"
-        )
-    return np.stack([edges[:-1], edges[1:]], 1)
+    spans = np.stack([np.insert(edges[:-1], 0, 0), edges], 1)
+    for i in np.flatnonzero((edges < spans[:, 0]) | (edges > length)):
+        start, end = spans[i].tolist()
+        rule = f"must be at least {start}" if end < start else f"the axis's length is {length}"
+        raise InvalidArgumentError(f"offsets[{i}] is {end}, but {rule}")
+    return spans[1:]
 
 
 adaptive_max_pool1d: MaxPool = _adaptive("max", 1)

@@ -46,11 +46,15 @@ def pyramid(
     source: Any = input if is_dask(input) or isinstance(input, File) else Array(input, "input")
     shape = [_LONGEST_AXIS] * len(sizes) if isinstance(input, File) else source.shape
     axes = [axis for axis, size in enumerate(sizes) if size != 1]
-    if len(sizes) != len(shape) or not all(sizes) or not axes or axes[-1] - axes[0] > 2:
-        raise InvalidArgumentError(
-            f"factors is {factors!r}, but the input needs one of at least 1 for each of its "
-            f"{len(shape)} axes, of which 1 to 3 neighbours are above 1"
-        )
+
+    def check_factors(rank: int) -> None:
+        if len(sizes) != rank or not all(sizes) or not axes or axes[-1] - axes[0] > 2:
+            raise InvalidArgumentError(
+                f"factors is {factors!r}, but the input needs one of at least 1 for each of its "
+                f"{rank} axes, of which 1 to 3 neighbours are above 1"
+            )
+
+    check_factors(len(shape))
     if not (hasattr(levels, "__index__") and 1 <= levels <= 64):
         raise InvalidArgumentError(f"levels is {levels!r}, but must be an int from 1 to 64")
     if choice(Reduction, reduction, "reduction") == "avg" and output_dtype is None:
@@ -68,6 +72,7 @@ def pyramid(
 
     def finish(*results: Result[Any]) -> list[Any]:
         outputs = [result.output for result in results]
+        check_factors(len(outputs[0].shape))  # Only now is a `File`'s rank known.
         return [own.rechunk(source.chunksize) if is_dask(own) else own for own in outputs]
 
     is_chained = reduction in ("mode", "median")

@@ -213,6 +213,8 @@ def _count(value: Any, field: str) -> int:
 
 
 def _spans(spans: Any, field: str) -> list[Array]:
+    if not isinstance(spans, Iterable):
+        raise InvalidArgumentError(f"{field} is {spans!r}, but each pooled axis needs a [K,2]")
     arrays = [Array(own, f"{field}[{i}]").bits for i, own in enumerate(spans)]
     for i, own in enumerate(arrays):
         if own.size and (own.shape[1:] != (2,) or own.dtype.kind not in "iu"):

@@ -60,7 +60,8 @@ class _AdaptivePool:
         """`options` are those of the function that vary by call, such as `lengths` and `mask`."""
         target = os.environ.get("ADAPTPOOL_SERVER")
         function = getattr(_functions, f"adaptive_{self._reduction}_pool{self._axes}d")
-        options["client"] = self.client or (_shared_client(target) if target else None)
+        client = options.get("client") or self.client
+        options["client"] = client or (_shared_client(target) if target else None)
         own = {"name": self.name, "axis": self.axis, "channels_last": self.channels_last}
         options.setdefault("index_dtype", self.index_dtype)
         return function(input, self.output_size, self.return_indices, **own, **options)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,7 +29,7 @@ class Job:
     `origin` is where the piece starts on every axis.
     """
 
-    pooler: Pooler
+    pooler: Pooler = field(repr=False)  # It may hold a token, and Dask logs a task that fails.
     spec: Spec  # It has no sides, and windows only if the pooled axes are whole.
     is_whole: bool
     dtype: np.dtype[Any]  # Of the output.

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -38,6 +39,8 @@ def _check_input(input: Any, rank: int) -> None:
 
 def _tensor(value: Any, input: Tensor, dtype: Any = None) -> Tensor:
     """`dtype` is for what is not a tensor yet."""
+    if isinstance(value, np.ndarray):
+        value = value.copy()  # PyTorch takes no negative strides.
     tensor = value if isinstance(value, Tensor) else torch.tensor(value, dtype=dtype)
     if tensor.is_complex():
         raise RuntimeError(f"a pool takes no tensor of {tensor.dtype}")
@@ -244,7 +247,9 @@ def segment_pool(
         return_indices: For max and min, give the pair (output, positions on the axis).
         index_dtype: int64 or int32.
     """
-    _check_input(input, axis + 1 if axis >= 0 else -axis)
+    _check_input(input, 1)
+    if not -input.ndim <= axis < input.ndim:
+        raise RuntimeError(f"axis is {axis}, which the input {list(input.shape)} lacks")
     if (offsets is None) == (spans is None):
         raise RuntimeError("segment_pool needs either offsets or spans, and not both")
     first = axis % input.ndim - input.ndim
