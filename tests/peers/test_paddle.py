@@ -62,6 +62,13 @@ def test_paddle_skips_what_is_not_above_the_lowest_float32(client, window, ours,
     assert [y.item() for y in paddle_max(x, 1)] == paddles
 
 
+def test_a_paddle_tensor_gives_paddle_tensors(client):
+    x = paddle.to_tensor([[[1.0, 5, 2, 4, 3]]])
+    results = client.adaptive_max_pool1d(x, 3, return_indices=True)
+    assert all(isinstance(y, paddle.Tensor) for y in results)
+    assert [y.flatten().tolist() for y in results] == [[5, 5, 4], [1, 1, 3]]
+
+
 def test_the_guide_prints_what_it_shows(follow):
     follow("paddle.md#The layer that you have")
 
