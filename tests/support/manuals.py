@@ -94,12 +94,12 @@ def compile_typescript(path):
 
 
 def undocumented(*owners):
-    """The public functions and classes for which `help()` shows no docstring, or bare `*args`."""
+    """What modules and classes export, for which `help()` shows no docstring or bare `*args`."""
     found = []
     for owner in owners:
-        for name in getattr(owner, "__all__", dir(owner)):
+        for name in dir(owner) if isinstance(owner, type) else owner.__all__:
             value = getattr(owner, name)
-            if name.startswith("_") or "adaptpool" not in str(getattr(value, "__module__", "")):
+            if name.startswith("_") or not callable(value):
                 continue
             is_error = isinstance(value, type) and issubclass(value, Exception)
             if not value.__doc__ or (not is_error and "*args" in str(inspect.signature(value))):

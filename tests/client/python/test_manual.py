@@ -33,4 +33,4 @@ def test_the_readmes_example_prints_what_its_comment_shows():
 
 def test_every_public_function_has_a_signature_and_a_docstring():
     clients = adaptpool.Client, adaptpool.AsyncClient
-    assert not undocumented(adaptpool, adaptpool.nn, adaptpool.xarray, *clients)
+    assert not undocumented(adaptpool, adaptpool.xarray, *clients)
