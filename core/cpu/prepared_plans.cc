@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "adaptpool/result_fields.h"
-#include "core/plan/selection.h"
+#include "core/plan/working_memory.h"
 
 namespace adaptpool::internal {
 namespace {
@@ -39,7 +39,7 @@ PreparedPlans::PreparedPlans(std::span<const Plan> plans)
   prepared_.reserve(plans.size());
   for (const Plan& plan : plans) {
     prepared_.push_back(std::make_unique<PreparedPlan>(plan.state(), plans.size() > 1));
-    most_at_once_ = std::min(most_at_once_, CopiesOf(plan.state()).tiles);
+    most_at_once_ = std::min(most_at_once_, LargeScratchOf(plan.state()).tiles);
   }
 }
 

@@ -21,6 +21,8 @@ constexpr int64_t kTasksPerThread = 4;
 // They wait for each other after a wave of blocks, in which each holds about this many results.
 constexpr int64_t kWaveResults = 1 << 13;
 constexpr int64_t kMostWaveBlocks = 64;
+// Tables may take some MiB for each plan and thread, so a job of more plans keeps none.
+constexpr size_t kMostPlansWithTables = 16;
 // Filling this much takes about as long as a tile.
 constexpr int64_t kFillBytes = 256 << 10;
 
@@ -128,7 +130,8 @@ void TileRunner::RunTask(const Task& task, Envelope* envelope) const {
   const TileRef ref = {plan,    task.group, group, task.tile, plan.geometry.filter.MaskOr(mask_),
                        envelope};
   const auto lease = plan.workspaces.Take();
-  Workspace& workspace = *lease;
+  std::optional<Workspace> own;
+  Workspace& workspace = plans_.size() > kMostPlansWithTables ? own.emplace() : *lease;
 
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);
@@ -201,15 +204,16 @@ absl::Status TileRunner::Run(std::span<const Task> tasks) {
   // A tile of many blocks is a large share of the work if there are few such tiles.
   const auto is_long = [](const Task& task) { return Volume(task.blocks) > 2; };
   const int threads = scheduler_.threads();
-  const bool shares =
-      threads > 1 && std::ranges::count_if(tasks, is_long) < kTasksPerThread * threads;
+  const bool shares = threads > 1 && threads <= plans_.most_at_once() &&
+                      plans_.size() <= kMostPlansWithTables &&
+                      std::ranges::count_if(tasks, is_long) < kTasksPerThread * threads;
   for (size_t i = 0; shares && i < tasks.size(); ++i) {
     if (is_long(tasks[i])) RunTaskOnAllThreads(tasks[i]);
   }
   while (!tasks.empty()) {
     const int64_t count = std::min(std::ssize(tasks), plans_.most_at_once());
     scheduler_.ForEachIndex(count, [&](int64_t i) {
-      if (!shares || !is_long(tasks[i])) RunFrom(tasks, i);
+      if (!shares || !is_long(tasks[i])) RunFrom(tasks.first(count), i);
     });
     tasks = tasks.subspan(count);
   }

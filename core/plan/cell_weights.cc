@@ -29,19 +29,25 @@ absl::StatusOr<double> CheckAndScale(std::span<const std::byte> weights) {
     }
   };
   // Most need no scale, which a loop in SIMD can tell.
-  std::conditional_t<sizeof(Float) == 4, int32_t, int64_t> seen = 0;
+  std::conditional_t<sizeof(Float) == 4, int32_t, int64_t> unusual = 0;
   for_each([&](Float weight) {
-    seen |= (weight >= 0 ? 0 : 2) | (weight <= 0x1p20F ? 0 : 2) | (weight >= 0x1p-100F ? 1 : 0);
+    unusual |=
+        (weight <= 0x1p100F ? 0 : 1) | ((weight == 0 ? 0 : 1) & (weight >= 0x1p-126F ? 0 : 1));
   });
-  if (seen == 1) return 1;
+  if (unusual == 0) return 1;
+  double least = INFINITY;
   double largest = 0;
   std::optional<double> wrong;
   for_each([&](double weight) {
     if (!wrong && (weight < 0 || !std::isfinite(weight))) wrong = weight;
+    if (weight > 0) least = std::min(least, weight);
     largest = std::max(largest, weight);
   });
   if (wrong) return Invalid("weights holds ", *wrong, "; each must be finite and at least 0");
-  return std::ldexp(1, -std::clamp(std::ilogb(largest), -1000, 1010));
+  const double scale = std::ldexp(1, std::min(200 - std::ilogb(largest), 1000));
+  if (least * scale >= 0x1p-900) return scale;
+  return Invalid("weights holds ", least, " and ", largest,
+                 ", which are more than 2^1100 times apart; set the least to 0");
 }
 
 Weights Widened(const TensorView& weights) {

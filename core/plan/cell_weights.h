@@ -27,7 +27,7 @@ struct CellWeights {
   StridedReader reader;
   // The input is runs of this many elements, each of which shares one weight.
   int64_t run;
-  // A power of two. Weights times this are neither so large nor so small that sums leave the range.
+  // A power of two. Times this, a weight is 0 or lies between 2^-900 and 2^201.
   double scale;
 };
 

@@ -4,12 +4,6 @@
 #include <cstdint>
 
 namespace adaptpool::internal {
-namespace {
-
-// Threads together copy no more than this, or else one window.
-constexpr int64_t kMostCopiedBytes = 32 << 20;
-
-}  // namespace
 
 int64_t MostCells(const PerAxis<Windows>& windows, int first_axis) {
   int64_t cells = 1;
@@ -17,16 +11,6 @@ int64_t MostCells(const PerAxis<Windows>& windows, int first_axis) {
     cells *= CeilDiv(windows[axis].widest(), windows[axis].dilation());
   }
   return cells;
-}
-
-WindowCopies CopiesOf(const PlanState& plan) {
-  if (!Selects(plan.reduction) || plan.groups.size() == 0) return {};
-  const int64_t element_bytes = plan.layout().element_bytes;
-  const int64_t window = MostCells(plan.widest) * element_bytes;
-  if (window <= kScratchWindowBytes) return {};
-  const int64_t tiles =
-      std::clamp<int64_t>(kMostCopiedBytes / window, 1, plan.output_bytes / element_bytes);
-  return {tiles, tiles * window};
 }
 
 // Each step may move what the stream holds, so a step is never a tiny part of that.

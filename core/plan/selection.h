@@ -20,13 +20,6 @@ inline constexpr int64_t kScratchWindowBytes = 1 << 20;
 // No window has more cells on the axes from `first_axis` on.
 int64_t MostCells(const PerAxis<Windows>& windows, int first_axis = 0);
 
-// How many tiles may be under way at once, and the most bytes that their larger copies then take.
-struct WindowCopies {
-  int64_t tiles = INT64_MAX;
-  int64_t bytes = 0;
-};
-WindowCopies CopiesOf(const PlanState& plan);
-
 // Whether a stream takes the plan's items some slices at a time.
 inline bool TakesSlices(const PlanState& plan) {
   return Selects(plan.reduction) && plan.layout().blocks.splits();

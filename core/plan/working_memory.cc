@@ -26,13 +26,36 @@ int64_t UnfinishedBins(const Layout& layout, const ItemGroup& group) {
                   SaturatingMul(windows.MostOverACell(bins), std::min<int64_t>(cuts, 3)));
 }
 
-// A value of 4 or 8 bytes, and its index or its rounding error. A sum that overflows takes 16 more,
-// and a count of cells is another sum, as is an extra one.
+int64_t LaneBytes(const PlanState& plan) {
+  return std::max<int64_t>(SizeOf(Adds(plan.reduction) ? plan.summing.lanes : plan.output.dtype),
+                           4);
+}
+
+// A count of cells and an extra sum are each a lane and its rounding error.
+int64_t TallyBytes(const PlanState& plan) {
+  return (plan.has_extra_sums ? 4 : plan.counts_cells ? 2 : 0) * LaneBytes(plan);
+}
+
+// A value, and its index or its rounding error. A sum that overflows takes 16 bytes more.
 int64_t PartialBytesOfResult(const PlanState& plan) {
-  const int64_t value = Adds(plan.reduction) ? SizeOf(plan.summing.lanes)
-                                             : std::max<int64_t>(SizeOf(plan.output.dtype), 4);
-  return value + (plan.indices ? 8 : value) + (SumsMayOverflow(plan) ? 16 : 0) +
-         (plan.counts_cells ? 2 * value : 0) + (plan.has_extra_sums ? 2 * value : 0);
+  return LaneBytes(plan) + (plan.indices ? 8 : LaneBytes(plan)) + (SumsMayOverflow(plan) ? 16 : 0) +
+         TallyBytes(plan);
+}
+
+// The smallest tile spans two windows on each axis, and has gaps for what a block lacks of them.
+int64_t SlidTileBytes(const PlanState& plan) {
+  const Layout& layout = plan.layout();
+  if (Overlap(layout) < kLeastSlidOverlap) return 0;
+  int64_t lanes = std::min(layout.blocks.thickness(kChannels), kMostSlidChannels);
+  for (int axis = layout.first_axis; axis < kChannels; ++axis) {
+    const Windows& windows = layout.windows[axis];
+    const int64_t thickness = layout.blocks.thickness(axis);
+    const int64_t widest = std::min(windows.widest(), thickness);
+    const bool has_gap = windows.overhangs() || thickness < windows.length();
+    const int64_t gap = has_gap ? widest + windows.dilation() - 2 : 0;
+    lanes *= std::min(2 * widest, thickness) + (axis == layout.first_axis ? 2 * gap : gap);
+  }
+  return lanes * (2 * LaneBytes(plan) + TallyBytes(plan));
 }
 
 int64_t PartialBytesOfGroup(const PlanState& plan, const ItemGroup& group) {
@@ -71,6 +94,19 @@ int64_t PartialResultBytes(const PlanState& plan) {
 
 }  // namespace
 
+LargeScratch LargeScratchOf(const PlanState& plan) {
+  constexpr int64_t kScratchSlidBytes = 8 << 20;
+  // Threads together take no more than this, or else what one tile needs.
+  constexpr int64_t kMostBytes = 32 << 20;
+  if (plan.groups.size() == 0) return {};
+  const bool selects = Selects(plan.reduction);
+  const int64_t bytes =
+      selects ? MostCells(plan.widest) * plan.layout().element_bytes : SlidTileBytes(plan);
+  if (bytes <= (selects ? kScratchWindowBytes : kScratchSlidBytes)) return {};
+  const int64_t tiles = std::clamp<int64_t>(kMostBytes / bytes, 1, Product(plan.output.shape));
+  return {tiles, tiles * bytes};
+}
+
 int64_t AwaitedBytes(const PlanState& plan, int64_t items) {
   const Layout& layout = plan.layout();
   if (TakesSlices(plan)) return AwaitedSlices(plan) * SliceBytes(layout);
@@ -102,7 +138,7 @@ int64_t Stream::WorkingBytes(std::span<const Plan> plans) {
   int64_t bytes = internal::StagingBytes(plans);
   for (const Plan& plan : plans) {
     bytes = internal::SaturatingAdd(bytes, internal::PartialResultBytes(plan.state()));
-    bytes = internal::SaturatingAdd(bytes, internal::CopiesOf(plan.state()).bytes);
+    bytes = internal::SaturatingAdd(bytes, internal::LargeScratchOf(plan.state()).bytes);
   }
   return bytes;
 }

@@ -12,10 +12,20 @@
 
 namespace adaptpool::internal {
 
-// The engine keeps within these two. The first is the most items that a stream holds back to
-// reduce side by side.
+// The engine keeps within these. The first is the most items that a stream holds back to reduce
+// side by side. The last two are for a tile of sliding windows.
 inline constexpr int64_t kMostItemsTogether = 16;
 inline constexpr int64_t kTileChannels = 1 << 12;
+inline constexpr int64_t kMostSlidChannels = 128;
+inline constexpr double kLeastSlidOverlap = 3;
+
+// A tile may need more scratch than a thread's few MiB, to copy a window or to slide it. Only so
+// many `tiles` are then under way at once, and together they take these `bytes`.
+struct LargeScratch {
+  int64_t tiles = INT64_MAX;
+  int64_t bytes = 0;
+};
+LargeScratch LargeScratchOf(const PlanState& plan);
 
 // The input that a stream waits for. That is a block, unless it pays to copy small items together:
 // `items` of them, or, if each takes much work, enough to give the threads and each tile more at a

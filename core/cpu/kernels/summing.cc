@@ -62,9 +62,12 @@ struct FloatOutput {
     } else {
       std::byte elements[kVectorBytes<float>];
       const HalfTag<float> d;
-      // The scalar DemoteTo turns inf into a number.
-      const auto floats =
-          kLanes<T> == 1 ? hn::Set(d, static_cast<float>(hn::GetLane(v))) : hn::DemoteTo(d, v);
+      auto floats = hn::DemoteTo(d, v);
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+      // There it turns inf into a number.
+      for (int64_t i = 0; i < kLanes<T>; ++i)
+        floats = hn::InsertLane(floats, i, static_cast<float>(hn::ExtractLane(v, i)));
+#endif
       Element::Store(hn::ZeroExtendResizeBitCast(Tag<float>(), d, floats), elements);
       std::memcpy(to, elements, kLanes<T> * kSize);
     }

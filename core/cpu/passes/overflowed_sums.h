@@ -16,10 +16,11 @@ namespace adaptpool::internal {
 // For floats.
 bool AllFinite(DType dtype, const std::byte* elements, int64_t count);
 
-// A compensated sum, scaled down so far that no number of finite cells takes it out of range.
+// A compensated sum, scaled down so far that no number of finite cells, with any factors, takes it
+// out of range.
 class WideSum {
  public:
-  static constexpr double kScale = 0x1p-64;
+  static constexpr double kScale = 0x1p-300;
 
   void AddScaled(double term);
   double Total(double divisor) const;

@@ -163,11 +163,6 @@ void TileWriter::WriteCounts(const ResultRows& results, Range some, int64_t to) 
   }
 }
 
-std::byte* TileWriter::PackedValues() const {
-  if (streams_ || contiguous_rows_ < ref_->rows()) return nullptr;
-  return target_.values + first_offset_ * value_bytes_;
-}
-
 bool TileWriter::WroteOnlyFinite() const {
   bool finite = true;
   ForEachRun({0, ref_->rows()}, [&](Range run, int64_t to) {

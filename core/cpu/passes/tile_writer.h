@@ -28,8 +28,8 @@ class TileWriter {
     return ref_->rows() <= contiguous_rows_ ? target_.values + first_offset_ * value_bytes_
                                             : nullptr;
   }
-  // Where all of the values lie in order, for a caller that writes them itself. Otherwise null.
-  std::byte* PackedValues() const;
+  // The same, for values that are not given to Write. Those that it would stream must be.
+  std::byte* PackedValues() const { return streams_ ? nullptr : ContiguousValues(); }
   // These two are for means and sums, once every row is written.
   bool WroteOnlyFinite() const;
   void Replace(int64_t result, double value);

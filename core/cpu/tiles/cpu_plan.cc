@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/plan/working_memory.h"
+
 namespace adaptpool::internal {
 namespace {
 
@@ -125,7 +127,7 @@ bool Slides(const PlanState& plan, const Kernels& kernels) {
     const bool is_signal = layout.input.elements == layout.input.length[kLastPooled];
     const bool is_compact = kernels.compact_bytes > 0 && !Adds(plan.reduction);
     const bool has_channels = layout.input.length[kChannels] >= kernels.lanes;
-    least = is_compact ? 3 : is_signal ? 5 : has_channels ? 8 : 10;
+    least = is_compact ? kLeastSlidOverlap : is_signal ? 5 : has_channels ? 8 : 10;
   }
   return Overlap(layout) >= least;
 }

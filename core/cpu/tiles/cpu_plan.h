@@ -23,9 +23,6 @@ enum class Passes : uint8_t {
   kSelecting,      // Nor are there for a mode or median: see Selector.
 };
 
-// A tile of sliding windows has no more.
-inline constexpr int64_t kMostSlidChannels = 128;
-
 // A group, and how it goes through the kernels. Its windows may be deduplicated.
 struct CpuGroup : ItemGroup {
   // Without indices these follow from the windows and never from the number of items, so that an

@@ -10,7 +10,7 @@
 namespace adaptpool::internal {
 
 // A box of bins in some items of a group: what one thread does at a time. All of its windows lie
-// in the same blocks. How a job is tiled has no effect on the results.
+// in the same blocks. Results do not depend on how items are shared among tiles.
 //
 // A tile's results are taken as *rows*, one for each item and bin of the leading axes.
 struct Tile {

@@ -256,5 +256,19 @@ TEST(Stream, IndexesAPlanePast32BitsInLittleMemory) {
   EXPECT_THAT(ValuesOf<int64_t>(results[0].indices.value()), ElementsAre(length - 3));
 }
 
+// Each axis is laid out with a gap nearly as long as itself.
+TEST(Stream, CountsTheScratchOfAHugeSlidingWindow) {
+  const auto working_bytes = [](int64_t kernel) {
+    const Plan plan =
+        Plan::Create({DType::kFloat32, {100, 50, 100}}, {.kernel = {kernel, kernel, kernel},
+                                                         .stride = {1, 1, 1},
+                                                         .padding = std::vector(3, kernel / 2)})
+            .value();
+    return Stream::WorkingBytes({&plan, 1});
+  };
+  EXPECT_GE(working_bytes(199), 199 * 99 * 199 * 8);
+  EXPECT_LT(working_bytes(5), 4 << 20);
+}
+
 }  // namespace
 }  // namespace adaptpool::testing

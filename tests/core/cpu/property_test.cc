@@ -535,6 +535,18 @@ TEST_P(EngineProperty, RoundedMeansOfLargeWindowsAreExact) {
   }
 }
 
+TEST_P(EngineProperty, TinyWeightsBesideLargeOnesLoseNoDigits) {
+  const std::vector<double> cells = {1e300, 1e300, 0.3, 0.7};
+  const TensorView input = {{DType::kFloat64, {4}}, std::as_bytes(std::span(cells))};
+  for (const auto& [large, tiny] : {std::pair(1.0, 5e-324), {1e300, 1e-30}}) {
+    const std::vector<double> weights = {large, large, tiny, 3 * tiny};
+    const Spec spec{.reduction = Reduction::kAvg,
+                    .output_size = {2},
+                    .weights = Weights{{input.info, std::as_bytes(std::span(weights))}}};
+    EXPECT_EQ(FindFault(input, spec, Pool(input, spec).value()), "") << large;
+  }
+}
+
 // Both passes may add bytes in 16 bits.
 TEST_P(EngineProperty, SumsOfBytesDoNotWrap) {
   for (const auto& [rows, width] :

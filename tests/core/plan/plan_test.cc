@@ -163,6 +163,13 @@ TEST(Plan, RefusesBadWeights) {
   EXPECT_THAT(refusal({1, 1}), ::testing::EndsWith("[3] or [2,3], in which any axis may be 1"));
 }
 
+TEST(Plan, RefusesWeightsTooFarApartForAnyScale) {
+  const std::vector<double> weights = {1e300, 1e-300};
+  const Weights given = {{{DType::kFloat64, {2}}, std::as_bytes(std::span(weights))}};
+  EXPECT_THAT(Refusal({2}, {.reduction = Reduction::kAvg, .output_size = {1}, .weights = given}),
+              StartsWith("specs[0].weights holds 1e-300 and 1e+300"));
+}
+
 TEST(Plan, RefusesBadLengths) {
   EXPECT_THAT(Refusal({2, 5}, {.output_size = {1}, .lengths = {{5, -1}}}),
               StartsWith("specs[0].lengths[1] is -1; it must be from 0 to 5"));
