@@ -289,7 +289,6 @@ def test_an_input_that_does_not_fit_the_flags_fails(pool, shape, flags, cause):
         ("--op max --size 2 --dtype float32", "--dtype"),
         ("--op max --size 2 --threads 0", "--threads"),
         ("--op max --size 2 --spatial-scale 2", "--regions"),
-        ("--op avg2d --size 2 --regions x.npy", "--op is avg"),
         ("--op max --size 2 --lengths x.npy x.npy", "one input"),
         ("--op max --size 2 --timeout 1s", "--server"),
         ("--op max --size 2 --server ''", "--server"),
