@@ -89,11 +89,11 @@ class HttpCall final : public Call {
     const SizeClass decoding = QueuedClassOf(static_cast<int64_t>(json_bytes) * kWorkPerJsonByte);
     Schedule(decoding, [this, decoding, json_bytes] {
       ADAPTPOOL_RETURN_IF_ERROR(DropInputsAtError(Decode(json_bytes)));
-      const auto reserve = [this](int64_t bytes) { return DropInputsAtError(Reserve(bytes)); };
+      const auto reserve = [this] { return DropInputsAtError(Reserve()); };
       if (job_->has_files()) {
         return ReadFiles(*job_, decoding, {reserve, [this] { return Pool(SizeClass::kInline); }});
       }
-      ADAPTPOOL_RETURN_IF_ERROR(reserve(0));
+      ADAPTPOOL_RETURN_IF_ERROR(reserve());
       return Pool(decoding);
     });
     return absl::OkStatus();
@@ -114,11 +114,10 @@ class HttpCall final : public Call {
     return AddToJob(request_, *job_);
   }
 
-  absl::Status Reserve(int64_t reader_bytes) {
+  absl::Status Reserve() {
     // The job's share takes the place of the body's, since it may need all of the budget.
     body_.reservation = {};
-    return job_->Reserve(std::ssize(body_.memory) + request_.converted_bytes() + reader_bytes,
-                         body_.upload);
+    return job_->Reserve(std::ssize(body_.memory) + request_.converted_bytes(), body_.upload);
   }
 
   // The budget may no longer count them, and the client may be slow to take the error.

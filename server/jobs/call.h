@@ -66,8 +66,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
   // What a front end does around the reading of a job's files. Each runs as a step of the call.
   struct FileSteps {
-    // Once the files' items are planned: Job::Reserve, with this many more bytes for the reading.
-    std::function<absl::Status(int64_t reader_bytes)> reserve;
+    // Once the files' items are planned: Job::Reserve.
+    std::function<absl::Status()> reserve;
     // Once each is pooled, or has failed alone.
     std::function<absl::Status()> finish;
   };

@@ -46,7 +46,7 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
       }
     }
     if (self->inputs_.empty()) {
-      ADAPTPOOL_RETURN_IF_ERROR(self->steps_.reserve(0));
+      ADAPTPOOL_RETURN_IF_ERROR(self->steps_.reserve());
       self->Finish(call);
       return absl::OkStatus();
     }
@@ -109,7 +109,8 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
   absl::Status Reserve() {
     // The job's share takes the place of the header's, since it may need all of the budget.
     header_reservation_ = {};
-    ADAPTPOOL_RETURN_IF_ERROR(steps_.reserve(header_bytes_ + reading_bytes_));
+    job_.SetReaderBytes(header_bytes_ + reading_bytes_);
+    ADAPTPOOL_RETURN_IF_ERROR(steps_.reserve());
     has_reserved_ = true;
     held_bytes_ = job_.reserved_bytes();
     return place_->Hold(held_bytes_);

@@ -122,9 +122,11 @@ int64_t Job::padded_output_bytes() const {
 
 absl::Status Job::Reserve(int64_t input_bytes, int64_t upload) {
   ADAPTPOOL_RETURN_IF_ERROR(CheckCost(cost_, "the batch"));
-  ADAPTPOOL_RETURN_IF_ERROR(admission_.CheckWorkingBytes(largest_working_bytes_, cost_));
+  ADAPTPOOL_RETURN_IF_ERROR(
+      admission_.CheckWorkingBytes(reader_bytes_ + largest_working_bytes_, cost_));
   const int threads = admission_.limits().threads;
-  const int64_t working_bytes = largest_working_bytes_ * (SharesOutItems(threads) ? threads : 1);
+  const int64_t working_bytes =
+      reader_bytes_ + largest_working_bytes_ * (SharesOutItems(threads) ? threads : 1);
   ADAPTPOOL_ASSIGN_OR_RETURN(
       outputs_->reservation,
       admission_.Reserve(input_bytes + spec_bytes_ + working_bytes + cost_.output_bytes,

@@ -60,6 +60,8 @@ class Job {
   std::vector<std::pair<size_t, File>> files() const;
   absl::Status PlanFile(size_t item, const TensorInfo& input);
   absl::Status PoolChunk(size_t item, int64_t offset, std::span<const std::byte> chunk);
+  // What reading them takes is working memory, which Reserve holds to the budget.
+  void SetReaderBytes(int64_t bytes) { reader_bytes_ = bytes; }
   void Fail(size_t item, absl::Status status) { items_[item].status = std::move(status); }
 
   // The outputs lie in one run of this many bytes: each plan's tensors in their order, each
@@ -135,6 +137,7 @@ class Job {
   bool has_files_ = false;
   int64_t work_of_run_ = 0;  // That of the items which are no files.
   int64_t spec_bytes_ = 0;
+  int64_t reader_bytes_ = 0;
   int64_t largest_item_work_ = 0;
   int64_t largest_working_bytes_ = 0;
 

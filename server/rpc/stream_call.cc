@@ -61,7 +61,7 @@ class StreamCall final : public GrpcCall {
     Job& job = *stream_.job();
     if (!job.has_files()) return TakeNext(has_read_ahead);
 
-    const auto reserve = [&job](int64_t reader_bytes) { return job.Reserve(reader_bytes); };
+    const auto reserve = [&job] { return job.Reserve(0); };
     const auto finish = [this, &job] {
       return job.status(0).ok() ? TakeNext(/*has_read_ahead=*/false) : job.status(0);
     };

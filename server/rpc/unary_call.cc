@@ -19,14 +19,14 @@ void UnaryCall::OnMessage(std::optional<wire::Message> message) {
       message_reservation_ = {};
       return converted_bytes.status();
     }
-    const auto reserve = [this, size, held_bytes = size + *converted_bytes](int64_t reader_bytes) {
+    const auto reserve = [this, size, held_bytes = size + *converted_bytes] {
       // The job's share takes the place of the message's, since it may need all of the budget.
       message_reservation_ = {};
-      return job_->Reserve(held_bytes + reader_bytes, size);
+      return job_->Reserve(held_bytes, size);
     };
     const auto finish = [this] { return RunAndReply(); };
     if (job_->has_files()) return ReadFiles(*job_, decoding, {reserve, finish});
-    ADAPTPOOL_RETURN_IF_ERROR(reserve(0));
+    ADAPTPOOL_RETURN_IF_ERROR(reserve());
     return ContinueIn(SizeClassOf(job_->work()), decoding, finish);
   });
 }

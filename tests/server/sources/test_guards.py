@@ -24,6 +24,7 @@ from tests.support.observe import (
     wait_until_idle,
 )
 from tests.support.plain_client import max_request, pool_tiny
+from tests.support.server_process import PATIENCE_SECONDS
 
 X = rows(3, 200_000)
 SECRET = X + 10
@@ -138,6 +139,17 @@ def test_what_the_readers_need_is_held_to_the_budget(serve, folder):
         with fails_with("RESOURCE_EXHAUSTED", "its list of members"):
             pool(stub, f"data/{name}", member="member7")
     assert pool(stub, "data/some.npz", member="member7") == np.float32(7).tobytes()
+    wait_until_idle(server)
+
+
+def test_a_readers_memory_and_the_outputs_must_fit_the_budget_together(serve, folder):
+    server, stub = serve("--memory-budget", "96MiB")
+    # Undoing its order takes 81 MiB, and its pooled rows 96 MiB.
+    np.lib.format.open_memmap(folder / "x.npy", "w+", np.float32, (3 << 10, 1 << 12), True)
+    whole = request("data/x.npy")
+    whole.specs[0].CopyFrom(pb.Spec(reduction=pb.REDUCTION_MAX, output_size=[1 << 13]))
+    with fails_with("RESOURCE_EXHAUSTED", "working memory beside", "--memory-budget is 96MiB"):
+        stub.Pool(whole, timeout=PATIENCE_SECONDS)
     wait_until_idle(server)
 
 
