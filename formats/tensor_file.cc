@@ -96,7 +96,11 @@ std::string ListSome(std::vector<std::string> items) {
 
 std::string Quoted(const std::string& name) {
   constexpr size_t kLongest = 200;
-  return absl::StrCat("'", name.substr(0, kLongest), name.size() > kLongest ? "...'" : "'");
+  if (name.size() <= kLongest) return absl::StrCat("'", name, "'");
+  // Not within a character of UTF-8, which has up to three bytes after its first.
+  size_t end = kLongest;
+  while (end > kLongest - 3 && (name[end] & 0xc0) == 0x80) --end;
+  return absl::StrCat("'", name.substr(0, end), "...'");
 }
 
 absl::Status InContext(const std::string& context, const absl::Status& status) {

@@ -82,6 +82,7 @@ def test_a_member_that_cannot_be_pooled_is_refused_with_the_way_out(serve, folde
     for name, member, words in [
         ("a.npz", "", "member is not set; it has 'x' (float32 [2,3]), 'words'"),
         ("a.npz", "z", "it has no member 'z'"),
+        ("a.npz", "日" * 100, f"it has no member '{'日' * 66}...'"),
         ("a.npz", "words", "an array of strings"),
         ("a.npz", "half", "opaque 2-byte type"),
         ("b.npy", "x", "it has one array"),
