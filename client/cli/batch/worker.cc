@@ -38,8 +38,7 @@ absl::Status CheckAsPlanned(const TensorTask& tensor, std::span<const Result> re
   for (const Result& result : results) {
     for (const Tensor* part : TensorsOf(result)) infos.push_back(part->info);
   }
-  // A pyramid's later levels may be yet to come.
-  if (std::ranges::mismatch(infos, tensor.result_infos).in1 == infos.end()) return absl::OkStatus();
+  if (infos == tensor.result_infos) return absl::OkStatus();
   return absl::FailedPreconditionError("the server's copy differs: it has another dtype or shape");
 }
 

@@ -17,6 +17,10 @@ absl::StatusOr<Metadata> MergeMetadata(Metadata merged, const Metadata& more) {
     if (key.empty() || !std::ranges::all_of(key, is_allowed)) {
       return absl::InvalidArgumentError("a key of metadata may hold only letters, digits and ._-");
     }
+    // gRPC would drop these, or obey them. Its keys for tracing end in -bin.
+    if (key.starts_with("grpc-") && !key.ends_with("-bin")) {
+      return absl::InvalidArgumentError(absl::StrCat("the metadata ", key, " is gRPC's own"));
+    }
     if (!key.ends_with("-bin") && !std::ranges::all_of(value, absl::ascii_isprint)) {
       return absl::InvalidArgumentError(
           absl::StrCat("the metadata ", key, " must be printable ASCII, with no line break"));

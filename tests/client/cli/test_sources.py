@@ -61,6 +61,18 @@ def test_what_the_server_cannot_read_is_sent_whole(pool, serve):
     assert "no input lies in a folder" in pool(f"{MAX} outside.npy -o y.npy", *remote).stderr
 
 
+def test_an_archive_of_thousands_of_members_is_sent_whole_unless_few_are_picked(pool, serve):
+    server, remote = serve()
+    np.savez("in/a.npz", large=LARGE, **{f"m{i}": LARGE[:1, :3, :3] for i in range(2100)})
+    pool(f"{MAX} --tensor large in -o picked", *remote)
+    assert received_bytes(server) < 1024
+
+    pool(f"{MAX} in -o local")
+    assert "sent whole" in pool(f"{MAX} in -o remote", *remote).stderr
+    assert contents("remote") == contents("local")
+    assert received_bytes(server) > LARGE.nbytes
+
+
 def test_a_file_that_the_server_lacks_or_has_otherwise_fails_alone_and_resumes(pool, serve):
     put("copy/same.npy", "copy/stale.npy")
     _, remote = serve(folder="copy")
@@ -95,7 +107,7 @@ def test_wrong_flags_are_refused_before_any_work(adaptpool, pool, serve):
     assert "no source named other; it has in" in pool.refusal(f"{remote} --source other=in")
     assert "NAME=DIR" in pool.refusal(f"{remote} --source in", status=2)
     assert "need --server" in pool.refusal(f"{MAX} in -o out --source in=in", status=2)
-    for metadata in ("secret", "a b=secret", "token=secret\n", "token=@missing"):
+    for metadata in ("secret", "a b=secret", "token=secret\n", "token=@missing", "grpc-status=5"):
         assert "secret" not in pool.refusal(remote, "--metadata", metadata, status=2)
 
 

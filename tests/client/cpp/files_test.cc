@@ -91,7 +91,8 @@ TEST(MetadataTest, ACallsMetadataReplacesTheClients) {
 
 TEST(MetadataTest, WhatGrpcCannotCarryIsRefusedWithoutShowingTheValue) {
   for (const Metadata& bad :
-       {Metadata{{"", "secret"}}, Metadata{{"a b", "secret"}}, Metadata{{"token", "secret\n"}}}) {
+       {Metadata{{"", "secret"}}, Metadata{{"a b", "secret"}}, Metadata{{"token", "secret\n"}},
+        Metadata{{"grpc-status", "secret"}}}) {
     for (const absl::Status& status : {Client::Create({.metadata = bad}).status(),
                                        PoolSomething(Connect(SharedServer()), {.metadata = bad})}) {
       EXPECT_TRUE(absl::IsInvalidArgument(status)) << status;
