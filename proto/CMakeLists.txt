@@ -36,6 +36,16 @@ adaptpool_schemas(
   SCHEMAS adaptpool/v1/pooling.proto grpc/health/v1/health.proto
   SOURCES adaptpool/v1/pooling.pb adaptpool/v1/pooling.grpc.pb grpc/health/v1/health.pb)
 set_target_properties(adaptpool_messages PROPERTIES EXPORT_NAME messages)
+
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_LIBRARIES absl::synchronization)
+check_cxx_source_compiles(
+  "#undef NDEBUG\n#include <absl/synchronization/mutex.h>\nint main() { absl::Mutex mutex; }"
+  ADAPTPOOL_ABSEIL_SERVES_DEBUG_BUILDS)
+if(NOT ADAPTPOOL_ABSEIL_SERVES_DEBUG_BUILDS)
+  target_sources(adaptpool_messages PRIVATE abseil_mutex.cc)
+endif()
+
 # Only the server has these, which would clash with those of Triton's client in a user's program.
 if(ADAPTPOOL_BUILD_PROGRAMS)
   adaptpool_schemas(adaptpool_inference_messages SCHEMAS inference/inference.proto
