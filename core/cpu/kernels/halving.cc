@@ -1,6 +1,7 @@
 // The kernel of overviews.
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -60,7 +61,11 @@ class Halver {
                         terms, count);
         count = (count + 1) / 2;
         for (int64_t made = 2; made < width; made *= 2) count = halver.Halve(count);
-        lane_bytes == 4 ? halver.Store<float>(count, out) : halver.Store<double>(count, out);
+        if (lane_bytes == sizeof(T)) {
+          halver.StoreMeans(count, std::countr_zero(terms.size() * width), out);
+        } else {
+          lane_bytes == 4 ? halver.Store<float>(count, out) : halver.Store<double>(count, out);
+        }
         out += count * kCount * lane_bytes;
       }
     }
@@ -141,6 +146,31 @@ class Halver {
         }
       }
       StoreChannels(channels, d, reinterpret_cast<Lane*>(out) + i * kCount);
+    }
+  }
+
+  // Divides by 2^shift. Just under a half is added, and 1 more to an odd quotient.
+  HWY_INLINE void StoreMeans(int64_t count, int shift, std::byte* out) const {
+    const Tag<int32_t> d;
+    const auto rounded = [&](const int32_t* from) HWY_ATTR {
+      const auto sums = hn::Load(d, from);
+      const auto odd = hn::And(hn::ShiftRightSame(sums, shift), hn::Set(d, 1));
+      return hn::ShiftRightSame(hn::Add(hn::Add(sums, odd), hn::Set(d, (1 << (shift - 1)) - 1)),
+                                shift);
+    };
+    const hn::Rebind<T, Tag<int32_t> > narrow;
+    for (int64_t i = 0; i < count; i += kStep, out += kStep * kPixelBytes) {
+      hn::Vec<decltype(narrow)> channels[kCount];
+      ADAPTPOOL_UNROLL
+      for (int64_t c = 0; c < kCount; ++c)
+        channels[c] = hn::DemoteTo(narrow, rounded(sums_[c] + i));
+      if (HWY_LIKELY(count - i >= kStep)) {
+        StoreChannels(channels, narrow, reinterpret_cast<T*>(out));
+      } else {
+        T rest[kStep * kCount];
+        StoreChannels(channels, narrow, rest);
+        std::memcpy(out, rest, (count - i) * kPixelBytes);
+      }
     }
   }
 

@@ -1,6 +1,7 @@
 #include "core/cpu/passes/first_pass.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 
 #include "core/base/arithmetic.h"
@@ -102,14 +103,28 @@ bool FirstPass::TryToOutputs(std::byte* outputs) {
   return true;
 }
 
-void FirstPass::ToHalvedResults(Range rows, Partials out) {
-  RowArgs args = ArgsFor(rows, tables_.columns(), out, ref_.row_results() * kernels_.lane_bytes);
+bool FirstPass::TryToHalvedOutputs(std::byte* outputs) {
+  const PlanState& plan = ref_.plan.geometry;
+  const int64_t width = tables_.axis(kLastPooled).spans().ends[0];
+  const int64_t terms = args_.windows.widest;
+  if (plan.output.dtype != plan.input.dtype || tables_.row_positions() % width != 0 ||
+      !std::has_single_bit<uint64_t>(terms) || terms * width > 1 << 13 ||
+      tables_.leading().size() != terms * args_.windows.count ||
+      std::ranges::any_of(ref_.group.windows, &Windows::counts_padding)) {
+    return false;
+  }
+  ToHalvedResults({0, ref_.rows()}, {outputs, outputs}, plan.layout().element_bytes);
+  return true;
+}
+
+void FirstPass::ToHalvedResults(Range rows, Partials out, int64_t lane_bytes) {
+  RowArgs args = ArgsFor(rows, tables_.columns(), out, ref_.row_results() * lane_bytes);
   // Each term prefetches its like in a later window.
   const Layout& layout = ref_.plan.layout();
   const int64_t step =
       ref_.group.windows[1].advance() * layout.input.stride[1] * layout.element_bytes;
   if (args.windows.widest > 1) args.source.prefetch_distance = RoundUp(kPrefetchBytes, step);
-  ref_.plan.halve_rows(args, tables_.axis(kLastPooled).spans().ends[0], kernels_.lane_bytes);
+  ref_.plan.halve_rows(args, tables_.axis(kLastPooled).spans().ends[0], lane_bytes);
 }
 
 SourceRows FirstPass::ToScratch(Range rows, int64_t capacity, int64_t reach) {

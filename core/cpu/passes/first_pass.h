@@ -39,7 +39,8 @@ class FirstPass {
   bool TryToOutputs(std::byte* outputs);
 
   // For SecondKernel::kHalving, which does both.
-  void ToHalvedResults(Range rows, Partials out);
+  void ToHalvedResults(Range rows, Partials out, int64_t lane_bytes);
+  bool TryToHalvedOutputs(std::byte* outputs);
 
   // The second pass may read `capacity` rows, and `reach` bytes more.
   SourceRows ToScratch(Range rows, int64_t capacity, int64_t reach = 0);

@@ -12,7 +12,7 @@ int64_t SecondPass::Reduce(Range rows, Partials out) const {
       first.ToResults(rows, out);
       break;
     case SecondKernel::kHalving:
-      first.ToHalvedResults(rows, out);
+      first.ToHalvedResults(rows, out, kernels.lane_bytes);
       break;
     case SecondKernel::kRows:
       ReduceRows(rows, out);

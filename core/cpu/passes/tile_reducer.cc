@@ -65,13 +65,8 @@ const Kernels& TileReducer::Prepare(const TileRef& ref, const Box& block) {
 void TileReducer::Reduce(const TileRef& ref, const Box& block, const InputView& input, Sink sink,
                          std::byte* outputs) {
   if (ref.group.passes == Passes::kSliding) return slider_.Reduce(ref, block, input, sink);
-  const Kernels& kernels = Prepare(ref, block);
-  if (outputs != nullptr && ref.group.passes == Passes::kRowsOnce &&
-      FirstPass(ref, tables_, kernels, input, ThreadScratch::Get()).TryToOutputs(outputs)) {
-    return;
-  }
-  const int64_t done = ReduceFrom(0, ref, kernels, input, sink);
-  if (done < ref.rows()) ReduceFrom(done, ref, ref.plan.kernels, input, sink);
+  const int64_t done = ReduceFrom(0, ref, Prepare(ref, block), input, sink, outputs);
+  if (done < ref.rows()) ReduceFrom(done, ref, ref.plan.kernels, input, sink, nullptr);
 }
 
 std::string TileReducer::Describe(const TileRef& ref, const Box& block) {
@@ -99,7 +94,7 @@ std::string TileReducer::Describe(const TileRef& ref, const Box& block) {
 }
 
 int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Kernels& kernels,
-                                const InputView& input, Sink sink) {
+                                const InputView& input, Sink sink, std::byte* outputs) {
   const int64_t all_rows = ref.rows();
   if (choice_kernels_ != &kernels || choice_rows_ != all_rows) {
     choice_ = KernelChoice::For(ref, kernels, tables_);
@@ -108,6 +103,12 @@ int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Ker
   }
   ThreadScratch& scratch = ThreadScratch::Get();
   FirstPass first(ref, tables_, kernels, input, scratch);
+  if (outputs != nullptr &&
+      (choice_.kernel == SecondKernel::kNone
+           ? first.TryToOutputs(outputs)
+           : choice_.kernel == SecondKernel::kHalving && first.TryToHalvedOutputs(outputs))) {
+    return all_rows;
+  }
   const SecondPass second = {ref, tables_, kernels, choice_, first};
   const bool ranked = &kernels == ref.plan.kernels.ranked;
   const int64_t batch_bytes = choice_.batch_rows * ScratchPitch(second.result_bytes);

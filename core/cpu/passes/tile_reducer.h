@@ -32,7 +32,7 @@ class TileReducer {
   const Kernels& Prepare(const TileRef& ref, const Box& block);
   // Returns the first row that it has not done. Ranked kernels stop at the first batch with a NaN.
   int64_t ReduceFrom(int64_t first_row, const TileRef& ref, const Kernels& kernels,
-                     const InputView& input, Sink sink);
+                     const InputView& input, Sink sink, std::byte* outputs);
 
   Slider slider_;
   TileTables tables_;

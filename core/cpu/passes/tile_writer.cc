@@ -61,7 +61,9 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   if (key_ != TileKey::Of(ref)) Prepare();
   target_ = {outputs.output.data(), outputs.indices.data()};
   target_counts_ = outputs.counts.empty() ? nullptr : outputs.counts.data();
-  streams_ = !ref.group.expands && !ref.plan.counts_cells && OutgrowsCaches(ref.plan);
+  // Rounded means gain more from being written by the kernel that makes them.
+  const bool rounds = ref.plan.halve_rows != nullptr && !IsFloat(ref.plan.geometry.output.dtype);
+  streams_ = !ref.group.expands && !ref.plan.counts_cells && !rounds && OutgrowsCaches(ref.plan);
   const int64_t item = ref.group.OutputItemOf(ref.tile.items.begin);
   first_offset_ = item * target_shape_.elements + target_shape_.Offset(FirstPoint(ref.tile.bins));
   if (ref.group.expands) {

@@ -319,16 +319,17 @@ TEST_P(EngineProperty, ImagesOfFewChannelsMatchTheReferenceAloneAndInABatch) {
 }
 
 TEST_P(EngineProperty, OverviewsMatchTheReferenceAloneAndInABatch) {
-  for (int i = 0; i < 160; ++i) {
+  for (int i = 0; i < 240; ++i) {
     const DType dtype =
         std::array{DType::kUInt8, DType::kInt8, DType::kUInt16, DType::kInt16}[i % 4];
     const int64_t height = generator_.OneOf({1, 2, 2, 3, 8, 64, 70});
     const Spec spec{.reduction = Reduction::kAvg,
                     .kernel = {height, generator_.OneOf({2, 2, 4, 8, 16, 64})},
                     .ceil_mode = true};
-    const int64_t width = generator_.Between(128, height < 8 ? 2'200 : 200);
+    const int64_t width =
+        generator_.Between(128, height < 8 ? 2'200 : 200) & (i % 3 == 0 ? -1 : -spec.kernel[1]);
     ExpectReferenceAloneAndInABatch(
-        dtype, 2, {height + generator_.Between(0, 3), width, i / 4 % 4 + 1}, spec);
+        dtype, 2, {height + generator_.OneOf({0, 0, 1, 2}), width, i / 4 % 4 + 1}, spec);
   }
 }
 
