@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(
   adaptpool
-  VERSION 0.2.0
+  VERSION 0.3.0
   DESCRIPTION "Adaptive pooling as a gRPC service"
   LANGUAGES NONE)
 

@@ -1,4 +1,4 @@
-# From the project's root: docker build --file deploy/Dockerfile --tag adaptpool:0.2.0 .
+# From the project's root: docker build --file deploy/Dockerfile --tag adaptpool:0.3.0 .
 
 # Any image with micromamba on its PATH, and any with glibc 2.34 or later.
 ARG BUILDER_IMAGE=mambaorg/micromamba:2.3.2-debian12-slim

@@ -2,7 +2,7 @@
 name: adaptpool
 
 x-server: &server
-  image: adaptpool:0.2.0
+  image: adaptpool:0.3.0
   environment:
     ADAPTPOOL_HTTP_LISTEN: 0.0.0.0:8000
     ADAPTPOOL_METRICS_LISTEN: 0.0.0.0:9090

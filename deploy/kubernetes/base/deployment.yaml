@@ -34,7 +34,7 @@ spec:
               app.kubernetes.io/name: adaptpool
       containers:
         - name: server
-          image: adaptpool:0.2.0
+          image: adaptpool:0.3.0
           env:
             - name: ADAPTPOOL_HTTP_LISTEN
               value: 0.0.0.0:8000

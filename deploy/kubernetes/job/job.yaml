@@ -31,7 +31,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: pool
-          image: adaptpool:0.2.0
+          image: adaptpool:0.3.0
           workingDir: /data
           command: [adaptpool, pool]
           # With --skip-existing, a second try goes on where the first one stopped.

@@ -19,7 +19,7 @@ spec:
           type: RuntimeDefault
       initContainers:
         - name: adaptpool
-          image: adaptpool:0.2.0
+          image: adaptpool:0.3.0
           # Makes it a sidecar: ready before the application starts, and stopped after it.
           restartPolicy: Always
           env:
