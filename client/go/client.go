@@ -52,7 +52,7 @@ type options struct {
 type Option func(*options)
 
 // WithRetryFor sets how long a call is retried while the servers are busy or gone. The default is
-// a minute. A client that has never reached a server gives up within 5 s at the latest.
+// a minute. A client that has never reached a server also gives up after 4 s.
 func WithRetryFor(duration time.Duration) Option {
 	return func(o *options) { o.retryFor = duration }
 }
@@ -84,7 +84,7 @@ func NewClient(target string, opts ...Option) (*Client, error) {
 		opt(&o)
 	}
 	dial, err := o.dialOptions()
-	if err != nil {
+	if err := errors.Join(err, checkMetadata(o.metadata)); err != nil {
 		return nil, fmt.Errorf("adaptpool: %w", err)
 	}
 	c := &Client{target: target, retryFor: o.retryFor, metadata: &o.metadata}

@@ -2,12 +2,10 @@ package adaptpool
 
 import (
 	"context"
-	"maps"
 	"math/rand/v2"
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	pb "adaptpool/client/go/adaptpoolv1"
@@ -20,12 +18,7 @@ type rpc[T any] func(context.Context, pb.PoolingServiceClient) (T, error)
 // send tries each replica in turn, with a pause after each round, while all fail for now.
 func send[T any](ctx context.Context, c *Client, attempt rpc[T]) (reply T, err error) {
 	r := retries.Retries{Target: c.target, RetryFor: c.retryFor, Connected: c.maxMessageSize.Load() > 0}
-	if len(*c.metadata) > 0 {
-		own, _ := metadata.FromOutgoingContext(ctx)
-		merged := maps.Clone(*c.metadata)
-		maps.Copy(merged, own)
-		ctx = metadata.NewOutgoingContext(ctx, merged)
-	}
+	ctx = c.withMetadata(ctx)
 	replicas := len(c.replicas)
 	turn := int(c.turn.Add(1) % uint32(replicas))
 	for {

@@ -26,7 +26,7 @@ export interface ClientOptions {
   timeoutMs?: number;
   /**
    * How long a call is retried while the servers are busy or gone; a minute by default. A client
-   * that has never reached a server gives up within 5 s at the latest.
+   * that has never reached a server also gives up after 4 s.
    */
   retryForMs?: number;
   /** Turns TLS on, also if it is empty. The client never falls back to plaintext. */

@@ -13,12 +13,22 @@ export function mergeMetadata(base: grpc.Metadata, entries: Metadata = {}): grpc
   }
   const merged = base.clone();
   for (const [key, value] of Object.entries(entries)) {
-    try {
-      merged.set(key, value);
-    } catch {
-      // gRPC's own message shows the value, which may be a secret.
-      throw invalid(`metadata has a wrong key or value at ${key}; a value is printable ASCII`);
-    }
+    checkHeader(key.toLowerCase(), value);
+    merged.set(key, value);
   }
   return merged;
+}
+
+/** Shows neither a value nor a malformed key, since either may hold a secret. */
+function checkHeader(key: string, value: unknown): void {
+  if (!/^[\w.-]+$/.test(key)) {
+    throw invalid("a key of metadata may hold only letters, digits and ._-");
+  } else if (key.endsWith("-bin")) {
+    if (!Buffer.isBuffer(value)) throw invalid(`the metadata ${key} must be a Buffer`);
+  } else if (key.startsWith("grpc-")) {
+    // gRPC would drop these, or obey them. Its keys for tracing end in -bin.
+    throw invalid(`the metadata ${key} is gRPC's own`);
+  } else if (typeof value !== "string" || /[^ -~]/.test(value)) {
+    throw invalid(`the metadata ${key} must be a string of printable ASCII, with no line break`);
+  }
 }

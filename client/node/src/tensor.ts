@@ -61,8 +61,9 @@ export interface FileInput {
 
 export type Input<T = TypedArray | Uint8ClampedArray> = TensorInput<T> | FileInput;
 
+/** A tensor may have other properties, such as the `file` that its data came from. */
 export function isFile(input: Input): input is FileInput {
-  return "file" in Object(input);
+  return typeof (input as FileInput)?.file === "string" && !("data" in input);
 }
 
 export function encodeDtype(name: Dtype, field: string): pb.Dtype {

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"image"
 	"math"
+	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 
 	adaptpool "adaptpool/client/go"
 )
@@ -154,4 +157,22 @@ func TestAnImageIsPooledToAnImage(t *testing.T) {
 	}
 	_, err := adaptpool.PoolImage(t.Context(), client, rgba, adaptpool.Sum, image.Pt(1, 1))
 	checkError(t, err, &errorCase{codes.InvalidArgument, "sum"})
+}
+
+func TestWrongMetadataIsRefusedWithoutBeingShown(t *testing.T) {
+	for key, value := range map[string]string{"a": "secret\n", "a: secret": "", "Grpc-Timeout": "secret"} {
+		_, err := adaptpool.NewClient(os.Getenv("ADAPTPOOL_SERVER"), adaptpool.WithMetadata(map[string]string{key: value}))
+		if err == nil || !strings.Contains(err.Error(), "metadata") || strings.Contains(err.Error(), "secret") {
+			t.Errorf("%q gives %v", key, err)
+		}
+	}
+}
+
+func TestAGatewayMayPassOnGRPCsOwnMetadata(t *testing.T) {
+	tracing := adaptpool.WithMetadata(map[string]string{"grpc-trace-bin": "\x00"})
+	client, err := adaptpool.NewClient(os.Getenv("ADAPTPOOL_SERVER"), tracing)
+	checkError(t, err, nil)
+	defer client.Close()
+	_, err = client.GetInfo(metadata.AppendToOutgoingContext(t.Context(), "grpc-accept-encoding", "gzip"))
+	checkError(t, err, nil)
 }

@@ -42,10 +42,26 @@ test("the server gets metadata", async (t) => {
   await traced.adaptiveMaxPool(large, [1], { metadata, name: "call's trace" });
   await traced.pool({ file: "data/x.npy" }, specs, { name: "client's trace" });
   assert.ok(!inspect(traced, { depth: null }).includes(CLIENT_TRACE));
-  for (const metadata of [{ authorization: "secret\n" }, "secret", new Map([["a", "secret"]])]) {
-    await assert.rejects(
-      traced.getInfo({ metadata }),
-      ({ code, message }) => code === "INVALID_ARGUMENT" && !message.includes("secret"),
-    );
+});
+
+test("wrong metadata is refused without being shown", async () => {
+  const isRefusal = ({ code, message }) => code === "INVALID_ARGUMENT" && !/secret/.test(message);
+  for (const metadata of [
+    { authorization: "secret\n" },
+    { authorization: undefined },
+    { "authorization: secret": "" },
+    { "a-bin": "secret" },
+    { "Grpc-Timeout": "secret" },
+    "secret",
+    new Map([["a", "secret"]]),
+  ]) {
+    assert.throws(() => new Client(process.env.ADAPTPOOL_SERVER, { metadata }), isRefusal);
+    await assert.rejects(client.getInfo({ metadata }), isRefusal);
   }
+  await client.getInfo({ metadata: { "grpc-trace-bin": Buffer.of(0) } });
+});
+
+test("a tensor that also names a file is pooled itself", async () => {
+  const input = { data: Int16Array.of(7, 8), shape: [2], file: "data/x.npy" };
+  assert.deepEqual((await client.adaptiveMaxPool(input, [2])).output.data, input.data);
 });
