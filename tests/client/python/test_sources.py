@@ -112,7 +112,15 @@ def test_a_saved_layer_holds_no_token(server):
 
 @pytest.mark.parametrize(
     "metadata",
-    [{"a": "secret\n"}, {"a": b"secret"}, {"a-bin": "secret"}, {"a: secret": ""}, ["secret"], 7],
+    [
+        {"a": "secret\n"},
+        {"a": b"secret"},
+        {"a-bin": "secret"},
+        {"a: secret": ""},
+        {"Grpc-Timeout": "secret"},
+        ["secret"],
+        7,
+    ],
 )
 def test_wrong_metadata_is_refused_without_being_shown(client, metadata):
     with pytest.raises(adaptpool.InvalidArgumentError, match="metadata") as failure:

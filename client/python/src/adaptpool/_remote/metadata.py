@@ -35,6 +35,8 @@ def merge(pairs: Pairs, metadata: Metadata | Pairs | None) -> Pairs:
         if not (isinstance(key, str) and re.fullmatch(r"[\w.-]+", key, re.ASCII)):
             raise InvalidArgumentError("a key of metadata may hold only letters, digits and ._-")
         is_binary = key.lower().endswith("-bin")
+        if key.lower().startswith("grpc-") and not is_binary:  # gRPC would drop it, or obey it.
+            raise InvalidArgumentError(f"metadata[{key!r}] is gRPC's own")
         is_text = isinstance(value, str) and value.isascii() and value.isprintable()
         if not (isinstance(value, bytes) if is_binary else is_text):
             kind = "bytes" if is_binary else "printable ASCII, with no line break"
