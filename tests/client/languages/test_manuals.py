@@ -14,15 +14,16 @@ from tests.support.server_process import ROOT
 
 
 @pytest.mark.parametrize("language", ["go"], indirect=True)
-def test_go(language, server, tmp_path):
-    example = write_example("service.md#Go", language, server, tmp_path / "main.go")
-    assert_prints_what_the_page_shows(
-        "service.md#Go", server, "go", "run", example, cwd=ROOT / "client/go"
-    )
+@pytest.mark.parametrize("page", ["service.md#Go", "clients.md#Go"])
+def test_go(language, page, server, tmp_path):
+    example = write_example(page, language, server, tmp_path / "main.go")
+    assert_prints_what_the_page_shows(page, server, "go", "run", example, cwd=ROOT / "client/go")
 
 
 @pytest.mark.parametrize("language", ["node"], indirect=True)
-@pytest.mark.parametrize("page", ["service.md#TypeScript", "clients.md#TypeScript"])
+@pytest.mark.parametrize(
+    "page", ["service.md#TypeScript", "clients.md#Options", "clients.md#TypeScript"]
+)
 def test_typescript(language, page, server, tmp_path):
     (tmp_path / "node_modules").mkdir()
     (tmp_path / "node_modules/adaptpool").symlink_to(ROOT / "client" / language)
