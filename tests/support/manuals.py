@@ -9,6 +9,7 @@ import io
 import itertools
 import json
 import os
+import pydoc
 import re
 import shlex
 
@@ -94,14 +95,18 @@ def compile_typescript(path):
 
 
 def undocumented(*owners):
-    """What modules and classes export, for which `help()` shows no docstring or bare `*args`."""
+    """What modules and classes export, for which `help()` shows no docstring or no signature."""
     found = []
     for owner in owners:
+        page = pydoc.render_doc(owner, renderer=pydoc.plaintext)
         for name in dir(owner) if isinstance(owner, type) else owner.__all__:
             value = getattr(owner, name)
             if name.startswith("_") or not callable(value):
                 continue
             is_error = isinstance(value, type) and issubclass(value, Exception)
-            if not value.__doc__ or (not is_error and "*args" in str(inspect.signature(value))):
+            # A dataclass with no docstring is given its signature as one.
+            has_doc = value.__doc__ and not value.__doc__.startswith(f"{name}(")
+            has_signature = is_error or "*args" not in str(inspect.signature(value))
+            if not (has_doc and has_signature and f" {name}(" in page):
                 found.append(f"{owner.__name__}.{name}")
     return found

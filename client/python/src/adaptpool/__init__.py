@@ -50,6 +50,9 @@ else:
 
         return getattr(_client, name)
 
+    def __dir__() -> list[str]:
+        return list({*globals(), *__all__})
+
 
 __all__ = [
     "AsyncClient",

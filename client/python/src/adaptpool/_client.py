@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import functools
+import inspect
 import os
 from collections.abc import Callable, Coroutine, Iterable, Sequence
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -25,6 +26,7 @@ from adaptpool._spec import Size, Spec
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_T_co = TypeVar("_T_co", covariant=True)
 _Later = Coroutine[Any, Any, _T]
 
 
@@ -36,19 +38,25 @@ def _unpickle(kind: type["_BaseClient"], target: str, *options: tuple[str, Any])
     return client
 
 
-class _Method(Generic[_T]):
-    """One of the package's functions, as a method of either client."""
-
-    def __init__(self, function: _T) -> None:
-        self._function: Any = function
-
+class _Method(Protocol[_T_co]):
     @overload
-    def __get__(self, client: "Client | None", kind: Any) -> _T: ...
+    def __get__(self, client: "Client | None", kind: Any) -> _T_co: ...
     @overload
     def __get__(self, client: "AsyncClient", kind: Any) -> Callable[..., _Later[Any]]: ...
-    def __get__(self, client: Any, kind: Any) -> Any:
-        method = functools.partial(self._function, client=client)
-        return functools.update_wrapper(method, self._function, updated=())
+
+
+def _method(function: _T) -> _Method[_T]:
+    """One of the package's functions, as a method of either client."""
+    own: Any = function
+
+    @functools.wraps(own)
+    def method(self: Any, /, *given: Any, **named: Any) -> Any:
+        return own(*given, client=self, **named)
+
+    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    rest = [each for each in inspect.signature(own).parameters.values() if each.name != "client"]
+    vars(method)["__signature__"] = inspect.Signature([first, *rest])
+    return cast(_Method[_T], method)
 
 
 def _blocking(
@@ -59,20 +67,20 @@ def _blocking(
 
 class _BaseClient:
     _is_shared = False
-    adaptive_max_pool1d = _Method(_functions.adaptive_max_pool1d)
-    adaptive_max_pool2d = _Method(_functions.adaptive_max_pool2d)
-    adaptive_max_pool3d = _Method(_functions.adaptive_max_pool3d)
-    adaptive_avg_pool1d = _Method(_functions.adaptive_avg_pool1d)
-    adaptive_avg_pool2d = _Method(_functions.adaptive_avg_pool2d)
-    adaptive_avg_pool3d = _Method(_functions.adaptive_avg_pool3d)
-    max_pool1d = _Method(_functions.max_pool1d)
-    max_pool2d = _Method(_functions.max_pool2d)
-    max_pool3d = _Method(_functions.max_pool3d)
-    avg_pool1d = _Method(_functions.avg_pool1d)
-    avg_pool2d = _Method(_functions.avg_pool2d)
-    avg_pool3d = _Method(_functions.avg_pool3d)
-    segment_pool = _Method(_functions.segment_pool)
-    pyramid = _Method(_pyramid.pyramid)
+    adaptive_max_pool1d = _method(_functions.adaptive_max_pool1d)
+    adaptive_max_pool2d = _method(_functions.adaptive_max_pool2d)
+    adaptive_max_pool3d = _method(_functions.adaptive_max_pool3d)
+    adaptive_avg_pool1d = _method(_functions.adaptive_avg_pool1d)
+    adaptive_avg_pool2d = _method(_functions.adaptive_avg_pool2d)
+    adaptive_avg_pool3d = _method(_functions.adaptive_avg_pool3d)
+    max_pool1d = _method(_functions.max_pool1d)
+    max_pool2d = _method(_functions.max_pool2d)
+    max_pool3d = _method(_functions.max_pool3d)
+    avg_pool1d = _method(_functions.avg_pool1d)
+    avg_pool2d = _method(_functions.avg_pool2d)
+    avg_pool3d = _method(_functions.avg_pool3d)
+    segment_pool = _method(_functions.segment_pool)
+    pyramid = _method(_pyramid.pyramid)
 
     def __init__(
         self,
@@ -94,7 +102,7 @@ class _BaseClient:
             timeout: Seconds allowed for one call, retries included. None is no deadline, and so is
                 more than a year.
             retry_for: Seconds for which a call is retried while the servers are busy or gone. A
-                client that has never reached one gives up within 5 s at the latest.
+                client that has never reached one gives up after about 4 s, if that is less.
             tls: Use TLS with the default authorities. Any of the files implies TLS.
             tls_ca: A PEM file of the authorities to trust.
             tls_cert: A PEM certificate for mutual TLS.

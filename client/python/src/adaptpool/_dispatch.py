@@ -29,7 +29,11 @@ def pool(
     timeout: float | None = None,
     metadata: Metadata | None = None,
 ) -> list[Result[ArrayT]]:
-    """Returns one result per spec, and reads the input once. `name` and `metadata` are unused."""
+    """Returns a list with one `Result` for each `Spec`, and reads the input once.
+
+    The input is a CPU array of any library and dtype. A Dask array gives lazy results. `timeout` is
+    the seconds allowed for the call. `name` and `metadata` have an effect only in `Client.pool`.
+    """
     if timeout is None and (usual := _local.engine.recall(_local.usual_job, input, (specs,))):
         return usual  # type: ignore[no-any-return]
     if is_dask(input):

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class FixedPool:
+    """The arguments of a fixed pool on one axis. A mean must not count its padding."""
+
     kernel: int
     stride: int
     padding: int
@@ -47,6 +49,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class ServerInfo:
+    """What `Client.get_info` gives. `sources` names the folders in which a `File` may lie."""
+
     version: str
     simd_target: str
     limits: Limits

@@ -32,9 +32,12 @@ class Spec:
     for `stride`, `padding`, `dilation` or the `output_size` of `regions` stands for every axis.
 
     Attributes:
+        reduction: "max", "min", "avg", "sum", "mode" or "median".
         output_size: An adaptive pool's length on each pooled axis. None keeps the input's.
         axis: The first pooled axis. By default the last axes are pooled.
         channels_last: Pool the axes before the last one.
+        return_indices: For max and min, also give each winner's flat position in the pooled axes.
+        index_dtype: "int64" or "int32".
         kernel: A fixed pool's window. `stride` defaults to it, `padding` to 0, `dilation` to 1.
         ceil_mode: Keep a last window that overhangs the padded input, as PyTorch's does.
         count_padding: Whether avg's divisor counts the padding, which an avg with padding must
