@@ -35,6 +35,11 @@ def test_an_argument_that_a_function_lacks_is_named(pooler):
         pooler.avg_pool1d(X, (2, 2))
 
 
+def test_an_address_is_not_a_client(server):
+    with pytest.raises(InvalidArgumentError, match=r"must be an adaptpool\.Client"):
+        adaptpool.max_pool1d(X, 2, client=server.address)
+
+
 def test_the_fixed_pools_have_pytorchs_arguments_and_defaults(pooler):
     assert pooler.max_pool1d(X, 2).tolist() == [2, 4]
     y, i = pooler.max_pool1d(X, 2, 2, 1, 2, True, True)

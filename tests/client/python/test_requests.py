@@ -47,8 +47,9 @@ def test_any_path_serves_as_a_name(client, name):
         Request(X, None),
         Request(X, Spec("max", (1, 1), axis="last")),
         Request(X, MAX, 7),
+        (X, MAX),
     ],
-    ids=["ragged", "specs", "axis", "name"],
+    ids=["ragged", "specs", "axis", "name", "tuple"],
 )
 def test_a_malformed_request_fails_alone(client, bad):
     before, error, after = client.pool_batch([Request(X, MAX), bad, Request(X + 1, MAX)])
@@ -81,6 +82,8 @@ def test_a_very_long_timeout_does_not_pass(server, timeout):
         ({"output_size": 2**63}, "output_size"),
         ({"axis": 2**31}, "axis"),
         ({"index_dtype": "int8"}, "index_dtype"),
+        ({"index_dtype": np.int32}, "must be one of int64, int32, as a string"),
+        ({"output_size": (), "kernel": 2, "stride": None}, "stride is None"),
         ({"axis": 1, "channels_last": True}, "both axis and channels_last"),
         ({"lengths": [1, 1.5]}, r"lengths\[1\] is 1.5"),
         ({"lengths": [1, np.nan]}, r"lengths\[1\] is nan"),

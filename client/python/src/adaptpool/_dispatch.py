@@ -7,6 +7,7 @@ from typing import Any, ParamSpec
 
 from adaptpool import _local
 from adaptpool._arrays import is_dask
+from adaptpool._errors import InvalidArgumentError
 from adaptpool._request import ArrayT, Metadata, Result
 from adaptpool._spec import Spec, dtype_name
 
@@ -47,6 +48,13 @@ def pool_lazily(pooler: Any, input: Any, specs: Any, **options: Any) -> list[Res
     return _dask.pool(functools.partial(pooler, **options), input, specs)
 
 
+def pool_of(client: Any) -> Any:
+    """The client's `pool`, or without a client the package's."""
+    if client is not None and not hasattr(client, "pool"):
+        raise InvalidArgumentError(f"client is {client!r}, but must be an adaptpool.Client")
+    return pool if client is None else client.pool
+
+
 def pool_in_turn(
     input: Any, turns: list[list[Spec]], finish: Callable[..., Any], client: Any, **options: Any
 ) -> Any:
@@ -54,7 +62,7 @@ def pool_in_turn(
 
     Returns what `finish` makes of all the results, or for an `AsyncClient` a coroutine of that.
     """
-    pooler, results = client.pool if client else pool, list[Result[Any]]()
+    pooler, results = pool_of(client), list[Result[Any]]()
 
     def call(specs: list[Spec]) -> Any:
         return pooler(results[-1].output if results else input, specs, **options)

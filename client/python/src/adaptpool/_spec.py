@@ -129,7 +129,9 @@ def choice(choices: Any, value: Any, field: str) -> str:
     """`value`, if it is one of the `Literal` type `choices`."""
     if isinstance(value, str) and value in get_args(choices):
         return value
-    advice = '; for a mean, write "avg"' if choices is Reduction and value == "mean" else ""
+    advice = "" if isinstance(value, str) else ", as a string"
+    if choices is Reduction and str(value) == "mean":
+        advice = '; for a mean, write "avg"'
     raise InvalidArgumentError(
         f"{field} is {value!r}, but must be one of {', '.join(get_args(choices))}{advice}"
     )
@@ -147,7 +149,10 @@ def dtype_name(dtype: Any, field: str) -> str:
 
 
 def _sizes(value: Any, field: str, axes: int = 1) -> list[int]:
-    return [_KEEP_SIZE if size is None else size for size in entries(value, field, axes)]
+    sizes = entries(value, field, axes)
+    if None in sizes and not field.endswith("output_size"):
+        raise InvalidArgumentError(f"{field} is {value!r}, but only an output size may be None")
+    return [_KEEP_SIZE if size is None else size for size in sizes]
 
 
 def check_explained_sizes(input_size: Size, output_size: Size) -> tuple[list[int], list[int]]:

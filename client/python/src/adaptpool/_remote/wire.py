@@ -136,6 +136,10 @@ class Job:
     read_error: Exception | None = None
 
     def __init__(self, request: Request[Any]) -> None:
+        if not isinstance(request, Request):
+            raise _errors.InvalidArgumentError(
+                f"a request is a {type(request).__name__}, but must be an adaptpool.Request"
+            )
         self.is_file = isinstance(request.input, File)
         try:
             self.input = Array(np.empty(0) if self.is_file else request.input, "input")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import xarray
 
-from adaptpool import _dispatch
+from adaptpool._dispatch import pool_of
 from adaptpool._errors import InvalidArgumentError
 from adaptpool._spec import Reduction, choice, entries
 from adaptpool.xarray import _coordinates, _georeference, _values
@@ -76,7 +76,7 @@ def _pool(
         return result
     choice(Reduction, reduction, "reduction")
     weights = None if weights is None else _check_weights(array, weights)
-    pooler = _dispatch.pool if client is None else client.pool
+    pooler = pool_of(client)
     changed = {dim: own for dim, own in windows.items() if own.stride != own.scale or not own.size}
     bounds, measures = _coordinates.bounded(array), _values.linked(array, "cell_measures")
 
