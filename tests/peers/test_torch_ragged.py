@@ -200,6 +200,20 @@ def test_boxes_take_every_reduction(kind, reduction, layout):
     )
 
 
+def test_boxes_may_be_plain_lists():
+    x, rows = torch.randn(2, 3, 6, 6), [[1, 0, 0, 3, 1], [1, 2, 1, 5, 4]]
+    expected = torchvision.ops.roi_pool(x, tensor(rows).float(), 2)
+    assert_close(roi_pool(x, rows, 2), expected)
+    assert_close(roi_pool(x, [[], [row[1:] for row in rows]], 2), expected)
+    with pytest.raises(RuntimeError, match=r"boxes\[0\] is \[4\]"):
+        roi_pool(x, [[0, 0, 3, 1]], 2)
+
+
+def test_a_mean_is_refused_with_advice():
+    with pytest.raises(RuntimeError, match='write "avg"'):
+        segment_pool(torch.ones(2), "mean", offsets=[0, 2])
+
+
 @both_ways
 @every_reduction
 def test_no_segments_no_boxes_and_no_cells_give_zeros(kind, reduction):

@@ -91,6 +91,8 @@ def _mask(mask: Any, input: Tensor, first: int, axes: int) -> Any:
 
 
 def _pool(input: Tensor, pooling: Pooling, return_indices: bool, index_dtype: Any) -> Any:
+    if pooling.reduction == "mean":
+        raise RuntimeError("reduction is 'mean'; for a mean, write \"avg\"")
     if pooling.reduction not in _REDUCTIONS:
         raise RuntimeError(
             f'reduction is {pooling.reduction!r}, but must be "avg", "sum", "max" or "min"; '
@@ -261,6 +263,15 @@ def segment_pool(
     return _pool(input, pooling, return_indices, index_dtype)
 
 
+def _as_rows(item: Tensor, image: int) -> Tensor:
+    """An item of a list of boxes as [n,5]. It is one whole row, or else an image's boxes."""
+    if item.ndim == 1 and item.shape[0] in (0, 5):
+        return item.reshape(-1, 5)
+    if item.ndim != 2 or item.shape[1] != 4:
+        raise RuntimeError(f"boxes[{image}] is {list(item.shape)}, but must be [n,4] or [5]")
+    return F.pad(item, (1, 0), value=image)
+
+
 def roi_pool(
     input: Tensor,
     boxes: Tensor | Sequence[Tensor],
@@ -283,8 +294,7 @@ def roi_pool(
     _check_input(input, 4)
     real, sizes = torch.promote_types(input.dtype, torch.float32), _pooling.per_axis(output_size, 2)
     if isinstance(boxes, (list, tuple)):
-        images = (_tensor(each, input, real).to(real) for each in boxes)
-        rows = [F.pad(each, (1, 0), value=i) for i, each in enumerate(images)]
+        rows = [_as_rows(_tensor(each, input, real).to(real), i) for i, each in enumerate(boxes)]
         boxes = torch.cat(rows) if rows else torch.zeros(0, 5)
     regions = _tensor(boxes, input, real).detach().to(real)
     if input.ndim != 4 or regions.ndim != 2 or regions.shape[1] != 5:
