@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _P = ParamSpec("_P")
-_Sizes = int | Sequence[int]
 
 
 class Options(TypedDict, total=False):
@@ -118,7 +117,7 @@ def _adaptive(reduction: Reduction, axes: int) -> Any:
     return _with_axes(adaptive_pool, f"adaptive_{reduction}_pool", AdaptiveOptions, axes)
 
 
-def _fixed(axes: int, kernel: _Sizes, stride: _Sizes | None, options: Any, **fields: Any) -> Any:
+def _fixed(axes: int, kernel: Size, stride: Size, options: Any, **fields: Any) -> Any:
     kernel = sizes_for(kernel, axes, "kernel_size")
     return {"kernel": kernel, "stride": () if stride is None else stride, **options, **fields}
 
@@ -127,10 +126,10 @@ def _max_pool(
     axes: int,
     /,
     input: Any,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Sizes = 0,
-    dilation: _Sizes = 1,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
     **options: Unpack[FixedOptions],
@@ -144,9 +143,9 @@ def _avg_pool(
     axes: int,
     /,
     input: Any,
-    kernel_size: _Sizes,
-    stride: _Sizes | None = None,
-    padding: _Sizes = 0,
+    kernel_size: int | Sequence[int],
+    stride: int | Sequence[int] | None = None,
+    padding: int | Sequence[int] = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
