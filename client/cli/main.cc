@@ -38,7 +38,7 @@ constexpr const char* kPoolExamples = R"(Examples:
   adaptpool pool --op avg2d --size 1 --size 2 --size 3 --size 6 x.npy -o y.npy
   adaptpool pool --op avg1d --size 1 --channels-last --lengths n.npy tokens.npy -o y.npy
   adaptpool pool --op avg1d --spans words.npy --channels-last tokens.npy -o y.npy
-  adaptpool pool --op max --offsets cu_seqlens.npy --axis 0 packed.npy -o y.npy
+  adaptpool pool --op max --offsets cu_seqlens.npy packed.npy -o y.npy
   adaptpool pool --op mode --factors 1,2,2 --levels 4 labels.npy -o y.npy
   adaptpool pool --op avg2d --size 4 --ignore nan --min-count 3 --return-counts x.npy -o y.npy
   adaptpool pool --op max2d --size 7 --regions boxes.npy --spatial-scale 0.0625 x.npy -o y.npy)";

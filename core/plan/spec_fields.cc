@@ -28,7 +28,8 @@ constexpr const char* kGivenWindows = "Lengths, regions and spans";
 constexpr SpecField kSpecFields[] = {
     {"reduction", &Spec::reduction, kPooling, "max, min, avg, sum, mode or median"},
     {"output_size", &Spec::output_size, kPooling, "The output size: 7, 5,7, 5x7 or none,7"},
-    {"axis", &Spec::axis, kPooling, "The first pooled axis [default: pool the last axes]"},
+    {"axis", &Spec::axis, kPooling,
+     "The first pooled axis [default: pool the last axes, or with offsets the first]"},
     {"return_indices", &Spec::return_indices, kPooling,
      "Also give the position of each max or min"},
     {"index_dtype", &Spec::index_dtype, kPooling,

@@ -202,6 +202,7 @@ absl::StatusOr<std::vector<Spec>> SpecsFromFlags(const SpecFlags& flags) {
     ADAPTPOOL_ASSIGN_OR_RETURN(spec, ParseSpec(flags, level++));
     ADAPTPOOL_RETURN_IF_ERROR(CheckWithoutInput(flags, spec));
     if (flags.channels_last) ADAPTPOOL_RETURN_IF_ERROR(InTermsOfFlags(SetChannelsLast(spec)));
+    if (flags.has_or_names_member("offsets") && !spec.axis) spec.axis = 0;
   }
   return specs;
 }

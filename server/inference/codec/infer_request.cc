@@ -183,6 +183,7 @@ absl::Status AddToJob(const InferRequest& request, Job& job) {
   }
   ADAPTPOOL_RETURN_IF_ERROR(CheckWindowsSuit(request.model, spec));
   if (request.options.channels_last) ADAPTPOOL_RETURN_IF_ERROR(SetChannelsLast(spec));
+  if (has_offsets && !spec.axis) spec.axis = 0;
   const InferInput& input = request.inputs.at("input");
   const auto check = [&input, has_offsets](const TensorInfo& found, const Spec& its_spec) {
     if (input.file) ADAPTPOOL_RETURN_IF_ERROR(CheckAsDeclared(input, found));

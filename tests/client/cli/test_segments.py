@@ -21,6 +21,17 @@ def test_offsets_bound_the_segments(pool_anywhere, dtype):
     assert_same(np.load("y.indices.npy"), np.int64([1, -1, 4]))
 
 
+@pytest.mark.parametrize(
+    ("flag", "expected"),
+    [("", [[[4, 6], [8, 10]]]), ("--channels-last", [[[2, 4]], [[10, 12]]])],
+)
+def test_offsets_count_along_axis_0_unless_a_flag_picks_another(pool, flag, expected):
+    np.save("x.npy", np.arange(8).reshape(2, 2, 2))
+    np.save("o.npy", [0, 2])
+    pool(f"--op sum --offsets o.npy {flag} x.npy -o y.npy")
+    assert np.load("y.npy").tolist() == expected
+
+
 def test_each_pooled_axis_has_a_file(pool):
     np.save("x.npy", X.reshape(2, 3))
     np.save("rows.npy", [1, 2])
@@ -37,14 +48,14 @@ def test_each_archive_has_its_own_offsets(pool_anywhere):
         hidden = random(offsets[-1], 16, seed=i)
         save_file({"hidden": hidden, "cu_seqlens": np.int32(offsets)}, f"in/{i}.safetensors")
         means += [hidden[a:b].mean(0, np.float64) for a, b in itertools.pairwise(offsets)]
-    pool_anywhere("--op avg --axis 0 --offsets-tensor cu_seqlens --concatenate in -o all.npy")
+    pool_anywhere("--op avg --offsets-tensor cu_seqlens --concatenate in -o all.npy")
     assert_mean(np.load("all.npy"), np.stack(means))
 
 
 def test_skip_existing_knows_which_offsets_were_used(pool):
     np.savez("x.npz", x=X[None], a=[0, 2], b=[2, 4])
     for member, expected in {"a": 5, "b": 3}.items():
-        pool(f"--op max --offsets-tensor {member} --skip-existing x.npz -o y.npz")
+        pool(f"--op max --axis 1 --offsets-tensor {member} --skip-existing x.npz -o y.npz")
         assert np.load("y.npz")["x"].tolist() == [[expected]]
 
 

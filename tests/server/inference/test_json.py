@@ -142,12 +142,14 @@ def test_spans_are_an_input_for_each_axis(server, model):
 
 
 def test_offsets_are_an_input_in_place_of_spans(server):
-    def infer(model, **arrays):
+    def infer(model, parameters=(), **arrays):
         arrays = {name: np.int32(own) for name, own in arrays.items()} | {"input": X}
         inputs = [describe(name, a) | {"data": a.tolist()} for name, a in arrays.items()]
-        return fetch(server, f"/v2/models/{model}/infer", json.dumps({"inputs": inputs}))
+        body = json.dumps({"inputs": inputs, "parameters": dict(parameters)})
+        return fetch(server, f"/v2/models/{model}/infer", body)
 
-    assert data_of(infer("max_pool1d", offsets=[0, 1, 1, 4])) == [1, 0, 5, 8, 0, 7]
+    assert data_of(infer("max_pool1d", offsets=[0, 2])) == X.max(0).tolist()
+    assert data_of(infer("max_pool1d", {"axis": 1}, offsets=[0, 1, 1, 4])) == [1, 0, 5, 8, 0, 7]
     assert data_of(infer("sum_pool2d", offsets_0=[0, 2], offsets_1=[1, 2, 4])) == [8, 19]
     assert "offsets[2] is 1" in infer("max_pool1d", offsets=[0, 2, 1]).json["error"]
     assert "offsets[1] is 5" in infer("max_pool1d", offsets=[0, 5]).json["error"]
