@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -35,6 +34,14 @@ absl::Status DescribeForeignFile(const std::string& start) {
     return absl::DataLossError(absl::StrCat("truncated: it has only ", start.size(), " bytes"));
   }
   return absl::InvalidArgumentError("this is not a .npy, .npz or .safetensors file");
+}
+
+std::string ListFirst(size_t count, const auto& describe) {
+  constexpr size_t kShown = 8;
+  std::vector<std::string> items(std::min(count, kShown));
+  for (size_t i = 0; i < items.size(); ++i) items[i] = describe(i);
+  if (count > kShown) items.push_back(absl::StrCat("and ", count - kShown, " more"));
+  return items.empty() ? "no members" : absl::StrJoin(items, ", ");
 }
 
 }  // namespace
@@ -80,18 +87,11 @@ std::string DescribeMember(const Member& member) {
 }
 
 std::string ListMembers(std::span<const Member> members) {
-  std::vector<std::string> items;
-  for (const Member& member : members) items.push_back(DescribeMember(member));
-  return ListSome(std::move(items));
+  return ListFirst(members.size(), [&](size_t i) { return DescribeMember(members[i]); });
 }
 
-std::string ListSome(std::vector<std::string> items) {
-  constexpr size_t kShown = 8;
-  if (items.size() > kShown) {
-    items[kShown] = absl::StrCat("and ", items.size() - kShown, " more");
-    items.resize(kShown + 1);
-  }
-  return items.empty() ? "no members" : absl::StrJoin(items, ", ");
+std::string ListSome(std::span<const std::string> items) {
+  return ListFirst(items.size(), [&](size_t i) { return items[i]; });
 }
 
 std::string Quoted(const std::string& name) {

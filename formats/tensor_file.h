@@ -92,7 +92,7 @@ absl::Status PickleError(const char* what);
 std::string DescribeMember(const Member& member);
 
 // The first few items or members, for a message.
-std::string ListSome(std::vector<std::string> items);
+std::string ListSome(std::span<const std::string> items);
 std::string ListMembers(std::span<const Member> members);
 
 // A member's name for a message: in quotes, and cut if it is long.

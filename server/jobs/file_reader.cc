@@ -8,6 +8,7 @@
 #include <optional>
 #include <system_error>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -45,6 +46,9 @@ class Call::FileReader final : public Watchdog::Watched, private SourceFile::Own
         self->job_.Fail(item, About(file, source.status()));
       }
     }
+    // An archive is then opened once for all its members, in whatever order they were asked for.
+    std::ranges::sort(self->inputs_, {},
+                      [](const Input& input) { return std::tie(input.file.name, input.item); });
     if (self->inputs_.empty()) {
       ADAPTPOOL_RETURN_IF_ERROR(self->steps_.reserve());
       self->Finish(call);

@@ -20,18 +20,6 @@ absl::Status CheckSameCopy(const File& wanted, const PathStatus& found) {
       wanted.size.value_or(found.size), " and ", wanted.mtime.value_or(mtime)));
 }
 
-absl::StatusOr<const Member*> PickMember(std::span<const Member> members, const std::string& name) {
-  if (name.empty() && members.size() == 1) return &members.front();
-  const auto found = std::ranges::find(members, name, &Member::name);
-  if (found != members.end()) return &*found;
-  if (members.size() == 1 && members.front().name.empty()) {
-    return absl::InvalidArgumentError("it has one array, and no member " + Quoted(name));
-  }
-  return absl::InvalidArgumentError(
-      absl::StrCat(name.empty() ? "member is not set" : "it has no member " + Quoted(name),
-                   "; it has ", ListMembers(members)));
-}
-
 }  // namespace
 
 SourceFile::~SourceFile() {
@@ -53,10 +41,9 @@ absl::Status SourceFile::Open(const Source::Place& place, const std::string& nam
 
 absl::StatusOr<const Member*> SourceFile::Find(const File& wanted) {
   ADAPTPOOL_RETURN_IF_ERROR(CheckSameCopy(wanted, opened()));
-  if (contents_ == nullptr) {
-    ADAPTPOOL_ASSIGN_OR_RETURN(contents_, OpenTensorFile(*this, FormatOfName(name_)));
-  }
-  ADAPTPOOL_ASSIGN_OR_RETURN(const Member* member, PickMember(contents_->members(), wanted.member));
+  if (!parsed_) parsed_ = Parse();
+  ADAPTPOOL_RETURN_IF_ERROR(*parsed_);
+  ADAPTPOOL_ASSIGN_OR_RETURN(const Member* member, PickMember(wanted.member));
   if (!member->dtype) {
     return absl::InvalidArgumentError(
         absl::StrCat("this is ", member->kind, "; only floats, integers and bool can be pooled"));
@@ -93,6 +80,24 @@ absl::Status SourceFile::CheckSame(const PathStatus& then, const PathStatus& now
   // The ctime also tells of a writer that has put the mtime back.
   if (now.IsUnchangedSince(then) && now.changed == then.changed) return absl::OkStatus();
   return FileChangedError();
+}
+
+absl::Status SourceFile::Parse() {
+  ADAPTPOOL_ASSIGN_OR_RETURN(contents_, OpenTensorFile(*this, FormatOfName(name_)));
+  for (const Member& member : contents_->members()) members_.emplace(member.name, &member);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<const Member*> SourceFile::PickMember(const std::string& name) const {
+  const std::span<const Member> members = contents_->members();
+  if (name.empty() && members.size() == 1) return &members.front();
+  if (const auto found = members_.find(name); found != members_.end()) return found->second;
+  if (members.size() == 1 && members.front().name.empty()) {
+    return absl::InvalidArgumentError("it has one array, and no member " + Quoted(name));
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat(name.empty() ? "member is not set" : "it has no member " + Quoted(name),
+                   "; it has ", ListMembers(members)));
 }
 
 absl::Status SourceFile::AllowHeader(int64_t bytes) {

@@ -2,8 +2,11 @@
 #define ADAPTPOOL_SERVER_SOURCES_SOURCE_FILE_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -56,6 +59,9 @@ class SourceFile final : private ByteSource {
   static absl::Status CheckSame(const PathStatus& then, const PathStatus& now);
 
  private:
+  absl::Status Parse();
+  absl::StatusOr<const Member*> PickMember(const std::string& name) const;
+
   int64_t size() const override { return file_->size(); }
   absl::Status AllowHeader(int64_t bytes) override;
   absl::Status ReadInside(int64_t offset, std::span<std::byte> out) override;
@@ -63,7 +69,10 @@ class SourceFile final : private ByteSource {
   Owner& owner_;
   std::string name_;
   std::unique_ptr<DiskFile> file_;
-  std::unique_ptr<TensorFile> contents_;  // Parsed when first needed.
+  // The file is parsed when first needed, and only once, even if that fails.
+  std::optional<absl::Status> parsed_;
+  std::unique_ptr<TensorFile> contents_;
+  std::map<std::string_view, const Member*> members_;  // By name.
 };
 
 }  // namespace adaptpool::server

@@ -100,7 +100,7 @@ std::string JoinedOutput::Describe(const Shapes& shapes) const {
     items.push_back(absl::StrCat(job_.format->archive ? Quoted(name) + " " : "",
                                  DTypeName(info.dtype), " ", FormatShape(info.shape)));
   }
-  return ListSome(std::move(items));
+  return ListSome(items);
 }
 
 absl::Status JoinedOutput::Write(const FileTask& task) {

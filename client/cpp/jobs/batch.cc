@@ -1,5 +1,7 @@
 #include "client/cpp/jobs/batch.h"
 
+#include <set>
+#include <string_view>
 #include <utility>
 
 #include "adaptpool/status_macros.h"
@@ -12,7 +14,8 @@
 namespace adaptpool::client {
 namespace {
 
-// The outputs of files have a size that is not known, and all those of a call share one reply.
+// The outputs of files have a size that is not known, and all those of a call share one reply. An
+// archive counts once, since the server parses its whole list of members for each call.
 constexpr int64_t kMostFilesPerCall = 256;
 
 // Gathers small jobs into a group, and sends it as one PoolBatch when the next job would not fit.
@@ -33,9 +36,10 @@ class BatchSender {
     CallSize joined = size_;
     joined += size;
     if (!joined.FitsUnary(limits_, session_.options) || specs_ + specs > wire::kMaxBatchSpecs ||
-        std::ssize(group_) >= (job.file != nullptr ? kMostFilesPerCall : wire::kMaxBatchItems)) {
+        std::ssize(group_) >= wire::kMaxBatchItems || std::ssize(files_) >= kMostFilesPerCall) {
       ADAPTPOOL_RETURN_IF_ERROR(Flush());
     }
+    if (job.file != nullptr) files_.insert(job.file->name);
     size_ += size;
     specs_ += specs;
     group_.push_back({std::move(job), &outcome});
@@ -44,6 +48,7 @@ class BatchSender {
 
   absl::Status Flush() {
     const std::vector<Member> group = std::exchange(group_, {});
+    files_.clear();
     size_ = {};
     specs_ = 0;
     return group.empty() ? absl::OkStatus() : SendGroup(group);
@@ -117,6 +122,7 @@ class BatchSender {
   const Session& session_;
   ServerLimits limits_;
   std::vector<Member> group_;
+  std::set<std::string_view> files_;  // The names in `group_`.
   CallSize size_;
   int64_t specs_ = 0;
 };

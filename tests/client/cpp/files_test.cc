@@ -5,11 +5,28 @@
 #include <filesystem>
 #include <fstream>
 
+#include "absl/strings/str_cat.h"
 #include "tests/client/cpp/jobs.h"
 #include "tests/support/server_process.h"
 
 namespace adaptpool::test {
 namespace {
+
+void WriteSafetensors(const std::filesystem::path& path, const std::string& header,
+                      std::span<const std::byte> data) {
+  const uint64_t length = header.size();
+  std::ofstream file(path);
+  file.write(reinterpret_cast<const char*>(&length), sizeof length) << header;
+  file.write(reinterpret_cast<const char*>(data.data()), std::ssize(data));
+}
+
+// From files, and not from sockets.
+int64_t BytesReadBy(const ServerProcess& server) {
+  std::string label;
+  int64_t bytes = 0;
+  std::ifstream(absl::StrCat("/proc/", server.pid(), "/io")) >> label >> bytes;
+  return bytes;
+}
 
 // A server whose source `data` holds x.safetensors, with one tensor.
 class FilesTest : public ::testing::Test {
@@ -17,12 +34,9 @@ class FilesTest : public ::testing::Test {
   static std::filesystem::path MakeFolder(const Tensor& x) {
     std::filesystem::path folder = ::testing::TempDir() + "source-" + std::to_string(getpid());
     std::filesystem::create_directories(folder);
-    const std::string header =
-        R"({"x":{"dtype":"F32","shape":[4,30,30],"data_offsets":[0,14400]}})";
-    const uint64_t length = header.size();
-    std::ofstream file(folder / "x.safetensors");
-    file.write(reinterpret_cast<const char*>(&length), sizeof length) << header;
-    file.write(reinterpret_cast<const char*>(x.data.data()), std::ssize(x.data));
+    WriteSafetensors(folder / "x.safetensors",
+                     R"({"x":{"dtype":"F32","shape":[4,30,30],"data_offsets":[0,14400]}})",
+                     x.data.span());
     return folder;
   }
 
@@ -59,8 +73,7 @@ TEST_F(FilesTest, InABatchEachFileFailsAlone) {
       {{.specs = specs, .file = File{"data/\xff"}}, absl::StatusCode::kInvalidArgument},
       {{.specs = no_lengths, .file = file}, absl::StatusCode::kInvalidArgument},
       {{.specs = {}, .file = file}, absl::StatusCode::kInvalidArgument}};
-  // More than one call takes.
-  std::vector<BatchJob> jobs(500);
+  std::vector<BatchJob> jobs(2 * cases.size());
   for (size_t i = 0; i < jobs.size(); ++i) jobs[i] = cases[i % cases.size()].first;
 
   const std::vector<BatchOutcome> outcomes = client.PoolBatch(jobs).value();
@@ -71,6 +84,54 @@ TEST_F(FilesTest, InABatchEachFileFailsAlone) {
   }
   for (const auto& [job, code] : cases) {
     EXPECT_EQ(client.PoolBatch({&job, 1}).value().front().status().code(), code);
+  }
+}
+
+TEST_F(FilesTest, ABatchMayNameMoreFilesThanOneCallTakes) {
+  const std::vector<Spec> specs = {{.output_size = {3, 3}}};
+  std::vector<BatchJob> jobs(300);
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    const std::string link = absl::StrCat(i, ".safetensors");
+    std::filesystem::create_symlink("x.safetensors", folder / link);
+    jobs[i] = {.specs = specs, .file = File{"data/" + link}};
+  }
+  const std::vector<BatchOutcome> outcomes = client.PoolBatch(jobs).value();
+  for (const BatchOutcome& outcome : outcomes) {
+    EXPECT_TRUE(IsEmbeddedResult(outcome, x.view(), specs));
+  }
+}
+
+TEST_F(FilesTest, AnArchivesListIsNotReadAgainForEachFewMembers) {
+  constexpr int kMembers = 1300;
+  const std::vector<std::string> names = {"a.safetensors", "b.safetensors", "cut.safetensors"};
+  std::string header;
+  std::vector<std::byte> data;
+  std::vector<BatchJob> jobs;
+  for (int i = 0; i < kMembers; ++i) {
+    absl::StrAppend(&header, i == 0 ? "{" : ",", R"("m)", i,
+                    R"(":{"dtype":"U8","shape":[1],"data_offsets":[)", i, ",", i + 1, "]}");
+    data.push_back(static_cast<std::byte>(i));
+    for (const std::string& name : names) {
+      jobs.push_back(
+          {.specs = {{.output_size = {1}}}, .file = File{"data/" + name, absl::StrCat("m", i)}});
+    }
+  }
+  header += "}";
+  WriteSafetensors(folder / names[0], header, data);
+  WriteSafetensors(folder / names[1], header, data);
+  WriteSafetensors(folder / names[2], header, {});
+  const int64_t before = BytesReadBy(server);
+
+  const std::vector<BatchOutcome> outcomes = client.PoolBatch(jobs).value();
+
+  // Each list is read once to plan, and once to pool. In calls of 256 it would be 16 times that.
+  EXPECT_LT(BytesReadBy(server) - before, 8 * std::ssize(names) * std::ssize(header));
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    if (i % 3 == 2) {
+      EXPECT_TRUE(absl::IsFailedPrecondition(outcomes[i].status())) << i;
+    } else {
+      EXPECT_EQ(outcomes[i].value().front().output.data.span().front(), data[i / 3]) << i;
+    }
   }
 }
 
