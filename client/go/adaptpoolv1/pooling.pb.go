@@ -117,11 +117,12 @@ const (
 	// The mean. Floats keep their dtype; 8- and 16-bit integers give float32, wider ones float64.
 	Reduction_REDUCTION_AVG Reduction = 3
 	// The sum. Floats keep their dtype; signed integers give int64 and unsigned ones uint64, exactly,
-	// but a sum of 64-bit integers wraps.
+	// but a sum of 64-bit integers wraps. With `weights` or area windows, integers give float64.
 	Reduction_REDUCTION_SUM Reduction = 4
-	// The commonest value, and of equally common ones the least. NaN if the window holds one.
+	// The commonest value, and of equally common ones the least, in the input's dtype. NaN if the
+	// window holds one.
 	Reduction_REDUCTION_MODE Reduction = 5
-	// The middle value, and of two the lower. NaN if the window holds one.
+	// The middle value, and of two the lower, in the input's dtype. NaN if the window holds one.
 	Reduction_REDUCTION_MEDIAN Reduction = 6
 )
 
@@ -178,7 +179,7 @@ func (Reduction) EnumDescriptor() ([]byte, []int) {
 type WindowRule int32
 
 const (
-	// WINDOW_RULE_OVERLAP for an avg. An error for a sum whose sizes do not divide.
+	// See `Spec.windows` for what an unset rule means.
 	WindowRule_WINDOW_RULE_UNSPECIFIED WindowRule = 0
 	// Both windows take all of it, as in PyTorch.
 	WindowRule_WINDOW_RULE_OVERLAP WindowRule = 1
@@ -360,18 +361,22 @@ type Spec struct {
 	// Its count is still the number that it kept. Defaults to 0, and a negative one is an error.
 	MinCount int64 `protobuf:"varint,19,opt,name=min_count,json=minCount,proto3" json:"min_count,omitempty"`
 	// `ignore`, for a whole number that a double would round, such as netCDF's fill value
-	// -9223372036854775806. Setting more than one of the three is an error.
+	// -9223372036854775806. Setting more than one of `ignore`, this and `ignore_uint64` is an error.
 	IgnoreInt64 *int64 `protobuf:"varint,20,opt,name=ignore_int64,json=ignoreInt64,proto3,oneof" json:"ignore_int64,omitempty"`
-	// The same, for one of 2^63 or more.
+	// As `ignore_int64`, for a number of 2^63 or more.
 	IgnoreUint64 *uint64 `protobuf:"varint,21,opt,name=ignore_uint64,json=ignoreUint64,proto3,oneof" json:"ignore_uint64,omitempty"`
-	// With avg or sum: the output's dtype, in place of the reduction's own. It is any float dtype, or
-	// for an avg of integers the input's, which gives the exact mean rounded to nearest even.
+	// Only with avg or sum: the output's dtype. Defaults to the one that `Reduction` gives. It is any
+	// float dtype, or for an avg of integers the input's, which gives the exact mean rounded to
+	// nearest even. Any other is an error, as is a 64-bit integer with `weights` or area windows.
 	OutputDtype Dtype `protobuf:"varint,22,opt,name=output_dtype,json=outputDtype,proto3,enum=adaptpool.v1.Dtype" json:"output_dtype,omitempty"`
-	// With `output_size` and avg or sum.
+	// Only with `output_size` and avg or sum: how a cell on the edge of two windows counts. An avg
+	// defaults to WINDOW_RULE_OVERLAP. A sum whose sizes do not divide is an error while this is
+	// unset. It is an error with `regions`.
 	Windows WindowRule `protobuf:"varint,23,opt,name=windows,proto3,enum=adaptpool.v1.WindowRule" json:"windows,omitempty"`
-	// With avg or sum: finite floats of at least 0. Avg is sum(w*x)/sum(w), sum is sum(w*x), and a
-	// weight of 0 leaves its cell out. The shape is one that `mask` may have, in which any axis may be
-	// 1. It travels whole, also in a stream's header.
+	// Only with avg or sum: a float for each cell, which defaults to 1. Avg is sum(w*x)/sum(w), sum is
+	// sum(w*x), and a weight of 0 leaves its cell out. The shape is one that `mask` may have, in which
+	// any axis may be 1. A weight that is negative or not finite is an error, as is padding that
+	// the divisor counts. They travel whole, also in a stream's header.
 	Weights       *Tensor `protobuf:"bytes,24,opt,name=weights,proto3" json:"weights,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -639,12 +644,15 @@ func (x *Result) GetCounts() *Tensor {
 }
 
 // A tensor that the server reads for itself, from a folder that it was given by `--source NAME=DIR`.
+// A file that is damaged, is not readable, or changes while it is read is FAILED_PRECONDITION. One
+// of another format is INVALID_ARGUMENT.
 type File struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// NAME/path, of a .npy, .npz or .safetensors file. NOT_FOUND unless that is a regular file
-	// beneath the folder.
+	// Required: NAME/path, of a .npy, .npz or .safetensors file. NOT_FOUND unless that is a regular
+	// file beneath the folder.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The tensor's name in an archive. It may be unset if there is only one.
+	// The tensor's name in an archive. It may be unset if there is only one. INVALID_ARGUMENT if the
+	// file has no such member, or one that cannot be pooled.
 	Member string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
 	// If set, the job is FAILED_PRECONDITION unless the file has this many bytes.
 	Size *int64 `protobuf:"varint,3,opt,name=size,proto3,oneof" json:"size,omitempty"`
@@ -714,13 +722,13 @@ func (x *File) GetMtime() int64 {
 
 type PoolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Set one of this and `file`.
+	// The tensor to pool. It is an error to set both this and `file`, or neither.
 	Input *Tensor `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
 	// One or more ways to pool the input.
 	Specs []*Spec `protobuf:"bytes,2,rep,name=specs,proto3" json:"specs,omitempty"`
 	// A label for the job, echoed in the reply and the server's log.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	// The input, by name. It may have any size.
+	// In place of `input`: a tensor of any size that the server reads.
 	File          *File `protobuf:"bytes,4,opt,name=file,proto3" json:"file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1574,14 +1582,14 @@ func (*GetInfoRequest) Descriptor() ([]byte, []int) {
 
 type GetInfoResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The server's release, such as "0.1.0".
+	// The server's release, such as "0.3.0".
 	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
 	// The instruction set of its kernels, such as "AVX2".
 	SimdTarget string  `protobuf:"bytes,2,opt,name=simd_target,json=simdTarget,proto3" json:"simd_target,omitempty"`
 	Limits     *Limits `protobuf:"bytes,3,opt,name=limits,proto3" json:"limits,omitempty"`
 	// Whether each of its `unix:PATH` addresses has a socket `PATH.memory`, for MemoryRequest.
 	SharedMemory bool `protobuf:"varint,4,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
-	// The names of the folders in which a `File` may lie.
+	// The names of the folders in which a `File` may lie. A server has none by default.
 	Sources       []string `protobuf:"bytes,5,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

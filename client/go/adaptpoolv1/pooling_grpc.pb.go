@@ -39,6 +39,8 @@ const (
 //     message names the field and its value.
 //   - RESOURCE_EXHAUSTED: the job is above a limit, which the message names. Do not retry.
 //   - UNAVAILABLE: the server is busy or stopping. Retry with backoff.
+//
+// A request that names a `File` may also fail as that message says.
 type PoolingServiceClient interface {
 	// Pools one tensor that fits in a message.
 	Pool(ctx context.Context, in *PoolRequest, opts ...grpc.CallOption) (*PoolResponse, error)
@@ -125,6 +127,8 @@ func (c *poolingServiceClient) GetInfo(ctx context.Context, in *GetInfoRequest, 
 //     message names the field and its value.
 //   - RESOURCE_EXHAUSTED: the job is above a limit, which the message names. Do not retry.
 //   - UNAVAILABLE: the server is busy or stopping. Retry with backoff.
+//
+// A request that names a `File` may also fail as that message says.
 type PoolingServiceServer interface {
 	// Pools one tensor that fits in a message.
 	Pool(context.Context, *PoolRequest) (*PoolResponse, error)

@@ -13,6 +13,8 @@ class PoolingServiceStub(object):
     message names the field and its value.
     - RESOURCE_EXHAUSTED: the job is above a limit, which the message names. Do not retry.
     - UNAVAILABLE: the server is busy or stopping. Retry with backoff.
+
+    A request that names a `File` may also fail as that message says.
     """
 
     def __init__(self, channel):
@@ -56,6 +58,8 @@ class PoolingServiceServicer(object):
     message names the field and its value.
     - RESOURCE_EXHAUSTED: the job is above a limit, which the message names. Do not retry.
     - UNAVAILABLE: the server is busy or stopping. Retry with backoff.
+
+    A request that names a `File` may also fail as that message says.
     """
 
     def Pool(self, request, context):
@@ -137,6 +141,8 @@ class PoolingService(object):
     message names the field and its value.
     - RESOURCE_EXHAUSTED: the job is above a limit, which the message names. Do not retry.
     - UNAVAILABLE: the server is busy or stopping. Retry with backoff.
+
+    A request that names a `File` may also fail as that message says.
     """
 
     @staticmethod

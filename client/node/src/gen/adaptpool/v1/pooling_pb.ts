@@ -214,38 +214,42 @@ export type Spec = Message<"adaptpool.v1.Spec"> & {
 
   /**
    * `ignore`, for a whole number that a double would round, such as netCDF's fill value
-   * -9223372036854775806. Setting more than one of the three is an error.
+   * -9223372036854775806. Setting more than one of `ignore`, this and `ignore_uint64` is an error.
    *
    * @generated from field: optional int64 ignore_int64 = 20;
    */
   ignoreInt64?: bigint | undefined;
 
   /**
-   * The same, for one of 2^63 or more.
+   * As `ignore_int64`, for a number of 2^63 or more.
    *
    * @generated from field: optional uint64 ignore_uint64 = 21;
    */
   ignoreUint64?: bigint | undefined;
 
   /**
-   * With avg or sum: the output's dtype, in place of the reduction's own. It is any float dtype, or
-   * for an avg of integers the input's, which gives the exact mean rounded to nearest even.
+   * Only with avg or sum: the output's dtype. Defaults to the one that `Reduction` gives. It is any
+   * float dtype, or for an avg of integers the input's, which gives the exact mean rounded to
+   * nearest even. Any other is an error, as is a 64-bit integer with `weights` or area windows.
    *
    * @generated from field: adaptpool.v1.Dtype output_dtype = 22;
    */
   outputDtype: Dtype;
 
   /**
-   * With `output_size` and avg or sum.
+   * Only with `output_size` and avg or sum: how a cell on the edge of two windows counts. An avg
+   * defaults to WINDOW_RULE_OVERLAP. A sum whose sizes do not divide is an error while this is
+   * unset. It is an error with `regions`.
    *
    * @generated from field: adaptpool.v1.WindowRule windows = 23;
    */
   windows: WindowRule;
 
   /**
-   * With avg or sum: finite floats of at least 0. Avg is sum(w*x)/sum(w), sum is sum(w*x), and a
-   * weight of 0 leaves its cell out. The shape is one that `mask` may have, in which any axis may be
-   * 1. It travels whole, also in a stream's header.
+   * Only with avg or sum: a float for each cell, which defaults to 1. Avg is sum(w*x)/sum(w), sum is
+   * sum(w*x), and a weight of 0 leaves its cell out. The shape is one that `mask` may have, in which
+   * any axis may be 1. A weight that is negative or not finite is an error, as is padding that
+   * the divisor counts. They travel whole, also in a stream's header.
    *
    * @generated from field: adaptpool.v1.Tensor weights = 24;
    */
@@ -294,20 +298,23 @@ export const ResultSchema: GenMessage<Result> = /*@__PURE__*/
 
 /**
  * A tensor that the server reads for itself, from a folder that it was given by `--source NAME=DIR`.
+ * A file that is damaged, is not readable, or changes while it is read is FAILED_PRECONDITION. One
+ * of another format is INVALID_ARGUMENT.
  *
  * @generated from message adaptpool.v1.File
  */
 export type File = Message<"adaptpool.v1.File"> & {
   /**
-   * NAME/path, of a .npy, .npz or .safetensors file. NOT_FOUND unless that is a regular file
-   * beneath the folder.
+   * Required: NAME/path, of a .npy, .npz or .safetensors file. NOT_FOUND unless that is a regular
+   * file beneath the folder.
    *
    * @generated from field: string name = 1;
    */
   name: string;
 
   /**
-   * The tensor's name in an archive. It may be unset if there is only one.
+   * The tensor's name in an archive. It may be unset if there is only one. INVALID_ARGUMENT if the
+   * file has no such member, or one that cannot be pooled.
    *
    * @generated from field: string member = 2;
    */
@@ -340,7 +347,7 @@ export const FileSchema: GenMessage<File> = /*@__PURE__*/
  */
 export type PoolRequest = Message<"adaptpool.v1.PoolRequest"> & {
   /**
-   * Set one of this and `file`.
+   * The tensor to pool. It is an error to set both this and `file`, or neither.
    *
    * @generated from field: adaptpool.v1.Tensor input = 1;
    */
@@ -361,7 +368,7 @@ export type PoolRequest = Message<"adaptpool.v1.PoolRequest"> & {
   name: string;
 
   /**
-   * The input, by name. It may have any size.
+   * In place of `input`: a tensor of any size that the server reads.
    *
    * @generated from field: adaptpool.v1.File file = 4;
    */
@@ -747,7 +754,7 @@ export const GetInfoRequestSchema: GenMessage<GetInfoRequest> = /*@__PURE__*/
  */
 export type GetInfoResponse = Message<"adaptpool.v1.GetInfoResponse"> & {
   /**
-   * The server's release, such as "0.1.0".
+   * The server's release, such as "0.3.0".
    *
    * @generated from field: string version = 1;
    */
@@ -773,7 +780,7 @@ export type GetInfoResponse = Message<"adaptpool.v1.GetInfoResponse"> & {
   sharedMemory: boolean;
 
   /**
-   * The names of the folders in which a `File` may lie.
+   * The names of the folders in which a `File` may lie. A server has none by default.
    *
    * @generated from field: repeated string sources = 5;
    */
@@ -1090,21 +1097,22 @@ export enum Reduction {
 
   /**
    * The sum. Floats keep their dtype; signed integers give int64 and unsigned ones uint64, exactly,
-   * but a sum of 64-bit integers wraps.
+   * but a sum of 64-bit integers wraps. With `weights` or area windows, integers give float64.
    *
    * @generated from enum value: REDUCTION_SUM = 4;
    */
   SUM = 4,
 
   /**
-   * The commonest value, and of equally common ones the least. NaN if the window holds one.
+   * The commonest value, and of equally common ones the least, in the input's dtype. NaN if the
+   * window holds one.
    *
    * @generated from enum value: REDUCTION_MODE = 5;
    */
   MODE = 5,
 
   /**
-   * The middle value, and of two the lower. NaN if the window holds one.
+   * The middle value, and of two the lower, in the input's dtype. NaN if the window holds one.
    *
    * @generated from enum value: REDUCTION_MEDIAN = 6;
    */
@@ -1124,7 +1132,7 @@ export const ReductionSchema: GenEnum<Reduction> = /*@__PURE__*/
  */
 export enum WindowRule {
   /**
-   * WINDOW_RULE_OVERLAP for an avg. An error for a sum whose sizes do not divide.
+   * See `Spec.windows` for what an unset rule means.
    *
    * @generated from enum value: WINDOW_RULE_UNSPECIFIED = 0;
    */
@@ -1160,6 +1168,8 @@ export const WindowRuleSchema: GenEnum<WindowRule> = /*@__PURE__*/
  *   message names the field and its value.
  * - RESOURCE_EXHAUSTED: the job is above a limit, which the message names. Do not retry.
  * - UNAVAILABLE: the server is busy or stopping. Retry with backoff.
+ *
+ * A request that names a `File` may also fail as that message says.
  *
  * @generated from service adaptpool.v1.PoolingService
  */
