@@ -1,5 +1,5 @@
 // The record of what the command wrote in one folder: a hidden file for each user, with a line for
-// each output. docs/command.md has the format.
+// each output. A line has "v1" and then the fields of a RecordEntry, between tabs, with C escapes.
 //
 // A line is added before its file gets its name, and counts only while that file has the line's
 // digest. So a kill leaves no output unrecorded, and a line that is stale, torn or made up proves
