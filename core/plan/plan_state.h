@@ -51,8 +51,10 @@ inline bool Weighs(const PlanState& plan) {
          (plan.summing.lanes == DType::kFloat64 && UsualLanes(plan.input.dtype) == DType::kFloat32);
 }
 
-// Integers and float16 have too small a range for that.
+// Integers and float16 have too small a range for that, unless a sum has huge weights.
 inline bool SumsMayOverflow(const PlanState& plan) {
+  if (plan.reduction == Reduction::kSum && plan.summing.weights && plan.summing.weights->scale < 1)
+    return true;
   return Adds(plan.reduction) && IsFloat(plan.input.dtype) && plan.input.dtype != DType::kFloat16;
 }
 

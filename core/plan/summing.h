@@ -27,7 +27,7 @@ struct Summing {
   // Whether a window may take only a share of some cell.
   bool has_shares = false;
   std::optional<CellWeights> weights;
-  // Multiplies each weight.
+  // Multiplies each weight: for an avg, in which it cancels, it is the weights' own scale.
   double scale = 1;
   // What a rounded mean may not equal.
   long double avoided = NAN;

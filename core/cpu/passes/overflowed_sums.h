@@ -16,21 +16,6 @@ namespace adaptpool::internal {
 // For floats.
 bool AllFinite(DType dtype, const std::byte* elements, int64_t count);
 
-// A compensated sum, scaled down so far that no number of finite cells, with any factors, takes it
-// out of range.
-class WideSum {
- public:
-  static constexpr double kScale = 0x1p-300;
-
-  void AddScaled(double term);
-  double Total(double divisor) const;
-  double Mean(double divisor) const;
-
- private:
-  double sum_ = 0;
-  double error_ = 0;
-};
-
 // Stands in for those of a tile's sums whose lanes are not finite. For a window that holds NaN or
 // inf it gives what the lane would have, so it makes no difference whether a neighbour overflowed.
 class OverflowedSums {
@@ -48,7 +33,9 @@ class OverflowedSums {
                      absl::FunctionRef<void(int64_t, double)> visit) const;
 
  private:
-  std::vector<WideSum> sums_;  // One for each result, once any has overflowed.
+  // One for each result, once any has overflowed. Their spare bits absorb a rounding for each
+  // block.
+  std::vector<long double> sums_;
 };
 
 }  // namespace adaptpool::internal

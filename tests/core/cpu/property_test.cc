@@ -548,6 +548,44 @@ TEST_P(EngineProperty, TinyWeightsBesideLargeOnesLoseNoDigits) {
   }
 }
 
+TEST_P(EngineProperty, AWeightedSumIsRightWhereItsProductsOverflow) {
+  const auto sums = []<typename T>(DType dtype, const std::vector<T>& cells, int64_t size) {
+    const std::vector<double> weight = {0x1.8p1023};
+    const Spec spec{.reduction = Reduction::kSum,
+                    .output_size = {size},
+                    .windows = WindowRule::kArea,
+                    .weights = Weights{{{DType::kFloat64, {1}}, std::as_bytes(std::span(weight))}}};
+    const Result result =
+        Pool({{dtype, {std::ssize(cells)}}, std::as_bytes(std::span(cells))}, spec).value();
+    return std::vector(result.output.values<double>().begin(),
+                       result.output.values<double>().end());
+  };
+  using Doubles = std::vector<double>;
+  EXPECT_EQ(sums(DType::kFloat64, Doubles{0x1p999, -0x1p999, 0x1p999, -0x1p1000}, 2),
+            (Doubles{0, -INFINITY}));
+  EXPECT_EQ(sums(DType::kInt8, std::vector<int8_t>{3, -2, 3, -1}, 2),
+            (Doubles{0x1.8p1023, INFINITY}));
+
+  // By area, a share times a weight may overflow, however small the cell.
+  for (int i = 0; i < 100; ++i) {
+    RandomJob job = generator_.Job(WindowKind::kAdaptive, 2'000);
+    if (i % 2 == 0 && IsFloat(job.input.info.dtype)) {
+      for (size_t at = 0; at < job.input.data.size(); at += SizeOf(job.input.info.dtype))
+        ASSERT_TRUE(StoreFromDouble(job.input.info.dtype, 1e-300, job.input.data.data() + at));
+    }
+    const std::vector<double> weight = {0x1.Fp1023};
+    const TensorInfo one = {DType::kFloat64, std::vector<int64_t>(job.input.info.shape.size(), 1)};
+    job.spec.reduction = Reduction::kSum;
+    job.spec.return_indices = false;
+    job.spec.output_dtype = DType::kFloat64;
+    job.spec.windows = WindowRule::kArea;
+    job.spec.weights = Weights{{one, std::as_bytes(std::span(weight))}};
+    const Result result =
+        RunGuarded(PlanWithTinyBlocks(job.input.info, job.spec), job.input.data.span());
+    ASSERT_EQ(FindFault(job.input.view(), job.spec, result), "") << job.Describe();
+  }
+}
+
 // Both passes may add bytes in 16 bits.
 TEST_P(EngineProperty, SumsOfBytesDoNotWrap) {
   for (const auto& [rows, width] :
