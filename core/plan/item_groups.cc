@@ -141,13 +141,17 @@ int64_t ItemGroups::Work() const {
     for (const SpanChain& chain : chains) width = SaturatingAdd(width, chain.total_width);
     total = SaturatingMul(total, width);
   }
-  // A stream looks at each group for each block, which takes as long as reading this many cells.
+  return total;
+}
+
+int64_t ItemGroups::SetupWork() const {
+  // A stream sets each group up for each block, which takes about a microsecond.
   constexpr int64_t kGroupWork = 256;
   const int64_t blocks =
       layout_.blocks.splits()
-          ? layout_.items * CeilDiv(layout_.input.elements, layout_.blocks.max_elements())
+          ? items_per_group_ * CeilDiv(layout_.input.elements, layout_.blocks.max_elements())
           : 1;
-  return SaturatingAdd(total, SaturatingMul(size_ - 1, SaturatingMul(blocks, kGroupWork)));
+  return SaturatingMul(size_ - 1, SaturatingMul(blocks, kGroupWork));
 }
 
 PerAxis<Windows> ItemGroups::Widest() const {

@@ -55,8 +55,10 @@ class ItemGroups {
   bool has_spans() const { return chains_ != nullptr; }
 
   bool MayHaveGaps() const;
-  // The sum of the sizes of all windows, and what nested spans cost beyond that. It saturates.
+  // The sum of the sizes of all windows, and the cells that could be read in the time that it takes
+  // to set up the groups after the first. Both saturate.
   int64_t Work() const;
+  int64_t SetupWork() const;
   // On each axis, the windows of the group that has the widest.
   PerAxis<Windows> Widest() const;
 

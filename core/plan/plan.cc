@@ -115,7 +115,8 @@ absl::Status BuildPlan(const TensorInfo& input, const Spec& spec, int64_t block_
   plan.counts_cells |= WindowsMaySkipBlocks(plan.layout());
   plan.empty_window_bits = EmptyWindowBits(plan.output.dtype, spec);
   const bool adaptive = !spec.output_size.empty() && !spec.regions && !plan.summing.has_shares;
-  int64_t read = adaptive ? Product(input.shape) : plan.groups.Work();
+  int64_t read =
+      SaturatingAdd(adaptive ? Product(input.shape) : plan.groups.Work(), plan.groups.SetupWork());
   if (Selects(spec.reduction)) {
     plan.widest = plan.groups.Widest();
     read = SaturatingMul(read, kSelectionWork);

@@ -143,7 +143,10 @@ RandomJob JobGenerator::Job(WindowKind kind, int64_t elements) {
     if (!plan.ok()) continue;
     const int64_t input_elements = *ByteSize(input) / SizeOf(dtype);
     const int64_t weight = internal::Selects(spec.reduction) ? internal::kSelectionWork : 1;
-    const int64_t size = std::max(plan->cost().work / weight, input_elements);
+    // Lengths and regions cost the reference nothing to set up.
+    const bool by_item = (spec.lengths || spec.regions) && plan->cost().work > 0;
+    const int64_t setup = by_item ? plan->state().groups.SetupWork() : 0;
+    const int64_t size = std::max(plan->cost().work / weight - setup, input_elements);
     // The reference reads a window afresh for each output, however often upsampling repeats it.
     double rereads = 1;
     for (int axis = first; axis < first + axes; ++axis) {

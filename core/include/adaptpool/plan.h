@@ -21,9 +21,9 @@ struct PlanState;
 struct Cost {
   // The output, its indices and its counts.
   int64_t output_bytes = 0;
-  // Elements read plus elements written. Fixed pools, spans, regions and area windows read the sum
-  // of their windows, but fixed ones that overlap widely only the input times the logarithm of
-  // their kernel. A mode or median reads the whole of every window, and each cell counts 8 times.
+  // Elements read plus elements written. An adaptive pool reads its input, and other pools read the
+  // sum of their windows. Each length or region adds some for its setting up, and a mode or median
+  // counts more than it reads. docs/limits.md has the rules.
   int64_t work = 0;
 };
 

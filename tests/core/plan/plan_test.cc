@@ -214,6 +214,14 @@ TEST(Plan, CostsAFixedPoolTheSumOfItsWindows) {
   EXPECT_EQ(Plan::Create({DType::kFloat32, {2 * kHuge}}, vast)->cost().work, INT64_MAX);
 }
 
+TEST(Plan, CostsEachFurtherLengthOrRegionItsSettingUp) {
+  const TensorInfo input = {DType::kUInt8, {1000, 1, 1, 1}};
+  const Spec lengths{.output_size = {1}, .lengths = std::vector<int64_t>(1000, 1)};
+  const Spec regions{.output_size = {1, 1}, .regions = std::vector<Region>(1000)};
+  EXPECT_EQ(Plan::Create(input, lengths)->cost().work, 2000 + 999 * 256);
+  EXPECT_EQ(Plan::Create(input, regions)->cost().work, 2000 + 999 * 256);
+}
+
 TEST(SpecFromTensor, ReadsWholeNumbersOfAnyDType) {
   const double values[] = {1, 2, 3, 4, 5.5};
   const auto bytes = std::as_bytes(std::span(values));
