@@ -129,9 +129,10 @@ void TileRunner::RunTask(const Task& task, Envelope* envelope) const {
   const CpuGroup& group = task.group == 0 ? plan.first_group : made.emplace(plan.Group(task.group));
   const TileRef ref = {plan,    task.group, group, task.tile, plan.geometry.filter.MaskOr(mask_),
                        envelope};
-  const auto lease = plan.workspaces.Take();
+  const auto lease =
+      plans_.size() > kMostPlansWithTables ? FreeList<Workspace>::Lease() : plan.workspaces.Take();
   std::optional<Workspace> own;
-  Workspace& workspace = plans_.size() > kMostPlansWithTables ? own.emplace() : *lease;
+  Workspace& workspace = lease != nullptr ? *lease : own.emplace();
 
   if (Volume(task.tile.blocks) == 1) {
     workspace.writer.Begin(ref, outputs_[task.plan]);

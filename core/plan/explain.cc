@@ -39,8 +39,8 @@ AxisExplanation ExplainAxis(int64_t length, int64_t outputs) {
   if (outputs == 0) return axis;
   axis.truncated = outputs > kMaxExplainedWindows;
   const auto windows = internal::Windows::Adaptive(length, outputs);
-  for (int64_t cell = 0; cell < std::min(outputs, kMaxExplainedWindows); ++cell) {
-    axis.windows.push_back({windows[cell].begin, windows[cell].end});
+  for (int64_t bin = 0; bin < std::min(outputs, kMaxExplainedWindows); ++bin) {
+    axis.windows.push_back({windows[bin].begin, windows[bin].end});
   }
   axis.fixed = ExactFixedPool(length, outputs);
   if (outputs <= length) axis.recipe = RecipeFor(length, outputs);

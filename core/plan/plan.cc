@@ -67,15 +67,15 @@ ItemGroups MakeGroups(const PlanState& plan, const Spec& spec, std::span<const W
   const int64_t channels = Product(shape.subspan(plan.first_axis + plan.pooled_axes));
   // Cells that are counted or widened pass through scratch. The first pass makes one row of a
   // window's many, but merged they would be a single row that outgrows the caches.
-  const bool counts = plan.counts_cells || Weighs(plan);
-  const bool keeps_rows =
-      counts && channels <= kMostKeptChannels && pooled.back().length() >= kLeastKeptRow;
-  const Layout layout = MakeLayout(
-      Product(shape.first(plan.first_axis)), pooled, channels, SizeOf(plan.input.dtype),
-      block_bytes,
-      {.merge_global_axes = !keeps_axes && !dilated && !keeps_rows && !plan.summing.has_shares,
-       .drop_leading_identity = may_drop_axes && !spec.lengths,
-       .drop_trailing_identity = may_drop_axes});
+  const bool needs_short_rows =
+      KeepsRows(plan) && channels <= kMostKeptChannels && pooled.back().length() >= kLeastKeptRow;
+  const Layout layout =
+      MakeLayout(Product(shape.first(plan.first_axis)), pooled, channels, SizeOf(plan.input.dtype),
+                 block_bytes,
+                 {.merge_global_axes =
+                      !keeps_axes && !dilated && !needs_short_rows && !plan.summing.has_shares,
+                  .drop_leading_identity = may_drop_axes && !spec.lengths,
+                  .drop_trailing_identity = may_drop_axes});
   if (spec.lengths) return ItemGroups::WithLengths(layout, *spec.lengths, plan.summing.has_shares);
   if (!spec.spans.empty()) return ItemGroups::WithSpans(layout, spec.spans);
   if (!spec.regions) return ItemGroups::Uniform(layout);

@@ -15,6 +15,8 @@ namespace adaptpool::internal {
 // What a Plan holds: geometry, which would be the same on any processor.
 struct PlanState {
   const Layout& layout() const { return groups.layout(); }
+  // How many sums each window has beside its value: none, its count, or that and its extra sum.
+  int tallies() const { return has_extra_sums ? 2 : counts_cells ? 1 : 0; }
 
   TensorInfo input;
   TensorInfo output;
@@ -50,6 +52,9 @@ inline bool Weighs(const PlanState& plan) {
   return plan.summing.has_factors() ||
          (plan.summing.lanes == DType::kFloat64 && UsualLanes(plan.input.dtype) == DType::kFloat32);
 }
+
+// Whether its first pass is `reduce_kept_rows`, or the like one that weighs.
+inline bool KeepsRows(const PlanState& plan) { return plan.counts_cells || Weighs(plan); }
 
 // Integers and float16 have too small a range for that, unless a sum has huge weights.
 inline bool SumsMayOverflow(const PlanState& plan) {

@@ -32,9 +32,7 @@ int64_t LaneBytes(const PlanState& plan) {
 }
 
 // A count of cells and an extra sum are each a lane and its rounding error.
-int64_t TallyBytes(const PlanState& plan) {
-  return (plan.has_extra_sums ? 4 : plan.counts_cells ? 2 : 0) * LaneBytes(plan);
-}
+int64_t TallyBytes(const PlanState& plan) { return 2 * plan.tallies() * LaneBytes(plan); }
 
 // A value, and its index or its rounding error. A sum that overflows takes 16 bytes more.
 int64_t PartialBytesOfResult(const PlanState& plan) {
@@ -60,7 +58,7 @@ int64_t SlidTileBytes(const PlanState& plan) {
 
 int64_t PartialBytesOfGroup(const PlanState& plan, const ItemGroup& group) {
   // Each tile's arrays have slack, which counts where windows are so large that tiles have few.
-  const int64_t tile_overhead = plan.has_extra_sums ? 3072 : plan.counts_cells ? 2048 : 1024;
+  const int64_t tile_overhead = 1024 * (1 + plan.tallies());
   const Layout& layout = plan.layout();
   int64_t window = 1;
   for (int axis = 0; axis < kChannels; ++axis) {

@@ -166,7 +166,7 @@ std::array<SourceRows, 3> FirstPass::ToKeptScratch(Range rows) {
   const int64_t bytes = capacity * scratch_row_bytes_;
   const Partials values = memory_.rows.Reserve(bytes);
   Tallies tallies;
-  if (ref_.plan.counts_cells) tallies.counts = memory_.row_counts.Reserve(bytes);
+  if (ref_.plan.geometry.counts_cells) tallies.counts = memory_.row_counts.Reserve(bytes);
   if (ref_.plan.geometry.has_extra_sums) tallies.extra_sums = memory_.row_extra_sums.Reserve(bytes);
   ReduceKept(rows, values, tallies, scratch_row_bytes_);
   return {{{ScratchSource(rows, values), scratch_row_bytes_},

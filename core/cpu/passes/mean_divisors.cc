@@ -52,8 +52,8 @@ void MeanDivisors::Prepare(const TileRef& ref, const TileKey& old) {
   const int trailing = ref.group.first_trailing;
   row_results_ = ref.row_results();
   item_rows_ = Volume(bins, 0, trailing);
-  adds_padding_ =
-      ref.plan.counts_cells && std::ranges::any_of(ref.group.windows, &Windows::counts_padding);
+  adds_padding_ = ref.plan.geometry.counts_cells &&
+                  std::ranges::any_of(ref.group.windows, &Windows::counts_padding);
   if (adds_padding_) {
     ListTileDivisors(ref, 0, trailing, /*padded=*/false, axis_sizes_, unpadded_.leading);
     ListTileDivisors(ref, trailing, kAxes, /*padded=*/false, axis_sizes_, unpadded_.trailing);

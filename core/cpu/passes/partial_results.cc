@@ -14,18 +14,15 @@ void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputV
   const int64_t lane_bytes = kernels.lane_bytes;
   const int64_t index_bytes = kernels.indexed() ? int64_t{sizeof(int64_t)} : lane_bytes;
   const int64_t row_results = ref.row_results();
+  const int tallies = ref.plan.geometry.tallies();
   if (first) {
     const int64_t results = ref.rows() * row_results;
     overflowed_.Clear();
     values_.Reserve(results * lane_bytes);
     std::memset(indices_.Reserve(results * index_bytes), 0, results * index_bytes);
-    if (ref.plan.counts_cells) {
-      counts_.Reserve(results * lane_bytes);
-      std::memset(count_errors_.Reserve(results * lane_bytes), 0, results * lane_bytes);
-    }
-    if (ref.plan.geometry.has_extra_sums) {
-      extra_sums_.Reserve(results * lane_bytes);
-      std::memset(extra_errors_.Reserve(results * lane_bytes), 0, results * lane_bytes);
+    for (int i = 0; i < tallies; ++i) {
+      tallies_[i].Reserve(results * lane_bytes);
+      std::memset(tally_errors_[i].Reserve(results * lane_bytes), 0, results * lane_bytes);
     }
   }
   reducer.Reduce(ref, block, input, [&](ResultRows rows) {
@@ -40,10 +37,8 @@ void PartialResults::AddBlock(const TileRef& ref, const Box& block, const InputV
     }
     if (!first) return Merge(ref.plan, offset, count, rows);
     std::memcpy(values_.data() + offset * lane_bytes, rows.values, count * lane_bytes);
-    if (rows.counts != nullptr)
-      std::memcpy(counts_.data() + offset * lane_bytes, rows.counts, count * lane_bytes);
-    if (rows.extra_sums != nullptr)
-      std::memcpy(extra_sums_.data() + offset * lane_bytes, rows.extra_sums, count * lane_bytes);
+    for (int i = 0; i < tallies; ++i)
+      std::memcpy(tallies_[i].data() + offset * lane_bytes, rows.tally(i), count * lane_bytes);
   });
   RedoOverflows(ref, block, input, FloatEnvironment::Overflowed());
 }
@@ -62,27 +57,26 @@ void PartialResults::Merge(const CpuPlan& plan, int64_t offset, int64_t count,
       values_.data() + at,
       indices_.data() + (kernels.indexed() ? offset * int64_t{sizeof(int64_t)} : at)};
   kernels.merge(next.values, next.indices, count, total);
-  if (!plan.counts_cells) return;
+  if (!plan.geometry.counts_cells) return;
   // A result with no cell yet must give way even to an equal value.
   for (int64_t i = 0; kernels.indexed() && i < count; ++i) {
-    if (ResultRows{.counts = counts_.data() + at}.CountOf(i, kernels.lane_bytes) > 0) continue;
+    if (ResultRows{.counts = tallies_[0].data() + at}.CountOf(i, kernels.lane_bytes) > 0) continue;
     std::memcpy(total.indices + i * sizeof(int64_t), next.indices + i * sizeof(int64_t),
                 sizeof(int64_t));
   }
-  plan.count_kernels.merge(next.counts, nullptr, count,
-                           {counts_.data() + at, count_errors_.data() + at});
-  if (!plan.geometry.has_extra_sums) return;
-  plan.count_kernels.merge(next.extra_sums, nullptr, count,
-                           {extra_sums_.data() + at, extra_errors_.data() + at});
+  for (int i = 0; i < plan.geometry.tallies(); ++i) {
+    plan.count_kernels.merge(next.tally(i), nullptr, count,
+                             {tallies_[i].data() + at, tally_errors_[i].data() + at});
+  }
 }
 
 ResultRows PartialResults::AllRows(const TileRef& ref) const {
   return {.rows = {0, ref.rows()},
           .values = values_.data(),
           .indices = indices_.data(),
-          .counts = ref.plan.counts_cells ? counts_.data() : nullptr,
-          .extra_sums = ref.plan.geometry.has_extra_sums ? extra_sums_.data() : nullptr,
-          .count_errors = count_errors_.data()};
+          .counts = ref.plan.geometry.counts_cells ? tallies_[0].data() : nullptr,
+          .extra_sums = ref.plan.geometry.has_extra_sums ? tallies_[1].data() : nullptr,
+          .count_errors = tally_errors_[0].data()};
 }
 
 void PartialResults::RedoOverflows(const TileRef& ref, const Box& block, const InputView& input,

@@ -33,12 +33,9 @@ class PartialResults {
 
   Scratch<> values_;
   Scratch<> indices_;  // For avg and sum, the rounding errors.
-  // Only if the plan counts cells.
-  Scratch<> counts_;
-  Scratch<> count_errors_;
-  // Only if it has extra sums.
-  Scratch<> extra_sums_;
-  Scratch<> extra_errors_;
+  // The counts and the extra sums, as far as the plan has them, and their rounding errors.
+  Scratch<> tallies_[2];
+  Scratch<> tally_errors_[2];
   OverflowedSums overflowed_;
 };
 

@@ -25,6 +25,8 @@ struct ResultRows {
   // Whether the values are outputs already. So then are the counts.
   bool finished = false;
 
+  // See PlanState::tallies.
+  const std::byte* tally(int i) const { return i == 0 ? counts : extra_sums; }
   int64_t CountOf(int64_t result, int64_t lane_bytes) const {
     return lane_bytes == 4 ? CountOf<float>(result) : CountOf<double>(result);
   }

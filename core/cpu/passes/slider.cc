@@ -43,10 +43,7 @@ class Slider::Pass {
         lane_bytes_(kernels.lane_bytes) {
     const CpuPlan& plan = ref.plan;
     const bool compacts = &kernels == &plan.sliding_compact;
-    lanes_ = std::span(slider.lanes_)
-                 .first(plan.geometry.has_extra_sums ? 3
-                        : plan.counts_cells          ? 2
-                                                     : 1);
+    lanes_ = std::span(slider.lanes_).first(1 + plan.geometry.tallies());
     ThreadScratch& scratch = ThreadScratch::Get();
     for (size_t i = 0; i < lanes_.size(); ++i) {
       cells_[i] = scratch.slid[i].Reserve(layout_.laid_out * lane_bytes_);

@@ -114,7 +114,7 @@ int64_t TileReducer::ReduceFrom(int64_t first_row, const TileRef& ref, const Ker
   const int64_t batch_bytes = choice_.batch_rows * ScratchPitch(second.result_bytes);
   const Partials results = scratch.results.Reserve(batch_bytes);
   Tallies tallies;
-  if (ref.plan.counts_cells) tallies.counts = scratch.counts.Reserve(batch_bytes);
+  if (ref.plan.geometry.counts_cells) tallies.counts = scratch.counts.Reserve(batch_bytes);
   if (ref.plan.geometry.has_extra_sums)
     tallies.extra_sums = scratch.extra_sums.Reserve(batch_bytes);
   for (Range rows = {first_row, first_row}; rows.end < all_rows;) {

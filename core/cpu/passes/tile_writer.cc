@@ -63,7 +63,8 @@ void TileWriter::Begin(const TileRef& ref, OutputBuffers outputs) {
   target_counts_ = outputs.counts.empty() ? nullptr : outputs.counts.data();
   // Rounded means gain more from being written by the kernel that makes them.
   const bool rounds = ref.plan.halve_rows != nullptr && !IsFloat(ref.plan.geometry.output.dtype);
-  streams_ = !ref.group.expands && !ref.plan.counts_cells && !rounds && OutgrowsCaches(ref.plan);
+  streams_ =
+      !ref.group.expands && !ref.plan.geometry.counts_cells && !rounds && OutgrowsCaches(ref.plan);
   const int64_t item = ref.group.OutputItemOf(ref.tile.items.begin);
   first_offset_ = item * target_shape_.elements + target_shape_.Offset(FirstPoint(ref.tile.bins));
   if (ref.group.expands) {

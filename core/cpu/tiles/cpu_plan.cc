@@ -181,10 +181,7 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
 }  // namespace
 
 CpuPlan::CpuPlan(const PlanState& state, bool shares_input)
-    : geometry(state),
-      kernels(SelectKernels(state)),
-      keeps_rows(state.counts_cells || Weighs(state)),
-      counts_cells(state.counts_cells) {
+    : geometry(state), kernels(SelectKernels(state)), keeps_rows(KeepsRows(state)) {
   if (keeps_rows) {
     count_kernels = SumKernels(kernels.lane_bytes == 4 ? DType::kFloat32 : DType::kFloat64);
     kernels.ranked = nullptr;
@@ -200,9 +197,9 @@ CpuPlan::CpuPlan(const PlanState& state, bool shares_input)
     if (lanes == DType::kInt64) kernels.divisors = count_kernels.divisors;
   }
   const int64_t channels = layout().input.length[kChannels];
-  if (Adds(state.reduction) && !counts_cells && !state.summing.has_factors())
+  if (Adds(state.reduction) && !state.counts_cells && !state.summing.has_factors())
     halve_rows = HalvingKernelOf(state.input.dtype, channels);
-  if (shares_input && state.reduction <= Reduction::kMin && !counts_cells && channels == 1)
+  if (shares_input && state.reduction <= Reduction::kMin && !state.counts_cells && channels == 1)
     find_extremes = EnvelopeKernelOf(state.input.dtype);
   if (state.groups.size() > 0) first_group = MakeGroup(state, kernels, 0);
   first_group.shares_input = shares_input;

@@ -47,10 +47,8 @@ struct CpuPlan {
 
   const PlanState& geometry;
   Kernels kernels;
-  // Whether the first pass is `reduce_kept_rows`, or the like one of `summing`. Its counts and
-  // extra sums then go through `count_kernels`.
+  // KeepsRows, for the loops that ask often. Counts and extra sums go through `count_kernels`.
   bool keeps_rows;
-  bool counts_cells;
   Kernels count_kernels;
   SummingKernels summing;
   // Each is null unless it can serve the plan.

@@ -71,7 +71,7 @@ void ShareTables::ListEdges(const TileRef& ref, Range block, const AxisWindows& 
     edges_.shares[side] = shares_[side].data();
     for (int64_t i = 0; i < count; ++i) {
       const int64_t position = side == 0 ? starts[i] : ends[i] - 1;
-      if (ends[i] - starts[i] > 2 || ref.plan.counts_cells) edges_.inside = inside;
+      if (ends[i] - starts[i] > 2 || ref.plan.geometry.counts_cells) edges_.inside = inside;
       const bool repeats = side == 1 && position == starts[i];
       for (int64_t column = position * channels; column < (position + 1) * channels; ++column) {
         *offset++ = static_cast<int32_t>(column);
