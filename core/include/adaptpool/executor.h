@@ -30,8 +30,8 @@ class Executor {
   virtual void Yield() {}
 };
 
-// For an executor on a host's own threads: one thread's part in a loop that `threads` share.
-// `next` starts at 0. It returns once every task has been taken.
+// For writing ParallelFor on a host's own threads. Each of the `threads` calls it with the same
+// `next`, which starts at 0. It returns once every task has been taken.
 void TakeTasks(std::atomic<int64_t>& next, int64_t count, int threads,
                absl::FunctionRef<void(int64_t)> task);
 

@@ -27,7 +27,7 @@ struct FixedPool {
 struct Recipe {
   int64_t kernel = 0;
   int64_t stride = 0;
-  // The first output cell whose window differs from the adaptive one. Unset if the recipe is exact.
+  // The first output whose window differs from the adaptive one. Unset if the recipe is exact.
   std::optional<int64_t> first_wrong;
 };
 

@@ -19,10 +19,10 @@ namespace adaptpool {
 // The gradient of a float input, from that of the plan's output. Where windows overlap it adds up,
 // in float32 at least, and a cell that is left out gets 0.
 //
-// `saved` is a result of the pool. A max or min needs a plan with indices, and those that it gave;
-// one out of range is INVALID_ARGUMENT. So is an avg or sum with `ignore`, `weights`, area windows
-// or another `output_dtype`. An avg or sum with a mask or `min_count` is quicker if it is given the
-// counts, and any other takes nothing.
+// `saved` is a result of the pool. For a max or min it is the indices, so the plan must have them.
+// For an avg or sum it may be empty, but one with a mask or `min_count` is quicker given the
+// counts. An index out of range is INVALID_ARGUMENT. So is a mode or median, and an avg or sum with
+// `ignore`, `weights`, area windows or another `output_dtype`.
 absl::Status Gradient(const Plan& plan, std::span<const std::byte> output_gradient,
                       std::span<const std::byte> saved, std::span<std::byte> input_gradient,
                       const RunOptions& options = {});

@@ -31,7 +31,7 @@ struct OperatorState;
 
 // How an input lies in memory. The default is dense, row-major and little-endian.
 struct Storage {
-  // In bytes, from each axis's one element to its next. They may be 0 or negative.
+  // For each axis, the bytes from one element to the next. They may be 0 or negative.
   std::vector<int64_t> strides = {};
   bool big_endian = false;
 };
@@ -42,8 +42,8 @@ class Operator {
   // Errors are those of CreatePlans.
   //
   // A permutation of a dense input is read where it lies, if its pooled axes are neighbours in
-  // memory and, for indices, lengths or regions, in order. Any other is gathered a few MiB at a
-  // time.
+  // memory. For indices, lengths or regions they must also be in order. Any other input is copied,
+  // a few MiB at a time.
   static absl::StatusOr<Operator> Create(const TensorInfo& input, std::span<const Spec> specs,
                                          const Storage& storage = {});
   // For plans of one dense input.
@@ -59,9 +59,9 @@ class Operator {
   // The memory that an input spans, from where its element 0 lies. For a dense one it starts there.
   std::span<const std::byte> InputBytes(const std::byte* first_element) const;
 
-  // As `Run` of pool.h. `mask` has the row-major elements of the specs' masks that are
-  // `given_at_run`. Once warm it allocates nothing, unless it has to gather or narrow what it
-  // reads.
+  // As `Run` of pool.h. If the specs' masks are `given_at_run`, `mask` has their row-major
+  // elements. Once warm, a run allocates nothing, unless it has to copy the input or that mask, or
+  // the job is very large or has more than 16 specs.
   absl::Status Run(std::span<const std::byte> input, std::span<const OutputBuffers> outputs,
                    const RunOptions& options = {}, std::span<const std::byte> mask = {}) const;
 

@@ -47,15 +47,15 @@ struct Region {
 struct Mask {
   TensorView tensor;
   // One-byte elements are read where they lie, so they must outlive every Plan made from the spec.
-  // This may see to that.
+  // Each such Plan holds `owner`, which can keep them alive.
   std::shared_ptr<const void> owner = nullptr;
-  // With this `tensor` has no data, and each run of an Operator is given its own.
+  // If this is set, `tensor` has no data, and each run of an Operator is given the elements.
   bool given_at_run = false;
 };
 
 // Finite floats of at least 0, one for each cell. The shape is one that a mask may have, in which
 // any axis may be 1. They are read where they lie if they can be, so they must outlive every Plan
-// made from the spec.
+// made from the spec. Each such Plan holds `owner`, which can keep them alive.
 struct Weights {
   TensorView tensor;
   std::shared_ptr<const void> owner = nullptr;

@@ -3,7 +3,7 @@
 
 namespace adaptpool {
 
-// The release, such as "0.1.0".
+// The release, such as "0.3.0".
 const char* Version();
 
 // The instruction set that the kernels use on this machine, by Highway's name for it: "AVX2",
