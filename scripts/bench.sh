@@ -7,7 +7,7 @@ while (($#)) && [[ $1 != -* ]]; do
   suites+=("$1")
   shift
 done
-((${#suites[@]})) || suites=(engine everyday masks_and_dilation training wire shared_memory idle files rasters pyramids clients triton)
+((${#suites[@]})) || suites=(engine everyday training wire shared_memory idle files rasters pyramids clients triton)
 
 configure "$BUILD" -DADAPTPOOL_BUILD_BENCH=ON
 build "$BUILD" adaptpool adaptpool-server tests/bench/all

@@ -1,4 +1,4 @@
-"""Times each language's client on one large tensor, beside the C++ client and a PyTorch service."""
+"""Times each language's client on one large tensor, beside a PyTorch service."""
 
 import argparse
 import contextlib
@@ -9,14 +9,15 @@ import time
 
 import numpy as np
 
+from tests.bench.results import Timing, report
 from tests.bench.torch_server import TorchServer
 from tests.client.languages.drivers import Driver
 from tests.support.processes import run
-from tests.support.server_process import ADAPTPOOL_BIN, BUILD_DIR, ServerProcess
+from tests.support.server_process import ADAPTPOOL_BIN, ServerProcess
 
 SHAPE, SIZE = (2, 2048, 60, 60), (6, 6)
 CALLS_PER_ROUND = 5
-CPP, TORCH = "C++", "Python grpcio and PyTorch"
+CPP, TORCH = "C++", "grpcio and PyTorch"
 DRIVERS = {"Python": "python", "Go": "go", "TypeScript": "node"}
 
 
@@ -61,24 +62,14 @@ def measure(x, rounds):
     return {name: statistics.median(seconds) for name, seconds in times.items()}
 
 
-def print_table(seconds, size):
-    print("| client | ms | GB/s | times C++ | times grpcio and PyTorch |")
-    print("| --- | ---: | ---: | ---: | ---: |")
-    for name, own in seconds.items():
-        ratios = f"{seconds[CPP] / own:.2f} | {seconds[TORCH] / own:.1f}"
-        print(f"| {name} | {own * 1e3:.1f} | {size / own / 1e9:.2f} | {ratios} |")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     x = (np.arange(math.prod(SHAPE)) % 251).astype(np.float32).reshape(SHAPE)
     seconds = measure(x, rounds)
-    print_table(seconds, x.nbytes)
-    report = BUILD_DIR / "bench/clients.json"
-    report.parent.mkdir(exist_ok=True)
-    report.write_text(json.dumps({"bytes": x.nbytes, "seconds": seconds}, indent=2) + "\n")
+    peer = seconds.pop(TORCH)
+    report("clients", (Timing(f"from {n}", "time", own, TORCH, peer) for n, own in seconds.items()))
 
 
 if __name__ == "__main__":

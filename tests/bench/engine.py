@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import json
 import os
 import platform
 from collections.abc import Iterator
@@ -18,27 +17,19 @@ os.environ.setdefault("KMP_BLOCKTIME", "1")
 import torch
 
 import adaptpool
-from tests.bench import engine_peers, engine_report, memory_floor
+from tests.bench import engine_peers, memory_floor
 from tests.bench.engine_peers import PEERS, Bind, Call, ours, random_input
-from tests.bench.engine_report import Row
-from tests.bench.memory_floor import BUILD, READINGS
-from tests.bench.special_jobs import SPECIAL_JOBS
+from tests.bench.memory_floor import READINGS
+from tests.bench.results import Timing, against_fastest, on_threads, report
 from tests.bench.timing import measure
 from tests.bench.workloads import Workload, load_workloads
 
-LISTS = ("workloads", "other_workloads", "special")
+LISTS = ("workloads", "other_workloads")
 THREADS = (1, 2)
 COLD_CACHES = 4
 HEAT_ROUNDS = 2
 # A contender goes on to the final if it took no more than this times the best of its kind.
 FINAL_MARGIN = 1.3
-
-
-def each_thread_count() -> Iterator[int]:
-    for threads in THREADS:
-        torch.set_num_threads(threads)
-        adaptpool.set_num_threads(threads)
-        yield threads
 
 
 def in_rotation(binds: dict[str, Bind], inputs: list[torch.Tensor]) -> dict[str, Call]:
@@ -78,14 +69,16 @@ def scratch_bytes(call: Call) -> int:
         return thread.submit(grow).result()
 
 
-def run_workload(work: Workload) -> Iterator[Row]:
+def run_workload(work: Workload) -> Iterator[tuple[str, dict[str, float]]]:
+    """Each case, and its contenders' seconds."""
     x = random_input(work)
     results = engine_peers.check(work, x)
     output_bytes = sum(result.nbytes for result in results)
-    scratch = scratch_bytes(ours(work, x))
     copies = COLD_CACHES * memory_floor.last_cache_bytes() // x.nbytes
     cold_inputs = [x, *(x.clone() for _ in range(copies))]
-    for threads in each_thread_count():
+    for threads in THREADS:
+        torch.set_num_threads(threads)
+        adaptpool.set_num_threads(threads)
         binds = {"adaptpool": partial(ours, work)}
         binds |= {way: partial(memory_floor.floor, way, threads, output_bytes) for way in READINGS}
         for name, peer in PEERS.items():
@@ -94,14 +87,23 @@ def run_workload(work: Workload) -> Iterator[Row]:
                 # PyTorch's adaptive pool defines the windows, though it may sum in bfloat16.
                 if name != "PyTorch":
                     engine_peers.check_peer(bind(x), results[0], f"{work.name} by {name}")
-        for cold, inputs in ((False, [x]), (True, cold_inputs)):
-            yield Row(work.name, threads, race(in_rotation(binds, inputs)), cold, scratch)
+        for heat, inputs in (("hot", [x]), ("cold", cold_inputs)):
+            yield f"{on_threads(threads)}, {heat}", race(in_rotation(binds, inputs))
 
 
-def run_special(job) -> Iterator[Row]:
-    calls = dict(zip(("adaptpool", "peer"), job(), strict=True))
-    for threads in each_thread_count():
-        yield Row(job.__doc__, threads, measure(calls))
+def run_list(name: str, workloads: list[Workload]) -> None:
+    fastest, others = [], {"PyTorch": [], "floor": []}
+    for work in workloads:
+        scratch = {"KiB of scratch": str(scratch_bytes(ours(work, random_input(work))) >> 10)}
+        for case, seconds in run_workload(work):
+            for peer, timings in others.items():
+                own = seconds["adaptpool"]
+                timings.append(Timing(work.name, case, own, peer, seconds[peer], scratch))
+            del seconds["floor"]
+            fastest.append(against_fastest(work.name, case, seconds))
+    report(name, fastest)
+    for peer, timings in others.items():
+        report(f"{name}-{peer}", timings)
 
 
 def describe_machine() -> str:
@@ -119,27 +121,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="run only these jobs")
     parser.add_argument("--list", nargs="+", choices=LISTS, default=LISTS, help="run only these")
-    parser.add_argument("--chart", type=Path, default=BUILD / "bench" / "engine.svg")
     arguments = parser.parse_args()
-
-    def wanted(group: str, name: str) -> bool:
-        return group in arguments.list and (not arguments.names or name in arguments.names)
-
+    print(describe_machine())
     torch.manual_seed(0)
-    results: dict[str, list[Row]] = {}
     with torch.inference_mode():
-        for group in ("workloads", "other_workloads"):
-            jobs = [work for work in load_workloads(f"{group}.tsv") if wanted(group, work.name)]
-            results[group] = [row for work in jobs for row in run_workload(work)]
-        specials = [job for job in SPECIAL_JOBS if wanted("special", job.__name__)]
-        results["special"] = [row for job in specials for row in run_special(job)]
-
-    machine = describe_machine()
-    print(machine, engine_report.markdown(results), sep="\n\n")
-    rows = {group: [vars(row) for row in group_rows] for group, group_rows in results.items()}
-    (BUILD / "bench" / "engine.json").write_text(json.dumps({"machine": machine, **rows}) + "\n")
-    if results["workloads"]:
-        engine_report.draw_chart(results["workloads"], arguments.chart)
+        for name in arguments.list:
+            jobs = load_workloads(f"{name}.tsv")
+            run_list(name, [job for job in jobs if job.name in (arguments.names or [job.name])])
 
 
 if __name__ == "__main__":

@@ -52,9 +52,9 @@ class Job:
         return random.integers(0, np.iinfo(self.dtype).max, self.shape, self.dtype, endpoint=True)
 
     def tensor(self, shape: tuple[int, ...] | None = None) -> torch.Tensor:
-        is_last = self.variant == "channels_last"
         x = torch.rand(shape or self.shape, dtype=getattr(torch, self.dtype))
-        return x.contiguous(memory_format=torch.channels_last) if is_last else x
+        is_last = "channels_last" in self.variant
+        return x.movedim(1, -1).contiguous().movedim(-1, 1) if is_last else x
 
 
 def load_jobs() -> list[Job]:
@@ -104,7 +104,10 @@ def _arrays(result: object) -> list[np.ndarray]:
 def layer(job: Job, _threads: int) -> Contest:
     """A function of `adaptpool.torch`. oneDNN's input is converted before the clock starts."""
     x = job.tensor().requires_grad_(job.variant == "backward")
-    ours, theirs = (partial(getattr(f, job.op), x, *job.arguments) for f in (apt.functional, F))
+    options = {"ceil_mode": True} if "ceil_mode" in job.variant else {}
+    ours, theirs = (
+        partial(getattr(home, job.op), x, *job.arguments, **options) for home in (apt.functional, F)
+    )
     if job.variant == "backward":
         weights = torch.rand_like(theirs())
         ours, theirs = (lambda f=f: torch.autograd.grad(f(), x, weights) for f in (ours, theirs))
@@ -128,13 +131,37 @@ def call(job: Job, _threads: int) -> Contest:
 
 
 def tokens(job: Job, _threads: int) -> Contest:
-    """A masked mean of sentences whose lengths run from a quarter to all."""
+    """A masked mean of sentences whose lengths run from a quarter to all, or with holes."""
     x, (batch, length, _) = job.tensor(), job.shape
     mask = torch.arange(length) < torch.randint(length // 4, length + 1, (batch, 1))
+    if job.variant == "scattered":
+        mask = torch.rand(batch, length) >= 0.1
     weights = mask.float()[:, None]
     return Contest(
         partial(adaptpool.adaptive_avg_pool1d, x, 1, channels_last=True, mask=mask),
         {"torch.bmm": lambda: torch.bmm(weights, x) / weights.sum(2, keepdim=True)},
+    )
+
+
+def weighted(job: Job, _threads: int) -> Contest:
+    """A mean of tokens by attention's weights."""
+    x, weights = job.tensor(), job.tensor(job.shape[:2])
+    return Contest(
+        partial(adaptpool.adaptive_avg_pool1d, x, 1, channels_last=True, weights=weights),
+        {"torch.bmm": lambda: torch.bmm(weights[:, None], x) / weights.sum(1)[:, None, None]},
+    )
+
+
+def nodata(job: Job, _threads: int) -> Contest:
+    """A raster with 1% NaN."""
+    import xarray
+
+    x, (size,) = job.array(), job.arguments
+    x[x < 0.01] = np.nan
+    raster, block = xarray.DataArray(x, dims=("y", "x")), len(x) // size
+    return Contest(
+        partial(adaptpool.adaptive_avg_pool2d, x, size, ignore=np.nan),
+        {"xarray": lambda: raster.coarsen(y=block, x=block).mean().values},
     )
 
 
@@ -221,7 +248,14 @@ def image_filter(job: Job, threads: int) -> Contest:
 
     cv2.setNumThreads(threads)
     x, kernel = job.array(), job.arguments * 2
-    window = {"kernel": kernel, "stride": 1, "padding": kernel[0] // 2}
+    reach = kernel[0] // 2
+    if job.op == "median":  # OpenCV repeats the edges, so only whole windows are compared.
+        return Contest(
+            partial(adaptpool.pool, x, Spec("median", kernel=kernel, stride=1)),
+            {"OpenCV": partial(cv2.medianBlur, x, kernel[0])},
+            tidy=lambda result: result[reach:-reach, reach:-reach],
+        )
+    window = {"kernel": kernel, "stride": 1, "padding": reach}
     if job.op == "max":
         spec, peer = Spec("max", **window), partial(cv2.dilate, x, np.ones(kernel, np.uint8))
     else:
@@ -378,5 +412,5 @@ def export(job: Job, threads: int) -> Contest:
 
 
 _BUILDERS = [layer, call, tokens, moving, envelope, resize, pyramid, turns, model, compiled, export]
-_BUILDERS += [masked, segments, boxes]
+_BUILDERS += [masked, weighted, nodata, segments, boxes]
 KINDS = {each.__name__: each for each in _BUILDERS} | {"filter": image_filter, "labels": labels}

@@ -4,7 +4,6 @@ docs/speed.md has the method. Run it as `./run bench files [--part NAME]`.
 """
 
 import argparse
-import json
 import multiprocessing
 import os
 import shutil
@@ -15,13 +14,13 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 import adaptpool
 from tests.bench import timing
+from tests.bench.results import Timing, on_cpus, report
 from tests.support.observe import WITH_METRICS, memory_mib, scrape, wait_until_idle
 from tests.support.server_process import ADAPTPOOL_BIN, BUILD_DIR, ServerProcess
 
@@ -114,19 +113,12 @@ def take_turns(contenders, outputs, rounds, check=check_outputs):
     }
 
 
-class Row(NamedTuple):
-    what: str
-    adaptpool: str
-    beside: str = ""
-    result: str = ""
-
-
 def batch_part(work):
     inputs, out = make_features(work / "features"), work / "out"
     cores = len(os.sched_getaffinity(0))
     with ServerProcess() as server:
-        places = {"in process": [], "through a loopback server": ["--server", server.address]}
-        for mode, flags in {"synced": [], "`--no-sync`": ["--no-sync"]}.items():
+        places = {"in process": [], "through a server": ["--server", server.address]}
+        for mode, flags in {"synced": [], "--no-sync": ["--no-sync"]}.items():
             contenders = {
                 place: partial(run_command, *AVG, *flags, *where, inputs, "-o", out)
                 for place, where in places.items()
@@ -134,13 +126,8 @@ def batch_part(work):
             results = take_turns({name: (inputs, run) for name, run in contenders.items()}, out, 3)
             loop = min(results[n][0] for n in (1, cores))
             for place in places:
-                seconds = results[place][0]
-                yield Row(
-                    f"2,000 files, {place}, {mode}",
-                    f"{seconds:.2f} s",
-                    f"the loop{'' if flags else ' and one `sync`'}: {loop:.2f} s",
-                    f"{loop / seconds:.1f} times its speed",
-                )
+                job = f"2,000 files to 7x7, {place}, {mode}"
+                yield Timing(job, on_cpus(), results[place][0], "a Python loop", loop)
 
 
 def scale_part(work):
@@ -150,19 +137,11 @@ def scale_part(work):
     }
     results = take_turns(contenders, out, 1)
     (base, _), (seconds, mib) = results[few], results[many]
-    yield Row(
-        "20,000 files, in process, synced",
-        f"{seconds:.2f} s, {mib:.0f} MiB",
-        f"2,000 files: {base:.2f} s",
-        f"{seconds / base:.1f} times the time",
-    )
+    print(f"20,000 files took {seconds:.2f} s in {mib:.0f} MiB, and 2,000 took {base:.2f} s.")
     first, again = (run_command(*AVG, "--skip-existing", many, "-o", out) for _ in range(2))
     shutil.rmtree(out)
-    yield Row(
-        "the same, all skipped",
-        f"{again[0]:.2f} s, {again[1]:.0f} MiB",
-        f"pooled: {first[0]:.2f} s",
-        f"{again[0] / first[0]:.2f} of the time",
+    print(
+        f"Skipping them took {again[0]:.2f} s in {again[1]:.0f} MiB, and pooling {first[0]:.2f} s."
     )
 
 
@@ -202,42 +181,21 @@ def stack_part(work):
         contenders = {
             "loop": (few, partial(run_stack_loop, processes, cores, few, out)),
             "in process": (few, partial(stack, few)),
-            "through a loopback server": (few, partial(stack, few, "--server", server.address)),
+            "through a server": (few, partial(stack, few, "--server", server.address)),
             "many": (many, partial(stack, many)),
         }
         take_turns(contenders, out, 1, check_stack)  # The processes finish their imports.
         results = take_turns(contenders, out, 7, check_stack)
     (loop, _), (many_seconds, many_mib) = results.pop("loop"), results.pop("many")
     for place, (seconds, _) in results.items():
-        yield Row(
-            f"2,000 files stacked, {place}",
-            f"{seconds:.3f} s",
-            f"the loop in {cores} processes: {loop:.3f} s",
-            f"{loop / seconds:.1f} times its speed",
-        )
-    seconds, mib = results["in process"]
-    yield Row(
-        "20,000 files stacked, in process",
-        f"{many_seconds:.2f} s, {many_mib:.0f} MiB",
-        f"2,000 files: {seconds:.3f} s, {mib:.0f} MiB",
-        f"{many_seconds / seconds:.1f} times the time",
-    )
+        yield Timing(f"2,000 files stacked, {place}", on_cpus(), seconds, "a Python loop", loop)
+    print(f"Stacking 20,000 files took {many_seconds:.2f} s in {many_mib:.0f} MiB.")
 
 
 def start_part(work):
     np.save(work / "small.npy", np.ones((512, 14, 14), np.float32))
-    timer = "import time; t = time.perf_counter(); import torch; print(time.perf_counter() - t)"
-    ours, imports = [], []
-    for _ in range(3):
-        imports.append(float(subprocess.check_output([sys.executable, "-c", timer])))
-        ours += [run_command(*AVG, work / "small.npy", "-o", work / "y.npy")[0] for _ in range(3)]
-    seconds, peer = statistics.median(ours), statistics.median(imports)
-    yield Row(
-        "start to exit, one small file",
-        f"{seconds * 1e3:.0f} ms",
-        f"`import torch`: {peer * 1e3:.0f} ms",
-        f"{seconds / peer:.3f} of the time",
-    )
+    runs = [run_command(*AVG, work / "small.npy", "-o", work / "y.npy")[0] for _ in range(9)]
+    print(f"One small file took {statistics.median(runs) * 1e3:.0f} ms from start to exit.")
 
 
 def make_peaks(path, planes, fortran_order):
@@ -257,12 +215,12 @@ def large_part(work):
         assert np.load(work / "y.npy").ravel().tolist() == list(range(1, planes + 1))
         positions = [(8000 + i) * 8192 + 8100 for i in range(planes)]
         assert np.load(work / "y.indices.npy").ravel().tolist() == positions
-        return Row(what, f"{mib:.0f} MiB")
+        print(f"{what} took {mib:.0f} MiB.")
 
     large = make_peaks(work / "large.npy", 20, False)
-    yield measure("a 5 GiB file, in process, resident", large, 20)
+    measure("A 5 GiB file", large, 20)
     large.unlink()
-    yield measure("a 1 GiB file in Fortran order, resident", make_peaks(work / "f.npy", 4, True), 4)
+    measure("A 1 GiB file in Fortran order", make_peaks(work / "f.npy", 4, True), 4)
 
 
 def message_bytes(server):
@@ -274,8 +232,7 @@ def source_part(work):
     inputs, out = make_features(work / "features"), work / "out"
     source = ("--source", f"data={work}")
     with ServerProcess(*source, *WITH_METRICS) as server:
-        remote = ("--server", server.address, *source)
-        places = {"local": (), "names": remote, "tensors": remote[:2]}
+        places = {"local": (), "names": ("--server", server.address, *source)}
         runs = {place: [] for place in places}
         for _ in range(15):
             for place, flags in places.items():
@@ -286,19 +243,12 @@ def source_part(work):
                 check_stack(inputs, out)
                 output_bytes = (out / "all.npy").stat().st_size
                 shutil.rmtree(out)
-    local_seconds, local_cpu, _ = np.median(runs.pop("local"), axis=0)
-    for place, results in runs.items():
-        seconds, cpu, sent = np.median(results, axis=0)
-        what = f"2,000 files stacked, sending {place}"
-        for label, ours, local in (("", seconds, local_seconds), (": CPU", cpu, local_cpu)):
-            ratio = f"{ours / local:.2f} times as much"
-            yield Row(what + label, f"{ours:.3f} s", f"in process: {local:.3f} s", ratio)
-        yield Row(
-            f"{what}: messages",
-            f"{sent / 1e6:.1f} MB",
-            f"the outputs: {output_bytes / 1e6:.1f} MB",
-            f"{(sent - output_bytes) / FILES:,.0f} bytes more a file",
-        )
+    (local, local_cpu, _), (seconds, cpu, sent) = (np.median(own, axis=0) for own in runs.values())
+    yield Timing(
+        "2,000 files stacked, by name", on_cpus(), seconds, "our command in process", local
+    )
+    print(f"By name, the command took {cpu / local_cpu:.2f} of its CPU time in process.")
+    print(f"Messages held the outputs, and {(sent - output_bytes) / FILES:.0f} bytes a file.")
 
 
 def named_part(work):
@@ -316,12 +266,7 @@ def named_part(work):
         peers = {n: partial(with_torch, n) for n in (1, len(os.sched_getaffinity(0)))}
         seconds = timing.measure({"ours": by_name} | peers)
     ours, peer = seconds.pop("ours"), min(seconds.values())
-    yield Row(
-        "one 59 MB file from Python, by name",
-        f"{ours * 1e3:.1f} ms",
-        f"`np.load` and PyTorch: {peer * 1e3:.1f} ms",
-        f"{peer / ours:.1f} times its speed",
-    )
+    yield Timing("one 59 MB file by name, from Python", on_cpus(), ours, "PyTorch", peer)
 
     large = make_peaks(work / "large.npy", 20, False)
     with ServerProcess(*source) as server, adaptpool.Client(server.address) as client:
@@ -329,7 +274,7 @@ def named_part(work):
         assert peaks.ravel().tolist() == list(range(1, 21))
         mib = memory_mib(server, "VmHWM")
     large.unlink()
-    yield Row("a 5 GiB file by name, resident in the server", f"{mib:.0f} MiB")
+    print(f"A 5 GiB file by name took {mib:.0f} MiB in the server.")
 
 
 PARTS = {
@@ -350,15 +295,9 @@ def main():
     results = BUILD_DIR / "bench"
     results.mkdir(exist_ok=True)
 
-    rows = []
-    print("| what | adaptpool | beside | result |")
-    print("| --- " * 4 + "|")
     with tempfile.TemporaryDirectory(dir=results) as work:
-        for part in parts:
-            for result in PARTS[part](Path(work)):
-                rows.append(result._asdict())
-                print("|", " | ".join(result), "|", flush=True)
-    (results / "files.json").write_text(json.dumps(rows, indent=2) + "\n")
+        # A part that has no peer only prints.
+        report("files", (timing for part in parts for timing in PARTS[part](Path(work)) or ()))
 
 
 if __name__ == "__main__":

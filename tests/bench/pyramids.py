@@ -1,7 +1,6 @@
 """Overviews of a raster against GDAL, and a Zarr volume to OME-Zarr against ngff-zarr."""
 
 import argparse
-import os
 import shutil
 import tempfile
 import time
@@ -13,6 +12,7 @@ import numpy as np
 import adaptpool
 from adaptpool import Spec
 from tests.bench.labels import blobs
+from tests.bench.results import Timing, against_fastest, memory, on_cpus, on_threads, report
 from tests.bench.timing import in_a_new_process, measure, peak_mib
 
 SIDE, BLOCK = 10240, 10
@@ -24,10 +24,10 @@ CODECS = ("zstd", "lz4")
 def rasters():
     """Each job's name, cells, no-data, and reduction by our name and by GDAL's."""
     classes = blobs((SIDE, SIDE), "uint8") % 12
-    yield "mode of uint8 in blobs, ignoring 0", classes, 0, "mode", "mode"
+    yield "mode of uint8", classes, 0, "mode", "mode"
     heights = np.random.default_rng(0).integers(4000, size=classes.shape, dtype=np.int16)
     heights[classes == 0] = -9999
-    yield "avg of int16 with no-data", heights, -9999, "avg", "average"
+    yield "avg of int16", heights, -9999, "avg", "average"
 
 
 def check_overview(ours, theirs, cells, spec):
@@ -40,11 +40,9 @@ def check_overview(ours, theirs, cells, spec):
     np.testing.assert_array_equal(*counts)
 
 
-def run_overviews(thread_counts):
+def run_overviews():
     import rasterio
 
-    print(f"[{SIDE},{SIDE}] in memory, in blocks of {BLOCK}; GDAL {rasterio.__gdal_version__}.\n")
-    print("| job | threads | ms | GDAL's ms | speed |\n|" + " --- |" * 5)
     for name, cells, fill, reduction, method in rasters():
         dtype = cells.dtype.name if reduction == "avg" else None
         spec = Spec(reduction, kernel=(BLOCK, BLOCK), ignore=fill, output_dtype=dtype)
@@ -55,12 +53,12 @@ def run_overviews(thread_counts):
             gdal = partial(tif.read, 1, out_shape=shape, resampling=resampling)
             ours = partial(adaptpool.pool, cells, spec)
             check_overview(ours()[0].output, gdal(), cells, spec)
-            for threads in thread_counts:
+            for threads in (1, 2):
                 adaptpool.set_num_threads(threads)
                 with rasterio.Env(GDAL_NUM_THREADS=threads):
-                    own, its = measure({"ours": ours, "GDAL": gdal}, rounds=2).values()
-                times = f"{own * 1e3:.1f} | {its * 1e3:.0f} | {its / own:.1f}"
-                print(f"| {name} | {threads} | {times} |", flush=True)
+                    seconds = measure({"adaptpool": ours, "GDAL": gdal}, rounds=2)
+                job = f"overview {name} [{SIDE},{SIDE}], blocks of {BLOCK} with no-data"
+                yield against_fastest(job, on_threads(threads), seconds)
 
 
 def save_volume(path, codec):
@@ -129,10 +127,10 @@ def with_tensorstore(source, target, _compressors):
 
 
 CONTENDERS = {
-    "adaptpool": partial(with_ngff_zarr, is_ours=True),
-    "adaptpool, ome-zarr": with_ome_zarrs_writer,
-    "ngff-zarr, Dask": with_ngff_zarr,
-    "ngff-zarr, ITK": partial(with_ngff_zarr, method="itkwasm_bin_shrink"),
+    "adaptpool and ngff-zarr": partial(with_ngff_zarr, is_ours=True),
+    "adaptpool and ome-zarr": with_ome_zarrs_writer,
+    "ngff-zarr on Dask": with_ngff_zarr,
+    "ngff-zarr on ITK": partial(with_ngff_zarr, method="itkwasm_bin_shrink"),
     "tensorstore": with_tensorstore,
 }
 
@@ -157,33 +155,29 @@ def run_contender(name, source, target):
     return figures
 
 
-def run_volume(thread_counts, names, codec):
-    print(f"\nuint16 [{VOLUME}]^3 in {codec} chunks of {CHUNK}, with {LEVELS} more levels.\n")
-    print("| with | CPUs | s | MiB |\n|" + " --- |" * 4)
-    cpus = sorted(os.sched_getaffinity(0))
+def run_volume(codec):
     with tempfile.TemporaryDirectory() as folder:
         source, target = (str(Path(folder, name)) for name in ("volume", "levels"))
         in_a_new_process(save_volume, source, codec)
-        for threads in thread_counts:
-            os.sched_setaffinity(0, cpus[:threads])
-            for name in names:
-                seconds, mib = in_a_new_process(run_contender, name, source, target)
-                print(f"| {name} | {threads} | {seconds:.1f} | {mib:.0f} |", flush=True)
-    os.sched_setaffinity(0, cpus)
+        runs = {name: in_a_new_process(run_contender, name, source, target) for name in CONTENDERS}
+    ours = {name: runs.pop(name) for name in CONTENDERS if "adaptpool" in name}
+    # A peer that writes OME-Zarr, and one that writes only its arrays.
+    for peer in (min(runs.keys() - {"tensorstore"}, key=runs.get), "tensorstore"):
+        its_seconds, its_mib = runs[peer]
+        for name, (seconds, mib) in ours.items():
+            job = f"{codec} by {name}, against {peer.split()[0]}"
+            yield Timing(job, on_cpus(), seconds, peer, its_seconds, memory(mib, its_mib))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["overviews", "volume"])
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--contender", nargs="+", choices=CONTENDERS, default=CONTENDERS)
     parser.add_argument("--codec", nargs="+", choices=CODECS, default=CODECS)
     options = parser.parse_args()
     if options.only != "volume":
-        run_overviews(options.threads)
+        report("overviews", run_overviews())
     if options.only != "overviews":
-        for codec in options.codec:
-            run_volume(options.threads, options.contender, codec)
+        report("volume", (timing for codec in options.codec for timing in run_volume(codec)))
 
 
 if __name__ == "__main__":

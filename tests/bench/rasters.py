@@ -13,6 +13,7 @@ import numpy as np
 import xarray
 
 import adaptpool.xarray
+from tests.bench.results import Timing, memory, on_cpus, report
 from tests.bench.timing import in_a_new_process, peak_mib
 
 SIDE = 16000
@@ -80,12 +81,7 @@ def run(contender, folder, chunk, size, rounds):
     return statistics.median(seconds), peak
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
-    print(f"[{SIDE},{SIDE}] float32 with 1% NaN, from cached files; xarray {xarray.__version__}.\n")
-    print("| chunks | to | s | coarsen's s | speed | MiB | coarsen's MiB |\n|" + " --- |" * 7)
+def compare(rounds):
     for chunk in dict(JOBS):
         with tempfile.TemporaryDirectory() as folder:
             save_raster(folder, chunk)
@@ -94,8 +90,14 @@ def main():
                     in_a_new_process(run, each, folder, chunk, size, rounds)
                     for each in (ours, coarsen)
                 )
-                times = f"{seconds:.2f} | {its_seconds:.2f} | {its_seconds / seconds:.1f}"
-                print(f"| {chunk} | {size} | {times} | {mib:.0f} | {its_mib:.0f} |", flush=True)
+                job = f"chunks of {chunk}, to {size}x{size}"
+                yield Timing(job, on_cpus(), seconds, "xarray", its_seconds, memory(mib, its_mib))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    report("rasters", compare(parser.parse_args().rounds))
 
 
 if __name__ == "__main__":

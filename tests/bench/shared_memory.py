@@ -8,7 +8,6 @@ each line `KIND N` with an empty one, once it has made N calls.
 import argparse
 import contextlib
 import functools
-import statistics
 import subprocess
 import tempfile
 
@@ -21,6 +20,7 @@ import torch
 
 import adaptpool
 from tests.bench.engine_peers import pytorch
+from tests.bench.results import Timing, report
 from tests.bench.torch_pooling import to_torch, torch_pool
 from tests.bench.workloads import load_workloads
 from tests.support.observe import WITH_METRICS, scrape
@@ -104,8 +104,7 @@ def main():
     if "Go" in options.language:
         run("go", "build", "-o", *PROGRAMS["Go"], "./bench", cwd=ROOT / "tests/client/go")
 
-    speeds = {f"{language}, {kind}": [] for language in options.language for kind in KINDS}
-    print("| job | PyTorch µs |", " | ".join(speeds), "|\n|", "--- |" * (2 + len(speeds)))
+    timings = {kind: [] for kind in KINDS}
     with (
         tempfile.TemporaryDirectory() as folder,
         ServerProcess("--listen", f"unix:{folder}/pool.sock", *WITH_METRICS) as server,
@@ -114,18 +113,14 @@ def main():
         torch.set_num_threads(client.get_info().limits.threads)
         for name in options.job:
             seconds = time_job(client, workloads[name], options.language)
-            for contender, ratios in speeds.items():
-                ratios.append(seconds["PyTorch"] / seconds[contender])
-            cells = " | ".join(f"{ratios[-1]:.2f}" for ratios in speeds.values())
-            print(f"| `{name}` | {seconds['PyTorch'] * 1e6:,.0f} | {cells} |", flush=True)
+            peer = seconds.pop("PyTorch")
+            for contender, own in seconds.items():
+                language, kind = contender.split(", ")
+                timings[kind].append(Timing(name, language, own, "PyTorch", peer))
         by_grpc = [s for s, calls in scrape(server).items() if calls and 'method="Pool' in s]
         assert not by_grpc, f"some calls went over the socket: {by_grpc}"
-    print()
-    for contender, ratios in speeds.items():
-        print(
-            f"{contender}: {statistics.geometric_mean(ratios):.2f} times PyTorch ({min(ratios):.2f}"
-            f" to {max(ratios):.2f}), faster on {sum(r > 1 for r in ratios)} of {len(ratios)}"
-        )
+    for kind, own in timings.items():
+        report(f"shared_{kind}", own)
 
 
 if __name__ == "__main__":

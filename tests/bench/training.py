@@ -2,7 +2,6 @@
 
 import argparse
 import copy
-import statistics
 from functools import partial
 
 # First, so that nothing has yet told its idle threads to sleep.
@@ -13,8 +12,14 @@ from torch import nn
 
 import adaptpool.torch as apt
 from tests.bench.engine_peers import random_input
+from tests.bench.results import against_fastest, on_threads, report
 from tests.bench.timing import measure
 from tests.bench.workloads import load_workloads
+
+
+def compare(job, ours, theirs, peer="PyTorch"):
+    seconds = measure({"adaptpool": ours, peer: theirs})
+    return against_fastest(job, on_threads(torch.get_num_threads()), seconds)
 
 
 def forward(functions, work, x):
@@ -26,7 +31,7 @@ def forward_and_backward(functions, work, x, weights):
 
 
 def compare_pool(work):
-    """Our speed over PyTorch's, and the time of our backward pass over a fill of its result."""
+    """Both passes against PyTorch's, and our backward pass against a fill of its result."""
     x = random_input(work)
     x = (x.movedim(-1, 1) if work.channels_last else x).requires_grad_()
     weights = torch.rand(*x.shape[:2], *work.output_size).to(x.dtype)
@@ -36,9 +41,8 @@ def compare_pool(work):
     torch.testing.assert_close(ours(), theirs(), rtol=0.02, atol=1e-6)
     output = forward(apt.functional, work, x)
     backward = partial(torch.autograd.grad, output, x, weights, retain_graph=True)
-    seconds = measure({"backward": backward, "fill": partial(torch.empty_like(x).fill_, 1)})
-    over_fill = seconds["backward"] / seconds["fill"]
-    return report(work.name, ours, theirs, f"{over_fill:.2f}"), over_fill
+    fill = partial(torch.empty_like(x).fill_, 1)
+    return compare(work.name, ours, theirs), compare(work.name, backward, fill, "a fill")
 
 
 class PyramidHead(nn.Module):
@@ -58,19 +62,11 @@ def compare_model(name, theirs, x):
     ours = apt.convert(copy.deepcopy(theirs.eval()))
     with torch.no_grad():
         torch.testing.assert_close(ours(x), theirs(x))
-        report(f"{name}, inference", partial(ours, x), partial(theirs, x))
+        inference = compare(f"{name}, inference", partial(ours, x), partial(theirs, x))
     steps = (
         lambda model=model: model(x).sum().backward() for model in (ours.train(), theirs.train())
     )
-    report(f"{name}, training", *steps)
-
-
-def report(name, ours, theirs, over_fill=""):
-    seconds = measure({"ours": ours, "theirs": theirs})
-    speed = seconds["theirs"] / seconds["ours"]
-    times = " | ".join(f"{each * 1e3:.2f}" for each in seconds.values())
-    print(f"| {name} | {times} | {speed:.2f} | {over_fill} |", flush=True)
-    return speed
+    return [inference, compare(f"{name}, training", *steps)]
 
 
 def main():
@@ -79,17 +75,15 @@ def main():
     names = parser.parse_args().names
     torch.manual_seed(0)
 
-    threads = torch.get_num_threads()
-    print(f"| on {threads} threads | adaptpool ms | PyTorch ms | speed | backward over a fill |")
-    print("| --- | --- | --- | --- | --- |")
     if not names or "models" in names:
-        compare_model("ResNet-18", torchvision.models.resnet18(), torch.randn(2, 3, 224, 224))
-        compare_model("pyramid head", PyramidHead(), torch.randn(2, 128, 60, 60))
+        resnet = torchvision.models.resnet18()
+        timings = compare_model("ResNet-18", resnet, torch.randn(2, 3, 224, 224))
+        timings += compare_model("pyramid head", PyramidHead(), torch.randn(2, 128, 60, 60))
+        report("trained_models", timings)
     floats = [work for work in load_workloads() if "float" in work.dtype]
-    rows = [compare_pool(work) for work in floats if not names or work.name in names]
-    if rows:
-        speed, over_fill = map(statistics.geometric_mean, zip(*rows, strict=True))
-        print(f"| **geometric mean of {len(rows)} jobs** | | | {speed:.2f} | {over_fill:.2f} |")
+    pairs = [compare_pool(work) for work in floats if not names or work.name in names]
+    report("training", (both for both, _ in pairs))
+    report("training-fill", (backward for _, backward in pairs))
 
 
 if __name__ == "__main__":

@@ -4,10 +4,8 @@ One `tritonclient` calls both servers, on loopback. Run it as `./run bench trito
 """
 
 import contextlib
-import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import sysconfig
@@ -20,9 +18,10 @@ import tritonclient.grpc
 import tritonclient.http
 
 from tests.bench import timing
+from tests.bench.results import against_fastest, report
 from tests.support.observe import wait_until
 from tests.support.processes import free_port
-from tests.support.server_process import BUILD_DIR, ServerProcess
+from tests.support.server_process import ServerProcess
 
 MODEL = "adaptive_avg_pool2d"
 CONFIG = """
@@ -81,7 +80,8 @@ def measure(protocol, addresses):
         tensor = api.InferInput("input", shape, "FP32").set_data_from_numpy(x)
         calls = {name: partial(infer, client, tensor, size) for name, client in clients.items()}
         np.testing.assert_allclose(*(call() for call in calls.values()), rtol=1e-5)
-        yield {"protocol": protocol, "job": f"{list(shape)} to {size}", **timing.measure(calls)}
+        job = f"avg({size}) of float32 [{','.join(map(str, shape))}]"
+        yield against_fastest(job, protocol, timing.measure(calls))
 
 
 def main():
@@ -92,19 +92,8 @@ def main():
         ServerProcess("--http-listen", "127.0.0.1:0") as server,
     ):
         for protocol, ours in {"gRPC": server.address, "HTTP": server.http_address}.items():
-            rows += measure(protocol, {"adaptpool": ours, "triton": triton[protocol]})
-    print("| protocol | job | adaptpool, ms | Triton, ms | times its speed |")
-    print("| --- | --- | ---: | ---: | ---: |")
-    for protocol in PROTOCOLS:
-        ratios = []
-        for row in (row for row in rows if row["protocol"] == protocol):
-            ratios.append(row["triton"] / row["adaptpool"])
-            times = f"{row['adaptpool'] * 1e3:.2f} | {row['triton'] * 1e3:.2f}"
-            print(f"| {protocol} | {row['job']} | {times} | {ratios[-1]:.1f} |")
-        print(f"| {protocol} | geometric mean | | | {statistics.geometric_mean(ratios):.1f} |")
-    report = BUILD_DIR / "bench/triton.json"
-    report.parent.mkdir(exist_ok=True)
-    report.write_text(json.dumps(rows, indent=2) + "\n")
+            rows += measure(protocol, {"adaptpool": ours, "Triton": triton[protocol]})
+    report("triton", rows)
 
 
 if __name__ == "__main__":

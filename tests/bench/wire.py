@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 import adaptpool
+from tests.bench.results import Timing, report
 from tests.bench.torch_pooling import to_torch, torch_pool
 from tests.bench.torch_server import TorchServer
 from tests.bench.workloads import load_workloads
@@ -23,34 +24,15 @@ from tests.support.processes import run
 from tests.support.server_process import ADAPTPOOL_BIN, BUILD_DIR, ServerProcess
 
 PROGRAMS = BUILD_DIR / "bench"
-CONTENDERS = {
-    "adaptpool": "from C++",
-    "python": "from Python",
-    "socket": "a bare socket",
-    "grpcio": "grpcio and PyTorch",
-    "torch": "PyTorch in process",
-}
-
-
-class Figure(NamedTuple):
-    what: str
-    measured: str
 
 
 class Bench(NamedTuple):
-    """The servers under test, and the rows of the jobs timed so far."""
+    """The servers under test, and the jobs to send."""
 
     server: ServerProcess
     socket_port: str
     plain_service: str
     workloads: list
-    rows: list
-
-
-def speedup(what, ours, baseline):
-    return Figure(
-        what, f"{baseline / ours:.2f} times ({ours * 1e3:.3g} and {baseline * 1e3:.3g} ms)"
-    )
 
 
 def time_calls(*arguments):
@@ -95,53 +77,41 @@ def time_job(bench, client, torch_server, job):
         row["grpcio"] = median_seconds(
             lambda: torch_server.pool(array, job.op, job.size, **options), 3
         )
-    return {"name": job.name, "bytes": job.input_bytes, **row}
+    return row
 
 
 def tensors(bench):
     with TorchServer() as torch_server, adaptpool.Client(bench.server.address) as client:
-        bench.rows.extend(time_job(bench, client, torch_server, job) for job in bench.workloads)
-    for ours, baseline in [
-        ("adaptpool", "torch"),
-        ("python", "torch"),
-        ("adaptpool", "socket"),
-        ("python", "grpcio"),
-    ]:
-        if ratios := [row[baseline] / row[ours] for row in bench.rows if baseline in row]:
-            yield Figure(
-                f"{len(ratios)} jobs {CONTENDERS[ours]}, against {CONTENDERS[baseline]}",
-                f"{statistics.geometric_mean(ratios):.2f} times ({min(ratios):.2f} to "
-                f"{max(ratios):.2f}; ahead on {sum(ratio > 1 for ratio in ratios)})",
-            )
+        rows = {job.name: time_job(bench, client, torch_server, job) for job in bench.workloads}
+    for key, peer in {"torch": "PyTorch", "socket": "a bare socket", "grpcio": "grpcio"}.items():
+        timings = (
+            Timing(name, language, row[ours], peer, row[key])
+            for name, row in rows.items()
+            for language, ours in {"C++": "adaptpool", "Python": "python"}.items()
+            if key in row
+        )
+        report(f"tcp-{key}", timings)
 
 
-def unary(bench):
-    seconds = time_calls("unary", bench.server.address, bench.plain_service)
-    ours, plain = seconds["adaptpool"], seconds["plain"]
-    what = "32 MiB from a generated client, against a generated service"
-    yield speedup(what, ours, plain)
-
-
-def inference(bench):
-    http_port = bench.server.http_address.rpartition(":")[2]
-    seconds = time_calls("inference", bench.server.address, http_port, bench.socket_port)
-    yield speedup("32 MiB by ModelInfer, against Pool", seconds["infer"], seconds["pool"])
-    what = "32 MiB by HTTP's binary extension, against a bare socket"
-    yield speedup(what, seconds["http"], seconds["socket"])
-
-
-def tiny(bench):
-    seconds = time_calls("tiny", bench.server.address, bench.plain_service)
-    for baseline, name in [("same_server", "the same server"), ("plain", "a synchronous service")]:
-        what = f"a tiny job, against an empty call to {name}"
-        yield speedup(what, seconds["adaptpool"], seconds[baseline])
-
-
-def batch(bench):
-    seconds = time_calls("batch", bench.server.address, bench.plain_service)
-    ours, calls = seconds["adaptpool"], seconds["calls"]
-    what = "1,000 tiny jobs in a batch, against 1,000 calls"
-    yield speedup(what, ours, calls)
+def methods(bench):
+    server, port = bench.server.address, bench.server.http_address.rpartition(":")[2]
+    unary, tiny, batch = (
+        time_calls(part, server, bench.plain_service) for part in ("unary", "tiny", "batch")
+    )
+    inference = time_calls("inference", server, port, bench.socket_port)
+    rows = [
+        ("32 MiB by Pool", unary["adaptpool"], "a plain gRPC service", unary["plain"]),
+        ("32 MiB by ModelInfer", inference["infer"], "our `Pool`", inference["pool"]),
+        (
+            "32 MiB by HTTP's binary extension",
+            inference["http"],
+            "a bare socket",
+            inference["socket"],
+        ),
+        ("a tiny job", tiny["adaptpool"], "an empty call to a plain gRPC service", tiny["plain"]),
+        ("1,000 tiny jobs by PoolBatch", batch["adaptpool"], "1,000 of our calls", batch["calls"]),
+    ]
+    report("methods", (Timing(job, "time", *rest) for job, *rest in rows))
 
 
 def peak_mib(process):
@@ -175,27 +145,11 @@ def huge(_):
         server_mib = peak_mib(server.process)
         np.testing.assert_array_equal(np.load(folder / "y.npy")[0], heights)
         np.testing.assert_array_equal(np.load(folder / "y.indices.npy")[0], peaks)
-    measured = f"server {server_mib:.0f} MiB, command {command_mib:.0f} MiB ({seconds:.1f} s)"
-    yield Figure("resident memory for a 5 GiB file", measured)
+    mib = f"{server_mib:.0f} MiB resident in the server, and {command_mib:.0f} in the command"
+    print(f"A 5 GiB file took {seconds:.1f} s, with {mib}.")
 
 
-PARTS = {part.__name__: part for part in (tensors, unary, inference, tiny, batch, huge)}
-
-
-def print_rows(rows):
-    print("| job | MB |", " | ".join(f"ms {name}" for name in CONTENDERS.values()), "|")
-    print("| --- |" + " ---: |" * (1 + len(CONTENDERS)))
-    for row in rows:
-        cells = " | ".join(f"{row[key] * 1e3:.1f}" if key in row else "" for key in CONTENDERS)
-        print(f"| `{row['name']}` | {row['bytes'] / 1e6:.0f} | {cells} |")
-    print()
-
-
-def print_figures(figures):
-    print("| what | measured |")
-    print("| --- | --- |")
-    for what, measured in figures:
-        print(f"| {what} | {measured} |")
+PARTS = {part.__name__: part for part in (tensors, methods, huge)}
 
 
 def main():
@@ -212,14 +166,8 @@ def main():
     ):
         socket_port, plain_service = peers.stdout.readline().split()
         jobs = [workloads[name] for name in options.job]
-        bench = Bench(server, socket_port, plain_service, jobs, rows=[])
-        figures = [figure for name in options.part for figure in PARTS[name](bench)]
-
-    if bench.rows:
-        print_rows(bench.rows)
-    print_figures(figures)
-    report = {"figures": [figure._asdict() for figure in figures], "jobs": bench.rows}
-    (PROGRAMS / "wire.json").write_text(json.dumps(report, indent=2) + "\n")
+        for name in options.part:
+            PARTS[name](Bench(server, socket_port, plain_service, jobs))
 
 
 if __name__ == "__main__":

@@ -249,17 +249,13 @@ void TimeTiny(const Arguments& args, bool batched) {
           {"calls", [&] { std::ranges::for_each(jobs, [&](const BatchJob&) { call(); }); }}});
     return;
   }
-  const auto server = GeneratedStub(args.at(0));
   const auto plain = GeneratedStub(args.at(1));
-  const auto empty_call = [](v1::PoolingService::Stub& stub) {
+  const auto empty_call = [&] {
     grpc::ClientContext context;
     v1::GetInfoResponse response;
-    RequireOk(stub.GetInfo(&context, {}, &response));
+    RequireOk(plain->GetInfo(&context, {}, &response));
   };
-  Race(100, 50,
-       {{"adaptpool", call}, {"same_server", [&] { empty_call(*server); }}, {"plain", [&] {
-                                                                               empty_call(*plain);
-                                                                             }}});
+  Race(100, 50, {{"adaptpool", call}, {"plain", empty_call}});
 }
 
 void RunPart(const std::string& part, const Arguments& args) {
