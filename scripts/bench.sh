@@ -11,6 +11,7 @@ done
 
 configure "$BUILD" -DADAPTPOOL_BUILD_BENCH=ON
 build "$BUILD" adaptpool adaptpool-server tests/bench/all
+use_environment tests # For Go and Node.
 use_wheel peers
 mkdir -p "$BUILD/bench"
 for suite in "${suites[@]}"; do

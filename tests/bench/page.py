@@ -1,21 +1,22 @@
 """Puts the suites' last results into docs/speed.md, as tables and charts.
 
-The page has a line `<!-- NAME... -->` for each chart, which names the results that go into it. What
-follows, up to `<!-- end -->`, is replaced.
+A section has a line `<!-- results NAME... -->`, which names the results that go into it. What
+follows, up to `<!-- end -->`, is replaced. So is what follows `<!-- summary -->`.
 """
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import geometric_mean
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from tests.bench.results import Timing, grouped, load, table
+from tests.bench.results import Timing, grouped, is_loss, load, markdown, speed_text, table
 from tests.support.server_process import ROOT
 
 PAGE = ROOT / "docs" / "speed.md"
-BLOCK = re.compile(r"^<!-- (.+?) -->$.*?^<!-- end -->$", re.MULTILINE | re.DOTALL)
+RESULTS = re.compile(r"<!-- results (.+?) -->")
 TICKS = (0.01, 0.03, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
 
 
@@ -42,14 +43,32 @@ def draw_chart(timings: Sequence[Timing], path: Path) -> None:
         figure.savefig(path, metadata={"Date": None})
 
 
-def fill(block: re.Match[str]) -> str:
-    names = block[1].split()
-    timings = [timing for name in names for timing in load(name)]
-    chart = f"speed/{names[0]}.svg"
-    draw_chart(timings, PAGE.parent / chart)
-    picture = f"![The speeds of the table below]({chart})"
-    return "\n\n".join([f"<!-- {block[1]} -->", picture, table(timings), "<!-- end -->"])
+def fill(page: str, marker: str, *paragraphs: str) -> str:
+    start = page.index(marker) + len(marker)
+    return "\n\n".join([page[:start], *paragraphs, page[page.index("<!-- end -->", start) :]])
+
+
+def summary_line(heading: str, timings: Sequence[Timing]) -> list[str]:
+    anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+    speeds = [each.speed for each in timings]
+    figures = (geometric_mean(speeds), min(speeds), max(speeds))
+    losses = f"{sum(map(is_loss, speeds))} of {len(speeds)}"
+    return [f"[{heading}](#{anchor})", *map(speed_text, figures), losses]
+
+
+def main() -> None:
+    page, summary = PAGE.read_text(), []
+    for section in re.split(r"^#+ ", page, flags=re.MULTILINE):
+        if marker := RESULTS.search(section):
+            names = marker[1].split()
+            timings = [timing for name in names for timing in load(name)]
+            heading, chart = section.partition("\n")[0], f"speed/{names[0]}.svg"
+            draw_chart(timings, PAGE.parent / chart)
+            page = fill(page, marker[0], f"![{heading}: the speeds below]({chart})", table(timings))
+            summary.append(summary_line(heading, timings))
+    header = ["kind of job", "mean speed", "least", "most", "losses"]
+    PAGE.write_text(fill(page, "<!-- summary -->", markdown(header, summary)))
 
 
 if __name__ == "__main__":
-    PAGE.write_text(BLOCK.sub(fill, PAGE.read_text()))
+    main()

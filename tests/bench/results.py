@@ -63,10 +63,13 @@ def time_text(seconds: float) -> str:
     return f"{_rounded(seconds * scale)} {unit}"
 
 
+def is_loss(speed: float) -> bool:
+    return round(speed, 2) < 1
+
+
 def speed_text(speed: float) -> str:
-    """A loss is bold."""
     text = f"{speed:.{2 if speed < 10 else 1}f}"
-    return f"**{text}**" if float(text) < 1 else text
+    return f"**{text}**" if is_loss(speed) else text
 
 
 def markdown(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
