@@ -17,6 +17,9 @@ inline constexpr int64_t kSelectionWork = 8;
 // A thread copies a large window before it selects. A copy of up to this size is its scratch.
 inline constexpr int64_t kScratchWindowBytes = 1 << 20;
 
+// The most cells that the windows of a moving median sort together. Their places fit 16 bits.
+inline constexpr int64_t kMostPlacedCells = (1 << 16) - 128;
+
 // No window has more cells on the axes from `first_axis` on.
 int64_t MostCells(const PerAxis<Windows>& windows, int first_axis = 0);
 

@@ -235,7 +235,7 @@ def moving(job: Job, _threads: int) -> Contest:
     import bottleneck
 
     x, (width,) = job.array(), job.arguments
-    move = bottleneck.move_max if job.op == "max" else bottleneck.move_mean
+    move = getattr(bottleneck, f"move_{job.op.replace('avg', 'mean')}")
     return Contest(
         partial(adaptpool.pool, x, Spec(job.op, kernel=width, stride=1)),
         {"bottleneck": partial(move, x, width)},

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "core/base/bit_range.h"
@@ -19,6 +20,17 @@ inline constexpr int64_t kMostSortedCells = INT8_MAX;
 
 // What a plan selects. All of the uint64_t are an element's bits.
 struct SelectionRules {
+  // Turns a cell into its key, and a key into its cell.
+  template <typename T>
+  T Convert(T bits) const {
+    if (infinity == 0) return bits ^ static_cast<T>(flip);
+    return bits < 0 ? std::numeric_limits<T>::min() - bits : bits;
+  }
+  bool IsNan(int64_t key) const {
+    const auto most = static_cast<int64_t>(infinity);
+    return most != 0 && (key < -most || key > most);
+  }
+
   bool is_mode = false;
   // An integer's key is its bits XOR this.
   uint64_t flip = 0;

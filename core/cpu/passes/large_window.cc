@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <limits>
 #include <new>
 #include <span>
 #include <utility>
@@ -98,15 +97,10 @@ T LargeWindow<T>::Select() {
   kept_ = std::ssize(keys);
   if (kept_ < rules_.min_count) return static_cast<T>(rules_.empty_window);
   const KeyRange range = RangeOf(keys);
-  const auto infinity = static_cast<int64_t>(rules_.infinity);
-  if (infinity != 0 && (range.least < -infinity || range.most > infinity)) {
-    return static_cast<T>(rules_.nan);
-  }
+  if (rules_.IsNan(range.least) || rules_.IsNan(range.most)) return static_cast<T>(rules_.nan);
   mode_count_ = 0;
   if (rules_.is_mode) FindMode(keys, range);
-  const T key = rules_.is_mode ? mode_ : Median(keys, range);
-  if (infinity == 0) return key ^ static_cast<T>(rules_.flip);
-  return key < 0 ? std::numeric_limits<T>::min() - key : key;
+  return rules_.Convert(rules_.is_mode ? mode_ : Median(keys, range));
 }
 
 template <typename T>

@@ -14,6 +14,7 @@
 
 #include "core/cpu/kernels/selection_kernels.h"
 #include "core/cpu/passes/large_window.h"
+#include "core/cpu/passes/moving_median.h"
 #include "core/cpu/tiles/scratch.h"
 #include "core/plan/selection.h"
 
@@ -68,7 +69,9 @@ class SelectorOf final : public Selector {
     if (in_place != nullptr) results_.values = in_place;
     counts_ =
         plan_.counts ? reinterpret_cast<int64_t*>(scratch.counts.Reserve(results * 8)) : nullptr;
-    if (MostCells(ref.group.windows) > kMostSortedCells) {
+    if (ref.group.moves_median) {
+      MoveMedians(scheduler);
+    } else if (MostCells(ref.group.windows) > kMostSortedCells) {
       SelectEach(scheduler);
     } else {
       SelectInLanes();
@@ -126,6 +129,11 @@ class SelectorOf final : public Selector {
     }
   }
 
+  void Store(int64_t result, T value, int64_t count) const {
+    std::memcpy(results_.values + result * kBytes, &value, kBytes);
+    if (counts_ != nullptr) counts_[result] = count;
+  }
+
   void SelectEach(const Scheduler& scheduler) {
     const Box& bins = ref_->tile.bins;
     large_.BeginTile(scheduler);
@@ -144,13 +152,56 @@ class SelectorOf final : public Selector {
             }
           }
           const T value = large_.Select();
-          std::memcpy(results_.values + result * kBytes, &value, kBytes);
-          if (counts_ != nullptr) counts_[result] = large_.kept();
-          ++result;
+          Store(result++, value, large_.kept());
         }
       }
     });
     large_.EndTile();
+  }
+
+  void MoveMedians(const Scheduler& scheduler) {
+    const Box& bins = ref_->tile.bins;
+    // What the tile's windows span, and where each lies in that.
+    Box box;
+    std::array<std::vector<Range>, kChannels> within;
+    for (int axis = 0; axis < kChannels; ++axis) {
+      const Windows& windows = ref_->group.windows[axis];
+      box[axis] = {windows[bins[axis].begin].begin, windows[bins[axis].end - 1].end};
+      for (int64_t bin = bins[axis].begin; bin < bins[axis].end; ++bin) {
+        const Range window = windows[bin];
+        within[axis].push_back({window.begin - box[axis].begin, window.end - box[axis].begin});
+      }
+    }
+    MovingMedian<T> median(rules_);
+    const Range items = ref_->tile.items;
+    for (int64_t item = items.begin; item < items.end; ++item) {
+      for (int64_t channel = 0; channel < bins[kChannels].size(); ++channel) {
+        SortBox(item, box, bins[kChannels].begin + channel, median);
+        int64_t result = (item - items.begin) * Volume(bins, 0, kAxes) + channel;
+        for (const Range planes : within[0]) {
+          if (scheduler.Stopped()) return;
+          for (const Range rows : within[1]) {
+            for (const Range columns : within[kLastPooled]) {
+              const T value = median.Select(planes, rows, columns);
+              Store(std::exchange(result, result + bins[kChannels].size()), value, median.kept());
+            }
+          }
+        }
+      }
+    }
+  }
+
+  void SortBox(int64_t item, const Box& box, int64_t channel, MovingMedian<T>& median) const {
+    const int64_t step = item_.stride[kLastPooled];
+    median.Begin(box[0].size(), box[1].size(), box[kLastPooled].size());
+    for (int64_t z = 0; z < box[0].size(); ++z) {
+      for (int64_t y = 0; y < box[1].size(); ++y) {
+        const int64_t offset =
+            item_.Offset({box[0].begin + z, box[1].begin + y, box[kLastPooled].begin, channel});
+        median.Add(z, y, Element(item, offset), step, MaskEntry(item, offset), MaskDistance(step));
+      }
+    }
+    median.Sort();
   }
 
   bool IsPaired(const Run& run) const {
@@ -388,7 +439,8 @@ class SelectorOf final : public Selector {
 
 }  // namespace
 
-const char* Selector::Describe(const ItemGroup& group) {
+const char* Selector::Describe(const CpuGroup& group) {
+  if (group.moves_median) return "sorted once, and moved";
   return MostCells(group.windows) > kMostSortedCells ? "selected one by one" : "sorted in lanes";
 }
 

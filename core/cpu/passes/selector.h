@@ -10,11 +10,12 @@
 namespace adaptpool::internal {
 
 // Makes the modes or medians of a tile. Small windows are sorted, one to a lane, and large ones are
-// taken one by one. It serves one plan, and keeps its last tile's tables.
+// taken one by one, unless they are a moving median's. It serves one plan, and keeps its last
+// tile's tables.
 class Selector {
  public:
   static std::unique_ptr<Selector> For(const PlanState& plan);
-  static const char* Describe(const ItemGroup& group);
+  static const char* Describe(const CpuGroup& group);
 
   virtual ~Selector() = default;
 

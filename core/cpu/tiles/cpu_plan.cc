@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/cpu/kernels/selection_kernels.h"
+#include "core/plan/selection.h"
 #include "core/plan/working_memory.h"
 
 namespace adaptpool::internal {
@@ -146,6 +148,25 @@ Kernels SelectKernels(const PlanState& plan) {
   return kernels;
 }
 
+// Sorting a cell takes about 3 ns for each of its bytes, and selecting from a large window about
+// 1 ns for each cell. A sorting network is quicker than either up to the bytes below.
+bool MovesMedian(const PlanState& plan, const PerAxis<Windows>& windows) {
+  constexpr int64_t kNetworkBytes = 384;
+  const int64_t cells = MostCells(windows);
+  if (plan.reduction != Reduction::kMedian || cells > kMostPlacedCells / 2 ||
+      cells <= std::min(kMostSortedCells, kNetworkBytes / plan.layout().element_bytes)) {
+    return false;
+  }
+  int64_t sorted_bytes = plan.layout().element_bytes;
+  for (int axis = 0; axis < kChannels; ++axis) {
+    if (windows[axis].dilation() > 1) return false;
+    sorted_bytes = SaturatingMul(sorted_bytes, windows[axis].advance());
+  }
+  const FixedAxis row = windows[kLastPooled].AsFixed();
+  return row.stride <= row.kernel / 4 && sorted_bytes <= cells / 4 &&
+         windows[kLastPooled].bins() >= 16;
+}
+
 CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index) {
   CpuGroup group = {plan.groups[index]};
   const Layout& layout = plan.layout();
@@ -153,7 +174,8 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
   if (Selects(plan.reduction)) {
     group.DeduplicateUpsampling(/*wide_channels=*/true);
     group.passes = Passes::kSelecting;
-    group.first_trailing = kLastPooled;
+    group.moves_median = MovesMedian(plan, group.windows);
+    if (!group.moves_median || channels <= kMovedChannels) group.first_trailing = kLastPooled;
     return group;
   }
   if (Slides(plan, kernels)) {

@@ -24,6 +24,9 @@ enum class Passes : uint8_t {
 };
 
 // A group, and how it goes through the kernels. Its windows may be deduplicated.
+// A tile of moving medians takes its channels one by one, and has no more than these.
+inline constexpr int64_t kMovedChannels = 4;
+
 struct CpuGroup : ItemGroup {
   // Without indices these follow from the windows and never from the number of items, so that an
   // item's arithmetic does not depend on its batch.
@@ -32,6 +35,8 @@ struct CpuGroup : ItemGroup {
 
   // Whether its tiles use Kernels::ranked, if they span few enough positions.
   bool ranks = false;
+  // Whether its tiles use MovingMedian.
+  bool moves_median = false;
   // Whether other plans read its tiles' input too.
   bool shares_input = false;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "core/cpu/kernels/selection_kernels.h"
 #include "core/plan/selection.h"
@@ -34,6 +35,11 @@ constexpr int64_t kMostSlidBytes = 2 << 20;
 
 // The results of a tile whose windows are sorted in lanes: from 5 microseconds of work to 2000.
 constexpr int64_t kSortedBytes = 64 << 10;
+
+// A tile of moving medians spans so many windows' cells, or the least. More would sort fewer cells
+// twice, but spread a window's places further apart.
+constexpr int64_t kMovedWindows = 16;
+constexpr int64_t kLeastMovedCells = 8 << 10;
 
 struct TileSize {
   int64_t items = 1;
@@ -131,6 +137,34 @@ class Tiler {
     return size;
   }
 
+  // Grows the axes in turn, while the cells that the windows span fit.
+  TileSize ChooseMovedSize(const Box& bins) const {
+    const auto span = [&](int axis, int64_t count) {
+      const Windows& windows = group_.windows[axis];
+      return std::min(windows.length(),
+                      SaturatingAdd(windows.widest(), SaturatingMul(count - 1, windows.advance())));
+    };
+    int64_t cells = span(0, 1) * span(1, 1) * span(2, 1);
+    const int64_t room = std::clamp(kMovedWindows * cells, kLeastMovedCells, kMostPlacedCells);
+    TileSize size = {.bins = {1, 1, 1, EvenPart(bins[kChannels].size(), kMovedChannels)}};
+    for (bool grew = true; std::exchange(grew, false);) {
+      for (int axis = kLastPooled; axis >= 0; --axis) {
+        const int64_t more =
+            std::min(size.bins[axis] + CeilDiv(size.bins[axis], 8), bins[axis].size());
+        const int64_t grown = SaturatingMul(cells / span(axis, size.bins[axis]), span(axis, more));
+        if (more == size.bins[axis] || grown > room) continue;
+        size.bins[axis] = more;
+        cells = grown;
+        grew = true;
+      }
+    }
+    for (int axis = 0; axis < kChannels; ++axis) {
+      size.bins[axis] = EvenPart(bins[axis].size(), size.bins[axis]);
+    }
+    size.items = room / cells;
+    return size;
+  }
+
   TileSize ChooseSelectedSize(const Box& bins) const {
     const int64_t cells = MostCells(group_.windows);
     int64_t room =
@@ -148,6 +182,7 @@ class Tiler {
   }
 
   TileSize ChooseSize(const Box& bins) const {
+    if (group_.moves_median) return ChooseMovedSize(bins);
     if (group_.passes == Passes::kSelecting) return ChooseSelectedSize(bins);
     if (group_.passes == Passes::kSliding) return ChooseSlidSize(bins);
     const int trailing = group_.first_trailing;

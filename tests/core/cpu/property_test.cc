@@ -289,6 +289,38 @@ TEST_P(EngineProperty, LongWindowsWithCellsLeftOutMatchTheReference) {
 }
 
 // Nor do they have enough planes to be transposed whole, or rows that are padded in scratch.
+TEST_P(EngineProperty, WideMovingMediansMatchTheReferenceWholeAndInChunks) {
+  // The second is taller than its input. The first and third take several tiles.
+  const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
+      {{1, 8'400, 1}, {128}},
+      {{3, 5, 60, 2}, {11, 30}},
+      {{1, 90, 100, 1}, {12, 11}},
+      {{2, 14, 45, 5}, {12, 12}},
+      {{2, 5, 6, 40, 1}, {4, 4, 9}}};
+  for (const auto& [shape, kernel] : jobs) {
+    for (int turn = 0; turn < 4; ++turn) {
+      const DType dtype = kAllDTypes[generator_.Between(0, std::ssize(kAllDTypes) - 1)];
+      RandomJob job = {generator_.Elements({dtype, shape}),
+                       {.reduction = Reduction::kMedian, .kernel = kernel}};
+      job.spec.axis = 1;
+      job.spec.return_counts = generator_.OneIn(2);
+      job.spec.ceil_mode = generator_.OneIn(2);
+      for (const int64_t width : kernel) {
+        job.spec.stride.push_back(generator_.OneOf({1, 1, 2}));
+        job.spec.padding.push_back(width / generator_.Between(2, 3));
+      }
+      const int axes = static_cast<int>(kernel.size());
+      if (turn % 2 == 1) generator_.LeaveCellsOut(job.input, 1, axes, job.spec);
+      Result whole =
+          RunGuarded(Plan::Create(job.input.info, job.spec).value(), job.input.data.span());
+      ASSERT_EQ(FindFault(job.input.view(), job.spec, whole), "") << job.Describe();
+      const Plan plan = PlanWithTinyBlocks(job.input.info, job.spec);
+      ASSERT_TRUE(SameBytes(whole, RunAsStream({&plan, 1}, job.input.data.span())[0]))
+          << job.Describe();
+    }
+  }
+}
+
 TEST_P(EngineProperty, ManyNarrowWindowsMatchTheReferenceAloneAndInABatch) {
   const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
       {{38, 50}, {25, 25}}, {{28, 28}, {7, 7}}, {{14, 14}, {32, 32}}, {{41, 12}, {5, 50}},
