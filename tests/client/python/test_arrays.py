@@ -129,7 +129,7 @@ def test_any_input_may_give_bfloat16_if_numpy_has_that_type(pooler, monkeypatch)
     x = np.uint8([1, 2])
     for _ in range(2):  # The second call may run a job that was kept.
         y = pooler.adaptive_avg_pool1d(x, 1, output_dtype="bfloat16")
-        np.testing.assert_array_equal(y, np.array([1.5], ml_dtypes.bfloat16), strict=True)
+        assert (y.dtype, y.astype(float).tolist()) == (ml_dtypes.bfloat16, [1.5])
     monkeypatch.delitem(sys.modules, "ml_dtypes")
     with pytest.raises(adaptpool.InvalidArgumentError, match="import ml_dtypes"):
         pooler.adaptive_avg_pool1d(x, 1, output_dtype="bfloat16")

@@ -65,8 +65,9 @@ def test_the_asyncio_client_has_it_too(server):
         ({"offsets": []}, "K segments need"),
         ({"offsets": [[0, 2]]}, r"offsets is int64 \[1, 2\]"),
         ({"spans": [(0, 1), (3, 2)]}, r"\[1\] is \(3, 2\)"),
-        ({"offsets": [[0], [1, 2]]}, "offsets is malformed"),
-        ({"offsets": [0, 1], "weights": [[0], [1, 2]]}, "weights is malformed"),
+        # NumPy 1.23 makes an array of objects from a ragged list.
+        ({"offsets": [[0], [1, 2]]}, "offsets (is malformed|has dtype object)"),
+        ({"offsets": [0, 1], "weights": [[0], [1, 2]]}, "weights (is malformed|has dtype object)"),
         ({}, "either offsets or spans"),
         ({"offsets": [0, 1], "spans": [(0, 1)]}, "either offsets or spans"),
     ],

@@ -27,7 +27,8 @@ def server(server_bin, tmp_path_factory):
 @pytest.mark.parametrize("file", [File(PurePosixPath("data/x.npy")), File("data/two.npz", "x")])
 def test_a_file_stands_for_a_tensor(client, file):
     assert client.get_info().sources == ["data"]
-    np.testing.assert_array_equal(client.adaptive_max_pool1d(file, 2), X[[1, 4]], strict=True)
+    y = client.adaptive_max_pool1d(file, 2)
+    assert (y.dtype, y.tolist()) == (X.dtype, X[[1, 4]].tolist())
     assert client.segment_pool(file, "sum", offsets=[0, 4, 6]).tolist() == [11, 13]
     assert [y.tolist() for y in client.pyramid(file, "median", [3], 2)] == [[2, 4], [2]]
     levels = client.pyramid(file, "avg", [4], 2, output_dtype=X.dtype)

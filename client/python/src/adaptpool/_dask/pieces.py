@@ -113,7 +113,7 @@ class Job:
         if self.dtype.kind in "iu" and not (self.by_area or "weights" in self.sides):
             totals, counts = pool(arrays, reduction="sum", output_dtype=None)
             if is_avg and is_wide:  # The total in floats tells how often the exact one has wrapped.
-                laps = (pool(arrays, reduction="sum", output_dtype="float64")[0] - totals) / 2**64
+                laps = (pool(arrays, reduction="sum", output_dtype="float64")[0] - totals) / 2.0**64
                 totals = totals.astype(object) + (laps.round().astype(int).astype(object) << 64)
             return [np.where(counts > 0, totals, 0), counts]
         # A mean is quicker in float32, where that has the range and the digits.
