@@ -179,8 +179,8 @@ class SelectorOf final : public Selector {
         SortBox(item, box, bins[kChannels].begin + channel, median);
         int64_t result = (item - items.begin) * Volume(bins, 0, kAxes) + channel;
         for (const Range planes : within[0]) {
-          if (scheduler.Stopped()) return;
           for (const Range rows : within[1]) {
+            if (scheduler.Stopped()) return;
             for (const Range columns : within[kLastPooled]) {
               const T value = median.Select(planes, rows, columns);
               Store(std::exchange(result, result + bins[kChannels].size()), value, median.kept());

@@ -23,10 +23,10 @@ enum class Passes : uint8_t {
   kSelecting,      // Nor are there for a mode or median: see Selector.
 };
 
-// A group, and how it goes through the kernels. Its windows may be deduplicated.
 // A tile of moving medians takes its channels one by one, and has no more than these.
 inline constexpr int64_t kMovedChannels = 4;
 
+// A group, and how it goes through the kernels. Its windows may be deduplicated.
 struct CpuGroup : ItemGroup {
   // Without indices these follow from the windows and never from the number of items, so that an
   // item's arithmetic does not depend on its batch.

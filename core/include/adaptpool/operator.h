@@ -60,8 +60,8 @@ class Operator {
   std::span<const std::byte> InputBytes(const std::byte* first_element) const;
 
   // As `Run` of pool.h. If the specs' masks are `given_at_run`, `mask` has their row-major
-  // elements. Once warm, a run of one spec allocates nothing, unless the job is very large, or it
-  // has to copy the input or that mask.
+  // elements. Once warm, a run of one spec allocates nothing, unless the job is very large or a
+  // wide moving median, or it has to copy the input or that mask.
   absl::Status Run(std::span<const std::byte> input, std::span<const OutputBuffers> outputs,
                    const RunOptions& options = {}, std::span<const std::byte> mask = {}) const;
 
