@@ -25,6 +25,12 @@ int64_t HeldSlices(const PlanState& plan) {
                   plan.layout().input.length[plan.layout().first_axis]);
 }
 
+ItemGroup SelectingGroup(const PlanState& plan, int64_t index) {
+  ItemGroup group = plan.groups[index];
+  group.DeduplicateUpsampling(/*wide_channels=*/true);
+  return group;
+}
+
 Box BinsEndingIn(const Layout& layout, const ItemGroup& group, Range slices) {
   Box bins = group.bins;
   Range& own = bins[layout.first_axis];
@@ -41,7 +47,7 @@ int64_t FirstNeededSlice(const PlanState& plan, int64_t item, int64_t slices) {
   const Range groups = plan.groups.Reading({item, item + 1});
   int64_t first = slices;
   for (int64_t index = groups.begin; index < groups.end; ++index) {
-    const ItemGroup group = plan.groups[index];
+    const ItemGroup group = SelectingGroup(plan, index);
     const Range left = BinsEndingIn(plan.layout(), group, {slices, INT64_MAX})[axis];
     if (!left.empty()) first = std::min(first, group.windows[axis][left.begin].begin);
   }

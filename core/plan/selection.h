@@ -36,6 +36,10 @@ inline int64_t SliceBytes(const Layout& layout) {
 int64_t AwaitedSlices(const PlanState& plan);
 int64_t HeldSlices(const PlanState& plan);
 
+// A group as it is run. Deduplicating adds windows that no output has, and a stream must keep their
+// slices too.
+ItemGroup SelectingGroup(const PlanState& plan, int64_t index);
+
 // The bins of a group whose windows end in these slices.
 Box BinsEndingIn(const Layout& layout, const ItemGroup& group, Range slices);
 

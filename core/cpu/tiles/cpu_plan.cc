@@ -168,16 +168,16 @@ bool MovesMedian(const PlanState& plan, const PerAxis<Windows>& windows) {
 }
 
 CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index) {
-  CpuGroup group = {plan.groups[index]};
   const Layout& layout = plan.layout();
   const int64_t channels = layout.input.length[kChannels];
   if (Selects(plan.reduction)) {
-    group.DeduplicateUpsampling(/*wide_channels=*/true);
+    CpuGroup group = {SelectingGroup(plan, index)};
     group.passes = Passes::kSelecting;
     group.moves_median = MovesMedian(plan, group.windows);
     if (!group.moves_median || channels <= kMovedChannels) group.first_trailing = kLastPooled;
     return group;
   }
+  CpuGroup group = {plan.groups[index]};
   if (Slides(plan, kernels)) {
     group.passes = Passes::kSliding;
     if (channels <= std::min(kMostSlidChannels, layout.blocks.thickness(kChannels))) {

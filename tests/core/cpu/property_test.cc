@@ -106,7 +106,7 @@ class EngineProperty : public OnEachTarget {
     const int64_t longest = std::ssize(input) / generator_.OneOf({1, 4, 30}) + 1;
     while (!input.empty()) {
       const int64_t size = generator_.Between(0, generator_.OneIn(4) ? 9 : longest);
-      const GuardedBytes chunk(std::min<size_t>(size, input.size()), 0);
+      const GuardedBytes chunk(std::min<size_t>(size, input.size()), size % 2 == 0 ? 0 : -1);
       CopyBytes(input.first(chunk.span().size()), chunk.span());
       EXPECT_EQ(stream.Append(chunk.span()), absl::OkStatus());
       input = input.subspan(chunk.span().size());

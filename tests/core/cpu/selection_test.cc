@@ -11,6 +11,7 @@
 #include "adaptpool/stream.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tests/core/random_jobs.h"
 #include "tests/core/reference.h"
 
 namespace adaptpool::testing {
@@ -96,6 +97,22 @@ TEST(Selection, AStreamHoldsWhatAWindowSpans) {
   // The input, and its copy.
   EXPECT_EQ(WorkingBytesOf(volume, {.reduction = Reduction::kMedian, .output_size = {1, 1, 1}}),
             200'000 * kSlice);
+}
+
+TEST(Selection, AStreamThatGrowsItsFirstAxisReadsNothingBeforeAChunk) {
+  constexpr int64_t kSlice = 1 << 20;
+  const Spec spec{.reduction = Reduction::kMedian, .output_size = {9, 1}};
+  const Plan plan = Plan::Create({DType::kUInt8, {3, kSlice}}, spec).value();
+  std::vector<uint8_t> medians(9);
+  const OutputBuffers outputs = {.output = std::as_writable_bytes(std::span(medians))};
+  Stream stream = Stream::Create({&plan, 1}, {&outputs, 1}).value();
+  for (const int value : {5, 7, 6}) {
+    const GuardedBytes slice(kSlice, -1);
+    std::ranges::fill(slice.span(), static_cast<std::byte>(value));
+    ASSERT_EQ(stream.Append(slice.span()), absl::OkStatus());
+  }
+  ASSERT_EQ(stream.Finish(), absl::OkStatus());
+  EXPECT_THAT(medians, ::testing::ElementsAre(5, 5, 5, 7, 7, 7, 6, 6, 6));
 }
 
 TEST(Selection, ThreadsCopyNoMoreThanTheWorkingBytes) {
