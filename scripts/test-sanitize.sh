@@ -14,8 +14,7 @@ sanitize_address() {
   configure_with_clang build-asan -fsanitize=address,undefined
   build build-asan all
   export UBSAN_OPTIONS=print_stacktrace=1
-  export LSAN_OPTIONS=suppressions=$ROOT/tests/support/leaks.supp:print_suppressions=0
-  run_ctest build-asan
+  LSAN_OPTIONS=suppressions=$ROOT/tests/support/leaks.supp run_ctest build-asan
   ADAPTPOOL_BUILD_DIR=$ROOT/build-asan run_pytest tests/server/{inference,shared_memory}
 }
 
