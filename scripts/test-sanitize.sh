@@ -15,6 +15,7 @@ sanitize_address() {
   build build-asan all
   export UBSAN_OPTIONS=print_stacktrace=1
   LSAN_OPTIONS=suppressions=$ROOT/tests/support/leaks.supp run_ctest build-asan
+  use_environment tests # Clang's environment has hidden its Python.
   ADAPTPOOL_BUILD_DIR=$ROOT/build-asan run_pytest tests/server/{inference,shared_memory}
 }
 
