@@ -141,8 +141,8 @@ class Slider::Pass {
   // Slides the cells before lane `loaded`, and takes the rows of windows that this completes.
   void Slide(int64_t loaded) {
     slid_ = loaded;
-    int64_t done = 0;
-    for (SlidingLanes& lanes : lanes_) done = lanes.Advance(loaded);
+    int64_t done = loaded;
+    for (SlidingLanes& lanes : lanes_) done = std::min(done, lanes.Advance(loaded));
     const Box& bins = ref_.tile.bins;
     const Box rows = {
         Range{0, ref_.tile.items.size()}, {0, bins[0].size()}, {0, bins[1].size()}, {0, 1}};

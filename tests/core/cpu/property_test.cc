@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <thread>
@@ -419,6 +420,18 @@ TEST_P(EngineProperty, SlidingWindowsMatchTheReferenceWhereverBlocksCutThem) {
     ASSERT_EQ(FindFault(job.input.view(), job.spec, result), "") << job.Describe();
     ASSERT_TRUE(SameBytes(result, RunAsStream({&plan, 1}, job.input.data.span())[0]))
         << job.Describe();
+  }
+}
+
+// A max is slid in other steps than its counts, and may lag behind them.
+TEST_P(EngineProperty, SlidingMaximaWithCountsMatchTheReferenceAtAnyWidth) {
+  for (int64_t width = 3; width <= 40; ++width) {
+    const TensorInfo info = {DType::kFloat32, {2, 9, 8, width}};
+    std::vector<float> cells(ByteSize(info).value() / sizeof(float));
+    std::iota(cells.begin(), cells.end(), 0.0F);
+    const TensorView input = {info, std::as_bytes(std::span(cells))};
+    const Spec spec{.kernel = {7, 2, 3}, .stride = {1, 1, 1}, .padding = {2, 1, 0}, .ignore = 0};
+    ASSERT_EQ(FindFault(input, spec, Pool(input, spec).value()), "") << width;
   }
 }
 
