@@ -1,4 +1,4 @@
-adaptpool_layer(adaptpool_kernels argmax.cc envelope.cc gradient.cc halving.cc max.cc selection.cc sliding.cc sum.cc summing.cc targets.cc window_bounds.cc)
+adaptpool_layer(adaptpool_kernels argmax.cc envelope.cc gradient.cc halving.cc histogram.cc max.cc selection.cc sliding.cc sum.cc summing.cc targets.cc window_bounds.cc)
 # Each source includes itself once per instruction set.
 set_target_properties(adaptpool_kernels PROPERTIES UNITY_BUILD OFF)
 # They are unrolled and vectorized by hand, so -O3 would only make them larger and slower to build.

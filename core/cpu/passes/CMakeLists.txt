@@ -6,6 +6,7 @@ adaptpool_layer(
   large_window.cc
   kept_rows.cc
   mean_divisors.cc
+  moving_histogram.cc
   moving_median.cc
   overflowed_sums.cc
   partial_results.cc

@@ -61,7 +61,7 @@ void MovingMedian<T>::Add(int64_t plane, int64_t row, const std::byte* cells, in
 
 // A radix sort, from the lowest byte up. Unlike a comparison sort, it has no branch to mispredict.
 template <typename T>
-void MovingMedian<T>::Sort() {
+void MovingMedian<T>::Finish() {
   for (size_t byte = 0; byte < sizeof(T); ++byte) {
     const auto digit = [byte](const Entry& entry) -> uint8_t {
       return (entry.key >> 8 * byte) ^ (byte + 1 == sizeof(T) ? 0x80 : 0);

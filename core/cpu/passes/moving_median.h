@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "core/cpu/kernels/selection_kernels.h"
@@ -24,11 +25,17 @@ class MovingMedian {
   // Takes a row of it, as LargeWindow::Add does. Each cell is read once.
   void Add(int64_t plane, int64_t row, const std::byte* cells, int64_t step, const std::byte* mask,
            int64_t mask_step);
-  void Sort();
+  // Follows the last row.
+  void Finish();
 
-  // The output of a window of the box, and then its count.
-  T Select(Range planes, Range rows, Range columns);
-  int64_t kept() const { return kept_; }
+  // Calls `store` with the output and the count of each window in a row of them.
+  template <class Store>
+  void SelectRow(Range planes, Range rows, std::span<const Range> windows, Store store) {
+    for (const Range columns : windows) {
+      const T value = Select(planes, rows, columns);
+      store(value, kept_);
+    }
+  }
 
  private:
   static constexpr int kWordBits = 64;
@@ -43,6 +50,7 @@ class MovingMedian {
     int64_t count;
   };
 
+  T Select(Range planes, Range rows, Range columns);
   // Puts these columns of the window in, or takes them out.
   template <int kSign>
   void Toggle(Range columns);

@@ -14,6 +14,7 @@
 
 #include "core/cpu/kernels/selection_kernels.h"
 #include "core/cpu/passes/large_window.h"
+#include "core/cpu/passes/moving_histogram.h"
 #include "core/cpu/passes/moving_median.h"
 #include "core/cpu/tiles/scratch.h"
 #include "core/plan/selection.h"
@@ -69,8 +70,10 @@ class SelectorOf final : public Selector {
     if (in_place != nullptr) results_.values = in_place;
     counts_ =
         plan_.counts ? reinterpret_cast<int64_t*>(scratch.counts.Reserve(results * 8)) : nullptr;
-    if (ref.group.moves_median) {
-      MoveMedians(scheduler);
+    if (ref.group.moving == Moving::kHistograms) {
+      if constexpr (kBytes == 1) MoveWindows(MovingHistogram(rules_), scheduler);
+    } else if (ref.group.moving == Moving::kPlaces) {
+      MoveWindows(MovingMedian<T>(rules_), scheduler);
     } else if (MostCells(ref.group.windows) > kMostSortedCells) {
       SelectEach(scheduler);
     } else {
@@ -159,7 +162,8 @@ class SelectorOf final : public Selector {
     large_.EndTile();
   }
 
-  void MoveMedians(const Scheduler& scheduler) {
+  template <class Mover>
+  void MoveWindows(Mover mover, const Scheduler& scheduler) {
     const Box& bins = ref_->tile.bins;
     // What the tile's windows span, and where each lies in that.
     Box box;
@@ -172,36 +176,36 @@ class SelectorOf final : public Selector {
         within[axis].push_back({window.begin - box[axis].begin, window.end - box[axis].begin});
       }
     }
-    MovingMedian<T> median(rules_);
+    const int64_t channels = bins[kChannels].size();
     const Range items = ref_->tile.items;
     for (int64_t item = items.begin; item < items.end; ++item) {
-      for (int64_t channel = 0; channel < bins[kChannels].size(); ++channel) {
-        SortBox(item, box, bins[kChannels].begin + channel, median);
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        LoadBox(item, box, bins[kChannels].begin + channel, mover);
         int64_t result = (item - items.begin) * Volume(bins, 0, kAxes) + channel;
         for (const Range planes : within[0]) {
           for (const Range rows : within[1]) {
             if (scheduler.Stopped()) return;
-            for (const Range columns : within[kLastPooled]) {
-              const T value = median.Select(planes, rows, columns);
-              Store(std::exchange(result, result + bins[kChannels].size()), value, median.kept());
-            }
+            mover.SelectRow(planes, rows, within[kLastPooled], [&](T value, int64_t count) {
+              Store(std::exchange(result, result + channels), value, count);
+            });
           }
         }
       }
     }
   }
 
-  void SortBox(int64_t item, const Box& box, int64_t channel, MovingMedian<T>& median) const {
+  template <class Mover>
+  void LoadBox(int64_t item, const Box& box, int64_t channel, Mover& mover) const {
     const int64_t step = item_.stride[kLastPooled];
-    median.Begin(box[0].size(), box[1].size(), box[kLastPooled].size());
+    mover.Begin(box[0].size(), box[1].size(), box[kLastPooled].size());
     for (int64_t z = 0; z < box[0].size(); ++z) {
       for (int64_t y = 0; y < box[1].size(); ++y) {
         const int64_t offset =
             item_.Offset({box[0].begin + z, box[1].begin + y, box[kLastPooled].begin, channel});
-        median.Add(z, y, Element(item, offset), step, MaskEntry(item, offset), MaskDistance(step));
+        mover.Add(z, y, Element(item, offset), step, MaskEntry(item, offset), MaskDistance(step));
       }
     }
-    median.Sort();
+    mover.Finish();
   }
 
   bool IsPaired(const Run& run) const {
@@ -440,7 +444,8 @@ class SelectorOf final : public Selector {
 }  // namespace
 
 const char* Selector::Describe(const CpuGroup& group) {
-  if (group.moves_median) return "sorted once, and moved";
+  if (group.moving == Moving::kHistograms) return "moving histograms";
+  if (group.moving == Moving::kPlaces) return "sorted once, and moved";
   return MostCells(group.windows) > kMostSortedCells ? "selected one by one" : "sorted in lanes";
 }
 

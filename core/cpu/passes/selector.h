@@ -10,7 +10,7 @@
 namespace adaptpool::internal {
 
 // Makes the modes or medians of a tile. Small windows are sorted, one to a lane, and large ones are
-// taken one by one, unless they are a moving median's. It serves one plan, and keeps its last
+// taken one by one, unless they overlap widely. It serves one plan, and keeps its last
 // tile's tables.
 class Selector {
  public:

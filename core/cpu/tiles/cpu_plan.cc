@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/cpu/kernels/histogram_kernels.h"
 #include "core/cpu/kernels/selection_kernels.h"
 #include "core/plan/selection.h"
 #include "core/plan/working_memory.h"
@@ -148,23 +149,31 @@ Kernels SelectKernels(const PlanState& plan) {
   return kernels;
 }
 
-// Sorting a cell takes about 3 ns for each of its bytes, and selecting from a large window about
-// 1 ns for each cell. A sorting network is quicker than either up to the bytes below.
-bool MovesMedian(const PlanState& plan, const PerAxis<Windows>& windows) {
+// Selecting from a large window takes about 1 ns for each cell. Sorting a cell takes about 3 ns for
+// each of its bytes, and a histogram about 8 ns. A sorting network is quicker than those two up to
+// the sizes below.
+Moving ChooseMoving(const PlanState& plan, const PerAxis<Windows>& windows) {
   constexpr int64_t kNetworkBytes = 384;
+  constexpr int64_t kNetworkByteCells = 27;
   const int64_t cells = MostCells(windows);
-  if (plan.reduction != Reduction::kMedian || cells > kMostPlacedCells / 2 ||
-      cells <= std::min(kMostSortedCells, kNetworkBytes / plan.layout().element_bytes)) {
-    return false;
+  const int64_t bytes = plan.layout().element_bytes;
+  const Windows& row = windows[kLastPooled];
+  if (cells > kMostPlacedCells / 2 || row.AsFixed().stride > row.AsFixed().kernel / 4 ||
+      row.bins() < 16) {
+    return Moving::kNone;
   }
-  int64_t sorted_bytes = plan.layout().element_bytes;
+  int64_t new_cells = 1;  // For each window.
   for (int axis = 0; axis < kChannels; ++axis) {
-    if (windows[axis].dilation() > 1) return false;
-    sorted_bytes = SaturatingMul(sorted_bytes, windows[axis].advance());
+    if (windows[axis].dilation() > 1) return Moving::kNone;
+    new_cells = SaturatingMul(new_cells, windows[axis].advance());
   }
-  const FixedAxis row = windows[kLastPooled].AsFixed();
-  return row.stride <= row.kernel / 4 && sorted_bytes <= cells / 4 &&
-         windows[kLastPooled].bins() >= 16;
+  if (bytes == 1 && cells > kNetworkByteCells && new_cells <= cells / 8 &&
+      row.widest() <= kMostHistograms / 2 && cells <= kMostHistogramCells * row.widest()) {
+    return Moving::kHistograms;
+  }
+  const bool sorts = plan.reduction == Reduction::kMedian && new_cells <= cells / 4 / bytes &&
+                     cells > std::min(kMostSortedCells, kNetworkBytes / bytes);
+  return sorts ? Moving::kPlaces : Moving::kNone;
 }
 
 CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index) {
@@ -173,8 +182,9 @@ CpuGroup MakeGroup(const PlanState& plan, const Kernels& kernels, int64_t index)
   if (Selects(plan.reduction)) {
     CpuGroup group = {SelectingGroup(plan, index)};
     group.passes = Passes::kSelecting;
-    group.moves_median = MovesMedian(plan, group.windows);
-    if (!group.moves_median || channels <= kMovedChannels) group.first_trailing = kLastPooled;
+    group.moving = ChooseMoving(plan, group.windows);
+    if (group.moving == Moving::kNone || channels <= kMovedChannels)
+      group.first_trailing = kLastPooled;
     return group;
   }
   CpuGroup group = {plan.groups[index]};

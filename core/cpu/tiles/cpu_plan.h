@@ -23,8 +23,13 @@ enum class Passes : uint8_t {
   kSelecting,      // Nor are there for a mode or median: see Selector.
 };
 
-// A tile of moving medians takes its channels one by one, and has no more than these.
+// How the windows of a mode or median share their work: see MovingMedian and MovingHistogram.
+enum class Moving : uint8_t { kNone, kPlaces, kHistograms };
+
+// A tile of such windows takes its channels one by one, and has no more than these.
 inline constexpr int64_t kMovedChannels = 4;
+// The histograms of this many columns stay in the L2 cache.
+inline constexpr int64_t kMostHistograms = 1024;
 
 // A group, and how it goes through the kernels. Its windows may be deduplicated.
 struct CpuGroup : ItemGroup {
@@ -35,8 +40,7 @@ struct CpuGroup : ItemGroup {
 
   // Whether its tiles use Kernels::ranked, if they span few enough positions.
   bool ranks = false;
-  // Whether its tiles use MovingMedian.
-  bool moves_median = false;
+  Moving moving = Moving::kNone;
   // Whether other plans read its tiles' input too.
   bool shares_input = false;
 };

@@ -145,7 +145,10 @@ class Tiler {
                       SaturatingAdd(windows.widest(), SaturatingMul(count - 1, windows.advance())));
     };
     int64_t cells = span(0, 1) * span(1, 1) * span(2, 1);
-    const int64_t room = std::clamp(kMovedWindows * cells, kLeastMovedCells, kMostPlacedCells);
+    const bool counts = group_.moving == Moving::kHistograms;
+    const int64_t room =
+        counts ? kMostPlacedCells
+               : std::clamp(kMovedWindows * cells, kLeastMovedCells, kMostPlacedCells);
     TileSize size = {.bins = {1, 1, 1, EvenPart(bins[kChannels].size(), kMovedChannels)}};
     for (bool grew = true; std::exchange(grew, false);) {
       for (int axis = kLastPooled; axis >= 0; --axis) {
@@ -153,6 +156,7 @@ class Tiler {
             std::min(size.bins[axis] + CeilDiv(size.bins[axis], 8), bins[axis].size());
         const int64_t grown = SaturatingMul(cells / span(axis, size.bins[axis]), span(axis, more));
         if (more == size.bins[axis] || grown > room) continue;
+        if (counts && axis == kLastPooled && span(axis, more) > kMostHistograms) continue;
         size.bins[axis] = more;
         cells = grown;
         grew = true;
@@ -182,7 +186,7 @@ class Tiler {
   }
 
   TileSize ChooseSize(const Box& bins) const {
-    if (group_.moves_median) return ChooseMovedSize(bins);
+    if (group_.moving != Moving::kNone) return ChooseMovedSize(bins);
     if (group_.passes == Passes::kSelecting) return ChooseSelectedSize(bins);
     if (group_.passes == Passes::kSliding) return ChooseSlidSize(bins);
     const int trailing = group_.first_trailing;

@@ -289,26 +289,29 @@ TEST_P(EngineProperty, LongWindowsWithCellsLeftOutMatchTheReference) {
   }
 }
 
-// Nor do they have enough planes to be transposed whole, or rows that are padded in scratch.
-TEST_P(EngineProperty, WideMovingMediansMatchTheReferenceWholeAndInChunks) {
-  // The second is taller than its input. The first and third take several tiles.
+TEST_P(EngineProperty, WideMovingModesAndMediansMatchTheReferenceWholeAndInChunks) {
+  // The first and third take several tiles. The second is taller than its input, and the sixth
+  // deeper. The last two have the most rows that a histogram counts, and one more.
   const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
-      {{1, 8'400, 1}, {128}},
-      {{3, 5, 60, 2}, {11, 30}},
-      {{1, 90, 100, 1}, {12, 11}},
-      {{2, 14, 45, 5}, {12, 12}},
-      {{2, 5, 6, 40, 1}, {4, 4, 9}}};
+      {{1, 8'400, 1}, {128}},          {{3, 5, 60, 2}, {11, 30}},     {{1, 90, 100, 1}, {12, 11}},
+      {{2, 14, 45, 5}, {12, 12}},      {{2, 5, 6, 40, 1}, {4, 4, 9}}, {{1, 2, 9, 40, 1}, {6, 3, 9}},
+      {{1, 3, 85, 24, 1}, {3, 85, 4}}, {{1, 256, 24, 1}, {256, 4}}};
   for (const auto& [shape, kernel] : jobs) {
-    for (int turn = 0; turn < 4; ++turn) {
-      const DType dtype = kAllDTypes[generator_.Between(0, std::ssize(kAllDTypes) - 1)];
-      RandomJob job = {generator_.Elements({dtype, shape}),
-                       {.reduction = Reduction::kMedian, .kernel = kernel}};
+    const bool is_tall = kernel.back() == 4;
+    for (int turn = is_tall ? 4 : 0; turn < 8; ++turn) {
+      const DType byte = generator_.OneIn(2) ? DType::kInt8 : DType::kUInt8;
+      const DType dtype =
+          turn < 4 ? kAllDTypes[generator_.Between(0, std::ssize(kAllDTypes) - 1)] : byte;
+      RandomJob job = {
+          generator_.Elements({dtype, shape}),
+          {.reduction = turn < 6 ? Reduction::kMedian : Reduction::kMode, .kernel = kernel}};
+      if (is_tall) std::ranges::fill(job.input.data.span(), std::byte{7});
       job.spec.axis = 1;
       job.spec.return_counts = generator_.OneIn(2);
       job.spec.ceil_mode = generator_.OneIn(2);
       for (const int64_t width : kernel) {
-        job.spec.stride.push_back(generator_.OneOf({1, 1, 2}));
-        job.spec.padding.push_back(width / generator_.Between(2, 3));
+        job.spec.stride.push_back(is_tall ? 1 : generator_.OneOf({1, 1, 2}));
+        job.spec.padding.push_back(is_tall ? 0 : width / generator_.Between(2, 3));
       }
       const int axes = static_cast<int>(kernel.size());
       if (turn % 2 == 1) generator_.LeaveCellsOut(job.input, 1, axes, job.spec);
@@ -322,6 +325,7 @@ TEST_P(EngineProperty, WideMovingMediansMatchTheReferenceWholeAndInChunks) {
   }
 }
 
+// Nor do they have enough planes to be transposed whole, or rows that are padded in scratch.
 TEST_P(EngineProperty, ManyNarrowWindowsMatchTheReferenceAloneAndInABatch) {
   const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
       {{38, 50}, {25, 25}}, {{28, 28}, {7, 7}}, {{14, 14}, {32, 32}}, {{41, 12}, {5, 50}},
