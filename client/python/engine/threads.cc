@@ -19,9 +19,9 @@ namespace nb = nanobind;
 
 // A few microseconds. Handing the GIL to another thread and waiting for it would take longer.
 constexpr int64_t kWorkUnderGil = 1 << 15;
-// More elements than this are pooled on another thread, while the caller's watches for signals.
-// They take milliseconds at least, beside which starting a thread is nothing.
-constexpr int64_t kWatchedWork = 1 << 26;
+// More work than this is done on another thread, while the caller's watches for signals. It takes
+// from half a millisecond, beside which starting a thread is little, to about a second.
+constexpr int64_t kWatchedWork = 1 << 28;
 constexpr std::chrono::milliseconds kSignalInterval(20);
 
 // PyTorch's idle threads spin, so a second set would have to share the cores with them. Every
