@@ -140,6 +140,22 @@ void ReduceWeighedRows(const RowArgs& args, const KeptArgs& kept) {
   }
 }
 
+// The lanes of `row` at a vector of offsets. Where an axis grows, or hardly shrinks, they lie
+// within two vectors, and a permute is several times as quick as a gather.
+template <typename T>
+HWY_INLINE Vec<T> Pick(const std::byte* row, const int32_t* offsets, int64_t channels) {
+  const Tag<T> d;
+  const Tag<hwy::MakeUnsigned<T>> du;
+  const auto all = LoadInt32<Index<T>>(offsets);
+  const int64_t first = std::max<int64_t>(offsets[0] - channels + 1, 0);
+  const auto near = hn::Sub(all, SetIndex<T>(first));
+  if (kLanes<T> < 4 || !hn::AllTrue(du, hn::Lt(hn::BitCast(du, near), hn::Set(du, 2 * kLanes<T>))))
+    return hn::GatherIndex(d, reinterpret_cast<const T*>(row), all);
+  row += first * kBytes<T>;
+  return hn::TwoTablesLookupLanes(d, LoadBytes(d, row), LoadBytes(d, row + kVectorBytes<T>),
+                                  hn::IndicesFromVec(d, near));
+}
+
 template <typename T>
 void TakeEdges(const Edges& in_memory, std::byte* row, std::byte* sums) {
   const Tag<T> d;
@@ -148,8 +164,7 @@ void TakeEdges(const Edges& in_memory, std::byte* row, std::byte* sums) {
     Vec<T> parts[2];
     ADAPTPOOL_UNROLL
     for (int side = 0; side < 2; ++side) {
-      const auto cells = hn::GatherIndex(d, reinterpret_cast<const T*>(row),
-                                         LoadInt32<Index<T>>(edges.offsets[side] + i));
+      const auto cells = Pick<T>(row, edges.offsets[side] + i, edges.channels);
       const auto share = LoadBytes(d, edges.shares[side] + i * kBytes<T>);
       // A lone cell has no second share, and may be inf.
       parts[side] = hn::IfThenZeroElse(hn::Eq(share, hn::Zero(d)), hn::Mul(cells, share));

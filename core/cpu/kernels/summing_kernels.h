@@ -15,6 +15,7 @@ namespace adaptpool::internal {
 struct Edges {
   int64_t results = 0;
   int64_t columns = 0;
+  int64_t channels = 0;
   // For each result, and padded with zeros to a whole vector: their columns, and their shares as
   // lanes.
   const int32_t* offsets[2] = {};

@@ -61,6 +61,7 @@ void ShareTables::ListEdges(const TileRef& ref, Range block, const AxisWindows& 
                          of_windows_[1].Reserve(count));
   edges_ = {.results = count * channels,
             .columns = axis.extent() * channels,
+            .channels = channels,
             .whole_share = windows.WholeShare()};
   std::byte* const inside = inside_.Reserve(edges_.columns * sizeof(Lane));
   std::memset(inside, 0xFF, edges_.columns * sizeof(Lane));
