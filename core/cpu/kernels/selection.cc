@@ -168,18 +168,10 @@ HWY_NOINLINE void SelectWhole(const SelectionRules& rules, const SortedWindows w
       for (int i = 0; i < kCells; ++i) keys[i] = LoadBytes(Tag<T>(), cells[i] + at * kBytes<T>);
       Prefetch(cells[kCells - 1] + at * kBytes<T>, kSortedAhead);
     }
-    Vec<T> largest = SetIndex<T>(0);
-    if (lanes.is_float) {
-      ADAPTPOOL_UNROLL_CELLS
-      for (Vec<T>& key : keys) {
-        largest = hn::Max(largest, lanes.Magnitude(key));
-        key = lanes.Convert(key);
-      }
-    } else {
-      ADAPTPOOL_UNROLL_CELLS
-      for (Vec<T>& key : keys) key = lanes.Convert(key);
-    }
+    ADAPTPOOL_UNROLL_CELLS
+    for (Vec<T>& key : keys) key = lanes.Convert(key);
     Sort(keys, std::make_index_sequence<kNetwork<kCells>.size()>());
+    const Vec<T> largest = hn::Max(hn::Neg(keys[0]), keys[kCells - 1]);
     LongestRun<T> run(keys[0]);
     ADAPTPOOL_UNROLL_CELLS
     for (int i = 1; i < kCells; ++i) run.Add(keys[i], hn::Eq(keys[i], keys[i - 1]));

@@ -154,7 +154,7 @@ Kernels SelectKernels(const PlanState& plan) {
 // the sizes below.
 Moving ChooseMoving(const PlanState& plan, const PerAxis<Windows>& windows) {
   constexpr int64_t kNetworkBytes = 384;
-  constexpr int64_t kNetworkByteCells = 27;
+  constexpr int64_t kNetworkByteCells = 64;
   const int64_t cells = MostCells(windows);
   const int64_t bytes = plan.layout().element_bytes;
   const Windows& row = windows[kLastPooled];
