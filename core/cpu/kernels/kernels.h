@@ -20,6 +20,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "adaptpool/dtype.h"
+#include "core/base/arithmetic.h"
 #include "core/base/bit_range.h"
 
 namespace adaptpool::internal {
@@ -215,9 +216,16 @@ struct TransposedArgs {
 
 // The windows of one axis with an entry for each result, so repeated for each channel.
 struct ResultWindows {
+  int64_t most_terms() const { return CeilDiv(widest, dilation); }
+  // No result from this one on has a cell before it. Clipping can make dilated starts decrease.
+  int32_t FirstPosition(int64_t result) const {
+    return std::max(spans.starts[result] - dilation + 1, 0);
+  }
+
   Spans spans;
   const int32_t* offsets = nullptr;  // Each result's first element, padded to a whole vector.
-  int64_t widest = 0;
+  int64_t widest = 0;                // A span, of which a window has every `dilation`th position.
+  int32_t dilation = 1;
   int64_t channels = 0;
 };
 

@@ -36,17 +36,18 @@ void GatherRow(const GatherArgs& args) {
   constexpr int64_t kSide = kBlockLanes<T>;
   const Feeder<R, T, kSecondPass> feeder(args.source.flip);
   const Source source = args.source;
-  const auto [spans, offsets, widest, channels] = args.windows;
+  const auto [spans, offsets, widest, dilation, channels] = args.windows;
   // Which columns of a block are cells of the lane's own channel, and how many.
   bool is_cell[kSide] = {};
   int64_t cells = 0;
-  for (int64_t column = 0; column < kSide; column += channels, ++cells) is_cell[column] = true;
+  for (int64_t column = 0; column < kSide; column += channels * dilation, ++cells)
+    is_cell[column] = true;
 
   for (int64_t i = 0; i < spans.count; i += kLanes<T>) {
     const auto end = LoadInt32<I>(spans.ends + i);
     auto position = LoadInt32<I>(spans.starts + i);
     Partial<T> partial = feeder.Start(position);
-    for (int64_t term = 0; term < widest; term += cells) {
+    for (int64_t term = 0; term < widest; term += cells * dilation) {
       const int64_t offset = term * channels * kBytes<T>;
       Prefetch<kSide * kVectorBytes<T>>(source.values + offsets[i] * kBytes<T>,
                                         source.prefetch_distance + offset * kLanes<T>);
@@ -63,7 +64,7 @@ void GatherRow(const GatherArgs& args) {
         if constexpr (kSecondPass) index = hn::Add(index, indices[column]);
         partial =
             Select(hn::Lt(position, end), feeder.Feed(partial, values[column], index), partial);
-        position = hn::Add(position, SetIndex<T>(1));
+        position = hn::Add(position, SetIndex<T>(dilation));
       }
     }
     StorePartial<R::kIndexed>(partial, args.out + i * kBytes<T>);

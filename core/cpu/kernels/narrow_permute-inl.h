@@ -55,15 +55,15 @@ template <class R, typename T, bool kSecondPass, int64_t kVectors>
 class Picker {
  public:
   // For the results from `first` on, whose cells are loaded from `column` on.
-  HWY_INLINE Picker(const ResultWindows& windows, int64_t first, int64_t column)
-      : widest_(windows.widest) {
+  HWY_INLINE Picker(const ResultWindows& windows, int64_t first, int64_t column, int64_t terms)
+      : terms_(terms) {
     const auto end = LoadInt32<I>(windows.spans.ends + first);
     lanes_[0] = hn::Sub(LoadInt32<I>(windows.offsets + first), SetIndex<T>(column));
     auto position = positions_[0] = LoadInt32<I>(windows.spans.starts + first);
     ADAPTPOOL_UNROLL
     for (int64_t term = 1; term < kTerms; ++term) {
-      lanes_[term] = hn::Add(lanes_[term - 1], SetIndex<T>(windows.channels));
-      position = hn::Add(position, SetIndex<T>(1));
+      lanes_[term] = hn::Add(lanes_[term - 1], SetIndex<T>(windows.channels * windows.dilation));
+      position = hn::Add(position, SetIndex<T>(windows.dilation));
       inside_[term] = hn::Lt(position, end);
       positions_[term] = hn::IfThenElseZero(inside_[term], position);
     }
@@ -85,7 +85,7 @@ class Picker {
     Partial<T> partial;
     ADAPTPOOL_UNROLL
     for (int64_t term = 0; term < kTerms; ++term) {
-      if (term > 0 && term == widest_) break;
+      if (term > 0 && term == terms_) break;
       Partial<T> cell = {PickLanes<T, kVectors>(values, lanes_[term]), positions_[term]};
       if constexpr (kSecondPass) {
         cell.index = hn::Add(cell.index, PickLanes<I, kVectors>(indices, lanes_[term]));
@@ -107,7 +107,7 @@ class Picker {
 
   static constexpr int64_t kTerms = kVectors + kSparePermuteTerms;
 
-  int64_t widest_;
+  int64_t terms_;
   Vec<I> lanes_[kTerms];
   Vec<I> positions_[kTerms];
   hn::Mask<Tag<I>> inside_[kTerms];
@@ -118,10 +118,11 @@ template <class R, typename T, bool kSecondPass, int64_t kVectors>
 HWY_NOINLINE void PickRows(const PermuteArgs& in_memory) {
   const PermuteArgs args = in_memory;
   const int64_t results = args.windows.spans.count;
+  const int64_t terms = args.windows.most_terms();
   const int64_t last = std::max<int64_t>(results - kLanes<T>, 0);
   for (int64_t i = 0;; i = std::min(i + kLanes<T>, last)) {
-    const int64_t column = args.windows.spans.starts[i] * args.windows.channels;
-    const Picker<R, T, kSecondPass, kVectors> picker(args.windows, i, column);
+    const int64_t column = args.windows.FirstPosition(i) * args.windows.channels;
+    const Picker<R, T, kSecondPass, kVectors> picker(args.windows, i, column, terms);
     int64_t offset = column * kBytes<T>;
     Partials out = args.out + i * kBytes<T>;
     for (int64_t rows = args.rows; rows > 0; --rows) {

@@ -37,7 +37,7 @@ class Chooser {
     if (Halves()) return {.kernel = SecondKernel::kHalving};
     if (ref_.group.passes == Passes::kWideWindows) return {.kernel = SecondKernel::kWide};
     const bool compacts = kernels_.compact_bytes > 0 && tables_.sweeps_once();
-    if (ref_.group.first_trailing != kLastPooled || windows_.dilation() > 1)
+    if (ref_.group.first_trailing != kLastPooled)
       return {.kernel = SecondKernel::kTransposed, .compacts = compacts};
 
     if (const int64_t vectors = PermuteVectors(); vectors > 0) {
@@ -72,10 +72,10 @@ class Chooser {
   int64_t PermuteVectors() const {
     int64_t most = kernels_.most_permute_vectors;
     if (kernels_.indexed() && !tables_.single_term()) most = std::min(most, kMostSecondPassVectors);
-    if (most == 0 || windows_.widest() > most + kSparePermuteTerms) return 0;
+    if (most == 0 || CeilDiv(windows_.widest(), windows_.dilation()) > most + kSparePermuteTerms)
+      return 0;
     const int64_t vectors = tables_.LeastPermuteVectors(ref_);
     // `transposed` handles each column and each result once, and for many rows wastes no lanes.
-
     const bool wastes =
         2 * vectors * kernels_.WholeVectors(row_results_) > 3 * (tables_.columns() + row_results_);
     return vectors > most || (wastes && rows_ >= kernels_.lanes) ? 0 : vectors;

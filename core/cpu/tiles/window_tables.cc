@@ -252,16 +252,18 @@ ResultWindows ResultTables::Build(AxisWindows& windows, int64_t widest, int64_t 
   }
   // The last vector's spare lanes must read inside the row too.
   std::fill_n(offsets + results, kMaxVectorBytes / sizeof(int32_t), 0);
-  return {{starts, ends, results}, offsets, widest, channels};
+  return {
+      {starts, ends, results}, offsets, widest, static_cast<int32_t>(windows.dilation), channels};
 }
 
 int64_t PermuteVectors(const ResultWindows& windows, int64_t lanes) {
   const auto [starts, ends, count] = windows.spans;
-  int32_t span = ends[count - 1] - starts[std::max<int64_t>(count - lanes, 0)];
+  int32_t span = ends[count - 1] - windows.FirstPosition(std::max<int64_t>(count - lanes, 0));
   for (int64_t i = 0; i + lanes < count; i += lanes) {
-    span = std::max(span, ends[i + lanes - 1] - starts[i]);
+    span = std::max(span, ends[i + lanes - 1] - windows.FirstPosition(i));
   }
-  return std::max(CeilDiv(span * windows.channels, lanes), windows.widest - kSparePermuteTerms);
+  return std::max(CeilDiv(span * windows.channels, lanes),
+                  windows.most_terms() - kSparePermuteTerms);
 }
 
 }  // namespace adaptpool::internal

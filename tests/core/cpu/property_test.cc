@@ -325,6 +325,23 @@ TEST_P(EngineProperty, WideMovingModesAndMediansMatchTheReferenceWholeAndInChunk
   }
 }
 
+// Padding makes some windows start after the next one does.
+TEST_P(EngineProperty, LongRowsOfDilatedWindowsMatchTheReferenceAloneAndInABatch) {
+  for (int i = 0; i < 60; ++i) {
+    const int64_t kernel = generator_.Between(2, 7);
+    const int64_t dilation = generator_.OneOf({2, 3, 7, 30});
+    Spec spec = generator_.AnyReduction();
+    spec.kernel = {kernel};
+    spec.dilation = {dilation};
+    spec.stride = {generator_.Between(1, 3)};
+    spec.padding = {generator_.Between(0, (kernel - 1) * dilation / 2)};
+    if (spec.reduction == Reduction::kAvg) spec.count_padding = generator_.OneIn(2);
+    ExpectReferenceAloneAndInABatch(kAllDTypes[i % std::size(kAllDTypes)], 17,
+                                    {generator_.Between(200, 300), generator_.OneOf({1, 1, 2, 3})},
+                                    spec);
+  }
+}
+
 // Nor do they have enough planes to be transposed whole, or rows that are padded in scratch.
 TEST_P(EngineProperty, ManyNarrowWindowsMatchTheReferenceAloneAndInABatch) {
   const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
