@@ -249,11 +249,11 @@ def image_filter(job: Job, threads: int) -> Contest:
     cv2.setNumThreads(threads)
     x, kernel = job.array(), job.arguments * 2
     reach = kernel[0] // 2
-    if job.op == "median":  # OpenCV repeats the edges, so only whole windows are compared.
+    if job.op == "median":
+        padded = np.pad(x, reach, "edge")  # As OpenCV does.
         return Contest(
-            partial(adaptpool.pool, x, Spec("median", kernel=kernel, stride=1)),
+            partial(adaptpool.pool, padded, Spec("median", kernel=kernel, stride=1)),
             {"OpenCV": partial(cv2.medianBlur, x, kernel[0])},
-            tidy=lambda result: result[reach:-reach, reach:-reach],
         )
     window = {"kernel": kernel, "stride": 1, "padding": reach}
     if job.op == "max":

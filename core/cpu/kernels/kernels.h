@@ -217,7 +217,8 @@ struct TransposedArgs {
 // The windows of one axis with an entry for each result, so repeated for each channel.
 struct ResultWindows {
   int64_t most_terms() const { return CeilDiv(widest, dilation); }
-  // No result from this one on has a cell before it. Clipping can make dilated starts decrease.
+  // No result from this one on has a cell before this position. Clipping can make dilated starts
+  // decrease.
   int32_t FirstPosition(int64_t result) const {
     return std::max(spans.starts[result] - dilation + 1, 0);
   }
@@ -243,7 +244,7 @@ inline constexpr int64_t kSparePermuteTerms = 2;
 inline constexpr int64_t kMostSecondPassVectors = 2;
 
 // Reduces narrow windows, one result per lane, into packed rows. For each vector of results it
-// loads `vectors` of elements, from the first one's window on, and picks every cell from those. A
+// loads `vectors` of elements, from their FirstPosition on, and picks every cell from those. A
 // row's last vector of results steps back to end with it. It gives the very bytes of `transposed`.
 struct PermuteArgs {
   Source source;

@@ -13,7 +13,7 @@ namespace adaptpool::internal {
 
 // As MovingMedian, but for the modes and medians of bytes. Each column of the box has a histogram
 // of the rows that a window spans. So a move down changes one cell of each column, and a move along
-// a row adds one column and subtracts another, whatever the window's size.
+// a row adds one column and subtracts another, however wide and tall the window is.
 class MovingHistogram {
  public:
   explicit MovingHistogram(const SelectionRules& rules) : rules_(rules) {}

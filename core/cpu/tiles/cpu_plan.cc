@@ -111,7 +111,7 @@ bool ReducesRowsTwice(const CpuGroup& group, const Layout& layout, const Kernels
 }
 
 // Only `reduce_kept_rows` knows of masks and of windows with no terms. A second pass takes a
-// dilated window only if it can transpose it.
+// dilated window only if `transposed` can, which serves where the others do not.
 bool NeedsRowsOnce(const PlanState& plan, const CpuGroup& group, const Kernels& kernels) {
   if (plan.filter.spans_channels) return true;
   const Windows& last = group.windows[kLastPooled];
@@ -153,6 +153,7 @@ Kernels SelectKernels(const PlanState& plan) {
 // each of its bytes, and a histogram about 8 ns. A sorting network is quicker than those two up to
 // the sizes below.
 Moving ChooseMoving(const PlanState& plan, const PerAxis<Windows>& windows) {
+  static_assert(kMostPlacedCells / 2 <= INT16_MAX);  // See HistogramWindows.
   constexpr int64_t kNetworkBytes = 384;
   constexpr int64_t kNetworkByteCells = 64;
   const int64_t cells = MostCells(windows);

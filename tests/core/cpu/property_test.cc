@@ -342,7 +342,8 @@ TEST_P(EngineProperty, LongRowsOfDilatedWindowsMatchTheReferenceAloneAndInABatch
   }
 }
 
-// Nor do they have enough planes to be transposed whole, or rows that are padded in scratch.
+// Small random jobs seldom have enough planes to be transposed whole, or rows that are padded in
+// scratch.
 TEST_P(EngineProperty, ManyNarrowWindowsMatchTheReferenceAloneAndInABatch) {
   const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
       {{38, 50}, {25, 25}}, {{28, 28}, {7, 7}}, {{14, 14}, {32, 32}}, {{41, 12}, {5, 50}},
