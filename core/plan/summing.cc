@@ -112,6 +112,8 @@ absl::StatusOr<Summing> Summing::Create(const TensorInfo& input, const Spec& spe
                      "windows=area shares a cell among its windows, and keeps the total; ",
                      "windows=overlap counts it in each, as PyTorch's windows do");
     }
+    // An item's arithmetic must not depend on the lengths of the others.
+    summing.has_shares |= spec.windows && spec.lengths && pooled.front().outputs() > 1;
   }
   if (spec.weights) {
     ADAPTPOOL_ASSIGN_OR_RETURN(summing.weights, CellWeights::Create(input, *spec.weights, axes));

@@ -255,6 +255,22 @@ TEST_P(EngineProperty, BytesDoNotDependOnTheRestOfTheBatch) {
   }
 }
 
+TEST_P(EngineProperty, AnEvenLengthByAreaDoesNotDependOnAnUnevenOneBesideIt) {
+  for (int i = 0; i < 20; ++i) {
+    const Tensor input = generator_.Elements({DType::kFloat32, {2, 100, 70}});
+    Spec spec = {.reduction = Reduction::kAvg, .output_size = {2}};
+    spec.axis = 1;
+    spec.windows = WindowRule::kArea;
+    spec.lengths = {{90, 90}};
+    Result even = Pool(input.view(), spec).value();
+    spec.lengths = {{90, 91}};
+    Result uneven = Pool(input.view(), spec).value();
+    const size_t bytes = even.output.data.size() / 2;
+    ASSERT_TRUE(
+        SameBytes(even.buffers().output.first(bytes), uneven.buffers().output.first(bytes)));
+  }
+}
+
 // Small random jobs seldom have windows or rows long enough to be read as several streams.
 TEST_P(EngineProperty, LongWindowsMatchTheReferenceAloneAndInABatch) {
   const std::vector<std::pair<std::vector<int64_t>, std::vector<int64_t>>> jobs = {
