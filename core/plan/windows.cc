@@ -261,6 +261,7 @@ Range Windows::BinsOverlapping(Range range) const {
 }
 
 int64_t Windows::widest() const {
+  if (outputs_ == 0) return 0;
   int64_t width = 2;
   if (kind_ == Kind::kAdaptive) {
     width = length_ / outputs_ + std::min<int64_t>(length_ % outputs_, 2);

@@ -15,6 +15,7 @@
 #include "adaptpool/pool.h"
 #include "adaptpool/stream.h"
 #include "core/plan/plan_state.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/core/random_jobs.h"
 #include "tests/core/reference.h"
@@ -252,6 +253,22 @@ TEST_P(EngineProperty, BytesDoNotDependOnTheRestOfTheBatch) {
     Result one = Pool({info, part(job.input.data.span())}, spec).value();
     ASSERT_TRUE(SameBytes(one.buffers().output, part(all.buffers().output))) << job.Describe();
     ASSERT_TRUE(SameBytes(one.buffers().indices, part(all.buffers().indices))) << job.Describe();
+  }
+}
+
+TEST_P(EngineProperty, AnOutputSizeOfZeroGivesAnEmptyResultWhateverTheArithmetic) {
+  for (int i = 0; i < 2000; ++i) {
+    const DType dtype = kAllDTypes[i % std::size(kAllDTypes)];
+    const Tensor input = Tensor::Allocate({dtype, {2, 5, 6}}).value();
+    Spec spec = generator_.AnyReduction();
+    spec.output_size = {generator_.Between(0, 3), 0};
+    if (generator_.OneIn(2)) std::swap(spec.output_size[0], spec.output_size[1]);
+    if (generator_.OneIn(2)) spec.lengths = {{4, 5}};
+    generator_.ChooseSumming(dtype, spec);
+    const absl::StatusOr<Result> result = Pool(input.view(), spec);
+    ASSERT_EQ(result.status(), absl::OkStatus());
+    ASSERT_THAT(result->output.info.shape,
+                ::testing::ElementsAre(2, spec.output_size[0], spec.output_size[1]));
   }
 }
 
